@@ -1,0 +1,30 @@
+cmake_minimum_required(VERSION 3.25)
+project(rnicsim VERSION 0.1.0 DESCRIPTION "A timed SystemC/TLM-2.0 model of an RDMA adapter" LANGUAGES C CXX)
+
+option(RNICSIM_BUILD_TESTS "Build the testbenches and benchmarks" ${PROJECT_IS_TOP_LEVEL})
+option(RNICSIM_WERROR "Treat compiler warnings as errors" OFF)
+
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
+    set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+
+include(GNUInstallDirs)
+include(cmake/dependencies.cmake)
+include(cmake/layers.cmake)
+
+# Lowest layer first.
+foreach(folder IN ITEMS
+        support firmware/abi tlm models/roce models/pcie models/host models/net firmware/device models/adapter
+        models/interfaces firmware/host firmware/uverbs models/bridges sc_main)
+    if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
+        add_subdirectory(${folder})
+    endif()
+endforeach()
+
+if(RNICSIM_BUILD_TESTS)
+    enable_testing()
+    add_subdirectory(testbenches)
+endif()

@@ -1,0 +1,20 @@
+# Finds what the libraries link against. The installed package includes this file too.
+find_package(fmt REQUIRED GLOBAL)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(rnicsim_isal REQUIRED IMPORTED_TARGET GLOBAL libisal)
+pkg_check_modules(rnicsim_pcap REQUIRED IMPORTED_TARGET GLOBAL libpcap)
+pkg_check_modules(rnicsim_systemc REQUIRED IMPORTED_TARGET GLOBAL systemc)
+
+# SystemC links only with code that claims the C++ standard which the library was built with. It names that
+# standard in a symbol.
+if(NOT RNICSIM_SC_CPLUSPLUS)
+    list(GET rnicsim_systemc_LINK_LIBRARIES 0 rnicsim_systemc_library)
+    file(STRINGS ${rnicsim_systemc_library} rnicsim_api_symbol REGEX "sc_api_version_[0-9_]+cxx[0-9]+" LIMIT_COUNT 1)
+    if(NOT rnicsim_api_symbol MATCHES "cxx([0-9]+)")
+        message(FATAL_ERROR "Cannot tell which C++ standard ${rnicsim_systemc_library} was built with. "
+                            "Set RNICSIM_SC_CPLUSPLUS, for example to 201703L.")
+    endif()
+    set(RNICSIM_SC_CPLUSPLUS ${CMAKE_MATCH_1}L CACHE STRING "The C++ standard of the SystemC library")
+endif()
+set_property(TARGET PkgConfig::rnicsim_systemc APPEND PROPERTY
+             INTERFACE_COMPILE_DEFINITIONS SC_CPLUSPLUS=${RNICSIM_SC_CPLUSPLUS})

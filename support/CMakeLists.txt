@@ -1,0 +1,1 @@
+rnicsim_layer(support INSTALL_HEADERS bytes.hpp time.hpp)
