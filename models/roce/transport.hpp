@@ -3,6 +3,7 @@
 #include <rnicsim/roce/control.hpp>
 #include <rnicsim/roce/packet.hpp>
 
+#include <memory>
 #include <string>
 
 namespace rnicsim::roce {
@@ -25,7 +26,9 @@ struct OutgoingPacket {
     std::uint64_t request_id = 0;
     bool may_overtake = false; ///< an ACK, NAK or CNP that need not wait for packets which were taken earlier
     bool to_wire = true;
-    bool to_self = false; ///< addressed to this adapter, or to a multicast group
+    bool to_self = false;       ///< addressed to this adapter, or to a multicast group
+    std::uint64_t ticket = 0;   ///< the transport's own: tells at finish_packet() whether the QP is still the same
+    std::uint32_t sequence = 0; ///< the transport's own: which of the QP's requests this belongs to
 };
 
 /// What a received packet needs from host memory before it can be processed.
@@ -46,6 +49,24 @@ struct PortCounter {
     std::uint64_t value = 0;
 };
 
+/// DCQCN's constants. The defaults are those of Zhu et al., SIGCOMM 2015.
+struct DcqcnSettings {
+    double gain = 1.0 / 256; ///< g: the weight of one period in alpha, the estimate of congestion
+    double initial_alpha = 1;
+    Duration alpha_period = 55us;
+    Duration increase_period = 55us;
+    std::uint64_t increase_bytes = 10'000'000;
+    std::uint32_t fast_recovery_steps = 5;
+    BitRate additive_increase = gigabits_per_second(0.04);
+    BitRate hyper_increase = gigabits_per_second(0.4);
+    BitRate minimum_rate = gigabits_per_second(0.01);
+};
+
+/// The values that Settings::congestion_control may take.
+std::vector<std::string_view> congestion_control_names();
+
+class Port;
+
 /// The RoCE transport of one port: a state machine with no clock and no I/O of its own. After any call, its owner
 /// takes packets until there is none, and calls advance() again no later than next_deadline().
 class Transport : public Control, public WorkSink {
@@ -55,9 +76,17 @@ public:
         BitRate line_rate = gigabits_per_second(100);
         std::uint16_t port_mtu = 4096;
         std::string congestion_control = "none";
+        DcqcnSettings dcqcn;
+        Duration cnp_interval = 50us;                      ///< the least time between two CNPs of one QP
+        std::uint8_t cnp_traffic_class = 48 << 2;          ///< DSCP 48, which is priority 6
+        std::uint32_t ack_request_interval = 16;           ///< packets, within a long message
+        std::vector<std::uint16_t> pkeys = {default_pkey}; ///< the P_Key table
+        bool icrc = true; ///< off: neither computed nor verified, for runs that move no payload
     };
 
+    /// Throws std::invalid_argument for a setting that makes no sense. The link starts up.
     Transport(const Settings& settings, Environment& environment);
+    ~Transport() override;
 
     void set_mac(const MacAddress& mac);
     /// Raises the port event on a change.
@@ -81,6 +110,38 @@ public:
     void advance(Time now);
 
     std::vector<PortCounter> counters() const;
+
+    /// Also sizes the GID table.
+    Capabilities limit(const Capabilities& wanted) override;
+    PortAttributes query_port() const override;
+    std::uint16_t query_pkey(std::uint16_t index) const override;
+    Error set_gid(std::uint32_t index, const std::optional<GidEntry>& entry) override;
+    Error create_pd(PdHandle pd) override;
+    void destroy_pd(PdHandle pd) override;
+    Error create_cq(CqHandle cq, std::uint32_t entries) override;
+    void destroy_cq(CqHandle cq) override;
+    Outcome<RegionKeys> create_region(MrHandle mr, RegionSpec spec) override;
+    Error change_region(MrHandle mr, RegionChange change) override;
+    Error destroy_region(MrHandle mr) override;
+    Outcome<MemoryKey> create_window(MwHandle mw, PdHandle pd, WindowType type) override;
+    void destroy_window(MwHandle mw) override;
+    Error create_srq(const SrqSpec& spec) override;
+    Error set_srq_limit(SrqHandle srq, std::uint32_t limit) override;
+    std::uint32_t srq_limit(SrqHandle srq) const override;
+    void destroy_srq(SrqHandle srq) override;
+    Outcome<QpNumber> create_qp(const QpSpec& spec) override;
+    Error modify_qp(QpHandle qp, std::uint32_t mask, const QpAttributes& attributes) override;
+    QpAttributes query_qp(QpHandle qp) const override;
+    void destroy_qp(QpHandle qp) override;
+    Error attach_multicast(QpHandle qp, const Gid& group) override;
+    Error detach_multicast(QpHandle qp, const Gid& group) override;
+
+    void post_send(QpHandle qp, const SendRequest& request, Origin origin, std::span<const BusAddress> pages) override;
+    void post_receive(QpHandle qp, const ReceiveRequest& request, Origin origin) override;
+    void post_shared_receive(SrqHandle srq, const ReceiveRequest& request, Origin origin) override;
+
+private:
+    std::unique_ptr<Port> port_;
 };
 
 } // namespace rnicsim::roce

@@ -1,0 +1,95 @@
+#include <rnicsim/roce/opcodes.hpp>
+
+#include <fmt/core.h>
+
+namespace rnicsim::roce {
+namespace {
+
+constexpr std::array<OpcodeInfo, 24> operation_rows() {
+    using namespace trait;
+    using Kind = PacketKind;
+    return {{
+        {"SEND_FIRST", Kind::send, first | payload},
+        {"SEND_MIDDLE", Kind::send, payload},
+        {"SEND_LAST", Kind::send, last | payload},
+        {"SEND_LAST_IMM", Kind::send, last | payload | immediate},
+        {"SEND_ONLY", Kind::send, only | payload},
+        {"SEND_ONLY_IMM", Kind::send, only | payload | immediate},
+        {"WRITE_FIRST", Kind::write, first | payload | reth},
+        {"WRITE_MIDDLE", Kind::write, payload},
+        {"WRITE_LAST", Kind::write, last | payload},
+        {"WRITE_LAST_IMM", Kind::write, last | payload | immediate},
+        {"WRITE_ONLY", Kind::write, only | payload | reth},
+        {"WRITE_ONLY_IMM", Kind::write, only | payload | reth | immediate},
+        {"READ_REQUEST", Kind::read, only | reth},
+        {"READ_RESPONSE_FIRST", Kind::read_response, first | payload | aeth},
+        {"READ_RESPONSE_MIDDLE", Kind::read_response, payload},
+        {"READ_RESPONSE_LAST", Kind::read_response, last | payload | aeth},
+        {"READ_RESPONSE_ONLY", Kind::read_response, only | payload | aeth},
+        {"ACKNOWLEDGE", Kind::ack, only | aeth},
+        {"ATOMIC_ACKNOWLEDGE", Kind::atomic_ack, only | aeth | atomic_ack_eth},
+        {"COMPARE_SWAP", Kind::atomic, only | atomic_eth},
+        {"FETCH_ADD", Kind::atomic, only | atomic_eth},
+        {},
+        {"SEND_LAST_INV", Kind::send, last | payload | ieth},
+        {"SEND_ONLY_INV", Kind::send, only | payload | ieth},
+    }};
+}
+
+constexpr OpcodeInfo with_header_size(OpcodeInfo info, std::uint16_t extra_traits = 0) {
+    using namespace trait;
+    info.traits |= extra_traits;
+    constexpr std::array<std::pair<std::uint16_t, std::uint8_t>, 8> sizes{{{deth, 8},
+                                                                           {xrceth, 4},
+                                                                           {reth, 16},
+                                                                           {atomic_eth, 28},
+                                                                           {aeth, 4},
+                                                                           {atomic_ack_eth, 8},
+                                                                           {immediate, 4},
+                                                                           {ieth, 4}}};
+    for (const auto& [header, bytes] : sizes)
+        if (info.has(header)) info.header_bytes += bytes;
+    return info;
+}
+
+constexpr std::array<OpcodeInfo, 256> make_opcode_table() {
+    std::array<OpcodeInfo, 256> table{};
+    table.fill(OpcodeInfo{"UNKNOWN"});
+    const auto rows = operation_rows();
+    for (std::size_t operation = 0; operation < rows.size(); ++operation) {
+        const OpcodeInfo& row = rows[operation];
+        table[raw(Service::rc) + operation] = with_header_size(row);
+        table[raw(Service::xrc) + operation] = with_header_size(row, row.is_request() ? trait::xrceth : 0);
+        if (operation <= raw(Operation::write_only_immediate))
+            table[raw(Service::uc) + operation] = with_header_size(row);
+    }
+    for (const Operation operation : {Operation::send_only, Operation::send_only_immediate})
+        table[raw(opcode_of(Service::ud, operation))] = with_header_size(rows[raw(operation)], trait::deth);
+    table[raw(PacketOpcode::cnp)] = {"CNP", PacketKind::cnp, trait::only, bth_bytes + 16};
+    return table;
+}
+
+} // namespace
+
+constinit const std::array<OpcodeInfo, 256> opcode_table = make_opcode_table();
+
+std::string name_of(PacketOpcode opcode) {
+    const OpcodeInfo& info = info_of(opcode);
+    if (info.kind == PacketKind::unknown) return fmt::format("OPCODE_{:#04x}", raw(opcode));
+    constexpr std::array<std::string_view, 8> prefixes{"RC_", "UC_", "", "UD_", "", "XRC_"};
+    return fmt::format("{}{}", prefixes[raw(opcode) >> 5], info.name);
+}
+
+std::string_view name_of(Syndrome syndrome) {
+    if (is_ack(syndrome)) return "ACK";
+    if (is_rnr_nak(syndrome)) return "RNR_NAK";
+    switch (syndrome) {
+    case Syndrome::sequence_error: return "NAK_SEQUENCE";
+    case Syndrome::invalid_request: return "NAK_INVALID_REQUEST";
+    case Syndrome::remote_access_error: return "NAK_REMOTE_ACCESS";
+    case Syndrome::remote_operation_error: return "NAK_REMOTE_OPERATION";
+    default: return "RESERVED";
+    }
+}
+
+} // namespace rnicsim::roce
