@@ -1,0 +1,151 @@
+#pragma once
+
+#include <rnicsim/support/diagnosis.hpp>
+#include <rnicsim/tlm/scheduler.hpp>
+
+#include <fmt/core.h>
+
+#include <span>
+#include <string_view>
+
+namespace rnicsim {
+
+class Module;
+class Probe;
+
+struct Statistic {
+    std::string_view name;
+    std::string_view unit; ///< empty for a plain count
+    double value = 0;
+};
+
+/// Hears what modules report. The default prints log lines and diagnoses to standard error.
+class Observer {
+public:
+    virtual ~Observer() = default;
+    virtual void log(const Module& module, Time at, std::string_view text);
+    virtual void diagnose(const Module& module, Time at, const Diagnosis& diagnosis);
+};
+
+/// Null restores the default.
+void set_observer(Observer* observer);
+
+/// Takes the changes of the probes attached to it. They may come ahead of their time, and so out of order.
+class WaveSink {
+public:
+    virtual ~WaveSink() = default;
+    virtual void change(std::uint32_t probe_id, Time at, std::uint64_t value) = 0;
+};
+
+/// A signal that exists only for the waves. It costs one test while nothing is attached.
+class Probe {
+public:
+    /// `value_names` are what a wave viewer should show for 0, 1, 2 and so on.
+    Probe(Module& owner, std::string_view name, unsigned bits, std::span<const std::string_view> value_names = {});
+
+    void set(std::uint64_t value) {
+        if (sink_ != nullptr) sink_->change(id_, now(), value);
+    }
+    void set(std::uint64_t value, Time at) {
+        if (sink_ != nullptr) sink_->change(id_, at, value);
+    }
+    /// Shows `value` for a while, then 0.
+    void pulse(std::uint64_t value, Time at, Duration length = 1ns) {
+        set(value, at);
+        set(0, at + length);
+    }
+
+    bool attached() const { return sink_ != nullptr; }
+    void attach(WaveSink* sink, std::uint32_t id) {
+        sink_ = sink;
+        id_ = id;
+    }
+
+    const std::string_view name;
+    const unsigned bits;
+    const std::span<const std::string_view> value_names;
+
+private:
+    WaveSink* sink_ = nullptr;
+    std::uint32_t id_ = 0;
+};
+
+class Counter {
+public:
+    Counter(Module& owner, std::string_view name, std::string_view unit = {});
+
+    void operator++() { ++value_; }
+    void operator+=(std::uint64_t amount) { value_ += amount; }
+    std::uint64_t value() const { return value_; }
+
+    const std::string_view name;
+    const std::string_view unit;
+
+private:
+    std::uint64_t value_ = 0;
+};
+
+/// Something that serves one user at a time, in the order asked: a link, a memory channel, a processing unit.
+class Resource {
+public:
+    /// `name` is also that of its busy signal in the waves.
+    Resource(Module& owner, std::string_view name);
+
+    /// Occupies the resource for `length`, from `at` or as soon after as it is free. Returns the end.
+    Time occupy(Time at, Duration length) {
+        const Time start = std::max(at, free_at_);
+        free_at_ = start + length;
+        busy_ += length;
+        signal_.pulse(1, start, length);
+        return free_at_;
+    }
+
+    Time free_at() const { return free_at_; }
+    Duration busy_time() const { return busy_; }
+    std::string_view name() const { return signal_.name; }
+
+private:
+    Probe signal_;
+    Time free_at_{};
+    Duration busy_{};
+};
+
+/// An sc_module whose counters, resources and probes can be found, and which can log and diagnose.
+class Module : public sc_core::sc_module {
+public:
+    const std::vector<Probe*>& probes() const { return probes_; }
+    const std::vector<Resource*>& resources() const { return resources_; }
+    /// The counters, and whatever a module adds.
+    virtual std::vector<Statistic> statistics() const;
+
+    void enable_log(bool enabled) { logging_ = enabled; }
+
+protected:
+    explicit Module(const sc_core::sc_module_name& name) : sc_module(name) {}
+
+    bool logging() const { return logging_; }
+    template <typename... Arguments>
+    void log(fmt::format_string<const Arguments&...> format, const Arguments&... arguments) const {
+        if (logging_) write_log(format, fmt::make_format_args(arguments...));
+    }
+    void diagnose(const Diagnosis& diagnosis) const;
+
+private:
+    friend class Probe;
+    friend class Counter;
+    friend class Resource;
+    void write_log(fmt::string_view format, fmt::format_args arguments) const;
+
+    std::vector<Probe*> probes_;
+    std::vector<const Counter*> counters_;
+    std::vector<Resource*> resources_;
+    bool logging_ = false;
+};
+
+/// Every Module of the simulation, parents first, in the order built.
+std::vector<Module*> all_modules();
+
+/// A diagnosis as the user reads it, over several lines.
+std::string format_diagnosis(std::string_view module, Time at, const Diagnosis& diagnosis);
+
+} // namespace rnicsim
