@@ -1,0 +1,1 @@
+rnicsim_layer(net USES rnicsim::tlm rnicsim::roce)

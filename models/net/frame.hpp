@@ -1,0 +1,61 @@
+/// What travels on a wire. A frame is a TLM write to address 0 whose data is the Ethernet frame without its FCS, and
+/// whose time is that of its last bit. The sender has charged its serialisation.
+#pragma once
+
+#include <rnicsim/abi/verbs.hpp>
+#include <rnicsim/tlm/sockets.hpp>
+
+#include <optional>
+
+namespace rnicsim::net {
+
+inline constexpr unsigned priorities = 8;
+inline constexpr std::size_t shortest_frame = 14;
+inline constexpr std::size_t longest_frame = 16 * KiB;
+
+enum class Framing : std::uint8_t {
+    ethernet,
+    infiniband, ///< for timing only: the frames themselves stay Ethernet frames
+};
+
+/// How many bytes' time a frame keeps the wire busy.
+std::size_t wire_bytes(ConstBytes frame, Framing framing);
+
+/// The VLAN tag's priority, or else the upper three bits of the DSCP.
+unsigned priority_of(ConstBytes frame);
+
+/// The content of a priority flow control frame (IEEE 802.1Qbb).
+struct Pause {
+    static constexpr std::uint16_t longest = 0xffff;
+    static constexpr unsigned bytes_per_quantum = 64;
+
+    std::uint8_t enabled = 0;                       ///< a bit for each priority that is meant
+    std::array<std::uint16_t, priorities> quanta{}; ///< 0 resumes
+};
+
+/// An IEEE 802.3x PAUSE frame counts as one for all priorities.
+std::optional<Pause> parse_pause(ConstBytes frame);
+Buffer build_pause(const Pause& pause, const MacAddress& source);
+
+/// One line for the log.
+std::string describe_frame(ConstBytes frame);
+
+/// What the waves call a frame: an index into frame_kind_names.
+unsigned frame_kind_of(ConstBytes frame);
+inline constexpr auto frame_kind_names = std::to_array<std::string_view>(
+    {"idle", "SEND", "WRITE", "READ", "ATOMIC", "READ_RESP", "ACK", "ATOMIC_ACK", "CNP", "NAK", "PAUSE", "OTHER"});
+
+/// The caller releases the transaction after its response.
+inline Transaction& make_frame(Buffer frame) {
+    const Bytes data = frame.bytes();
+    return Transaction::make(tlm::TLM_WRITE_COMMAND, 0, data, std::move(frame));
+}
+
+/// A link tells its ends that it has gone down or come up by an ignore command to address 0 or 1.
+inline Transaction& make_link_signal(bool up) { return Transaction::make(tlm::TLM_IGNORE_COMMAND, up ? 1 : 0, {}); }
+inline bool is_link_signal(const Payload& payload) { return payload.get_command() == tlm::TLM_IGNORE_COMMAND; }
+
+/// Whether a payload is anything but a frame. Sets the response either way.
+bool refuse_unless_frame(Payload& payload);
+
+} // namespace rnicsim::net

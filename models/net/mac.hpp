@@ -1,0 +1,55 @@
+#pragma once
+
+#include <rnicsim/net/port.hpp>
+#include <rnicsim/tlm/parameters.hpp>
+
+namespace rnicsim::net {
+
+/// An adapter's Ethernet port: `wire_out` and `wire_in` towards the link, and a receive buffer.
+class Mac : public Port {
+public:
+    /// Frames to send. The response's time is when the frame has left; in `lt`, an estimate that ignores pauses.
+    TargetSocket from_engine;
+    /// Frames received, usually ahead of their time. One fills the receive buffer until the time of its response.
+    InitiatorSocket to_engine;
+    std::function<void(bool up)> on_link_change;
+
+    struct Parameters {
+        BitRate rate = gigabits_per_second(100);
+        std::string framing = "ethernet";
+        std::uint64_t receive_buffer = 512 * KiB;
+        bool pfc = true;
+        Duration pause_response = 1us;
+
+        void declare(ParameterList& list);
+        Framing wire_framing() const { return framing == "infiniband" ? Framing::infiniband : Framing::ethernet; }
+    };
+
+    Mac(const sc_core::sc_module_name& name, const Parameters& parameters);
+
+private:
+    struct Release {
+        Time at{};
+        std::uint32_t bytes = 0;
+    };
+
+    void take_from_engine(Payload& payload, Time at, Timing timing);
+    void frame_committed(Frame& frame, unsigned priority, Time end) override;
+    void frame_received(Buffer frame, Time at, Timing timing) override;
+    void link_changed() override;
+    void admit(Buffer frame);
+    void deliver(Buffer frame, Time at, Timing timing);
+    void consumed(Payload& payload, Time at);
+    void free_buffer_space();
+
+    const std::uint64_t buffer_size_;
+    const std::uint64_t pause_above_;
+    const bool pfc_;
+    std::uint64_t buffered_ = 0; ///< includes frames delivered ahead of their time
+    Fifo<Release> releases_;
+    Timer space_freed_{[this] { free_buffer_space(); }};
+    TimedQueue<Buffer> arrivals_{[this](Buffer& frame) { admit(std::move(frame)); }};
+    Counter dropped_{*this, "rx_buffer_drops"};
+};
+
+} // namespace rnicsim::net
