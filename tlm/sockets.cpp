@@ -39,6 +39,9 @@ void InitiatorSocket::send(Payload& payload, Time at, Timing timing) {
         on_response_(payload, annotated_time(delay));
     } else if (open_request_ != nullptr || !waiting_.empty()) {
         waiting_.push({&payload, at});
+    } else if (in_backward_call_) {
+        waiting_.push({&payload, at});
+        resume_.wake_now();
     } else {
         begin_request(payload, at);
         send_waiting();
@@ -47,11 +50,13 @@ void InitiatorSocket::send(Payload& payload, Time at, Timing timing) {
 
 void InitiatorSocket::begin_request(Payload& payload, Time at) {
     tlm::tlm_phase phase = tlm::BEGIN_REQ;
-    sc_core::sc_time delay = annotation_for(at);
+    const sc_core::sc_time sent_delay = annotation_for(std::max(at, target_ready_at_));
+    sc_core::sc_time delay = sent_delay;
     open_request_ = &payload;
     const tlm::tlm_sync_enum status = target_->nb_transport_fw(payload, phase, delay);
     if (status == tlm::TLM_ACCEPTED) return;
     open_request_ = nullptr;
+    if (status == tlm::TLM_UPDATED && delay != sent_delay) target_ready_at_ = annotated_time(delay);
     if (status == tlm::TLM_UPDATED && phase != tlm::BEGIN_RESP) return;
 
     const Time responded_at = annotated_time(delay);
@@ -76,10 +81,13 @@ tlm::tlm_sync_enum InitiatorSocket::Backward::nb_transport_bw(Payload& payload, 
     const Time at = annotated_time(delay);
     if (socket.open_request_ == &payload) {
         socket.open_request_ = nullptr;
+        socket.target_ready_at_ = at;
         if (!socket.waiting_.empty()) socket.resume_.wake_at(at);
     }
     if (phase == tlm::END_REQ) return tlm::TLM_ACCEPTED;
+    const bool nested = std::exchange(socket.in_backward_call_, true);
     socket.on_response_(payload, at);
+    socket.in_backward_call_ = nested;
     return tlm::TLM_COMPLETED;
 }
 
@@ -127,6 +135,7 @@ tlm::tlm_sync_enum TargetSocket::Forward::nb_transport_fw(Payload& payload, tlm:
     if (phase == tlm::BEGIN_REQ) return socket.begin_request(payload, phase, delay);
     if (phase != tlm::END_RESP) return tlm::TLM_ACCEPTED;
     socket.response_open_ = false;
+    socket.initiator_ready_at_ = annotated_time(delay);
     if (!socket.waiting_.empty()) socket.resume_.wake_at(annotated_time(delay));
     return tlm::TLM_COMPLETED;
 }
@@ -167,18 +176,25 @@ void TargetSocket::respond(Payload& payload, Time at) {
         waiting_.push({&payload, at});
         return;
     }
+    if (request_call_ != nullptr) { // the base protocol forbids a backward call from within a forward one
+        waiting_.push({&payload, at});
+        resume_.wake_now();
+        return;
+    }
     begin_response(payload, at);
     respond_waiting();
 }
 
 void TargetSocket::begin_response(Payload& payload, Time at) {
     tlm::tlm_phase phase = tlm::BEGIN_RESP;
-    sc_core::sc_time delay = annotation_for(at);
+    const sc_core::sc_time sent_delay = annotation_for(std::max(at, initiator_ready_at_));
+    sc_core::sc_time delay = sent_delay;
     response_open_ = true;
     // The initiator may drop its reference before the call has returned through every interconnect.
     const bool counted = payload.has_mm();
     if (counted) payload.acquire();
     if (initiator_->nb_transport_bw(payload, phase, delay) != tlm::TLM_ACCEPTED) response_open_ = false;
+    if (delay != sent_delay) initiator_ready_at_ = annotated_time(delay);
     if (counted) payload.release();
 }
 

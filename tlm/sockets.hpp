@@ -56,6 +56,8 @@ private:
     std::unique_ptr<SocketMonitor> monitor_;
     tlm::tlm_fw_transport_if<>* target_ = nullptr;
     Payload* open_request_ = nullptr; ///< sent, and its END_REQ has not come
+    Time target_ready_at_{};          ///< set by an END_REQ that came ahead of its time
+    bool in_backward_call_ = false;   ///< the base protocol forbids a forward call from within one
     Fifo<Request> waiting_;
     Timer resume_{[this] { send_waiting(); }};
 };
@@ -114,6 +116,7 @@ private:
     OpenCall* request_call_ = nullptr;
     std::vector<OpenCall*> blocking_calls_;
     bool response_open_ = false; ///< BEGIN_RESP sent, and its END_RESP has not come
+    Time initiator_ready_at_{};  ///< set by an END_RESP that came ahead of its time
     Fifo<Response> waiting_;
     Timer resume_{[this] { respond_waiting(); }};
 };

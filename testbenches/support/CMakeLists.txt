@@ -1,0 +1,6 @@
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+add_library(rnicsim_bench_main STATIC ${sources})
+target_link_libraries(rnicsim_bench_main PUBLIC rnicsim::tlm GTest::gmock)
+target_include_directories(rnicsim_bench_main PUBLIC ${PROJECT_SOURCE_DIR}/testbenches)
+rnicsim_compile_settings(rnicsim_bench_main)
+target_compile_options(rnicsim_bench_main PRIVATE -O1)

@@ -1,0 +1,1 @@
+rnicsim_testbench(tlm USES rnicsim_bench_main)

@@ -1,0 +1,80 @@
+#include <support/bench.hpp>
+
+#include <rnicsim/support/random.hpp>
+
+namespace rnicsim::bench {
+namespace {
+
+using testing::ElementsAre;
+using testing::IsEmpty;
+using testing::Pair;
+
+class Stages : public Bench {
+protected:
+    std::vector<std::pair<char, Time>> woken;
+    Timer a{[this] { woken.emplace_back('a', now()); }};
+    Timer b{[this] { woken.emplace_back('b', now()); }};
+    TimedQueue<char> queue{[this](char& item) { woken.emplace_back(item, now()); }};
+    Sleeper sleeper;
+};
+
+BENCH(Stages, OfOneInstantRunInTheOrderTheirTimersWereBuilt) {
+    b.wake_at(5us);
+    a.wake_at(5us);
+    settle();
+    EXPECT_THAT(woken, ElementsAre(Pair('a', 5us), Pair('b', 5us)));
+}
+
+BENCH(Stages, WakeOnceAtTheEarliestTimeAskedForAndNotWhenCancelled) {
+    a.wake_at(7us);
+    a.wake_at(3us);
+    a.wake_at(9us);
+    b.wake_at(2us);
+    b.cancel();
+    settle();
+    EXPECT_THAT(woken, ElementsAre(Pair('a', 3us)));
+}
+
+BENCH(Stages, GetQueuedItemsByTimeAndThenInTheOrderPushed) {
+    queue.push(20ns, 'x');
+    queue.push(10ns, 'y');
+    queue.push(20ns, 'z');
+    settle();
+    EXPECT_THAT(woken, ElementsAre(Pair('y', 10ns), Pair('x', 20ns), Pair('z', 20ns)));
+}
+
+BENCH(Stages, DoNotRunPastTheHorizon) {
+    Scheduler::instance().set_horizon(4us);
+    a.wake_at(5us);
+    wait_for(4us);
+    EXPECT_THAT(woken, IsEmpty());
+    Scheduler::instance().set_horizon(never);
+    settle();
+    EXPECT_THAT(woken, ElementsAre(Pair('a', 5us)));
+}
+
+BENCH(Stages, CanBringASleepersWakingForward) {
+    Timer alarm([this] { sleeper.wake_at(now() + 1us); });
+    alarm.wake_at(10us);
+    EXPECT_EQ(sleeper.sleep_until(1ms), 11us);
+}
+
+TEST_F(Stages, RunInTimeOrderAmongManyTimersWhileRunningAheadOfTheKernel) {
+    simulation_settings().run_ahead = true;
+    Random random(1, "timers");
+    std::vector<Time> expected;
+    std::vector<Time> seen;
+    std::vector<std::unique_ptr<Timer>> timers;
+    for (int i = 0; i < 300; ++i) timers.push_back(std::make_unique<Timer>([&] { seen.push_back(now()); }));
+    run([&] {
+        std::vector<Time> due(timers.size());
+        for (std::size_t i = 0; i < timers.size(); ++i) timers[i]->wake_at(due[i] = Time{random.below(1'000'000'000)});
+        for (std::size_t i = 0; i < timers.size(); ++i) i % 3 == 0 ? timers[i]->cancel() : expected.push_back(due[i]);
+        wait_for(2ms);
+    });
+    std::sort(expected.begin(), expected.end());
+    EXPECT_EQ(seen, expected);
+}
+
+} // namespace
+} // namespace rnicsim::bench
