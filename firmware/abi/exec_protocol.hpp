@@ -1,0 +1,132 @@
+/// What the library preloaded by `rnicsim exec` and the simulator say to each other. Each thread of a program has a
+/// SOCK_SEQPACKET connection of its own, on which every Request but `interrupt` gets one Reply.
+#pragma once
+
+#include <rnicsim/support/time.hpp>
+
+#include <array>
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+
+#include <signal.h>
+#include <sys/stat.h>
+
+namespace rnicsim::exec {
+
+inline constexpr std::uint32_t protocol_version = 1;
+
+/// Names the run's private directory, which holds the socket and the views of sysfs.
+inline constexpr const char* directory_variable = "RNICSIM_EXEC_DIR";
+inline constexpr const char* host_variable = "RNICSIM_HOST";
+inline constexpr const char* socket_name = "socket";
+
+/// Asks a silent thread whether it is spinning. A process that does not expect this signal ignores it.
+inline constexpr int probe_signal = SIGURG;
+
+/// An open device is the read end of a pipe, told from other pipes by this mode and named by its inode number.
+inline constexpr mode_t device_file_mode = S_ISVTX | S_IRUSR | S_IWUSR;
+inline constexpr unsigned device_major = 231;
+inline constexpr unsigned device_minor = 192;
+
+inline constexpr std::uint32_t any_host = 0xffffffff;
+
+enum class Call : std::uint32_t {
+    hello,     ///< Hello, with /proc/self/mem attached -> Welcome, with the SharedPage attached
+    open,      ///< a name under /dev/infiniband -> Costs, with the device attached
+    write,     ///< bytes written to `file` -> perhaps a descriptor, whose number belongs at the address in `value`
+    map,       ///< Mapping of `file` -> a bus address in `value` if stores must be trapped, else memory attached
+    store,     ///< Store
+    netlink,   ///< an RDMA netlink request -> its answer
+    neighbour, ///< a GID -> a MAC address
+    alarm,     ///< Alarm -> the one that it replaces
+    catch_up,  ///< returns when the simulation has reached `time`
+    sleep,     ///< Wait
+    idle,      ///< Wait, which ends early when the adapter has news for the process
+    spin,      ///< Spin
+    interrupt, ///< ends a sleep, idle or spin at once
+};
+
+template <typename Header>
+struct Message : Header {
+    std::array<std::uint8_t, 8192> payload;
+};
+
+struct RequestHeader {
+    Call call{};
+    std::uint32_t size = 0; ///< of the payload
+    Time time{};            ///< the thread's clock, which may be ahead of the simulation
+    std::uint64_t file = 0;
+};
+
+struct ReplyHeader {
+    std::int32_t error = 0; ///< an errno
+    std::uint32_t size = 0;
+    Time time{};
+    std::uint64_t value = 0;
+};
+
+using Request = Message<RequestHeader>;
+using Reply = Message<ReplyHeader>;
+
+struct Hello {
+    std::uint32_t version = protocol_version;
+    std::int32_t thread_id = 0;
+    std::uint32_t host = any_host;
+    std::uint32_t process = 0; ///< from an earlier Welcome, or 0
+};
+
+/// Simulated CPU time that the library charges by itself.
+struct Costs {
+    Duration post_call{};
+    Duration post_request{};
+    Duration poll_call{};
+    Duration poll_completion{};
+    Duration clock_read{};
+};
+
+struct Welcome {
+    Costs costs;
+    std::uint32_t process = 0;
+    std::int32_t simulator_id = 0;
+    std::uint32_t real_clocks = 0;
+    std::uint32_t reserved = 0;
+};
+
+struct SharedPage {
+    std::atomic<std::int64_t> now; ///< picoseconds
+    /// Counts real I/O, any of which may have woken a thread that the simulator believes to be blocked.
+    std::atomic<std::uint64_t> transfers;
+};
+
+struct Mapping {
+    std::uint64_t offset = 0;
+    std::uint64_t length = 0;
+};
+
+struct Store {
+    std::uint64_t address = 0; ///< on the bus of `file`'s host
+    std::uint64_t size = 0;
+    std::array<std::uint8_t, 16> bytes{};
+};
+
+struct Alarm {
+    Duration delay{}; ///< zero disarms
+    Duration interval{};
+};
+
+struct Wait {
+    Time until{};
+    Time since{};              ///< idle: news of this time or later has not been seen yet
+    std::uint32_t rounds = 0;  ///< idle: how often in a row the thread has waited in vain
+    std::uint32_t overdue = 0; ///< the real time has been spent already
+};
+
+/// A loop that reads the same addresses on every pass.
+struct Spin {
+    std::uint32_t stuck = 0; ///< it changes nothing, so only a write to those addresses can end it
+    std::uint32_t count = 0;
+    std::array<std::uint64_t, 16> addresses{};
+};
+
+} // namespace rnicsim::exec

@@ -1,0 +1,182 @@
+#include "clocks.hpp"
+
+#include "hooks.hpp"
+#include "idling.hpp"
+#include "session.hpp"
+
+#include <algorithm>
+
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <sys/time.h>
+#include <unistd.h>
+
+namespace rnicsim::exec {
+namespace {
+
+using std::chrono::nanoseconds;
+
+/// 10 GHz. perftest trusts /proc/cpuinfo over its own calibration when they are within 2%, and no CPU is this fast.
+constexpr Duration cycle{100};
+
+/// A Duration holds 106 days.
+constexpr std::chrono::seconds longest_wait = 30 * 24h;
+
+std::array<nanoseconds, CLOCK_TAI + 1> clock_origins;
+std::uint64_t cycle_origin = 0;
+
+nanoseconds real_reading(clockid_t clock) {
+    timespec reading{};
+    syscall(SYS_clock_gettime, clock, &reading);
+    return std::chrono::seconds{reading.tv_sec} + nanoseconds{reading.tv_nsec};
+}
+
+timespec split(nanoseconds reading) { return {reading / 1s, (reading % 1s).count()}; }
+
+timespec simulated_reading(clockid_t clock) {
+    return split(clock_origins[clock] + std::chrono::floor<nanoseconds>(read_clock()));
+}
+
+Duration from_timeval(const timeval& length) { return to_duration({length.tv_sec, length.tv_usec * 1000}); }
+
+timeval to_timeval(Duration length) {
+    const timespec parts = to_timespec(std::chrono::ceil<std::chrono::microseconds>(length));
+    return {parts.tv_sec, parts.tv_nsec / 1000};
+}
+
+/// Also cancels an alarm that the kernel still has from before the process joined.
+Alarm set_alarm(const Alarm& alarm) {
+    Alarm previous;
+    call(Call::alarm, bytes_of(alarm), 0, writable_bytes_of(previous));
+    const itimerval off{};
+    itimerval real{};
+    syscall(SYS_setitimer, ITIMER_REAL, &off, &real);
+    if (timerisset(&real.it_value)) return {from_timeval(real.it_value), from_timeval(real.it_interval)};
+    return previous;
+}
+
+/// Returns 0 or an errno.
+int sleep_until(Time deadline, timespec* remaining) {
+    note_progress();
+    const Wait request{.until = deadline};
+    do {
+        thread.probed = false;
+        if (wait(Call::sleep, bytes_of(request)) && thread_time() >= deadline) return 0;
+    } while (thread.probed);
+    if (remaining != nullptr) *remaining = to_timespec(std::max(deadline - thread_time(), Duration::zero()));
+    return EINTR;
+}
+
+} // namespace
+
+void start_simulated_clocks() {
+    const auto elapsed = std::chrono::floor<nanoseconds>(thread_time());
+    for (clockid_t clock = 0; clock <= CLOCK_TAI; ++clock) {
+        // Whole microseconds, so that gettimeofday rounds alike in every run.
+        clock_origins[clock] = std::chrono::ceil<std::chrono::microseconds>(real_reading(clock) - elapsed);
+    }
+    cycle_origin = __builtin_ia32_rdtsc() - thread_time() / cycle;
+    process.simulated_clocks = true;
+}
+
+bool is_simulated(clockid_t clock) {
+    return process.simulated_clocks && clock >= 0 && clock <= CLOCK_TAI && clock != CLOCK_PROCESS_CPUTIME_ID &&
+           clock != CLOCK_THREAD_CPUTIME_ID;
+}
+
+Duration to_duration(const timespec& length) {
+    return std::clamp(std::chrono::seconds{length.tv_sec}, -longest_wait, longest_wait) + nanoseconds{length.tv_nsec};
+}
+
+Time instant_of(clockid_t clock, const timespec& reading) {
+    const timespec origin = split(clock_origins[clock]);
+    return to_duration({std::max(reading.tv_sec, time_t{0}) - origin.tv_sec, reading.tv_nsec - origin.tv_nsec});
+}
+
+timespec to_timespec(Duration length) { return split(std::chrono::ceil<nanoseconds>(length)); }
+
+timespec real_reading_after(clockid_t clock, Duration length) {
+    return split(real_reading(clock) + std::chrono::ceil<nanoseconds>(length));
+}
+
+void trap_cycle_counter(bool trap) {
+    const KeepErrno keep;
+    if (process.simulated_clocks) prctl(PR_SET_TSC, trap ? PR_TSC_SIGSEGV : PR_TSC_ENABLE);
+}
+
+std::uint64_t simulated_cycles() { return cycle_origin + read_clock() / cycle; }
+
+std::uint64_t real_cycles() {
+    trap_cycle_counter(false);
+    const std::uint64_t cycles = __builtin_ia32_rdtsc();
+    trap_cycle_counter(true);
+    return cycles;
+}
+
+HOOK(int, clock_gettime, clockid_t clock, timespec* reading) {
+    if (!is_simulated(clock)) return NEXT(clock_gettime)(clock, reading);
+    *reading = simulated_reading(clock);
+    return 0;
+}
+
+HOOK(int, timespec_get, timespec* reading, int base) {
+    if (!process.simulated_clocks || base != TIME_UTC) return NEXT(timespec_get)(reading, base);
+    *reading = simulated_reading(CLOCK_REALTIME);
+    return base;
+}
+
+HOOK(int, gettimeofday, timeval* reading, struct timezone* zone) {
+    if (!process.simulated_clocks || reading == nullptr) return NEXT(gettimeofday)(reading, zone);
+    const timespec precise = simulated_reading(CLOCK_REALTIME);
+    *reading = {precise.tv_sec, precise.tv_nsec / 1000};
+    if (zone != nullptr) *zone = {};
+    return 0;
+}
+
+HOOK(time_t, time, time_t* copy) {
+    if (!process.simulated_clocks) return NEXT(time)(copy);
+    const time_t seconds = simulated_reading(CLOCK_REALTIME).tv_sec;
+    if (copy != nullptr) *copy = seconds;
+    return seconds;
+}
+
+HOOK(int, clock_nanosleep, clockid_t clock, int flags, const timespec* wanted, timespec* remaining) {
+    if (!is_simulated(clock)) return NEXT(clock_nanosleep)(clock, flags, wanted, remaining);
+    if (wanted == nullptr) return EFAULT;
+    if (wanted->tv_sec < 0 || wanted->tv_nsec < 0 || nanoseconds{wanted->tv_nsec} >= 1s) return EINVAL;
+    if ((flags & TIMER_ABSTIME) != 0) return sleep_until(instant_of(clock, *wanted), nullptr);
+    return sleep_until(thread_time() + to_duration(*wanted), remaining);
+}
+
+HOOK(int, nanosleep, const timespec* wanted, timespec* remaining) {
+    if (!process.simulated_clocks) return NEXT(nanosleep)(wanted, remaining);
+    const int error = hook_clock_nanosleep(CLOCK_MONOTONIC, 0, wanted, remaining);
+    return error == 0 ? 0 : fail_with(error);
+}
+
+HOOK(int, usleep, useconds_t microseconds) {
+    const timespec wanted = split(std::chrono::microseconds{microseconds});
+    return hook_nanosleep(&wanted, nullptr);
+}
+
+HOOK(unsigned, sleep, unsigned seconds) {
+    timespec remaining{seconds, 0};
+    return hook_nanosleep(&remaining, &remaining) == 0 ? 0 : static_cast<unsigned>(remaining.tv_sec);
+}
+
+HOOK(unsigned, alarm, unsigned seconds) {
+    if (!process.simulated_clocks) return NEXT(alarm)(seconds);
+    const Alarm previous = set_alarm({.delay = to_duration({seconds, 0})});
+    return static_cast<unsigned>(std::chrono::ceil<std::chrono::seconds>(previous.delay).count());
+}
+
+HOOK(int, setitimer, int which, const itimerval* wanted, itimerval* replaced) {
+    if (!process.simulated_clocks || which != ITIMER_REAL || wanted == nullptr) {
+        return NEXT(setitimer)(which, wanted, replaced);
+    }
+    const Alarm previous = set_alarm({from_timeval(wanted->it_value), from_timeval(wanted->it_interval)});
+    if (replaced != nullptr) *replaced = {to_timeval(previous.interval), to_timeval(previous.delay)};
+    return 0;
+}
+
+} // namespace rnicsim::exec

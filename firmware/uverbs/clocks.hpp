@@ -1,0 +1,29 @@
+/// The program's clocks. They go on from where the real ones stood when the process joined, at the pace of the
+/// simulation.
+#pragma once
+
+#include <rnicsim/support/time.hpp>
+
+#include <ctime>
+
+namespace rnicsim::exec {
+
+void start_simulated_clocks();
+
+/// False for the clocks of CPU time, and for all clocks of a process that has real ones.
+bool is_simulated(clockid_t clock);
+
+/// Both saturate, so that "for ever" stays far away.
+Duration to_duration(const timespec& length);
+Time instant_of(clockid_t clock, const timespec& reading);
+
+timespec to_timespec(Duration length);
+/// What the kernel's clock will read after `length`.
+timespec real_reading_after(clockid_t clock, Duration length);
+
+/// Makes RDTSC fault in the calling thread, or not. The setting survives exec, where it would kill the new program.
+void trap_cycle_counter(bool trap);
+std::uint64_t simulated_cycles();
+std::uint64_t real_cycles();
+
+} // namespace rnicsim::exec

@@ -1,0 +1,150 @@
+#include "devices.hpp"
+
+#include "hooks.hpp"
+#include "idling.hpp"
+#include "session.hpp"
+#include "traps.hpp"
+
+#include <fcntl.h>
+#include <linux/netlink.h>
+#include <poll.h>
+#include <rdma/rdma_netlink.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <sys/sysmacros.h>
+#include <unistd.h>
+
+namespace rnicsim::exec {
+namespace {
+
+constexpr std::size_t longest_payload = sizeof(Request::payload);
+
+bool is_device(const struct stat& status) { return status.st_mode == (S_IFIFO | device_file_mode); }
+
+ConstBytes view(const void* data, std::size_t size) { return {static_cast<const std::uint8_t*>(data), size}; }
+
+void* map_memory(void* address, size_t length, int protection, int flags, int descriptor, off_t offset) {
+    return reinterpret_cast<void*>(syscall(SYS_mmap, address, length, protection, flags, descriptor, offset));
+}
+
+void* map_device(void* address, const Mapping& mapping, int protection, int flags, std::uint64_t device) {
+    const Answer answer = call(Call::map, bytes_of(mapping), device);
+    if (answer.error != 0) {
+        errno = answer.error;
+        return MAP_FAILED;
+    }
+    if (answer.descriptor >= 0) {
+        void* pages = map_memory(address, mapping.length, protection, flags, answer.descriptor, 0);
+        syscall(SYS_close, answer.descriptor);
+        return pages;
+    }
+    void* pages =
+        map_memory(address, mapping.length, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | (flags & MAP_FIXED), -1, 0);
+    if (pages == MAP_FAILED) return pages;
+    if (add_window({reinterpret_cast<std::uintptr_t>(pages), mapping.length, device, answer.value})) return pages;
+    syscall(SYS_munmap, pages, mapping.length);
+    errno = ENOMEM;
+    return MAP_FAILED;
+}
+
+} // namespace
+
+int open_device(std::string_view name, int flags) {
+    if (name.size() > longest_payload) return fail_with(ENAMETOOLONG);
+    const Answer answer = call(Call::open, view(name.data(), name.size()), 0, writable_bytes_of(process.welcome.costs));
+    if (answer.error != 0) return fail_with(answer.error);
+    if ((flags & O_CLOEXEC) == 0) fcntl(answer.descriptor, F_SETFD, 0);
+    if ((flags & O_NONBLOCK) != 0) fcntl(answer.descriptor, F_SETFL, O_NONBLOCK);
+    return answer.descriptor;
+}
+
+std::uint64_t device_behind(int descriptor) {
+    const KeepErrno keep;
+    struct stat status {};
+    return process.joined && syscall(SYS_fstat, descriptor, &status) == 0 && is_device(status) ? status.st_ino : 0;
+}
+
+ssize_t write_to_device(int descriptor, std::uint64_t device, const void* data, std::size_t size) {
+    if (size > longest_payload) return fail_with(EINVAL);
+    for (;;) {
+        const Time began = thread_time();
+        const Answer answer = call(Call::write, view(data, size), device);
+        if (answer.descriptor >= 0) store(reinterpret_cast<std::uint8_t*>(answer.value), answer.descriptor);
+        if (answer.error != EAGAIN) {
+            note_progress();
+            return answer.error == 0 ? static_cast<ssize_t>(size) : fail_with(answer.error);
+        }
+        // The command wants an event, and the descriptor becomes readable when there is one.
+        if ((fcntl(descriptor, F_GETFL) & O_NONBLOCK) != 0) {
+            note_nothing_found(nullptr, began);
+            return fail_with(EAGAIN);
+        }
+        pollfd event{descriptor, POLLIN, 0};
+        poll(&event, 1, -1);
+    }
+}
+
+bool is_rdma_netlink_request(int socket, const void* destination, const void* data, std::size_t size) {
+    if (destination != nullptr && static_cast<const sockaddr*>(destination)->sa_family != AF_NETLINK) return false;
+    const KeepErrno keep;
+    const auto option = [socket](int name) {
+        int value = -1;
+        socklen_t length = sizeof value;
+        getsockopt(socket, SOL_SOCKET, name, &value, &length);
+        return value;
+    };
+    return process.joined && size >= sizeof(nlmsghdr) && size <= longest_payload && option(SO_DOMAIN) == AF_NETLINK &&
+           option(SO_PROTOCOL) == NETLINK_USERSOCK &&
+           RDMA_NL_GET_CLIENT(load<nlmsghdr>(view(data, size).data()).nlmsg_type) == RDMA_NL_NLDEV;
+}
+
+ssize_t answer_netlink_request(int socket, const void* data, std::size_t size) {
+    sockaddr_nl self{};
+    socklen_t length = sizeof self;
+    if (getsockname(socket, reinterpret_cast<sockaddr*>(&self), &length) != 0) return -1;
+    // A long answer comes in parts, counted in the request's `file`.
+    std::array<std::uint8_t, 4096> part;
+    for (std::uint64_t index = 0;; ++index) {
+        const Answer answer = call(Call::netlink, view(data, size), index, part);
+        if (answer.size == 0) return static_cast<ssize_t>(size);
+        if (syscall(SYS_sendto, socket, part.data(), answer.size, MSG_DONTWAIT, &self, length) < 0) return -1;
+    }
+}
+
+/// A netlink socket of the family for user programs looks the same to libnl, and can be sent to.
+HOOK(int, socket, int domain, int type, int protocol) {
+    if (domain == AF_NETLINK && protocol == NETLINK_RDMA && run_directory() != nullptr) {
+        join();
+        protocol = NETLINK_USERSOCK;
+    }
+    return NEXT(socket)(domain, type, protocol);
+}
+
+HOOK(int, fstat, int descriptor, struct stat* status) {
+    if (syscall(SYS_fstat, descriptor, status) != 0) return -1;
+    if (process.joined && is_device(*status)) {
+        status->st_mode = S_IFCHR | S_IRUSR | S_IWUSR;
+        status->st_rdev = makedev(device_major, device_minor);
+    }
+    return 0;
+}
+HOOK(int, fstat64, int descriptor, struct stat* status) { return hook_fstat(descriptor, status); }
+HOOK(int, __fxstat, int /*version*/, int descriptor, struct stat* status) { return hook_fstat(descriptor, status); }
+
+HOOK(void*, mmap, void* address, size_t length, int protection, int flags, int descriptor, off_t offset) {
+    if ((flags & MAP_FIXED) != 0) remove_windows(reinterpret_cast<std::uintptr_t>(address), length);
+    const std::uint64_t device = (flags & MAP_ANONYMOUS) == 0 ? device_behind(descriptor) : 0;
+    if (device == 0) return map_memory(address, length, protection, flags, descriptor, offset);
+    return map_device(address, {static_cast<std::uint64_t>(offset), length}, protection, flags, device);
+}
+
+HOOK(void*, mmap64, void* address, size_t length, int protection, int flags, int descriptor, off_t offset) {
+    return hook_mmap(address, length, protection, flags, descriptor, offset);
+}
+
+HOOK(int, munmap, void* address, size_t length) {
+    remove_windows(reinterpret_cast<std::uintptr_t>(address), length);
+    return static_cast<int>(syscall(SYS_munmap, address, length));
+}
+
+} // namespace rnicsim::exec

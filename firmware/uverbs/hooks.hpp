@@ -1,0 +1,41 @@
+#pragma once
+
+#include <cerrno>
+
+#include <dlfcn.h>
+
+/// Defines a function that takes the place of `name` in the program. Its C++ name differs, so that it does not clash
+/// with the declaration in a system header.
+#define HOOK(Result, name, ...)                                                                                        \
+    extern "C" [[gnu::visibility("default")]] Result hook_##name(__VA_ARGS__) __asm__(#name);                          \
+    Result hook_##name(__VA_ARGS__)
+
+/// The function that a hook has displaced.
+#define NEXT(name) (::rnicsim::exec::displaced<hook_##name>(#name))
+
+namespace rnicsim::exec {
+
+template <auto hook>
+decltype(hook) displaced(const char* name) {
+    static void* function = nullptr;
+    if (function == nullptr) function = dlsym(RTLD_NEXT, name);
+    return reinterpret_cast<decltype(hook)>(function);
+}
+
+inline int fail_with(int error) {
+    errno = error;
+    return -1;
+}
+
+class KeepErrno {
+public:
+    KeepErrno() = default;
+    KeepErrno(const KeepErrno&) = delete;
+    KeepErrno& operator=(const KeepErrno&) = delete;
+    ~KeepErrno() { errno = saved_; }
+
+private:
+    int saved_ = errno;
+};
+
+} // namespace rnicsim::exec

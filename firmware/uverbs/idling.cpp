@@ -1,0 +1,86 @@
+#include "idling.hpp"
+
+#include "session.hpp"
+
+#include <algorithm>
+
+namespace rnicsim::exec {
+namespace {
+
+constexpr Duration longest_nap = 1ms;
+constexpr unsigned clock_reads_at_full_detail = 1024;
+constexpr Duration coarse_clock_step = 250ns;
+
+/// A round begins whenever the thread comes back to the anchor. An anchor that is no part of the cycle is replaced
+/// after ever more looks elsewhere (Brent's method).
+struct Polling {
+    bool idle = false;
+    Time idle_since{};
+    const void* anchor = nullptr;
+    Time round_began{};
+    unsigned looks_elsewhere = 0;
+    unsigned most_looks_elsewhere = 1;
+    unsigned rounds = 0;
+};
+
+struct ClockWatching {
+    unsigned reads = 0; ///< with no other call between them
+    Time since{};
+};
+
+constinit thread_local Polling polling;
+constinit thread_local ClockWatching watching;
+
+/// A thread that reads the clock as it polls may be waiting for an instant, so it overshoots less.
+Duration nap_length(bool watches_clock) {
+    const Duration waited = thread_time() - polling.idle_since;
+    return watches_clock ? std::clamp<Duration>(waited / 32, 50ns, longest_nap)
+                         : std::clamp<Duration>(waited / 2, 1us, longest_nap);
+}
+
+void begin_round(const void* source, Time began) {
+    polling.anchor = source;
+    polling.round_began = began;
+    polling.looks_elsewhere = 0;
+    watching = {};
+}
+
+} // namespace
+
+void note_progress() {
+    polling = {};
+    watching = {};
+}
+
+void note_nothing_found(const void* source, Time began) {
+    if (!polling.idle) {
+        polling.idle = true;
+        polling.idle_since = began;
+    } else if (source == polling.anchor) {
+        const Wait nap{.until = thread_time() + nap_length(watching.reads > 0),
+                       .since = polling.looks_elsewhere > 0 ? polling.round_began : began,
+                       .rounds = polling.rounds++};
+        call(Call::idle, bytes_of(nap));
+    } else if (++polling.looks_elsewhere > polling.most_looks_elsewhere) {
+        polling.most_looks_elsewhere *= 2;
+    } else {
+        return;
+    }
+    begin_round(source, began);
+}
+
+Time read_clock() {
+    if (watching.reads == 0) watching.since = thread_time();
+    const Duration cost = process.welcome.costs.clock_read;
+    if (watching.reads < clock_reads_at_full_detail) {
+        ++watching.reads;
+        charge(cost);
+    } else {
+        charge(std::max(cost, coarse_clock_step));
+    }
+    // It may be watching memory as well, which changes only while the simulation runs.
+    if (thread.socket >= 0 && lead() > std::max<Duration>(200ns, (thread.clock - watching.since) / 8)) catch_up();
+    return thread.clock;
+}
+
+} // namespace rnicsim::exec

@@ -1,0 +1,18 @@
+/// Notices a thread that does nothing but poll or read the clock, and lets its time pass in longer steps.
+#pragma once
+
+#include <rnicsim/support/time.hpp>
+
+namespace rnicsim::exec {
+
+/// The thread has done something other than wait.
+void note_progress();
+
+/// A look at `source`, begun at `began`, found nothing. Once the thread has been round all its sources in vain, it
+/// sleeps here until there is news, or for a fraction of the time that it has waited so far.
+void note_nothing_found(const void* source, Time began);
+
+/// Charges for a reading and returns it.
+Time read_clock();
+
+} // namespace rnicsim::exec

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <Zydis/Zydis.h>
+
+#include <array>
+#include <cstdint>
+#include <span>
+
+#include <ucontext.h>
+
+namespace rnicsim::exec {
+
+/// The x86-64 instruction at which a signal found a thread.
+class Instruction {
+public:
+    explicit Instruction(ucontext_t& context);
+
+    /// ZYDIS_MNEMONIC_INVALID if it could not be decoded.
+    ZydisMnemonic mnemonic() const { return decoded_.mnemonic; }
+    /// The implicit ones too.
+    std::span<const ZydisDecodedOperand> operands() const { return {operands_.data(), decoded_.operand_count}; }
+
+    /// Without the base of a segment.
+    std::uint64_t address_of(const ZydisDecodedOperand& memory) const;
+    /// False unless the operand is an immediate, a general register or an XMM register.
+    bool read(const ZydisDecodedOperand& operand, std::array<std::uint8_t, 16>& value) const;
+
+    void skip() { context_.uc_mcontext.gregs[REG_RIP] += decoded_.length; }
+
+private:
+    std::uint64_t general_register(ZydisRegister name) const;
+
+    ucontext_t& context_;
+    ZydisDecodedInstruction decoded_;
+    std::array<ZydisDecodedOperand, ZYDIS_MAX_OPERAND_COUNT> operands_;
+};
+
+} // namespace rnicsim::exec

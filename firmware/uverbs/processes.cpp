@@ -1,0 +1,106 @@
+/// New threads join at once, and new programs start with the cycle counter untrapped.
+#include "clocks.hpp"
+#include "hooks.hpp"
+#include "session.hpp"
+
+#include <cstdarg>
+#include <cstdio>
+
+#include <alloca.h>
+#include <pthread.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+namespace rnicsim::exec {
+namespace {
+
+struct ThreadStart {
+    void* (*function)(void*);
+    void* argument;
+    Time clock;
+    std::atomic<bool> joined = false;
+};
+
+void* start_thread(void* shared) {
+    auto& start = *static_cast<ThreadStart*>(shared);
+    const auto function = start.function;
+    void* argument = start.argument;
+    join();
+    thread.clock = start.clock;
+    start.joined = true;
+    return function(argument);
+}
+
+template <typename Start>
+auto untrapped(const Start& start) {
+    trap_cycle_counter(false);
+    const auto result = start();
+    trap_cycle_counter(true);
+    return result;
+}
+
+/// Gathers the arguments of execl() and its kin, and leaves `rest` behind the null that ends them.
+template <typename Start>
+int with_argument_list(const char* first, va_list rest, const Start& start) {
+    std::size_t count = 1;
+    va_list counted;
+    va_copy(counted, rest);
+    for (const char* next = first; next != nullptr; next = va_arg(counted, const char*)) ++count;
+    va_end(counted);
+    auto** list = static_cast<char**>(alloca(count * sizeof(char*)));
+    list[0] = const_cast<char*>(first);
+    for (std::size_t i = 1; i < count; ++i) list[i] = va_arg(rest, char*);
+    return start(list);
+}
+
+} // namespace
+
+HOOK(int, pthread_create, pthread_t* id, const pthread_attr_t* attributes, void* (*function)(void*), void* argument) {
+    if (!process.joined) return NEXT(pthread_create)(id, attributes, function, argument);
+    join();
+    catch_up();
+    ThreadStart start{function, argument, thread_time()};
+    const int error = NEXT(pthread_create)(id, attributes, start_thread, &start);
+    // To block would let simulated time pass.
+    while (error == 0 && !start.joined) syscall(SYS_sched_yield);
+    return error;
+}
+
+// NOLINTBEGIN(bugprone-macro-parentheses): the arguments are types and parameter lists
+
+#define UNTRAPPED(Result, name, arguments, ...)                                                                        \
+    HOOK(Result, name, __VA_ARGS__) {                                                                                  \
+        return untrapped([&] { return NEXT(name) arguments; });                                                        \
+    }
+
+using Strings = char* const*;
+UNTRAPPED(int, execv, (path, list), const char* path, Strings list)
+UNTRAPPED(int, execvp, (path, list), const char* path, Strings list)
+UNTRAPPED(int, execve, (path, list, environment), const char* path, Strings list, Strings environment)
+UNTRAPPED(int, execvpe, (path, list, environment), const char* path, Strings list, Strings environment)
+UNTRAPPED(int, fexecve, (program, list, environment), int program, Strings list, Strings environment)
+UNTRAPPED(int, execveat, (at, path, list, environment, flags), int at, const char* path, Strings list,
+          Strings environment, int flags)
+UNTRAPPED(int, posix_spawn, (id, path, actions, attributes, list, environment), pid_t* id, const char* path,
+          const void* actions, const void* attributes, Strings list, Strings environment)
+UNTRAPPED(int, posix_spawnp, (id, path, actions, attributes, list, environment), pid_t* id, const char* path,
+          const void* actions, const void* attributes, Strings list, Strings environment)
+UNTRAPPED(int, system, (command), const char* command)
+UNTRAPPED(FILE*, popen, (command, mode), const char* command, const char* mode)
+
+#define WITH_LIST(name, start)                                                                                         \
+    HOOK(int, name, const char* path, const char* first, ...) {                                                        \
+        va_list rest;                                                                                                  \
+        va_start(rest, first);                                                                                         \
+        const int result = with_argument_list(first, rest, [&](Strings list) { return start; });                       \
+        va_end(rest);                                                                                                  \
+        return result;                                                                                                 \
+    }
+
+WITH_LIST(execl, hook_execv(path, list))
+WITH_LIST(execlp, hook_execvp(path, list))
+WITH_LIST(execle, hook_execve(path, list, va_arg(rest, Strings)))
+
+// NOLINTEND(bugprone-macro-parentheses)
+
+} // namespace rnicsim::exec

@@ -1,0 +1,205 @@
+#include "session.hpp"
+
+#include "clocks.hpp"
+#include "hooks.hpp"
+#include "signals.hpp"
+#include "waits.hpp"
+
+#include <cstdio>
+#include <cstdlib>
+
+#include <fcntl.h>
+#include <poll.h>
+#include <pthread.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+namespace rnicsim::exec {
+
+constinit ProcessState process;
+constinit thread_local ThreadState thread;
+
+namespace {
+
+pthread_mutex_t join_lock = PTHREAD_MUTEX_INITIALIZER;
+pthread_key_t thread_exit_key;
+
+/// Keeps our descriptors clear of the low numbers, which programs count on.
+constexpr int lowest_socket = 512;
+
+[[noreturn]] void give_up(const char* cause) {
+    dprintf(STDERR_FILENO, "rnicsim exec: %s (%d): %s: %s\n", program_invocation_short_name, getpid(), cause,
+            strerror(errno));
+    _exit(1);
+}
+
+struct alignas(cmsghdr) ControlBuffer {
+    std::array<std::uint8_t, CMSG_SPACE(sizeof(int))> bytes{};
+};
+
+// These use bare system calls, which are neither hooked nor points of cancellation.
+
+void send_request(Call what, ConstBytes payload, std::uint64_t file, int descriptor = -1) {
+    RequestHeader header{what, static_cast<std::uint32_t>(payload.size()), thread.clock, file};
+    std::array parts{iovec{&header, sizeof header}, iovec{const_cast<std::uint8_t*>(payload.data()), payload.size()}};
+    msghdr message{.msg_iov = parts.data(), .msg_iovlen = parts.size()};
+    ControlBuffer control;
+    if (descriptor >= 0) {
+        message.msg_control = &control;
+        message.msg_controllen = sizeof control;
+        cmsghdr* attachment = CMSG_FIRSTHDR(&message);
+        attachment->cmsg_len = CMSG_LEN(sizeof descriptor);
+        attachment->cmsg_level = SOL_SOCKET;
+        attachment->cmsg_type = SCM_RIGHTS;
+        store(CMSG_DATA(attachment), descriptor);
+    }
+    if (syscall(SYS_sendmsg, thread.socket, &message, MSG_NOSIGNAL) < 0) give_up("lost the simulator");
+}
+
+Answer receive_reply(Bytes result) {
+    Answer answer;
+    std::array parts{iovec{static_cast<ReplyHeader*>(&answer), sizeof(ReplyHeader)},
+                     iovec{result.data(), result.size()}};
+    ControlBuffer control;
+    msghdr message{
+        .msg_iov = parts.data(), .msg_iovlen = parts.size(), .msg_control = &control, .msg_controllen = sizeof control};
+    long received = 0;
+    do {
+        errno = ECONNRESET;
+        received = syscall(SYS_recvmsg, thread.socket, &message, MSG_CMSG_CLOEXEC);
+    } while (received < 0 && errno == EINTR);
+    if (received < static_cast<long>(sizeof(ReplyHeader))) give_up("lost the simulator");
+    if (const cmsghdr* attachment = CMSG_FIRSTHDR(&message)) answer.descriptor = load<int>(CMSG_DATA(attachment));
+    if ((message.msg_flags & MSG_CTRUNC) != 0) answer.error = EMFILE;
+    if (thread.clock < answer.time) thread.clock = answer.time;
+    return answer;
+}
+
+/// A signal handler may make a call in the middle of a wait, or jump out of one.
+void finish_wait(bool interrupt) {
+    if (!thread.waiting) return;
+    if (interrupt) send_request(Call::interrupt, {}, 0);
+    receive_reply({});
+    thread.waiting = false;
+}
+
+void disconnect(void* /*unused*/ = nullptr) {
+    if (thread.socket >= 0) syscall(SYS_close, thread.socket);
+    thread.socket = -1;
+    thread.waiting = false;
+}
+
+/// The child keeps its parent's clocks, and connects by itself when it has something to ask.
+void after_fork() {
+    disconnect();
+    join_lock = PTHREAD_MUTEX_INITIALIZER;
+    process.id = getpid();
+    process.welcome.process = 0;
+}
+
+int connect_to_simulator() {
+    // Going through a descriptor lifts the limit of 108 bytes on a socket's path.
+    const long directory = syscall(SYS_open, run_directory(), O_PATH | O_CLOEXEC);
+    sockaddr_un address{.sun_family = AF_UNIX};
+    snprintf(address.sun_path, sizeof address.sun_path, "/proc/self/fd/%ld/%s", directory, socket_name);
+    const long low = syscall(SYS_socket, AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
+    if (directory < 0 || low < 0 || syscall(SYS_connect, low, &address, sizeof address) != 0) {
+        give_up("cannot reach the simulator");
+    }
+    syscall(SYS_close, directory);
+    const long high = syscall(SYS_fcntl, low, F_DUPFD_CLOEXEC, lowest_socket);
+    if (high >= 0) syscall(SYS_close, low);
+    return static_cast<int>(high >= 0 ? high : low);
+}
+
+Answer say_hello() {
+    const auto memory = static_cast<int>(syscall(SYS_open, "/proc/self/mem", O_RDWR | O_CLOEXEC));
+    if (memory < 0) give_up("cannot open /proc/self/mem");
+    const Hello hello{.thread_id = gettid(), .host = confined_host(), .process = process.welcome.process};
+    send_request(Call::hello, bytes_of(hello), 0, memory);
+    syscall(SYS_close, memory);
+    const Answer answer = receive_reply(writable_bytes_of(process.welcome));
+    errno = answer.error;
+    if (answer.error == ENODEV) give_up("RNICSIM_HOST names no host of the platform");
+    if (answer.error != 0) give_up("the simulator refused the connection");
+    return answer;
+}
+
+void join_process(int shared_page) {
+    const long page =
+        syscall(SYS_mmap, nullptr, sizeof(SharedPage), PROT_READ | PROT_WRITE, MAP_SHARED, shared_page, 0L);
+    if (page == -1) give_up("cannot map the simulator's clock");
+    process.shared = reinterpret_cast<SharedPage*>(page);
+    process.id = getpid();
+    pthread_key_create(&thread_exit_key, disconnect);
+    pthread_atfork(nullptr, nullptr, after_fork);
+    install_signal_handlers();
+    if (process.welcome.real_clocks == 0) start_simulated_clocks();
+    process.joined = true;
+}
+
+} // namespace
+
+const char* run_directory() {
+    // A copy, because the program may clear its environment.
+    static std::array<char, 2048> directory;
+    if (directory[0] == 0) {
+        const char* value = getenv(directory_variable);
+        if (value == nullptr) return nullptr;
+        snprintf(directory.data(), directory.size(), "%s", value);
+    }
+    return directory.data();
+}
+
+std::uint32_t confined_host() {
+    const char* text = getenv(host_variable);
+    if (text == nullptr || *text == 0) return any_host;
+    char* end = nullptr;
+    const unsigned long host = strtoul(text, &end, 10);
+    constexpr std::uint32_t no_such_host = any_host - 1;
+    return *end == 0 && host < no_such_host ? static_cast<std::uint32_t>(host) : no_such_host;
+}
+
+void join() {
+    if (thread.socket >= 0) return;
+    const KeepErrno keep;
+    {
+        const SignalsHeld held;
+        pthread_mutex_lock(&join_lock);
+        thread.socket = connect_to_simulator();
+        const int shared_page = say_hello().descriptor;
+        if (!process.joined) join_process(shared_page);
+        syscall(SYS_close, shared_page);
+        pthread_setspecific(thread_exit_key, &thread);
+        pthread_mutex_unlock(&join_lock);
+    }
+    accept_traps();
+    trap_cycle_counter(true);
+}
+
+Answer call(Call what, ConstBytes payload, std::uint64_t file, Bytes result) {
+    join();
+    const KeepErrno keep;
+    const SignalsHeld held;
+    finish_wait(true);
+    send_request(what, payload, file);
+    return receive_reply(result);
+}
+
+bool wait(Call what, ConstBytes payload, const timespec* real_limit) {
+    join();
+    const KeepErrno keep;
+    const SignalsHeld held;
+    finish_wait(true);
+    send_request(what, payload, 0);
+    thread.waiting = true;
+    pollfd reply{thread.socket, POLLIN, 0};
+    const bool answered = poll_for_real(reply, real_limit, held.previous());
+    finish_wait(!answered);
+    return answered;
+}
+
+} // namespace rnicsim::exec

@@ -1,0 +1,62 @@
+/// A process's link to the simulator. Until the process joins, by looking for an RDMA device, every hook but those
+/// for paths passes straight through.
+#pragma once
+
+#include <rnicsim/abi/exec_protocol.hpp>
+#include <rnicsim/support/bytes.hpp>
+
+namespace rnicsim::exec {
+
+struct ProcessState {
+    bool joined = false;
+    bool simulated_clocks = false;
+    int id = 0;
+    Welcome welcome;
+    SharedPage* shared = nullptr;
+};
+
+struct ThreadState {
+    int socket = -1;
+    Time clock{};
+    bool waiting = false; ///< the reply to a Wait or Spin has not been read
+    bool probed = false;  ///< a probe has arrived, and may have interrupted a system call
+};
+
+extern constinit ProcessState process;
+extern constinit thread_local ThreadState thread;
+
+/// The run's directory, or null outside `rnicsim exec`.
+const char* run_directory();
+/// The host to which the process is confined, or any_host.
+std::uint32_t confined_host();
+
+/// Connects the calling thread, unless it is connected. Ends the process if the simulator has gone.
+void join();
+
+struct Answer : ReplyHeader {
+    int descriptor = -1;
+};
+
+/// Waits for the reply, whose payload goes to `result`, with signals held back.
+Answer call(Call what, ConstBytes payload = {}, std::uint64_t file = 0, Bytes result = {});
+
+/// Like call(), but a signal handler or `real_limit` cuts the wait short, and it then returns false.
+bool wait(Call what, ConstBytes payload, const timespec* real_limit = nullptr);
+
+/// The calling thread's simulated time.
+inline Time thread_time() {
+    const Time simulation{process.shared->now.load(std::memory_order_relaxed)};
+    if (thread.clock < simulation) thread.clock = simulation;
+    return thread.clock;
+}
+
+inline void charge(Duration cost) { thread.clock = thread_time() + cost; }
+
+/// How far the calling thread is ahead of the simulation.
+inline Duration lead() { return thread_time() - Time{process.shared->now.load(std::memory_order_relaxed)}; }
+
+inline void catch_up() {
+    if (lead() > Duration::zero()) call(Call::catch_up);
+}
+
+} // namespace rnicsim::exec

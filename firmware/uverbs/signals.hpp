@@ -1,0 +1,28 @@
+/// Shares SIGSEGV, SIGTRAP and the probe signal with the program, whose own handlers get whatever is not ours.
+#pragma once
+
+#include <signal.h>
+#include <ucontext.h>
+
+namespace rnicsim::exec {
+
+void install_signal_handlers();
+
+/// Unblocks our signals in the calling thread.
+void accept_traps();
+
+/// Holds back every signal that can wait.
+class SignalsHeld {
+public:
+    SignalsHeld();
+    SignalsHeld(const SignalsHeld&) = delete;
+    SignalsHeld& operator=(const SignalsHeld&) = delete;
+    ~SignalsHeld();
+
+    const sigset_t& previous() const { return previous_; }
+
+private:
+    sigset_t previous_{};
+};
+
+} // namespace rnicsim::exec

@@ -1,0 +1,131 @@
+#include "spin_probe.hpp"
+
+#include "instruction.hpp"
+#include "session.hpp"
+
+#include <algorithm>
+
+#include <sys/syscall.h>
+#include <unistd.h>
+
+// The linker puts these around this library's code.
+extern "C" [[gnu::visibility("hidden")]] const char __ehdr_start[], __etext[];
+
+namespace rnicsim::exec {
+namespace {
+
+constexpr greg_t trap_flag = 0x100;
+constexpr unsigned longest_loop = 128; ///< instructions
+constexpr unsigned most_passes = 3;
+
+/// Another process may write to shared memory without the simulator knowing, so a stuck thread looks again.
+constexpr timespec stuck_for_at_most{0, 2'000'000};
+
+std::uint64_t mix(std::uint64_t digest, std::uint64_t value) {
+    return std::rotl(digest ^ value, 27) * 0x9e3779b97f4a7c15;
+}
+
+struct Pass {
+    std::uint64_t registers = 0; ///< a digest, as the pass began
+    std::uint64_t addresses = 0; ///< a digest of all that it touched
+    unsigned steps = 0;
+    bool stores = false;
+    Spin reads;
+};
+
+struct ProbeState {
+    bool active = false;
+    greg_t loop_start = 0;
+    unsigned passes = 0;
+    std::uint64_t earlier_addresses = 0;
+    Pass pass;
+};
+constinit thread_local ProbeState probe;
+
+std::uint64_t digest_registers(const ucontext_t& context) {
+    std::uint64_t digest = 0;
+    for (int i = REG_R8; i <= REG_RSP; ++i) digest = mix(digest, context.uc_mcontext.gregs[i]);
+    const _libc_fpstate& floating = *context.uc_mcontext.fpregs;
+    for (const ConstBytes bytes : {bytes_of(floating._xmm), bytes_of(floating._st)}) {
+        for (std::size_t i = 0; i < bytes.size(); i += 8) digest = mix(digest, load<std::uint64_t>(&bytes[i]));
+    }
+    return digest;
+}
+
+bool is_in_this_library(greg_t address) {
+    return address >= reinterpret_cast<greg_t>(__ehdr_start) && address < reinterpret_cast<greg_t>(__etext);
+}
+
+/// Notes what the next instruction will touch. False if it is no part of a spin.
+bool record_step(ucontext_t& context) {
+    Pass& pass = probe.pass;
+    if (++pass.steps > longest_loop || is_in_this_library(context.uc_mcontext.gregs[REG_RIP])) return false;
+    const Instruction instruction(context);
+    switch (instruction.mnemonic()) {
+    case ZYDIS_MNEMONIC_INVALID:
+    case ZYDIS_MNEMONIC_SYSCALL:
+    case ZYDIS_MNEMONIC_PUSHFQ: return false;
+    case ZYDIS_MNEMONIC_NOP: return true;
+    default: break;
+    }
+    for (const ZydisDecodedOperand& operand : instruction.operands()) {
+        if (operand.type != ZYDIS_OPERAND_TYPE_MEMORY || operand.mem.type == ZYDIS_MEMOP_TYPE_AGEN) continue;
+        const std::uint64_t address = instruction.address_of(operand);
+        pass.addresses = mix(pass.addresses, address);
+        if ((operand.actions & ZYDIS_OPERAND_ACTION_MASK_WRITE) != 0) pass.stores = true;
+        if ((operand.actions & ZYDIS_OPERAND_ACTION_MASK_READ) == 0 || operand.mem.base == ZYDIS_REGISTER_RSP) continue;
+        if (pass.reads.count == pass.reads.addresses.size()) return false;
+        pass.reads.addresses[pass.reads.count++] = address;
+    }
+    return true;
+}
+
+/// Sleeps, with the program's signal mask, until there is a reason to look again.
+void report_stuck(const Spin& spin, const ucontext_t& context) {
+    sigset_t mask = context.uc_sigmask;
+    sigaddset(&mask, probe_signal);
+    syscall(SYS_rt_sigprocmask, SIG_SETMASK, &mask, nullptr, _NSIG / 8);
+    wait(Call::spin, bytes_of(spin), &stuck_for_at_most);
+}
+
+/// Returns whether to step through another pass.
+bool finish_pass(ucontext_t& context) {
+    Pass finished = probe.pass;
+    const bool repeats = probe.passes > 0 && finished.addresses == probe.earlier_addresses;
+    probe.earlier_addresses = finished.addresses;
+    probe.pass = {.registers = digest_registers(context)};
+    finished.reads.stuck = !finished.stores && finished.registers == probe.pass.registers ? 1 : 0;
+    if (finished.reads.count == 0) return false;
+    if (finished.reads.stuck != 0) {
+        abandon_probe(context);
+        report_stuck(finished.reads, context);
+        return false;
+    }
+    if (!repeats) return ++probe.passes < most_passes;
+    call(Call::spin, bytes_of(finished.reads));
+    return false;
+}
+
+} // namespace
+
+void begin_probe(ucontext_t& context) {
+    greg_t* registers = context.uc_mcontext.gregs;
+    if (thread.socket < 0 || thread.waiting || (registers[REG_EFL] & trap_flag) != 0) return;
+    probe = {.loop_start = registers[REG_RIP], .pass = {.registers = digest_registers(context)}};
+    probe.active = record_step(context);
+    if (probe.active) registers[REG_EFL] |= trap_flag;
+}
+
+bool continue_probe(ucontext_t& context) {
+    if (probe.loop_start == 0) return false;
+    const bool looped = context.uc_mcontext.gregs[REG_RIP] == probe.loop_start;
+    if (!probe.active || (looped && !finish_pass(context)) || !record_step(context)) abandon_probe(context);
+    return true;
+}
+
+void abandon_probe(ucontext_t& context) {
+    probe.active = false;
+    context.uc_mcontext.gregs[REG_EFL] &= ~trap_flag;
+}
+
+} // namespace rnicsim::exec

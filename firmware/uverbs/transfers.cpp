@@ -1,0 +1,82 @@
+/// Real input and output. It takes no simulated time, but a message must not arrive before it was sent.
+#include "devices.hpp"
+#include "hooks.hpp"
+#include "idling.hpp"
+#include "session.hpp"
+
+#include <semaphore.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+namespace rnicsim::exec {
+namespace {
+
+/// False in the child of a vfork(), which has its parent's variables.
+bool is_connected() { return thread.socket >= 0 && getpid() == process.id; }
+
+/// Whoever `transfer` wakes finds the simulation at the sender's time, and is noticed before time moves on.
+template <typename Transfer>
+auto sending(const Transfer& transfer) {
+    if (!process.joined) return transfer();
+    if (lead() > Duration::zero() && is_connected()) catch_up();
+    const auto result = transfer();
+    ++process.shared->transfers;
+    return result;
+}
+
+ssize_t received(ssize_t result) {
+    if (result < 0 && thread.socket >= 0 && errno == EAGAIN && is_connected()) {
+        const Time began = thread_time();
+        charge(process.welcome.costs.poll_call);
+        note_nothing_found(nullptr, began);
+    } else if (result > 0) {
+        note_progress();
+    }
+    return result;
+}
+
+} // namespace
+
+HOOK(ssize_t, write, int descriptor, const void* data, size_t size) {
+    if (const std::uint64_t device = device_behind(descriptor)) return write_to_device(descriptor, device, data, size);
+    return sending([&] { return NEXT(write)(descriptor, data, size); });
+}
+
+HOOK(ssize_t, writev, int descriptor, const iovec* parts, int count) {
+    return sending([&] { return NEXT(writev)(descriptor, parts, count); });
+}
+
+HOOK(ssize_t, sendto, int socket, const void* data, size_t size, int flags, const sockaddr* to, socklen_t length) {
+    if (is_rdma_netlink_request(socket, to, data, size)) return answer_netlink_request(socket, data, size);
+    return sending([&] { return NEXT(sendto)(socket, data, size, flags, to, length); });
+}
+
+HOOK(ssize_t, send, int socket, const void* data, size_t size, int flags) {
+    return hook_sendto(socket, data, size, flags, nullptr, 0);
+}
+
+HOOK(ssize_t, sendmsg, int socket, const msghdr* message, int flags) {
+    if (message != nullptr && message->msg_iovlen == 1) {
+        const iovec& whole = message->msg_iov[0];
+        if (is_rdma_netlink_request(socket, message->msg_name, whole.iov_base, whole.iov_len)) {
+            return answer_netlink_request(socket, whole.iov_base, whole.iov_len);
+        }
+    }
+    return sending([&] { return NEXT(sendmsg)(socket, message, flags); });
+}
+
+HOOK(int, connect, int socket, const sockaddr* to, socklen_t length) {
+    return sending([&] { return NEXT(connect)(socket, to, length); });
+}
+
+HOOK(int, sem_post, sem_t* semaphore) {
+    return sending([&] { return NEXT(sem_post)(semaphore); });
+}
+
+HOOK(ssize_t, read, int descriptor, void* data, size_t size) { return received(NEXT(read)(descriptor, data, size)); }
+
+HOOK(ssize_t, recv, int socket, void* data, size_t size, int flags) {
+    return received(NEXT(recv)(socket, data, size, flags));
+}
+
+} // namespace rnicsim::exec

@@ -1,0 +1,197 @@
+#include "waits.hpp"
+
+#include "clocks.hpp"
+#include "hooks.hpp"
+#include "idling.hpp"
+#include "session.hpp"
+
+#include <algorithm>
+
+#include <pthread.h>
+#include <semaphore.h>
+#include <sys/epoll.h>
+#include <sys/select.h>
+
+namespace rnicsim::exec {
+namespace {
+
+/// How late a thread whose timeout has passed in real time may notice that a real descriptor is ready.
+constexpr Duration overdue_step = 1ms;
+
+template <typename Attempt>
+int despite_probes(const Attempt& attempt, Duration timeout) {
+    for (;;) {
+        thread.probed = false;
+        const int ready = attempt(timeout);
+        if (ready >= 0 || errno != EINTR || !thread.probed) return ready;
+    }
+}
+
+/// `attempt` waits for at most the given time, or `never`, and returns like poll().
+template <typename Attempt>
+int wait_for_descriptors(Duration timeout, const Attempt& attempt) {
+    if (thread.socket >= 0) catch_up();
+    const Time began = thread_time();
+    int ready = despite_probes(attempt, timeout);
+    if (ready == 0 && timeout == Duration::zero()) {
+        charge(process.welcome.costs.poll_call);
+        if (thread.socket >= 0) note_nothing_found(nullptr, began);
+        return 0;
+    }
+    while (ready == 0 && process.simulated_clocks && thread_time() - began < timeout) {
+        const Wait step{.until = std::min(began + timeout, thread.clock + overdue_step), .since = never, .overdue = 1};
+        thread.probed = false;
+        if (!wait(Call::idle, bytes_of(step)) && !thread.probed) return fail_with(EINTR);
+        ready = despite_probes(attempt, Duration::zero());
+    }
+    note_progress();
+    return ready;
+}
+
+Duration timeout_of(int milliseconds) { return milliseconds < 0 ? never : std::chrono::milliseconds{milliseconds}; }
+Duration timeout_of(const timespec* length) { return length == nullptr ? never : to_duration(*length); }
+
+class Limit {
+public:
+    explicit Limit(Duration timeout)
+        : endless_(timeout == never), length_(endless_ ? timespec{} : to_timespec(timeout)) {}
+    const timespec* get() const { return endless_ ? nullptr : &length_; }
+
+private:
+    bool endless_;
+    timespec length_;
+};
+
+/// select() clears its sets when it times out, and the next attempt needs them.
+class SavedSet {
+public:
+    SavedSet(fd_set* set, int count) : set_(set), size_(set == nullptr ? 0 : divide_rounding_up(count, 64) * 8) {
+        if (size_ > 0) std::memcpy(&copy_, set, size_);
+    }
+    fd_set* restored() const {
+        if (size_ > 0) std::memcpy(set_, &copy_, size_);
+        return set_;
+    }
+
+private:
+    fd_set* set_;
+    std::size_t size_;
+    fd_set copy_{};
+};
+
+/// Waits as long in real time as `deadline` is away in simulated time. `attempt` returns 0 or an errno.
+template <typename Attempt>
+int wait_for_lock(clockid_t clock, const timespec& deadline, const Attempt& attempt) {
+    if (!is_simulated(clock)) return attempt(deadline);
+    const Time instant = instant_of(clock, deadline);
+    const int error = attempt(real_reading_after(clock, std::max(instant - thread_time(), Duration::zero())));
+    if (error == ETIMEDOUT) thread.clock = std::max(thread.clock, instant);
+    return error;
+}
+
+/// A condition variable does not tell which clock it uses, but the two are decades apart.
+clockid_t likely_clock(const timespec& deadline) {
+    constexpr time_t year_2000 = 946'684'800;
+    return deadline.tv_sec < year_2000 ? CLOCK_MONOTONIC : CLOCK_REALTIME;
+}
+
+} // namespace
+
+HOOK(int, ppoll, pollfd* descriptors, nfds_t count, const timespec* timeout, const sigset_t* mask) {
+    if (!process.joined) return NEXT(ppoll)(descriptors, count, timeout, mask);
+    return wait_for_descriptors(
+        timeout_of(timeout), [&](Duration limit) { return NEXT(ppoll)(descriptors, count, Limit(limit).get(), mask); });
+}
+
+bool poll_for_real(pollfd& descriptor, const timespec* limit, const sigset_t& mask) {
+    return NEXT(ppoll)(&descriptor, 1, limit, &mask) > 0;
+}
+
+HOOK(int, poll, pollfd* descriptors, nfds_t count, int milliseconds) {
+    if (!process.joined) return NEXT(poll)(descriptors, count, milliseconds);
+    return hook_ppoll(descriptors, count, Limit(timeout_of(milliseconds)).get(), nullptr);
+}
+
+HOOK(int, __poll_chk, pollfd* descriptors, nfds_t count, int milliseconds, size_t room) {
+    if (room / sizeof(pollfd) < count) return NEXT(__poll_chk)(descriptors, count, milliseconds, room);
+    return hook_poll(descriptors, count, milliseconds);
+}
+
+HOOK(int, epoll_pwait, int set, epoll_event* events, int count, int milliseconds, const sigset_t* mask) {
+    if (!process.joined) return NEXT(epoll_pwait)(set, events, count, milliseconds, mask);
+    return wait_for_descriptors(timeout_of(milliseconds), [&](Duration limit) {
+        return NEXT(epoll_pwait)(set, events, count, limit == Duration::zero() ? 0 : milliseconds, mask);
+    });
+}
+
+HOOK(int, epoll_wait, int set, epoll_event* events, int count, int milliseconds) {
+    return hook_epoll_pwait(set, events, count, milliseconds, nullptr);
+}
+
+HOOK(int, pselect, int count, fd_set* reads, fd_set* writes, fd_set* errors, const timespec* timeout,
+     const sigset_t* mask) {
+    if (!process.joined || count < 0 || count > FD_SETSIZE) {
+        return NEXT(pselect)(count, reads, writes, errors, timeout, mask);
+    }
+    const std::array sets{SavedSet(reads, count), SavedSet(writes, count), SavedSet(errors, count)};
+    return wait_for_descriptors(timeout_of(timeout), [&](Duration limit) {
+        return NEXT(pselect)(count, sets[0].restored(), sets[1].restored(), sets[2].restored(), Limit(limit).get(),
+                             mask);
+    });
+}
+
+HOOK(int, select, int count, fd_set* reads, fd_set* writes, fd_set* errors, timeval* timeout) {
+    if (!process.simulated_clocks) return NEXT(select)(count, reads, writes, errors, timeout);
+    if (timeout == nullptr) return hook_pselect(count, reads, writes, errors, nullptr, nullptr);
+    const timespec length{timeout->tv_sec, timeout->tv_usec * 1000};
+    const Time deadline = thread_time() + to_duration(length);
+    const int ready = hook_pselect(count, reads, writes, errors, &length, nullptr);
+    const timespec left = to_timespec(std::max(deadline - thread_time(), Duration::zero()));
+    *timeout = {left.tv_sec, left.tv_nsec / 1000};
+    return ready;
+}
+
+HOOK(int, sched_yield) {
+    if (thread.socket >= 0) {
+        static constexpr char other_threads = 0;
+        const Time began = thread_time();
+        charge(process.welcome.costs.poll_call);
+        note_nothing_found(&other_threads, began);
+    }
+    return NEXT(sched_yield)();
+}
+
+HOOK(int, pthread_cond_clockwait, pthread_cond_t* condition, pthread_mutex_t* mutex, clockid_t clock,
+     const timespec* deadline) {
+    return wait_for_lock(clock, *deadline, [&](const timespec& real) {
+        return NEXT(pthread_cond_clockwait)(condition, mutex, clock, &real);
+    });
+}
+
+HOOK(int, pthread_cond_timedwait, pthread_cond_t* condition, pthread_mutex_t* mutex, const timespec* deadline) {
+    // Without a version, dlsym may find the implementation for binaries from before 2003.
+    static const auto next = reinterpret_cast<decltype(&hook_pthread_cond_timedwait)>(
+        dlvsym(RTLD_NEXT, "pthread_cond_timedwait", "GLIBC_2.3.2"));
+    return wait_for_lock(likely_clock(*deadline), *deadline,
+                         [&](const timespec& real) { return next(condition, mutex, &real); });
+}
+
+HOOK(int, pthread_mutex_timedlock, pthread_mutex_t* mutex, const timespec* deadline) {
+    return wait_for_lock(CLOCK_REALTIME, *deadline,
+                         [&](const timespec& real) { return NEXT(pthread_mutex_timedlock)(mutex, &real); });
+}
+
+HOOK(int, sem_clockwait, sem_t* semaphore, clockid_t clock, const timespec* deadline) {
+    const int error = wait_for_lock(clock, *deadline, [&](const timespec& real) {
+        return despite_probes([&](Duration) { return NEXT(sem_clockwait)(semaphore, clock, &real); }, never) == 0
+                   ? 0
+                   : errno;
+    });
+    return error == 0 ? 0 : fail_with(error);
+}
+
+HOOK(int, sem_timedwait, sem_t* semaphore, const timespec* deadline) {
+    return hook_sem_clockwait(semaphore, CLOCK_REALTIME, deadline);
+}
+
+} // namespace rnicsim::exec
