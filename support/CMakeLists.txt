@@ -1,1 +1,1 @@
-rnicsim_layer(support INSTALL_HEADERS bytes.hpp time.hpp)
+rnicsim_layer(support INSTALL_HEADERS bytes.hpp input_error.hpp time.hpp)

@@ -1,6 +1,8 @@
 #include <support/bench.hpp>
 #include <support/protocol_checker.hpp>
 
+#include <unistd.h>
+
 namespace rnicsim::bench {
 
 Bench::Bench() {
@@ -57,5 +59,30 @@ void Bench::settle(Duration quiet) {
 void Bench::wait_until(const std::function<bool()>& condition) {
     while (!condition()) wait_for(std::min<Duration>(Scheduler::instance().next_due() - now(), 1us));
 }
+
+double statistic(const Module& module, std::string_view name) {
+    for (const Statistic& statistic : module.statistics()) {
+        if (statistic.name == name) return statistic.value;
+    }
+    ADD_FAILURE() << module.name() << " has no statistic " << name;
+    return 0;
+}
+
+std::string error_of(const std::function<void()>& action) {
+    try {
+        action();
+    } catch (const std::exception& error) {
+        return error.what();
+    }
+    return "(nothing was thrown)";
+}
+
+ScratchFile::ScratchFile(std::string_view content) : path(testing::TempDir() + "rnicsim-XXXXXX") {
+    const int descriptor = mkstemp(path.data());
+    EXPECT_EQ(write(descriptor, content.data(), content.size()), content.size());
+    close(descriptor);
+}
+
+ScratchFile::~ScratchFile() { unlink(path.c_str()); }
 
 } // namespace rnicsim::bench

@@ -42,6 +42,22 @@ private:
     std::vector<Diagnosis> diagnoses_;
 };
 
+/// The value of one of a module's statistics. Fails the case if there is none of that name.
+double statistic(const Module& module, std::string_view name);
+
+/// The text of the exception that `action` throws.
+std::string error_of(const std::function<void()>& action);
+
+/// A file of the case's own, removed afterwards.
+struct ScratchFile {
+    explicit ScratchFile(std::string_view content = {});
+    ScratchFile(const ScratchFile&) = delete;
+    ScratchFile& operator=(const ScratchFile&) = delete;
+    ~ScratchFile();
+
+    std::string path;
+};
+
 namespace detail {
 
 template <typename Fixture, typename Case>

@@ -11,6 +11,12 @@ Access record_access(const Payload& payload, Time at) {
 
 } // namespace
 
+std::vector<Time> times_of(const std::vector<Access>& accesses) {
+    std::vector<Time> times(accesses.size());
+    std::transform(accesses.begin(), accesses.end(), times.begin(), [](const Access& access) { return access.at; });
+    return times;
+}
+
 Initiator::Initiator(const sc_core::sc_module_name& name)
     : Module(name), socket("socket", [this](Payload& payload, Time at) {
           responses.push_back(record_access(payload, at));

@@ -23,6 +23,8 @@ struct Access {
     }
 };
 
+std::vector<Time> times_of(const std::vector<Access>& accesses);
+
 /// Its calls are for the bench's thread.
 class Initiator : public Module {
 public:

@@ -11,12 +11,6 @@ namespace {
 
 using testing::ElementsAre;
 
-std::vector<Time> times_of(const std::vector<Access>& accesses) {
-    std::vector<Time> times(accesses.size());
-    std::transform(accesses.begin(), accesses.end(), times.begin(), [](const Access& access) { return access.at; });
-    return times;
-}
-
 /// Is busy with a request for 10 ns, and responds after 30 ns unless its response also ends the request.
 struct ForeignTarget : sc_core::sc_module {
     enum class Style { four_calls, end_request_on_return, response_only, response_on_return };

@@ -1,0 +1,1 @@
+rnicsim_testbench(net USES rnicsim_bench_main rnicsim::net)

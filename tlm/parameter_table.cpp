@@ -1,0 +1,118 @@
+#include <rnicsim/tlm/parameter_table.hpp>
+#include <rnicsim/tlm/quantities.hpp>
+#include <rnicsim/tlm/text.hpp>
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+namespace rnicsim {
+namespace {
+
+template <typename T>
+T magnitude(T value) {
+    return value;
+}
+double magnitude(BitRate rate) { return rate.bits_per_second; }
+
+Duration parse_duration_with_unit(std::string_view text) { return parse_duration(text); }
+std::uint64_t parse_size_in_bytes(std::string_view text) { return parse_size(text); }
+std::uint64_t parse_binary_size(std::string_view text) {
+    const std::uint64_t bytes = parse_size(text);
+    if ((bytes & (bytes - 1)) != 0) throw InputError(in_quotes(text) + " is not a power of two");
+    return bytes;
+}
+
+std::string format_real(double value) { return fmt::format("{}", value); }
+std::string format_decimal(std::uint64_t value) { return std::to_string(value); }
+std::string format_hexadecimal(std::uint64_t value) { return fmt::format("{:#x}", value); }
+
+} // namespace
+
+const ParameterTable::Entry& ParameterTable::at(std::string_view path) const {
+    std::vector<std::string_view> paths;
+    for (const Entry& entry : entries_) {
+        if (entry.path == path) return entry;
+        paths.emplace_back(entry.path);
+    }
+    throw InputError(
+        fmt::format("unknown parameter {}; did you mean '{}'?", in_quotes(path), nearest_name(path, paths)));
+}
+
+void ParameterTable::set(std::string_view path, std::string_view value) const {
+    const Entry& entry = at(path);
+    in_context(path, [&] { entry.set(value); });
+}
+
+template <typename T, typename Parsed, typename Shown>
+void ParameterTable::add_ranged(std::string_view name, T& value, Range<T> range, std::string_view help,
+                                Parsed (*parse)(std::string_view), std::string (*format)(Shown)) {
+    const std::string range_text = format(range.least) + " to " + format(range.most);
+    const auto set = [&value, range, range_text, parse](std::string_view text) {
+        const Parsed parsed = parse(text);
+        if (magnitude(parsed) < magnitude(range.least) || magnitude(parsed) > magnitude(range.most)) {
+            throw InputError(in_quotes(text) + " is outside the range " + range_text);
+        }
+        value = static_cast<T>(parsed);
+    };
+    const auto get = [&value, format] { return format(value); };
+    entries_.push_back({prefixes_.back() + std::string(name), range_text, std::string(help), get, set});
+}
+
+void ParameterTable::add(std::string_view name, Duration& value, Range<Duration> range, std::string_view help) {
+    add_ranged(name, value, range, help, parse_duration_with_unit, format_duration);
+}
+
+void ParameterTable::add(std::string_view name, BitRate& value, Range<BitRate> range, std::string_view help) {
+    add_ranged(name, value, range, help, parse_bit_rate, format_bit_rate);
+}
+
+void ParameterTable::add(std::string_view name, double& value, Range<double> range, std::string_view help) {
+    add_ranged(name, value, range, help, parse_real, format_real);
+}
+
+void ParameterTable::add(std::string_view name, std::uint32_t& value, Range<std::uint32_t> range,
+                         std::string_view help) {
+    add_ranged(name, value, range, help, parse_integer, format_decimal);
+}
+
+void ParameterTable::add_size(std::string_view name, std::uint64_t& bytes, Range<std::uint64_t> range,
+                              std::string_view help) {
+    add_ranged(name, bytes, range, help, parse_size_in_bytes, format_size);
+}
+
+void ParameterTable::add_binary_size(std::string_view name, std::uint64_t& bytes, Range<std::uint64_t> range,
+                                     std::string_view help) {
+    add_ranged(name, bytes, range, help, parse_binary_size, format_size);
+    entries_.back().range += ", a power of two";
+}
+
+void ParameterTable::add_hex(std::string_view name, std::uint64_t& value, Range<std::uint64_t> range,
+                             std::string_view help) {
+    add_ranged(name, value, range, help, parse_integer, format_hexadecimal);
+}
+
+void ParameterTable::add(std::string_view name, bool& value, std::string_view help) {
+    entries_.push_back({prefixes_.back() + std::string(name), "true, false", std::string(help),
+                        [&value] { return value ? "true" : "false"; },
+                        [&value](std::string_view text) { value = parse_boolean(text); }});
+}
+
+void ParameterTable::add_choice(std::string_view name, std::string& value, const std::vector<std::string_view>& choices,
+                                std::string_view help) {
+    const auto set = [&value, owned = std::vector<std::string>(choices.begin(), choices.end())](std::string_view text) {
+        const std::vector<std::string_view> names(owned.begin(), owned.end());
+        value = names.empty() ? text : names[parse_choice(text, names)];
+    };
+    entries_.push_back({prefixes_.back() + std::string(name),
+                        choices.empty() ? "text" : fmt::to_string(fmt::join(choices, ", ")), std::string(help),
+                        [&value] { return value; }, set});
+}
+
+void ParameterTable::enter(std::string_view group_name) {
+    prefixes_.push_back(prefixes_.back() + std::string(group_name) + '.');
+}
+
+void ParameterTable::leave() { prefixes_.pop_back(); }
+
+} // namespace rnicsim

@@ -1,0 +1,136 @@
+#include <rnicsim/tlm/quantities.hpp>
+#include <rnicsim/tlm/text.hpp>
+
+#include <fmt/format.h>
+#include <fnmatch.h>
+
+#include <algorithm>
+#include <array>
+#include <cstdio>
+#include <memory>
+#include <numeric>
+
+namespace rnicsim {
+namespace {
+
+std::size_t edit_distance(std::string_view a, std::string_view b) {
+    std::vector<std::size_t> row(b.size() + 1);
+    std::iota(row.begin(), row.end(), 0);
+    for (const char letter : a) {
+        std::size_t diagonal = row[0]++;
+        for (std::size_t j = 1; j < row.size(); ++j) {
+            const std::size_t replaced = diagonal + (letter == b[j - 1] ? 0 : 1);
+            diagonal = row[j];
+            row[j] = std::min({replaced, row[j] + 1, row[j - 1] + 1});
+        }
+    }
+    return row.back();
+}
+
+std::string canonical_choice(std::string_view text) {
+    std::string result = lower_case(trim(text));
+    std::replace(result.begin(), result.end(), '_', '-');
+    std::replace(result.begin(), result.end(), ' ', '-');
+    return result;
+}
+
+std::string utf8_of_utf16(std::string_view bytes, bool big_endian) {
+    std::string text;
+    for (std::size_t i = 0; i + 1 < bytes.size(); i += 2) {
+        const auto byte = [&](bool second) { return static_cast<unsigned char>(bytes[second ? i + 1 : i]); };
+        unsigned code = byte(!big_endian) << 8 | byte(big_endian);
+        if (code >= 0xd800 && code < 0xe000) code = 0xfffd; // beyond the basic plane, which only a comment could hold
+        if (code >= 0x800) text += static_cast<char>(0xe0 | code >> 12);
+        if (code >= 0x80) text += static_cast<char>(code >= 0x800 ? 0x80 | (code >> 6 & 0x3f) : 0xc0 | code >> 6);
+        text += static_cast<char>(code >= 0x80 ? 0x80 | (code & 0x3f) : code);
+    }
+    return text;
+}
+
+std::string with_unix_line_ends(std::string_view text) {
+    std::string result;
+    result.reserve(text.size());
+    for (std::size_t i = 0; i < text.size(); ++i) {
+        if (text[i] == '\r' && i + 1 < text.size() && text[i + 1] == '\n') continue;
+        result += text[i] == '\r' ? '\n' : text[i];
+    }
+    return result;
+}
+
+} // namespace
+
+std::string_view trim(std::string_view text) {
+    constexpr std::array<std::string_view, 5> blanks{" ", "\t", "\n", "\r", "\u00a0"};
+    for (std::size_t before = 0; before != text.size();) {
+        before = text.size();
+        for (const std::string_view blank : blanks) {
+            if (text.starts_with(blank)) text.remove_prefix(blank.size());
+            if (text.ends_with(blank)) text.remove_suffix(blank.size());
+        }
+    }
+    return text;
+}
+
+std::string lower_case(std::string_view text) {
+    std::string result(text);
+    for (char& letter : result) letter = letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter + 32) : letter;
+    return result;
+}
+
+std::string in_quotes(std::string_view text) {
+    constexpr std::size_t longest = 80;
+    std::string result(text.substr(0, longest));
+    const auto is_control = [](unsigned char letter) { return letter < ' ' || letter == 0x7f; };
+    std::replace_if(result.begin(), result.end(), is_control, '?');
+    return "'" + result + (text.size() > longest ? "...'" : "'");
+}
+
+std::string_view nearest_name(std::string_view text, std::span<const std::string_view> names) {
+    const std::string typed = lower_case(text.substr(0, 200));
+    std::string_view nearest;
+    std::size_t least = SIZE_MAX;
+    for (const std::string_view name : names) {
+        for (std::size_t start = 0, skipped = 0; skipped == 0 || start != 0; start = name.find('.', start) + 1) {
+            const std::size_t cost = 2 * edit_distance(typed, lower_case(name.substr(start))) + (skipped++ > 0 ? 1 : 0);
+            if (cost < least) nearest = name;
+            least = std::min(least, cost);
+        }
+    }
+    return nearest;
+}
+
+std::size_t parse_choice(std::string_view text, std::span<const std::string_view> choices) {
+    const std::string typed = canonical_choice(text);
+    for (std::size_t i = 0; i < choices.size(); ++i) {
+        if (canonical_choice(choices[i]) == typed) return i;
+    }
+    throw InputError(fmt::format("{} is not one of {}; did you mean '{}'?", in_quotes(text), fmt::join(choices, ", "),
+                                 nearest_name(text, choices)));
+}
+
+bool name_matches(std::string_view pattern, std::string_view name) {
+    return fnmatch(fmt::format("*.{}.*", pattern).c_str(), fmt::format(".{}.", name).c_str(), 0) == 0;
+}
+
+std::string read_text_file(const std::string& path, std::size_t size_limit) {
+    const auto close = [](std::FILE* file) { std::fclose(file); };
+    const std::unique_ptr<std::FILE, decltype(close)> file(std::fopen(path.c_str(), "rb"));
+    std::string bytes;
+    std::array<char, 16 * KiB> block{};
+    while (file && bytes.size() <= size_limit) {
+        const std::size_t got = std::fread(block.data(), 1, block.size(), file.get());
+        if (got == 0) break;
+        bytes.append(block.data(), got);
+    }
+    if (!file || std::ferror(file.get()) != 0) throw InputError(fmt::format("{}: {}", path, std::strerror(errno)));
+    if (bytes.size() > size_limit) {
+        throw InputError(fmt::format("{}: the file is larger than the limit of {}", path, format_size(size_limit)));
+    }
+    const bool big = bytes.starts_with("\xfe\xff") || (bytes.size() > 1 && bytes[0] == 0 && bytes[1] != 0);
+    const bool little = bytes.starts_with("\xff\xfe") || (bytes.size() > 1 && bytes[0] != 0 && bytes[1] == 0);
+    if (big || little) bytes = utf8_of_utf16(bytes, big);
+    if (bytes.starts_with("\ufeff")) bytes.erase(0, 3);
+    return with_unix_line_ends(bytes);
+}
+
+} // namespace rnicsim
