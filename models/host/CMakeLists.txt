@@ -1,0 +1,1 @@
+rnicsim_layer(host USES rnicsim::pcie)

@@ -1,0 +1,109 @@
+#pragma once
+
+#include <rnicsim/tlm/module.hpp>
+#include <rnicsim/tlm/parameters.hpp>
+#include <rnicsim/tlm/sockets.hpp>
+
+#include <map>
+
+namespace rnicsim::host {
+
+/// Software's port into the platform. Any SystemC thread may call the operations; each has a core and a clock of its
+/// own, which runs ahead of the simulation until the thread does something that a device can see.
+class Cpu : public Module {
+public:
+    InitiatorSocket config;
+    InitiatorSocket mmio;
+    TargetSocket messages; ///< MSI-X writes
+    sc_core::sc_port<sc_core::sc_signal_in_if<bool>, 1, sc_core::SC_ZERO_OR_MORE_BOUND> intx{"intx"};
+
+    struct Parameters {
+        Duration post_call = 25ns;
+        Duration post_request = 15ns;
+        Duration poll_call = 15ns;
+        Duration poll_completion = 15ns;
+        Duration clock_read = 8ns;
+        Duration mmio_write = 40ns;
+        bool write_combining = true;
+        Duration combined_line = 20ns;
+        Duration interrupt_latency = 2us;
+        void declare(ParameterList& list);
+    };
+
+    struct Interrupt {
+        bool legacy = false; ///< INTx, which has neither address nor data
+        std::uint64_t address = 0;
+        std::uint32_t data = 0;
+    };
+
+    Cpu(const sc_core::sc_module_name& name, const Parameters& parameters);
+
+    const Parameters& parameters() const { return parameters_; }
+
+    /// Starts a thread, during elaboration or later.
+    void spawn(const std::string& name, std::function<void()> software);
+    /// The handler runs in a thread of its own, one interrupt at a time. Each wakes the idle threads afterwards.
+    void on_interrupt(std::function<void(const Interrupt&)> handler);
+
+    /// The calling thread's clock.
+    Time time() { return clock_of(core()); }
+    /// Counts as computing, and does not yield.
+    void spend(Duration duration);
+    /// Lets the simulation catch up with this thread: call it before touching memory that the device shares.
+    void synchronize();
+    void sleep_until(Time time);
+    /// Sleeps until wake_idle() or the deadline; not at all if wake_idle() has been called since the last return.
+    void idle(Time deadline);
+    /// Watched memory has changed, or something else that idle threads wait for.
+    void wake_idle(Time at);
+
+    std::uint32_t read_config(std::uint64_t address, unsigned size);
+    void write_config(std::uint64_t address, unsigned size, std::uint32_t value);
+    void read_mmio(std::uint64_t address, Bytes data);
+    /// A posted write to an uncached mapping.
+    void write_mmio(std::uint64_t address, ConstBytes data);
+    /// Stores to a write-combining mapping, then a fence: a write per cache line, or per 8 bytes without combining.
+    void write_combined(std::uint64_t address, ConstBytes data);
+    /// Returns only when the device has acted on the write, as under a hypervisor.
+    void write_mmio_and_wait(std::uint64_t address, ConstBytes data);
+
+private:
+    struct Core {
+        Time clock{};
+        Sleeper sleeper;
+        std::uint64_t wake_ups_seen = 0;
+        bool idle = false;
+    };
+
+    Core& core();
+    static Time clock_of(const Core& core);
+    void transact(InitiatorSocket& socket, tlm::tlm_command command, std::uint64_t address, Bytes data);
+    void post_write(std::uint64_t address, ConstBytes data, Duration cost);
+    void finish(Payload& payload, Time at);
+    void take_message(Payload& payload, Time at);
+    void serve_interrupts();
+    void end_of_elaboration() override;
+
+    Parameters parameters_;
+    std::map<const void*, Core> cores_;
+    std::vector<Core*> idle_cores_;
+    const void* last_process_ = nullptr;
+    Core* last_core_ = nullptr;
+    Time response_time_{};
+    std::uint64_t wake_ups_ = 0;
+    Time last_wake_up_{};
+
+    std::function<void(const Interrupt&)> handler_;
+    bool serving_ = false;
+    Fifo<std::pair<Time, Interrupt>> interrupts_due_;
+    Sleeper interrupt_waiter_;
+
+    Resource busy_{*this, "computing"};
+    Counter mmio_reads_{*this, "mmio_reads"};
+    Counter mmio_writes_{*this, "mmio_writes"};
+    Counter interrupts_{*this, "interrupts"};
+    Probe store_{*this, "mmio_write", 1};
+    Probe in_handler_{*this, "interrupt_handler", 1};
+};
+
+} // namespace rnicsim::host

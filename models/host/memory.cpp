@@ -1,0 +1,167 @@
+#include <rnicsim/host/memory.hpp>
+
+namespace rnicsim::host {
+namespace {
+
+constexpr std::uint64_t watch_granule = 4 * KiB;
+
+} // namespace
+
+void Memory::Parameters::declare(ParameterList& list) {
+    list.add_hex("base", base, {4 * GiB, 1ULL << 63}, "Bus address of the first byte; rounded down to a page");
+    list.add_size("size", size, {16 * MiB, 1024 * GiB}, "Capacity; only pages that are touched take real memory");
+    list.add("read_latency", read_latency, {0ns, 100us}, "From a DMA read's arrival to its data");
+    list.add("write_latency", write_latency, {0ns, 100us}, "From a DMA write's arrival until the CPU can see it");
+    list.add("bandwidth", bandwidth, {gigabits_per_second(1), gigabits_per_second(100000)}, "Available to DMA");
+}
+
+Memory::Memory(const sc_core::sc_module_name& name, const Parameters& parameters)
+    : Module(name), port("port", [this](Payload& payload, Time at, Timing timing) { accept(payload, at, timing); }),
+      parameters_(parameters), ram_(parameters.size, parameters.shareable) {
+    parameters_.base -= parameters_.base % watch_granule;
+    map(parameters_.base, ram_.bytes());
+    port.on_dmi_request = [this](Payload& payload, tlm::tlm_dmi& dmi) { return grant_dmi(payload, dmi); };
+    port.on_debug = [this](Payload& payload) {
+        const bool moves_data = payload.is_read() || payload.is_write();
+        return moves_data && copy(payload.get_address(), data_of(payload), payload.is_write())
+                   ? payload.get_data_length()
+                   : 0;
+    };
+}
+
+bool Memory::map(std::uint64_t base, Bytes bytes) { return add_region({base, bytes.size(), bytes.data(), nullptr}); }
+
+bool Memory::map(std::uint64_t base, std::uint64_t size, Backing& backing) {
+    return add_region({base, size, nullptr, &backing});
+}
+
+bool Memory::add_region(const Region& region) {
+    const std::uint64_t last = region.base + region.size - 1;
+    if (region.size == 0 || last < region.base || find_region(region.base) != nullptr) return false;
+    if (const auto next = regions_.lower_bound(region.base); next != regions_.end() && next->first <= last)
+        return false;
+    regions_.emplace(region.base, region);
+    port.invalidate_dmi(region.base, last);
+    return true;
+}
+
+void Memory::unmap(std::uint64_t base) {
+    const auto found = regions_.find(base);
+    if (found == regions_.end()) return;
+    port.invalidate_dmi(base, base + found->second.size - 1);
+    regions_.erase(found);
+    last_region_ = {};
+}
+
+const Memory::Region* Memory::find_region(std::uint64_t address) {
+    if (address - last_region_.base < last_region_.size) return &last_region_;
+    auto next = regions_.upper_bound(address);
+    if (next == regions_.begin() || address - (--next)->first >= next->second.size) return nullptr;
+    last_region_ = next->second;
+    return &last_region_;
+}
+
+bool Memory::write(std::uint64_t address, ConstBytes data) {
+    return copy(address, {const_cast<std::uint8_t*>(data.data()), data.size()}, true);
+}
+
+bool Memory::copy(std::uint64_t address, Bytes data, bool into_memory) {
+    while (!data.empty()) {
+        const Region* region = find_region(address);
+        if (region == nullptr) return false;
+        const std::uint64_t offset = address - region->base;
+        const Bytes part = data.first(std::min<std::uint64_t>(data.size(), region->size - offset));
+        if (region->backing != nullptr) {
+            if (!(into_memory ? region->backing->write(offset, part) : region->backing->read(offset, part)))
+                return false;
+        } else if (into_memory) {
+            std::memcpy(region->bytes + offset, part.data(), part.size());
+        } else {
+            std::memcpy(part.data(), region->bytes + offset, part.size());
+        }
+        address += part.size();
+        data = data.subspan(part.size());
+    }
+    return true;
+}
+
+void Memory::watch(std::uint64_t address, std::uint64_t size) {
+    unwatch(address, size);
+    const std::uint64_t start = address - address % watch_granule;
+    const std::uint64_t end = round_up(address + size, watch_granule);
+    if (end <= start) return;
+    watched_.emplace(end, start);
+    port.invalidate_dmi(start, end - 1);
+}
+
+void Memory::unwatch(std::uint64_t address, std::uint64_t size) {
+    const std::uint64_t start = address - address % watch_granule;
+    const std::uint64_t end = round_up(address + size, watch_granule);
+    for (auto range = watched_.upper_bound(start); range != watched_.end() && range->second < end;) {
+        const auto [old_end, old_start] = *range;
+        if (old_start < start) watched_.emplace(start, old_start);
+        if (old_end > end) {
+            range->second = end;
+            break;
+        }
+        range = watched_.erase(range);
+    }
+}
+
+bool Memory::watched(std::uint64_t address, std::uint64_t size) const {
+    const auto range = watched_.upper_bound(address);
+    return range != watched_.end() && range->second < address + size;
+}
+
+void Memory::accept(Payload& payload, Time at, Timing timing) {
+    if (refuse_special_access(payload)) return port.respond(payload, at);
+    const Duration transfer = parameters_.bandwidth.time_for(payload.get_data_length());
+    const bool fence = payload.get_data_length() == 0;
+    const Duration latency = fence ? 0ns : payload.is_write() ? parameters_.write_latency : parameters_.read_latency;
+    if (timing == Timing::lt) return perform(payload, at + transfer + latency);
+    last_done_ = std::max(last_done_, channel_.occupy(at, transfer) + latency);
+    in_flight_.push(last_done_, &payload);
+}
+
+void Memory::perform(Payload& payload, Time at) {
+    const std::uint64_t address = payload.get_address();
+    const Bytes data = data_of(payload);
+    if (!payload.is_read() && !payload.is_write()) return port.respond(payload, at, tlm::TLM_OK_RESPONSE);
+    if (!copy(address, data, payload.is_write())) return port.respond(payload, at, tlm::TLM_ADDRESS_ERROR_RESPONSE);
+
+    (payload.is_write() ? bytes_written_ : bytes_read_) += data.size();
+    (payload.is_write() ? write_ : read_).pulse(1, at);
+    address_.set(address, at);
+    if (payload.is_write() && on_watched_write && watched(address, data.size())) on_watched_write(at);
+    port.respond(payload, at, tlm::TLM_OK_RESPONSE);
+}
+
+bool Memory::grant_dmi(Payload& payload, tlm::tlm_dmi& dmi) {
+    const std::uint64_t address = payload.get_address();
+    const Region* region = find_region(address);
+    std::uint64_t first = region != nullptr ? region->base : address;
+    std::uint64_t last = region != nullptr ? region->base + region->size - 1 : address;
+    bool granted = region != nullptr && region->bytes != nullptr;
+
+    dmi.allow_read();
+    if (payload.is_write()) {
+        dmi.allow_write();
+        const auto range = watched_.upper_bound(address);
+        if (range != watched_.end() && range->second <= address) {
+            granted = false;
+            first = std::max(first, range->second);
+            last = std::min(last, range->first - 1);
+        } else {
+            if (range != watched_.end()) last = std::min(last, range->second - 1);
+            if (range != watched_.begin()) first = std::max(first, std::prev(range)->first);
+        }
+    }
+    dmi.set_start_address(first);
+    dmi.set_end_address(last);
+    if (granted) dmi.set_dmi_ptr(region->bytes + (first - region->base));
+    dmi.set_read_latency(to_sc_time(parameters_.read_latency));
+    dmi.set_write_latency(to_sc_time(parameters_.write_latency));
+    return granted;
+}
+
+} // namespace rnicsim::host

@@ -1,0 +1,85 @@
+#pragma once
+
+#include <rnicsim/host/ram.hpp>
+#include <rnicsim/tlm/module.hpp>
+#include <rnicsim/tlm/parameters.hpp>
+#include <rnicsim/tlm/sockets.hpp>
+
+namespace rnicsim::host {
+
+/// Memory that the simulator cannot point into, such as another process's. False means that the access failed.
+class Backing {
+public:
+    virtual ~Backing() = default;
+    virtual bool read(std::uint64_t offset, Bytes data) = 0;
+    virtual bool write(std::uint64_t offset, ConstBytes data) = 0;
+};
+
+/// A sparse 64-bit address space: the host's RAM and whatever else is mapped. Accesses take effect in the order
+/// they arrive; in `at`, at the moment they finish.
+class Memory : public Module {
+public:
+    TargetSocket port; ///< also answers an ignore command, once all earlier accesses are done
+
+    struct Parameters {
+        std::uint64_t base = 4 * GiB;
+        std::uint64_t size = 16 * GiB;
+        Duration read_latency = 110ns;
+        Duration write_latency = 40ns;
+        BitRate bandwidth = gigabits_per_second(800);
+        bool shareable = false; ///< see Ram
+        void declare(ParameterList& list);
+    };
+
+    Memory(const sc_core::sc_module_name& name, const Parameters& parameters);
+
+    Ram& ram() { return ram_; }
+    std::uint64_t ram_base() const { return parameters_.base; }
+
+    /// False if the range overlaps another. What is mapped must stay valid until unmap().
+    bool map(std::uint64_t base, Bytes bytes);
+    bool map(std::uint64_t base, std::uint64_t size, Backing& backing);
+    void unmap(std::uint64_t base);
+
+    /// Untimed; false if any byte is unmapped.
+    bool read(std::uint64_t address, Bytes data) { return copy(address, data, false); }
+    bool write(std::uint64_t address, ConstBytes data);
+
+    /// From now on DMA writes to these pages are told to `on_watched_write`, and get no DMI.
+    void watch(std::uint64_t address, std::uint64_t size);
+    void unwatch(std::uint64_t address, std::uint64_t size);
+    std::function<void(Time at)> on_watched_write;
+
+private:
+    struct Region {
+        std::uint64_t base = 0;
+        std::uint64_t size = 0;
+        std::uint8_t* bytes = nullptr;
+        Backing* backing = nullptr;
+    };
+
+    bool add_region(const Region& region);
+    const Region* find_region(std::uint64_t address);
+    bool copy(std::uint64_t address, Bytes data, bool into_memory);
+    bool watched(std::uint64_t address, std::uint64_t size) const;
+    void accept(Payload& payload, Time at, Timing timing);
+    void perform(Payload& payload, Time at);
+    bool grant_dmi(Payload& payload, tlm::tlm_dmi& dmi);
+
+    Parameters parameters_;
+    Ram ram_;
+    std::map<std::uint64_t, Region> regions_;
+    Region last_region_;
+    std::map<std::uint64_t, std::uint64_t> watched_; ///< disjoint ranges, end to start
+    TimedQueue<Payload*> in_flight_{[this](Payload* payload) { perform(*payload, now()); }};
+    Time last_done_{};
+
+    Resource channel_{*this, "channel"};
+    Counter bytes_read_{*this, "bytes_read", "B"};
+    Counter bytes_written_{*this, "bytes_written", "B"};
+    Probe read_{*this, "read", 1};
+    Probe write_{*this, "write", 1};
+    Probe address_{*this, "address", 64};
+};
+
+} // namespace rnicsim::host

@@ -1,0 +1,1 @@
+rnicsim_layer(pcie USES rnicsim::tlm)

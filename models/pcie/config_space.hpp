@@ -1,0 +1,70 @@
+#pragma once
+
+#include <rnicsim/pcie/link_parameters.hpp>
+
+#include <array>
+#include <optional>
+
+namespace rnicsim::pcie {
+
+inline constexpr unsigned bar_count = 3;
+inline constexpr unsigned msix_bar = 0;
+inline constexpr std::uint32_t msix_pending_offset = 0x2000;
+inline constexpr std::uint64_t msix_bar_size = 0x4000;
+
+struct Identity {
+    std::uint16_t vendor = 0;
+    std::uint16_t device = 0;
+    std::uint16_t subsystem = 0;
+    std::uint8_t revision = 1;
+    std::uint32_t class_code = 0x028000; ///< network controller, other
+    std::uint32_t msix_vectors = 3;
+    std::array<std::uint64_t, bar_count> bar_sizes{msix_bar_size, 4096, 4096}; ///< 32-bit memory; powers of two
+};
+
+/// The type 0 configuration space of one function, with power management, PCI Express and MSI-X capabilities.
+class ConfigSpace {
+public:
+    static constexpr std::size_t size = 4096;
+    struct BarHit {
+        unsigned bar;
+        std::uint64_t offset;
+    };
+
+    ConfigSpace(const Identity& identity, const LinkParameters& link);
+
+    void reset();
+    void read(std::size_t offset, Bytes data) const;
+    /// Returns whether the write asks for a function-level reset.
+    bool write(std::size_t offset, ConstBytes data);
+
+    /// The BAR that holds the whole access, whether or not memory decoding is on.
+    std::optional<BarHit> find_bar(std::uint64_t address, std::uint64_t length) const;
+    bool powered() const;
+    bool memory_enabled() const;
+    bool bus_master_enabled() const;
+    bool intx_disabled() const;
+    bool msix_enabled() const;
+    bool msix_function_masked() const;
+
+    void set_interrupt_status(bool pending);
+    void note_master_abort();
+
+private:
+    /// Only the first 256 bytes hold anything: there are no extended capabilities.
+    using Image = std::array<std::uint8_t, 256>;
+
+    template <typename T>
+    void define(std::size_t offset, T value, T writable = 0, T cleared_by_one = 0);
+    void define_header();
+    void define_express_capability();
+    std::uint16_t word(std::size_t offset) const { return load<std::uint16_t>(&bytes_[offset]); }
+
+    Identity identity_;
+    LinkParameters link_;
+    Image bytes_{};
+    Image writable_{};
+    Image cleared_by_one_{};
+};
+
+} // namespace rnicsim::pcie

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <rnicsim/pcie/config_space.hpp>
+#include <rnicsim/tlm/module.hpp>
+#include <rnicsim/tlm/sockets.hpp>
+
+namespace rnicsim::pcie {
+
+/// One PCI Express function: its configuration space, BAR decoding, and the gate through which all DMA leaves.
+class Endpoint : public Module {
+public:
+    TargetSocket config; ///< addressed by offset into the configuration space
+    TargetSocket mmio;   ///< addressed by bus address
+    InitiatorSocket dma; ///< towards host memory; also carries MSI-X messages
+    sc_core::sc_export<sc_core::sc_signal_in_if<bool>> intx{"intx"};
+    std::array<InitiatorSocket, bar_count> bars; ///< inwards, addressed by offset into the BAR
+    TargetSocket device_dma;                     ///< from the function's DMA engine
+
+    std::function<void()> on_function_reset;
+    std::function<void()> on_config_change;
+
+    Endpoint(const sc_core::sc_module_name& name, const Identity& identity, const LinkParameters& link);
+
+    const ConfigSpace& config_space() const { return space_; }
+    /// The line follows `pending` unless INTx is disabled or MSI-X enabled.
+    void set_legacy_interrupt(bool pending);
+
+private:
+    void access_config(Payload& payload);
+    void write_config(std::uint64_t offset, ConstBytes data);
+    void route_mmio(Payload& payload, Time at, Timing timing);
+    void refuse_mmio(Payload& payload, Time at, std::string_view rule, std::string detail);
+    void forward_dma(Payload& payload, Time at, Timing timing);
+    void finish_dma(Payload& payload, Time at);
+    bool may_master() const { return space_.bus_master_enabled() && space_.powered(); }
+
+    ConfigSpace space_;
+    TimedQueue<Payload*> config_requests_{[this](Payload* payload) { access_config(*payload); }};
+    sc_core::sc_signal<bool, sc_core::SC_UNCHECKED_WRITERS> intx_line_{"intx_line"};
+    bool legacy_pending_ = false;
+    bool master_fault_reported_ = false;
+
+    Counter config_reads_{*this, "config_reads"};
+    Counter config_writes_{*this, "config_writes"};
+    Counter mmio_reads_{*this, "mmio_reads"};
+    Counter mmio_writes_{*this, "mmio_writes"};
+    Counter refused_{*this, "refused_requests"};
+    Counter function_resets_{*this, "function_resets"};
+    Probe config_access_{*this, "config_access", 1};
+    Probe config_offset_{*this, "config_offset", 12};
+    Probe mmio_access_{*this, "mmio_access", 1};
+    Probe mmio_address_{*this, "mmio_address", 64};
+    Probe bus_master_{*this, "bus_master", 1};
+    Probe intx_level_{*this, "intx", 1};
+};
+
+} // namespace rnicsim::pcie

@@ -1,0 +1,56 @@
+#include <rnicsim/pcie/link.hpp>
+
+namespace rnicsim::pcie {
+
+Link::Link(const sc_core::sc_module_name& name, const Parameters& parameters)
+    : Module(name), parameters_(parameters), rate_(parameters.tlp_rate()) {
+    dma.in.on_dmi_request = [this](Payload& payload, tlm::tlm_dmi& dmi) {
+        const bool granted = dma.out.get_dmi(payload, dmi);
+        dmi.set_read_latency(dmi.get_read_latency() + to_sc_time(2 * parameters_.latency));
+        dmi.set_write_latency(dmi.get_write_latency() + to_sc_time(parameters_.latency));
+        return granted;
+    };
+    dma.out.on_dmi_invalidated = [this](std::uint64_t first, std::uint64_t last) {
+        dma.in.invalidate_dmi(first, last);
+    };
+}
+
+Time Link::transmit(Direction& direction, Time at, std::uint64_t packets, std::uint64_t bytes) {
+    direction.packets += packets;
+    direction.bytes += bytes;
+    // Loosely timed transactions come out of time order, and would queue behind others that are in their future.
+    if (simulation_settings().timing == Timing::lt) return at + rate_.time_for(bytes) + parameters_.latency;
+    return direction.wires.occupy(at, rate_.time_for(bytes)) + parameters_.latency;
+}
+
+Link::Path::Path(Link& link, const std::string& name, Direction& requests, Direction& completions)
+    : in((name + "_in").c_str(), [this](Payload& payload, Time at, Timing timing) { request(payload, at, timing); }),
+      out((name + "_out").c_str(), [this](Payload& payload, Time at) { respond(payload, at); }), link_(link),
+      requests_(requests), completions_(completions) {
+    in.on_debug = [this](Payload& payload) { return out.debug(payload); };
+}
+
+void Link::Path::request(Payload& payload, Time at, Timing timing) {
+    const Parameters& link = link_.parameters_;
+    const std::uint64_t address = payload.get_address();
+    const std::uint64_t size = payload.get_data_length();
+    const bool write = payload.is_write();
+    const std::uint64_t packets = write ? link.write_packets(address, size) : link.read_requests(address, size);
+    const std::uint64_t data = write ? Parameters::padded(address, size) : 0;
+    out.send(payload, link_.transmit(requests_, at, packets, packets * link.request_overhead(address) + data), timing);
+}
+
+void Link::Path::respond(Payload& payload, Time at) {
+    const Parameters& link = link_.parameters_;
+    if (payload.is_write()) {
+        in.respond(payload, at + link.latency);
+        return;
+    }
+    const std::uint64_t address = payload.get_address();
+    const std::uint64_t size = payload.is_response_ok() ? payload.get_data_length() : 0;
+    const std::uint64_t packets = link.completion_packets(address, size);
+    const std::uint64_t bytes = packets * link.completion_overhead() + Parameters::padded(address, size);
+    in.respond(payload, link_.transmit(completions_, at, packets, bytes));
+}
+
+} // namespace rnicsim::pcie

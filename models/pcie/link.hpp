@@ -1,0 +1,58 @@
+#pragma once
+
+#include <rnicsim/pcie/link_parameters.hpp>
+#include <rnicsim/tlm/module.hpp>
+#include <rnicsim/tlm/sockets.hpp>
+
+namespace rnicsim::pcie {
+
+/// Delays transactions by their serialisation and flight. A transaction is a burst of TLPs, whose overhead is
+/// computed. Each direction keeps its order, so nothing passes a write. A write's response stands for its credits.
+class Link : public Module {
+    /// One direction of the link.
+    struct Direction {
+        Direction(Module& owner, std::string_view name, std::string_view packets_name, std::string_view bytes_name)
+            : wires(owner, name), packets(owner, packets_name), bytes(owner, bytes_name, "B") {}
+        Resource wires;
+        Counter packets;
+        Counter bytes;
+    };
+
+public:
+    /// Carries one kind of request.
+    class Path {
+    public:
+        TargetSocket in;
+        InitiatorSocket out;
+
+        Path(Link& link, const std::string& name, Direction& requests, Direction& completions);
+
+    private:
+        void request(Payload& payload, Time at, Timing timing);
+        void respond(Payload& payload, Time at);
+        Link& link_;
+        Direction& requests_;
+        Direction& completions_;
+    };
+
+private:
+    Direction downstream_{*this, "downstream", "downstream_tlps", "downstream_bytes"};
+    Direction upstream_{*this, "upstream", "upstream_tlps", "upstream_bytes"};
+
+public:
+    Path config{*this, "config", downstream_, upstream_}; ///< from the root complex to the device
+    Path mmio{*this, "mmio", downstream_, upstream_};     ///< likewise
+    Path dma{*this, "dma", upstream_, downstream_};       ///< from the device to the root complex
+
+    using Parameters = LinkParameters;
+
+    Link(const sc_core::sc_module_name& name, const Parameters& parameters);
+
+private:
+    Time transmit(Direction& direction, Time at, std::uint64_t packets, std::uint64_t bytes);
+
+    Parameters parameters_;
+    BitRate rate_;
+};
+
+} // namespace rnicsim::pcie
