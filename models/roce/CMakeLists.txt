@@ -1,3 +1,12 @@
-file(GLOB sources CONFIGURE_DEPENDS *.cpp congestion/*.cpp)
-rnicsim_layer(roce SOURCES ${sources} USES rnicsim::abi PRIVATE_USES fmt::fmt PkgConfig::rnicsim_isal
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+file(GLOB algorithms CONFIGURE_DEPENDS congestion/*.cpp)
+rnicsim_layer(roce SOURCES ${sources} ${algorithms} USES rnicsim::abi PRIVATE_USES fmt::fmt PkgConfig::rnicsim_isal
               INSTALL_HEADERS control.hpp opcodes.hpp packet.hpp psn.hpp transport.hpp)
+# One translation unit, so that a packet's path is inlined across files.
+set_target_properties(rnicsim_roce PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
+
+# Each file in congestion/ is an algorithm of that name.
+list(TRANSFORM algorithms REPLACE "^.*/([^/]+)\\.cpp$" "RNICSIM_ALGORITHM(\\1)")
+list(JOIN algorithms "\n" algorithms)
+file(CONFIGURE OUTPUT generated/congestion_algorithms.inc CONTENT "${algorithms}\n")
+target_include_directories(rnicsim_roce PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)

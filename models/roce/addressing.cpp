@@ -1,0 +1,65 @@
+#include <rnicsim/abi/addresses.hpp>
+#include <rnicsim/roce/addressing.hpp>
+
+namespace rnicsim::roce {
+
+void GidTable::resize(std::uint32_t size) {
+    size_ = size;
+    if (entries_.size() > size) entries_.resize(size);
+}
+
+Error GidTable::set(std::uint32_t index, const std::optional<GidEntry>& entry) {
+    if (index >= size_) return Error::invalid;
+    if (entry && (entry->type > GidType::roce_v2 || (entry->vlan != no_vlan && entry->vlan > 0xfff)))
+        return Error::invalid;
+    if (index >= entries_.size()) entries_.resize(index + 1);
+    entries_[index] = entry;
+    return Error::none;
+}
+
+bool GidTable::contains(const Gid& gid) const {
+    return std::any_of(entries_.begin(), entries_.end(), [&](const auto& entry) { return entry && entry->gid == gid; });
+}
+
+bool GidTable::accepts(const Route& route) const {
+    const GidType type = route.network == NetworkType::roce_v1 ? GidType::roce_v1 : GidType::roce_v2;
+    // VLAN 0 carries a priority and nothing else.
+    const auto network_of = [](std::uint16_t vlan) { return vlan == 0 ? no_vlan : vlan; };
+    return std::any_of(entries_.begin(), entries_.end(), [&](const auto& entry) {
+        return entry && entry->gid == route.destination && entry->type == type &&
+               network_of(entry->vlan) == network_of(route.vlan);
+    });
+}
+
+Verdict GidTable::make_route(const AddressVector& address, Route& route) const {
+    const std::uint32_t index = address.source_gid_index;
+    const std::optional<GidEntry> source = index < entries_.size() ? entries_[index] : std::nullopt;
+    if (!source) return violation("gid-unbound", "source GID index {} is not bound", index);
+    if (source->type == GidType::roce_v1) {
+        route.network = NetworkType::roce_v1;
+    } else if (is_ipv4(source->gid) == is_ipv4(address.destination)) {
+        route.network = is_ipv4(source->gid) ? NetworkType::ipv4 : NetworkType::ipv6;
+    } else {
+        return violation("gid-family", "source {} (GID index {}) and destination {} differ in IP version",
+                         format_gid(source->gid), index, format_gid(address.destination));
+    }
+    route.source = source->gid;
+    route.destination = address.destination;
+    route.destination_mac =
+        is_multicast(address.destination) ? multicast_mac(address.destination) : address.destination_mac;
+    route.flow_label = address.flow_label & 0xfffff;
+    route.vlan = source->vlan;
+    route.vlan_priority = address.service_level & 7;
+    route.traffic_class = address.traffic_class;
+    route.hop_limit = address.hop_limit;
+    return {};
+}
+
+std::uint16_t flow_port(std::uint32_t flow_label, QpNumber source, QpNumber destination) {
+    constexpr std::uint16_t first_dynamic_port = 0xc000;
+    const std::uint32_t entropy = flow_label != 0 ? flow_label ^ flow_label >> 14
+                                                  : (raw(source) * 0x9e3779b1 + raw(destination)) * 0x85ebca6b >> 18;
+    return first_dynamic_port | (entropy & 0x3fff);
+}
+
+} // namespace rnicsim::roce

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <rnicsim/roce/packet.hpp>
+#include <rnicsim/roce/violation.hpp>
+
+#include <vector>
+
+namespace rnicsim::roce {
+
+/// The addresses of a port.
+class GidTable {
+public:
+    std::uint32_t size() const { return size_; }
+    void resize(std::uint32_t size);
+    Error set(std::uint32_t index, const std::optional<GidEntry>& entry);
+
+    bool contains(const Gid& gid) const;
+    /// Whether a packet's destination, RoCE version and VLAN are those of an entry.
+    bool accepts(const Route& route) const;
+    /// Fills in all of `route` but the source MAC address and UDP port.
+    Verdict make_route(const AddressVector& address, Route& route) const;
+
+private:
+    std::uint32_t size_ = Capabilities{}.gid_table_size;
+    std::vector<std::optional<GidEntry>> entries_; ///< as far as the highest index ever bound
+};
+
+/// The UDP source port of a flow: from its label if it has one, else from its two QP numbers.
+std::uint16_t flow_port(std::uint32_t flow_label, QpNumber source, QpNumber destination);
+
+/// Two P_Keys match if they name one partition and at least one is a full member of it.
+constexpr bool pkeys_match(std::uint16_t one, std::uint16_t other) {
+    return (one & 0x7fff) != 0 && (one & 0x7fff) == (other & 0x7fff) && ((one | other) & 0x8000) != 0;
+}
+
+} // namespace rnicsim::roce

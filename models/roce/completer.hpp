@@ -1,0 +1,41 @@
+#pragma once
+
+#include <rnicsim/roce/port.hpp>
+
+namespace rnicsim::roce {
+
+/// Takes the answers to a QP's requests, completes them in order, and goes back when an answer is missing.
+class Completer {
+public:
+    Completer(Port& port, QueuePair& qp) : port_(port), qp_(qp), send_(qp.send) {}
+
+    void receive(Time now, const Packet& packet);
+    /// A packet has left that asks for an answer to all PSNs before `end_psn`.
+    void await(Time now, std::uint64_t end_psn);
+    /// All PSNs before `end_psn` have left, and no answer is due.
+    void sent_unreliably(std::uint64_t end_psn);
+    /// Completes the oldest requests as far as their outcome is known.
+    void retire();
+    void check_ack_timer(Time now);
+    void check_rnr_timer(Time now);
+
+private:
+    bool acknowledge(Time now, std::uint64_t end_psn);
+    void progress(Time now, std::uint64_t end_psn);
+    void take_nak(Time now, Syndrome syndrome);
+    void take_rnr_nak(Time now, Syndrome syndrome);
+    void take_data(Time now, const Packet& packet);
+    Verdict check_response(const SendWork& work, const Packet& packet) const;
+    void repair_gap(Time now, std::uint64_t& counter);
+    void retry(Time now);
+    void go_back();
+    void restart_ack_timer(Time now);
+    void fail(Status status);
+    void fail(Status status, Violation broken);
+
+    Port& port_;
+    QueuePair& qp_;
+    SendQueue& send_;
+};
+
+} // namespace rnicsim::roce

@@ -1,0 +1,280 @@
+#include <rnicsim/abi/addresses.hpp>
+#include <rnicsim/abi/names.hpp>
+#include <rnicsim/roce/completer.hpp>
+#include <rnicsim/roce/requester.hpp>
+
+namespace rnicsim::roce {
+namespace {
+
+bool supports(QpType type, Opcode opcode) {
+    switch (opcode) {
+    case Opcode::send:
+    case Opcode::send_with_immediate:
+    case Opcode::no_operation: return true;
+    case Opcode::write:
+    case Opcode::write_with_immediate:
+    case Opcode::local_invalidate:
+    case Opcode::fast_register:
+    case Opcode::bind_window: return type == QpType::rc || type == QpType::uc;
+    case Opcode::read:
+    case Opcode::compare_swap:
+    case Opcode::fetch_add:
+    case Opcode::send_with_invalidate: return type == QpType::rc;
+    default: return false;
+    }
+}
+
+Operation operation_for(Opcode opcode, bool first, bool last) {
+    using enum Operation;
+    // Middle, first, last and only packets of the opcodes that go on the wire.
+    static constexpr std::array<std::array<Operation, 4>, 8> operations{{
+        {write_middle, write_first, write_last, write_only},
+        {write_middle, write_first, write_last_immediate, write_only_immediate},
+        {send_middle, send_first, send_last, send_only},
+        {send_middle, send_first, send_last_immediate, send_only_immediate},
+        {read_request, read_request, read_request, read_request},
+        {compare_swap, compare_swap, compare_swap, compare_swap},
+        {fetch_add, fetch_add, fetch_add, fetch_add},
+        {send_middle, send_first, send_last_invalidate, send_only_invalidate},
+    }};
+    return operations[raw(opcode)][(first ? 1 : 0) + (last ? 2 : 0)];
+}
+
+} // namespace
+
+std::string Requester::subject(const SendWork& work) const {
+    return fmt::format("QP {}, send slot {}", raw(qp_.number), work.slot);
+}
+
+void Requester::condemn(SendWork& work, Status status, Violation broken) {
+    work.fault = status;
+    port_.diagnose(
+        std::move(broken), subject(work),
+        fmt::format("completed with {}; the QP is now in {}", name_of(status), qp_.is_reliable() ? "ERR" : "SQE"));
+}
+
+void Requester::post(const SendRequest& request, Origin origin, std::span<const BusAddress> pages) {
+    SendWork& work = send_.requests.push_recycled();
+    work.id = request.id;
+    work.slot = origin.slot;
+    work.fault = origin.fault;
+    work.opcode = request.opcode < Opcode::receive ? request.opcode : Opcode::no_operation;
+    work.flags = request.flags;
+    work.remote_key = request.remote_key;
+    work.remote_address = request.remote_address;
+    const bool invalidates = work.opcode == Opcode::send_with_invalidate || work.opcode == Opcode::local_invalidate;
+    work.immediate = invalidates ? raw(request.invalidate_key) : request.immediate;
+    work.compare = request.compare;
+    work.swap_or_add = request.swap_or_add;
+    // Adapters ignore the inline flag where there is nothing to send.
+    if (work.fetches() || work.is_local()) work.flags &= ~send_flags::inline_data;
+    const bool is_inline = work.has(send_flags::inline_data);
+    const std::uint64_t length =
+        is_inline ? request.inline_data.size() : work.sges.assign(work.is_local() ? std::span<Sge>{} : request.sges);
+    work.length = static_cast<std::uint32_t>(length);
+
+    if (qp_.state() == QpState::error || qp_.state() == QpState::sqe) return port_.flush_sends(qp_);
+    if (qp_.state() < QpState::rts) handle_post_outside_rts(work);
+    if (qp_.state() == QpState::reset) return;
+    port_.ready.add(qp_.spec.handle);
+    if (work.fault != Status::success) return;
+    if (Verdict verdict = check_opcode(request))
+        return condemn(work, Status::local_qp_operation_error, std::move(*verdict));
+    if (Verdict verdict = check_length(work, length))
+        return condemn(work, Status::local_length_error, std::move(*verdict));
+    if (is_inline || qp_.is_datagram() || work.is_local()) keep_extras(work, request, pages);
+}
+
+void Requester::handle_post_outside_rts(const SendWork& work) {
+    const bool is_reset = qp_.state() == QpState::reset;
+    port_.diagnose(violation("send-before-rts", "a send request was posted in state {}", name_of(qp_.state())),
+                   subject(work), is_reset ? "completed with WR_FLUSH_ERR" : "it waits until the QP is in RTS");
+    if (is_reset) port_.flush_sends(qp_);
+}
+
+void Requester::keep_extras(SendWork& work, const SendRequest& request, std::span<const BusAddress> pages) const {
+    if (!work.extras) work.extras = std::make_unique<SendWork::Extras>();
+    SendWork::Extras& extras = *work.extras;
+    if (work.has(send_flags::inline_data))
+        extras.inline_data.assign(request.inline_data.begin(), request.inline_data.end());
+    if (qp_.is_datagram()) extras.datagram = request.datagram;
+    if (work.is_local()) {
+        extras.binding = request.binding;
+        extras.pages.assign(pages.begin(), pages.end());
+    }
+}
+
+Verdict Requester::check_opcode(const SendRequest& request) const {
+    if (!supports(qp_.spec.type, request.opcode))
+        return violation("opcode-for-qp-type", "{} QPs cannot do {}", name_of(qp_.spec.type), name_of(request.opcode));
+    if (request.opcode == Opcode::fast_register && !qp_.spec.privileged)
+        return violation("fast-register-privilege", "only the kernel's QPs may do fast registration");
+    if (request.sges.size() > qp_.spec.capacity.send_sges && (request.flags & send_flags::inline_data) == 0)
+        return violation("sge-count", "{} SGEs exceed the queue's {}", request.sges.size(),
+                         qp_.spec.capacity.send_sges);
+    return {};
+}
+
+Verdict Requester::check_length(const SendWork& work, std::uint64_t length) const {
+    if (length > max_message_bytes)
+        return violation("message-length", "{} bytes exceed the longest message, {}", length, max_message_bytes);
+    if (work.has(send_flags::inline_data) && length > qp_.spec.capacity.inline_bytes)
+        return violation("inline-length", "{} bytes exceed the QP's {} of inline data", length,
+                         qp_.spec.capacity.inline_bytes);
+    if (qp_.is_datagram() && length > port_.settings.port_mtu)
+        return violation("datagram-length", "{} bytes exceed the port's MTU of {}", length, port_.settings.port_mtu);
+    if (work.is_atomic() && length != sizeof(std::uint64_t))
+        return violation("atomic-length", "the result of an atomic takes 8 bytes, not {}", length);
+    return {};
+}
+
+bool Requester::next_packet(OutgoingPacket& packet) {
+    if (send_.rnr_deadline != never) return false;
+    SendWork* work = current_work();
+    if (work == nullptr) return false;
+    const std::uint64_t end_psn = work->fetches() ? work->end_psn : send_.next_psn + 1;
+    if (end_psn - send_.unacked_psn > Psn::window) return false;
+    if (!build(*work, packet)) {
+        Completer{port_, qp_}.retire();
+        return false;
+    }
+    send_.next_psn = end_psn;
+    send_.unsent_psn = std::max(send_.unsent_psn, end_psn);
+    if (end_psn == work->end_psn) ++send_.cursor;
+    return true;
+}
+
+/// Moves the cursor to a request that has a packet to send, starting new ones on the way.
+SendWork* Requester::current_work() {
+    while (send_.cursor < send_.requests.size()) {
+        SendWork& work = send_.requests[send_.cursor];
+        const bool is_new = send_.cursor == send_.started;
+        if (is_new) {
+            if (!may_start(work)) return nullptr;
+            start(work);
+        }
+        const bool sound = work.fault == Status::success;
+        if (sound && send_.next_psn < work.end_psn) return &work;
+        if (sound) ++send_.cursor;
+        if (is_new) Completer{port_, qp_}.retire();
+        if (!sound) break;
+    }
+    return nullptr;
+}
+
+bool Requester::may_start(const SendWork& work) const {
+    if (qp_.state() != QpState::rts) return false;
+    if (work.has(send_flags::fence) && send_.fetches != 0) return false;
+    // An earlier request may have to be sent again, and need the key.
+    if (work.opcode == Opcode::local_invalidate) return send_.started == 0;
+    return !work.fetches() || send_.fetches == 0 || send_.fetches < qp_.attributes.max_reads_outgoing;
+}
+
+void Requester::start(SendWork& work) {
+    ++send_.started;
+    if (work.fetches()) ++send_.fetches;
+    work.first_psn = work.end_psn = send_.next_psn;
+    if (work.fault != Status::success) return;
+    if (work.is_local()) {
+        if (Verdict verdict = run_locally(work)) condemn(work, Status::window_bind_error, std::move(*verdict));
+        return;
+    }
+    const std::uint32_t packets = qp_.is_datagram() ? 1 : qp_.packets_for(work.length);
+    work.end_psn += packets;
+    if (work.fetches() || packets > 1) check_before_sending(work);
+}
+
+/// No part of a message leaves unless all of it can. A single packet is checked as it is built.
+void Requester::check_before_sending(SendWork& work) {
+    if (work.fetches() && qp_.attributes.max_reads_outgoing == 0)
+        return condemn(work, Status::local_qp_operation_error,
+                       violation("read-depth", "{} on a QP whose max_rd_atomic is 0", name_of(work.opcode)));
+    if (work.has(send_flags::inline_data)) return;
+    const std::uint32_t needed = work.fetches() ? rights::local_write : 0;
+    if (Verdict verdict = port_.keys.walk(work.sges.view(), 0, work.length, qp_.spec.pd, needed, [](auto&) {}))
+        condemn(work, Status::local_protection_error, std::move(*verdict));
+}
+
+Verdict Requester::run_locally(const SendWork& work) {
+    switch (work.opcode) {
+    case Opcode::local_invalidate: return port_.keys.invalidate(MemoryKey{work.immediate}, qp_.spec.pd, {});
+    case Opcode::fast_register: return port_.keys.fast_register(work.extras->binding, work.extras->pages, qp_.spec.pd);
+    case Opcode::bind_window: return port_.keys.bind_window(work.extras->binding, qp_.spec.pd, qp_.number);
+    default: return {};
+    }
+}
+
+Verdict Requester::address_datagram(Packet& header, const Datagram& datagram, bool& loops_back) const {
+    constexpr std::uint32_t use_own_qkey = 1U << 31;
+    if (Verdict verdict = port_.gids.make_route(datagram.address, header.route)) return verdict;
+    header.route.source_port = flow_port(header.route.flow_label, qp_.number, datagram.destination_qp);
+    header.destination_qp = datagram.destination_qp;
+    header.source_qp = qp_.number;
+    header.qkey = qp_.spec.type == QpType::gsi || (datagram.qkey & use_own_qkey) != 0 ? qp_.qkey() : datagram.qkey;
+    loops_back = port_.loops_back(header.route);
+    return {};
+}
+
+bool Requester::build(SendWork& work, OutgoingPacket& packet) {
+    const auto index = static_cast<std::uint32_t>(send_.next_psn - work.first_psn);
+    const std::uint32_t offset = index * qp_.attributes.path_mtu;
+    const bool last = work.fetches() || send_.next_psn + 1 == work.end_psn;
+    const std::uint32_t bytes = work.fetches() ? 0 : last ? work.length - offset : qp_.attributes.path_mtu;
+
+    Packet& header = packet.header;
+    port_.address(header, qp_, opcode_of(qp_.service(), operation_for(work.opcode, index == 0, last)),
+                  Psn(send_.next_psn));
+    header.solicited = last && work.has(send_flags::solicited) && work.opcode != Opcode::write && !work.fetches();
+    header.ack_requested = qp_.is_reliable() && (last || (index + 1) % port_.settings.ack_request_interval == 0);
+    header.remote_address = work.remote_address + offset;
+    header.remote_key = work.remote_key;
+    header.dma_length = work.length - offset;
+    header.immediate = work.immediate;
+    header.compare = work.opcode == Opcode::compare_swap ? work.compare : 0;
+    header.swap_or_add = work.swap_or_add;
+    bool loops_back = qp_.loops_back;
+    if (qp_.is_datagram()) {
+        if (Verdict verdict = address_datagram(header, work.extras->datagram, loops_back)) {
+            condemn(work, Status::local_qp_operation_error, std::move(*verdict));
+            return false;
+        }
+    }
+
+    const Bytes room = packet.frame;
+    port_.build(packet, bytes, qp_.spec.handle, loops_back);
+    packet.request_id = work.id;
+    packet.ticket = qp_.ticket;
+    packet.sequence = send_.completed + send_.cursor;
+    if (work.has(send_flags::inline_data)) {
+        std::copy_n(work.extras->inline_data.begin() + offset, bytes, &packet.frame[packet.payload_offset]);
+    } else if (Verdict verdict = port_.keys.walk(work.sges.view(), offset, bytes, qp_.spec.pd, 0,
+                                                 [&](const Placement& piece) { Port::gather(packet, piece); })) {
+        condemn(work, Status::local_protection_error, std::move(*verdict));
+        packet.frame = room;
+        return false;
+    }
+    return true;
+}
+
+bool Requester::finish_packet(Time now, const OutgoingPacket& packet, bool gathered) {
+    const std::uint32_t index = packet.sequence - send_.completed;
+    if (index >= send_.started) return false; // acknowledged or flushed meanwhile, so its buffer is no longer ours
+    SendWork& work = send_.requests[index];
+    Completer completer{port_, qp_};
+    if (!gathered && work.fault == Status::success) {
+        condemn(work, Status::local_protection_error,
+                violation("dma-read", "reading the payload from host memory failed"));
+        send_.cursor = std::min(send_.cursor, index);
+        completer.retire();
+        return false;
+    }
+    if (work.fault != Status::success) return false;
+    const std::uint64_t psn = work.first_psn + packet.header.psn.since(Psn(work.first_psn));
+    if (!qp_.is_reliable())
+        completer.sent_unreliably(psn + 1);
+    else if (packet.header.ack_requested)
+        completer.await(now, work.fetches() ? work.end_psn : psn + 1);
+    return true;
+}
+
+} // namespace rnicsim::roce

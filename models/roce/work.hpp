@@ -1,0 +1,74 @@
+/// Work requests as the transport keeps them. Their slots are used again, buffers and all.
+#pragma once
+
+#include <rnicsim/roce/control.hpp>
+
+#include <memory>
+
+namespace rnicsim::roce {
+
+inline constexpr std::uint64_t max_message_bytes = std::uint64_t{1} << 31;
+
+/// A scatter-gather list that needs no heap for one element.
+class SgeList {
+public:
+    /// Returns the sum of the lengths.
+    std::uint64_t assign(std::span<const Sge> sges) {
+        if (sges.size() <= 1) {
+            many_.clear();
+            one_ = sges.empty() ? Sge{} : sges.front();
+            return one_.length;
+        }
+        many_.assign(sges.begin(), sges.end());
+        std::uint64_t total = 0;
+        for (const Sge& sge : sges) total += sge.length;
+        return total;
+    }
+
+    std::span<const Sge> view() const { return many_.empty() ? std::span{&one_, 1} : std::span{many_}; }
+
+private:
+    Sge one_;
+    std::vector<Sge> many_;
+};
+
+struct SendWork {
+    /// What few requests need.
+    struct Extras {
+        std::vector<std::uint8_t> inline_data;
+        Datagram datagram;
+        KeyBinding binding;
+        std::vector<BusAddress> pages;
+    };
+
+    std::uint64_t id = 0;
+    std::uint64_t first_psn = 0; ///< known once started, like the next; see SendQueue on their width
+    std::uint64_t end_psn = 0;
+    std::uint32_t slot = 0;
+    std::uint32_t length = 0;
+    Opcode opcode{};
+    std::uint8_t flags = 0;
+    Status fault = Status::success; ///< the request completes with this when it is the oldest
+    MemoryKey remote_key{};
+    std::uint64_t remote_address = 0;
+    std::uint32_t immediate = 0; ///< or the key to invalidate
+    std::uint64_t compare = 0;
+    std::uint64_t swap_or_add = 0;
+    SgeList sges;
+    std::unique_ptr<Extras> extras;
+
+    bool has(std::uint8_t flag) const { return (flags & flag) != 0; }
+    bool is_atomic() const { return opcode == Opcode::compare_swap || opcode == Opcode::fetch_add; }
+    /// Only its own response can complete such a request.
+    bool fetches() const { return opcode == Opcode::read || is_atomic(); }
+    bool is_local() const { return opcode >= Opcode::local_invalidate; }
+};
+
+struct ReceiveWork {
+    std::uint64_t id = 0;
+    std::uint64_t room = 0;
+    Origin origin;
+    SgeList sges;
+};
+
+} // namespace rnicsim::roce
