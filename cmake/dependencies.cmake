@@ -1,5 +1,6 @@
 # Finds what the libraries link against. The installed package includes this file too.
 find_package(fmt REQUIRED GLOBAL)
+find_package(tomlplusplus REQUIRED GLOBAL)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(rnicsim_isal REQUIRED IMPORTED_TARGET GLOBAL libisal)
 pkg_check_modules(rnicsim_pcap REQUIRED IMPORTED_TARGET GLOBAL libpcap)

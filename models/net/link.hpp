@@ -69,8 +69,9 @@ public:
     Lane a_to_b;
     Lane b_to_a;
 
-    Link(const sc_core::sc_module_name& name, const Parameters& parameters)
-        : Module(name), a_to_b("a_to_b", parameters), b_to_a("b_to_a", parameters) {}
+    Link(const sc_core::sc_module_name& name, const Parameters& both_ways) : Link(name, both_ways, both_ways) {}
+    Link(const sc_core::sc_module_name& name, const Parameters& from_a, const Parameters& from_b)
+        : Module(name), a_to_b("a_to_b", from_a), b_to_a("b_to_a", from_b) {}
 
     /// Each end is anything with the sockets `wire_out` and `wire_in`.
     template <typename A, typename B>

@@ -1,0 +1,38 @@
+# The presets are compiled in, so that they are found wherever the library or the program ends up.
+file(GLOB presets CONFIGURE_DEPENDS presets/*.toml)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${presets})
+set(preset_rows "")
+foreach(file IN LISTS presets)
+    cmake_path(GET file STEM LAST_ONLY name)
+    file(READ ${file} text)
+    string(APPEND preset_rows "{\"${name}\", R\"toml(${text})toml\"},\n")
+endforeach()
+file(GENERATE OUTPUT presets.inc CONTENT "${preset_rows}")
+
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+file(GLOB commands CONFIGURE_DEPENDS cli/*.cpp)
+set(layers rnicsim::net)
+if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/node.hpp)
+    foreach(layer IN ITEMS host adapter interfaces driver bridges)
+        if(TARGET rnicsim::${layer})
+            list(APPEND layers rnicsim::${layer})
+        endif()
+    endforeach()
+else()
+    list(FILTER sources EXCLUDE REGEX "/(scenario|platform|session).cpp")
+    list(FILTER commands EXCLUDE REGEX "/(run|params).cpp")
+endif()
+
+rnicsim_layer(platform SOURCES ${sources} USES ${layers} PRIVATE_USES tomlplusplus::tomlplusplus)
+target_include_directories(rnicsim_platform PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+
+find_package(CLI11 REQUIRED)
+add_executable(rnicsim ${commands})
+target_link_libraries(rnicsim PRIVATE rnicsim::platform CLI11::CLI11)
+rnicsim_compile_settings(rnicsim)
+install(TARGETS rnicsim EXPORT rnicsim)
+
+# These two hold the heavy headers, and are compiled alone so that they are seldom compiled again.
+set_source_files_properties(settings_file.cpp cli/main.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+set_source_files_properties(cli/main.cpp PROPERTIES COMPILE_OPTIONS -O0
+                            COMPILE_DEFINITIONS RNICSIM_VERSION="${PROJECT_VERSION}")

@@ -1,0 +1,118 @@
+#include <rnicsim/platform/cli/command.hpp>
+#include <rnicsim/platform/settings_file.hpp>
+#include <rnicsim/tlm/quantities.hpp>
+#include <rnicsim/tlm/text.hpp>
+
+#include <fmt/format.h>
+
+#include <array>
+#include <sstream>
+
+namespace rnicsim::cli {
+namespace {
+
+std::uint64_t within(Range<std::uint64_t> range, std::uint64_t value, std::string_view text) {
+    if (value >= range.least && value <= range.most) return value;
+    throw InputError(fmt::format("{} is outside the range {} to {}", in_quotes(text), range.least, range.most));
+}
+
+Options::Handler append_to(std::vector<std::string>& values) {
+    return [&values](const std::string& text) { values.push_back(text); };
+}
+
+} // namespace
+
+std::vector<CommandEntry>& commands() {
+    static std::vector<CommandEntry> entries;
+    return entries;
+}
+
+void Options::flag(const std::string& names, bool& value, const std::string& help) {
+    options_.push_back(
+        {Kind::flag, names, "", help, [&value](const std::string& text) { value = parse_boolean(text); }});
+}
+
+void Options::value(const std::string& names, const std::string& value_name, Handler take, const std::string& help) {
+    options_.push_back({Kind::value, names, value_name, help, std::move(take)});
+}
+
+void Options::text(const std::string& names, const std::string& value_name, std::string& value,
+                   const std::string& help) {
+    const auto take = [&value](const std::string& text) { value = text; };
+    this->value(names, value_name, take, help);
+}
+
+void Options::number(const std::string& names, std::uint64_t& value, Range<std::uint64_t> range,
+                     const std::string& help) {
+    const auto take = [&value, range](const std::string& text) { value = within(range, parse_integer(text), text); };
+    this->value(names, "N", take, help);
+}
+
+void Options::size(const std::string& names, std::uint64_t& bytes, Range<std::uint64_t> range,
+                   const std::string& help) {
+    const auto take = [&bytes, range](const std::string& text) { bytes = within(range, parse_size(text), text); };
+    value(names, "SIZE", take, help);
+}
+
+void Options::argument(const std::string& name, std::string& value, const std::string& help, bool required) {
+    options_.push_back({required ? Kind::required_argument : Kind::argument, name, "", help,
+                        [&value](const std::string& text) { value = text; }});
+}
+
+void Options::arguments(const std::string& name, std::vector<std::string>& values, const std::string& help) {
+    options_.push_back({Kind::arguments, name, "", help, append_to(values)});
+}
+
+void Options::output_format(OutputFormat& format) {
+    const auto take = [&format](const std::string& text) {
+        format =
+            static_cast<OutputFormat>(parse_choice(text, std::to_array<std::string_view>({"table", "json", "csv"})));
+    };
+    value("--format", "table|json|csv", take, "How to print the results");
+}
+
+void Options::parameter_options(RunOptions& options) {
+    const std::size_t first = options_.size();
+    const auto assign = [&options](const std::string& text) {
+        const std::size_t equals = text.find('=');
+        if (equals == std::string::npos) throw InputError("expected PATH=VALUE, not " + in_quotes(text));
+        options.assignments.push_back({"--set", std::string(trim(text.substr(0, equals))), text.substr(equals + 1)});
+    };
+    const auto shorthand = [&](const char* name, const char* value_name, const char* path, const char* help) {
+        const auto take = [=, &options](const std::string& text) { options.assignments.push_back({name, path, text}); };
+        value(name, value_name, take, help);
+    };
+    value("--preset", "NAME|FILE", append_to(options.presets),
+          fmt::format("Start from a TOML file or one of: {}", fmt::join(preset_names(), ", ")));
+    value("--set", "PATH=VALUE", assign, "Set a parameter; 'rnicsim params' lists them");
+    shorthand("--timing", "lt|at", "simulation.timing", "Loosely or approximately timed (default: at)");
+    shorthand("--interface", "NAME", "adapter.interface", "The adapter's host interface");
+    shorthand("--seed", "N", "simulation.seed", "Seed of every random stream (default: 1)");
+    group_since(first, "Model");
+}
+
+void Options::shared_options(RunOptions& options) {
+    parameter_options(options);
+    value("--fault", "RULE", append_to(options.faults), "Inject faults on links, as in 'drop ack qp=5 nth=3'");
+    options_.back().group = "Model";
+
+    const std::size_t first = options_.size();
+    const auto log = [&options](const std::string& text) {
+        std::istringstream list(text.empty() ? "all" : text);
+        for (std::string name; std::getline(list, name, ',');) options.logged_modules.emplace_back(trim(name));
+    };
+    output_format(options.format);
+    text("--vcd", "FILE", options.vcd, "Write waves");
+    text("--pcap", "FILE", options.pcap, "Write each frame as its host sends it");
+    text("--pcap-at", "HOST", options.pcap_host, "Capture what this host sends and receives instead");
+    options_.push_back({Kind::optional_value, "--log", "[MODULE,...]", "Say what these modules do, or all", log});
+    flag("--stats", options.statistics, "Also print each module's statistics");
+    flag("--quiet", options.quiet, "Show no progress or notes");
+    group_since(first, "Output");
+}
+
+void Options::group_since(std::size_t first, const std::string& group) {
+    for (std::size_t i = first; i < options_.size(); ++i) options_[i].group = group;
+}
+
+} // namespace rnicsim::cli

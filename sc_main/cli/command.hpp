@@ -1,0 +1,74 @@
+/// How a subcommand joins the program. Each is one file in this folder; params.cpp is a short example.
+#pragma once
+
+#include <rnicsim/platform/run_options.hpp>
+#include <rnicsim/tlm/parameters.hpp>
+
+#include <functional>
+#include <memory>
+
+namespace rnicsim::cli {
+
+/// A command's options. `names` is like "-s,--size". A handler throws InputError for a value that it refuses.
+class Options {
+public:
+    using Handler = std::function<void(const std::string&)>;
+    enum class Kind : std::uint8_t { flag, value, optional_value, argument, required_argument, arguments };
+    struct Option {
+        Kind kind;
+        std::string names;
+        std::string value_name;
+        std::string help;
+        Handler take; ///< called for each occurrence, in the order typed
+        std::string group = "Options";
+    };
+
+    void flag(const std::string& names, bool& value, const std::string& help);
+    void value(const std::string& names, const std::string& value_name, Handler take, const std::string& help);
+    void text(const std::string& names, const std::string& value_name, std::string& value, const std::string& help);
+    void number(const std::string& names, std::uint64_t& value, Range<std::uint64_t> range, const std::string& help);
+    void size(const std::string& names, std::uint64_t& bytes, Range<std::uint64_t> range, const std::string& help);
+
+    void argument(const std::string& name, std::string& value, const std::string& help, bool required = true);
+    /// Takes any number of arguments, and whatever follows "--" as it stands.
+    void arguments(const std::string& name, std::vector<std::string>& values, const std::string& help);
+
+    /// --format
+    void output_format(OutputFormat& format);
+    /// --preset, --set, --timing, --interface and --seed
+    void parameter_options(RunOptions& options);
+    /// Those two, and --fault, --vcd, --pcap, --pcap-at, --log, --stats and --quiet: all that a Session serves.
+    void shared_options(RunOptions& options);
+
+    const std::vector<Option>& all() const { return options_; }
+
+private:
+    void group_since(std::size_t first, const std::string& group);
+
+    std::vector<Option> options_;
+};
+
+class Command {
+public:
+    virtual ~Command() = default;
+    virtual void declare(Options& options) = 0;
+    /// Returns the exit status. An InputError gives 2, and any other exception 1.
+    virtual int run() = 0;
+};
+
+struct CommandEntry {
+    std::string_view name;
+    std::string_view summary;
+    std::unique_ptr<Command> (*make)();
+};
+
+std::vector<CommandEntry>& commands();
+
+/// At namespace scope: `const bool has_run = add_command<Run>("run", "Run a scenario");`
+template <typename T>
+bool add_command(std::string_view name, std::string_view summary) {
+    commands().push_back({name, summary, []() -> std::unique_ptr<Command> { return std::make_unique<T>(); }});
+    return true;
+}
+
+} // namespace rnicsim::cli

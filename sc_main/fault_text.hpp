@@ -1,0 +1,19 @@
+#pragma once
+
+#include <rnicsim/net/faults.hpp>
+
+namespace rnicsim {
+
+/// A fault, and the links that it is on.
+struct Fault {
+    net::FaultRule rule;
+    bool outage = false; ///< the link is down between the rule's `from` and `until`
+    std::string sender;  ///< the name of a host or switch; with neither this nor the next, every host
+    std::string receiver;
+    std::string place; ///< where the user wrote it, for errors
+};
+
+/// Reads "ACTION [KIND] [KEY=VALUE...]", such as "drop ack qp=5 nth=3". Throws InputError.
+Fault parse_fault(std::string_view text);
+
+} // namespace rnicsim

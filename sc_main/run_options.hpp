@@ -1,0 +1,29 @@
+#pragma once
+
+#include <rnicsim/platform/table.hpp>
+
+namespace rnicsim {
+
+/// What the options shared by the simulating commands say.
+struct RunOptions {
+    struct Assignment {
+        std::string option; ///< for errors
+        std::string path;
+        std::string value;
+    };
+
+    std::string scenario_file; ///< may be empty
+    std::vector<std::string> presets;
+    std::vector<Assignment> assignments;
+    std::vector<std::string> faults;
+
+    std::string vcd;
+    std::string pcap;
+    std::string pcap_host;
+    std::vector<std::string> logged_modules;
+    bool statistics = false;
+    bool quiet = false;
+    OutputFormat format = OutputFormat::table;
+};
+
+} // namespace rnicsim

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <rnicsim/platform/fabric.hpp>
+#include <rnicsim/platform/node.hpp>
+#include <rnicsim/platform/settings_file.hpp>
+#include <rnicsim/platform/traffic_parameters.hpp>
+
+#include <map>
+
+namespace rnicsim {
+
+/// All that describes a run. Each value has a parameter path, so files, presets, options and sweeps set it alike.
+/// Every operation throws InputError for what it cannot accept.
+class Scenario {
+public:
+    struct Simulation {
+        std::string timing = "at";
+        std::uint64_t seed = 1;
+        Duration quantum = 1us;
+        Duration time_limit = 100s;
+
+        void declare(ParameterList& list);
+    };
+    /// What one host may have of its own.
+    struct Host {
+        Node::Parameters node;
+        net::LinkParameters link;
+
+        void declare(ParameterList& list);
+    };
+
+    Simulation simulation;
+    Fabric::Parameters fabric;
+    net::Switch::Parameters switches;
+    TrafficParameters traffic;
+    Host every_host;
+    std::vector<Fault> faults;
+
+    void declare(ParameterList& list);
+
+    /// With "hostN." in front, the path is that host's alone, whatever is set for all hosts before or after.
+    void set(const std::string& path, const std::string& value, const std::string& place = {});
+    void add_fault(const std::string& text, const std::string& place);
+    void apply_preset(const std::string& name);
+    /// Applies the presets that the file names, unless told not to, and then the file.
+    void load(const std::string& file, bool with_its_presets = true);
+
+    Host host(std::size_t index) const;
+    /// Checks what no single value shows.
+    void validate() const;
+
+private:
+    void apply(const Setting& setting, const std::string& file);
+
+    std::map<std::uint64_t, std::vector<Setting>> own_settings_;
+};
+
+} // namespace rnicsim

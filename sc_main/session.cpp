@@ -1,0 +1,164 @@
+#include <rnicsim/platform/progress.hpp>
+#include <rnicsim/platform/session.hpp>
+#include <rnicsim/tlm/quantities.hpp>
+#include <rnicsim/tlm/text.hpp>
+
+#include <csignal>
+
+namespace rnicsim {
+namespace {
+
+volatile std::sig_atomic_t stop_signal = 0;
+
+/// The first Ctrl-C ends the run in good order; a second ends the process.
+void catch_stop_signals() {
+    struct sigaction action {};
+    action.sa_handler = [](int number) { stop_signal = number; };
+    action.sa_flags = SA_RESETHAND | SA_RESTART;
+    sigaction(SIGINT, &action, nullptr);
+    sigaction(SIGTERM, &action, nullptr);
+}
+
+} // namespace
+
+Scenario scenario_of(const RunOptions& options, Scenario defaults) {
+    Scenario scenario = std::move(defaults);
+    for (const std::string& preset : options.presets) scenario.apply_preset(preset);
+    if (!options.scenario_file.empty()) scenario.load(options.scenario_file, options.presets.empty());
+    for (const RunOptions::Assignment& item : options.assignments) {
+        in_context(item.option, [&] { scenario.set(item.path, item.value); });
+    }
+    for (const std::string& fault : options.faults)
+        in_context("--fault", [&] { scenario.add_fault(fault, "--fault"); });
+    return scenario;
+}
+
+Table statistics_table() {
+    Table table{{{"module"}, {"statistic"}, {"value"}, {"unit"}}, {}, "statistics"};
+    for (const Module* module : all_modules()) {
+        const auto add = [&](std::string_view name, double value, std::string_view unit) {
+            if (value == 0) return;
+            const bool whole = value > 0 && value < 0x1p63 && value == std::floor(value) && unit != "%";
+            table.rows.push_back({module->name(), std::string(name),
+                                  whole ? Table::Cell(static_cast<std::uint64_t>(value)) : value, std::string(unit)});
+        };
+        for (const Statistic& statistic : module->statistics()) add(statistic.name, statistic.value, statistic.unit);
+        for (const Resource* resource : module->resources()) {
+            const Duration span = std::max({now(), resource->free_at(), Duration{1}});
+            add(fmt::format("{}_utilisation", resource->name()),
+                100 * to_seconds(resource->busy_time()) / to_seconds(span), "%");
+        }
+    }
+    return table;
+}
+
+Session::Session(RunOptions options, const Scenario& scenario)
+    : options_(std::move(options)), time_limit_(scenario.simulation.time_limit), platform_(scenario) {
+    std::signal(SIGXFSZ, SIG_IGN); // a write beyond the file size limit then fails like one to a full disk
+    enable_logs();
+    start_capture();
+    if (!options_.vcd.empty()) waves_ = std::make_unique<VcdWriter>(options_.vcd, all_modules());
+    set_observer(this);
+}
+
+Session::~Session() { set_observer(nullptr); }
+
+void Session::enable_logs() const {
+    for (const std::string& pattern : options_.logged_modules) {
+        std::vector<std::string_view> names;
+        bool found = false;
+        for (Module* module : all_modules()) {
+            names.emplace_back(pattern.find('.') == std::string::npos ? module->basename() : module->name());
+            if (pattern != "all" && !name_matches(pattern, module->name())) continue;
+            module->enable_log(true);
+            found = true;
+        }
+        if (found) continue;
+        throw InputError(fmt::format("--log: no module is called {}; did you mean '{}'?", in_quotes(pattern),
+                                     nearest_name(pattern, names)));
+    }
+}
+
+void Session::start_capture() {
+    if (options_.pcap.empty()) {
+        if (!options_.pcap_host.empty()) throw InputError("--pcap-at needs --pcap");
+        return;
+    }
+    if (options_.pcap == options_.vcd) throw InputError("--pcap and --vcd name the same file");
+    const net::Lane::Tap tap = [this](ConstBytes frame, Time at) { capture_->capture(frame, at); };
+    bool found = false;
+    for (std::size_t i = 0; i < platform_.size(); ++i) {
+        const bool chosen = options_.pcap_host == platform_.node(i).name();
+        if (chosen || options_.pcap_host.empty()) platform_.fabric().lane_from(i).on_entry = tap;
+        if (chosen) platform_.fabric().lane_to(i).on_exit = tap;
+        found = found || chosen;
+    }
+    if (!found && !options_.pcap_host.empty()) {
+        throw InputError(fmt::format("--pcap-at: {} is not one of host0 to host{}", in_quotes(options_.pcap_host),
+                                     platform_.size() - 1));
+    }
+    capture_ = std::make_unique<net::PcapWriter>(options_.pcap);
+}
+
+void Session::diagnose(const Module& module, Time at, const Diagnosis& diagnosis) {
+    failed_ = true;
+    Observer::diagnose(module, at, diagnosis);
+}
+
+std::string Session::reason_to_stop() const {
+    if (!platform_.program_error().empty()) return platform_.program_error();
+    if (platform_.programs_running() == 0) return {};
+    const auto at = [](std::string_view what) { return fmt::format("{} at {:.3f} us", what, to_microseconds(now())); };
+    if (stop_signal != 0) return at("interrupted");
+    if ((waves_ && !waves_->error().empty()) || (capture_ && !capture_->error().empty())) return at("stopped");
+    if (!sc_core::sc_pending_activity()) return at("the software is waiting for something that will never happen");
+    if (kernel_time() + from_sc_time(sc_core::sc_time_to_pending_activity()) > time_limit_) {
+        return fmt::format("not finished within simulation.time_limit, {}", format_duration(time_limit_));
+    }
+    return {};
+}
+
+bool Session::simulate() {
+    catch_stop_signals();
+    std::string reason;
+    {
+        ProgressLine line;
+        // The kernel runs in slices of about 20 ms of real time. Their length changes no result.
+        for (Duration slice = 1us; reason.empty() && platform_.programs_running() > 0; reason = reason_to_stop()) {
+            const auto start = std::chrono::steady_clock::now();
+            const Duration to_next =
+                sc_core::sc_is_running() ? from_sc_time(sc_core::sc_time_to_pending_activity()) : 0ns;
+            const Duration length = std::max(std::min(slice, time_limit_ - kernel_time()), to_next + Duration{1});
+            sc_core::sc_start(to_sc_time(length), sc_core::SC_EXIT_ON_STARVATION);
+            slice =
+                std::chrono::steady_clock::now() - start < 20ms ? std::min<Duration>(slice * 2, 1ms) : slice / 2 + 1ns;
+            if (options_.quiet || !options_.logged_modules.empty() || !line.due()) continue;
+            line.show(
+                fmt::format("{:.3f} ms simulated{}", to_microseconds(now()) / 1000, progress ? ", " + progress() : ""));
+        }
+    }
+    if (!reason.empty()) fail(reason);
+    return reason.empty();
+}
+
+void Session::fail(std::string_view reason) {
+    failed_ = true;
+    fmt::print(stderr, "rnicsim: {}\n", reason);
+}
+
+int Session::finish(std::vector<Table> results) {
+    const auto close = [this](auto& writer, std::string_view what, const std::string& path) {
+        if (!writer) return;
+        writer->close();
+        if (!writer->error().empty()) return fail(writer->error());
+        if (!options_.quiet) fmt::print(stderr, "{} written to {}\n", what, path);
+    };
+    if (options_.statistics) results.push_back(statistics_table());
+    if (!results.empty()) fmt::print("{}", format_tables(results, options_.format));
+    std::fflush(stdout);
+    close(waves_, "Waves", options_.vcd);
+    close(capture_, "Frames", options_.pcap);
+    return failed_ ? 1 : 0;
+}
+
+} // namespace rnicsim

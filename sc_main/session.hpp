@@ -1,0 +1,52 @@
+#pragma once
+
+#include <rnicsim/net/pcap_writer.hpp>
+#include <rnicsim/platform/platform.hpp>
+#include <rnicsim/platform/run_options.hpp>
+#include <rnicsim/tlm/vcd_writer.hpp>
+
+namespace rnicsim {
+
+/// Applies presets, then the scenario file, then single settings and faults. Throws InputError.
+Scenario scenario_of(const RunOptions& options, Scenario defaults = {});
+
+/// Every module's counters that are not 0, and the utilisation of its resources.
+Table statistics_table();
+
+/// One run of a command: the platform, its waves, capture and log, and the exit status.
+class Session : private Observer {
+public:
+    /// Throws InputError.
+    explicit Session(const RunOptions& options) : Session(options, scenario_of(options)) {}
+    Session(RunOptions options, const Scenario& scenario);
+    ~Session() override;
+
+    Platform& platform() { return platform_; }
+
+    /// Simulates until the platform's programs have returned. Shows progress, and fails the run if it stalls, passes
+    /// its time limit or is interrupted. Says whether the programs finished.
+    bool simulate();
+    /// What to add to the progress line: "12 of 32 flows done".
+    std::function<std::string()> progress;
+
+    /// Prints the reason, and makes the exit status 1.
+    void fail(std::string_view reason);
+    /// Closes the traces, prints the results and any statistics asked for, and returns the exit status: 1 after a
+    /// failure or a diagnosis.
+    int finish(std::vector<Table> results = {});
+
+private:
+    void diagnose(const Module& module, Time at, const Diagnosis& diagnosis) override;
+    void enable_logs() const;
+    void start_capture();
+    std::string reason_to_stop() const;
+
+    RunOptions options_;
+    Duration time_limit_;
+    Platform platform_;
+    std::unique_ptr<VcdWriter> waves_;
+    std::unique_ptr<net::PcapWriter> capture_;
+    bool failed_ = false;
+};
+
+} // namespace rnicsim
