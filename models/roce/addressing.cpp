@@ -57,8 +57,8 @@ Verdict GidTable::make_route(const AddressVector& address, Route& route) const {
 
 std::uint16_t flow_port(std::uint32_t flow_label, QpNumber source, QpNumber destination) {
     constexpr std::uint16_t first_dynamic_port = 0xc000;
-    const std::uint32_t entropy = flow_label != 0 ? flow_label ^ flow_label >> 14
-                                                  : (raw(source) * 0x9e3779b1 + raw(destination)) * 0x85ebca6b >> 18;
+    const std::uint32_t pair = raw(std::min(source, destination)) * 0x9e3779b1 + raw(std::max(source, destination));
+    const std::uint32_t entropy = flow_label != 0 ? flow_label ^ flow_label >> 14 : pair * 0x85ebca6b >> 18;
     return first_dynamic_port | (entropy & 0x3fff);
 }
 

@@ -25,7 +25,7 @@ private:
     std::vector<std::optional<GidEntry>> entries_; ///< as far as the highest index ever bound
 };
 
-/// The UDP source port of a flow: from its label if it has one, else from its two QP numbers.
+/// The UDP source port of a flow: from its label if it has one, else from its two QP numbers, the same both ways.
 std::uint16_t flow_port(std::uint32_t flow_label, QpNumber source, QpNumber destination);
 
 /// Two P_Keys match if they name one partition and at least one is a full member of it.

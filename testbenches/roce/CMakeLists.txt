@@ -1,0 +1,9 @@
+rnicsim_testbench(roce USES rnicsim_roce_rig GTest::gtest_main)
+
+add_executable(golden_model example/golden_model.cpp)
+target_link_libraries(golden_model PRIVATE rnicsim::roce)
+rnicsim_compile_settings(golden_model)
+add_test(NAME roce.GoldenModelRuns COMMAND golden_model)
+add_test(NAME roce.GoldenModelNeedsNoSystemC COMMAND ${CMAKE_READELF} --wide --dynamic --syms $<TARGET_FILE:golden_model>)
+set_tests_properties(roce.GoldenModelNeedsNoSystemC PROPERTIES PASS_REGULAR_EXPRESSION "rnicsim4roce9Transport"
+                     FAIL_REGULAR_EXPRESSION "libsystemc;sc_core")
