@@ -9,8 +9,8 @@ struct TrafficParameters {
     std::string flows;
     std::string operation = "write";
     std::uint64_t size = MiB;
-    std::uint64_t message_size = 256 * KiB;
-    std::uint32_t depth = 4;
+    std::uint64_t message_size = 64 * KiB;
+    std::uint32_t depth = 16;
     std::uint32_t target = 0;
     std::uint64_t mtu = 4096;
     std::uint32_t priority = 0;

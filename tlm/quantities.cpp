@@ -117,7 +117,7 @@ std::optional<long double> picoseconds_in(std::string_view unit) {
 
 Duration parse_duration(std::string_view text, std::string_view default_unit) {
     const Quantity quantity = split_quantity(text);
-    const std::string unit = lower_case(quantity.unit.empty() ? default_unit : quantity.unit);
+    const std::string unit = lower_case(quantity.unit.empty() ? without_ornaments(default_unit) : quantity.unit);
     if (unit.empty() && quantity.number == 0) return {};
     const auto factor = picoseconds_in(unit);
     if (!factor) refuse(text, "needs a unit of time: ps, ns, us, ms or s");

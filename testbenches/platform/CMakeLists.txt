@@ -1,0 +1,1 @@
+rnicsim_testbench(platform USES rnicsim_bench_main rnicsim::platform)
