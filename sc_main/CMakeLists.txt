@@ -28,7 +28,7 @@ target_include_directories(rnicsim_platform PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 
 find_package(CLI11 REQUIRED)
 add_executable(rnicsim ${commands})
-target_link_libraries(rnicsim PRIVATE rnicsim::platform CLI11::CLI11)
+target_link_libraries(rnicsim PRIVATE rnicsim::platform rnicsim::check CLI11::CLI11)
 rnicsim_compile_settings(rnicsim)
 install(TARGETS rnicsim EXPORT rnicsim)
 

@@ -10,3 +10,5 @@ list(TRANSFORM algorithms REPLACE "^.*/([^/]+)\\.cpp$" "RNICSIM_ALGORITHM(\\1)")
 list(JOIN algorithms "\n" algorithms)
 file(CONFIGURE OUTPUT generated/congestion_algorithms.inc CONTENT "${algorithms}\n")
 target_include_directories(rnicsim_roce PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)
+
+add_subdirectory(check)

@@ -1,0 +1,62 @@
+/// What the capture checker finds.
+#pragma once
+
+#include <rnicsim/roce/packet.hpp>
+
+#include <optional>
+#include <vector>
+
+namespace rnicsim::check {
+
+/// An error is something that no network can cause. A warning may be the network's doing, or the application's.
+enum class Severity : std::uint8_t { warning, error };
+
+struct Rule {
+    std::string_view name;
+    Severity severity;
+    std::string_view meaning;
+};
+
+struct Finding {
+    std::uint64_t frame = 0; ///< from 1, as in Wireshark
+    const Rule* rule = nullptr;
+    std::string detail;
+};
+
+/// The requests that one QP sent to another, and their responses.
+struct Connection {
+    std::uint64_t first_frame = 0;
+    roce::Service service{};
+    Gid requester{};
+    Gid responder{};
+    std::optional<QpNumber> requester_qp; ///< only responses and datagrams tell
+    std::optional<QpNumber> responder_qp; ///< only requests tell
+    std::uint32_t mtu = 0;                ///< 0 if no message was long enough to show it
+    std::uint64_t packets = 0;
+    std::uint64_t repeats = 0; ///< request packets with a PSN seen before
+    std::uint64_t bytes = 0;   ///< each PSN once, READs included
+    std::uint64_t sends = 0;
+    std::uint64_t writes = 0;
+    std::uint64_t reads = 0;
+    std::uint64_t atomics = 0;
+    std::uint64_t acks = 0;
+    std::uint64_t naks = 0;
+    std::uint64_t rnr_naks = 0;
+};
+
+struct Totals {
+    std::uint64_t frames = 0;
+    std::uint64_t roce = 0;
+    std::uint64_t damaged = 0;
+    std::uint64_t truncated = 0; ///< by the capture, so that the ICRC is not verified
+    std::uint64_t ecn_marked = 0;
+    std::uint64_t cnps = 0;
+};
+
+struct Report {
+    Totals totals;
+    std::vector<Connection> connections; ///< by first frame
+    std::vector<Finding> findings;       ///< by frame
+};
+
+} // namespace rnicsim::check

@@ -1,0 +1,95 @@
+#include <rnicsim/check/request_rules.hpp>
+#include <rnicsim/check/rules.hpp>
+
+#include <algorithm>
+
+namespace rnicsim::check {
+
+using roce::PacketKind;
+
+RequestLayout::RequestLayout(const std::vector<Record>& requests, std::uint32_t mtu, Findings& findings)
+    : mtu_(mtu), findings_(findings) {
+    std::vector<const Record*> sorted;
+    sorted.reserve(requests.size());
+    for (const Record& request : requests) sorted.push_back(&request);
+    std::stable_sort(sorted.begin(), sorted.end(), [](auto* one, auto* other) { return one->position < other->position; });
+
+    const Record* previous = nullptr;
+    for (const Record* request : sorted) {
+        const Position previous_end = previous != nullptr ? end_of(*previous, largest_mtu) : 0;
+        if (previous != nullptr && request->position < previous_end) {
+            ++repeats_;
+            check_repeat(*previous, *request);
+            continue;
+        }
+        const bool follows_on = previous != nullptr && request->position == previous_end;
+        if (follows_on) check_sequence(*previous, *request);
+        check_write_length(*request, follows_on);
+        originals_.emplace_hint(originals_.end(), request->position, request);
+        previous = request;
+    }
+}
+
+Position RequestLayout::end_of(const Record& request, std::uint32_t assumed_mtu) const {
+    if (request.kind() != PacketKind::read) return request.position + 1;
+    return request.position + packets_in(request.dma_length, mtu_ != 0 ? mtu_ : assumed_mtu);
+}
+
+const Record* RequestLayout::request_at(Position position) const {
+    const auto after = originals_.upper_bound(position);
+    if (after == originals_.begin()) return nullptr;
+    const Record* request = std::prev(after)->second;
+    return position < furthest_end_of(*request) ? request : nullptr;
+}
+
+void RequestLayout::check_repeat(const Record& original, const Record& repeat) {
+    if (original.kind() == PacketKind::read && repeat.kind() == PacketKind::read) return check_read_retry(original, repeat);
+    const auto content = [](const Record& record) {
+        return std::tie(record.opcode, record.payload_bytes, record.address, record.key, record.dma_length, record.operand);
+    };
+    const std::uint32_t psn = psn_at(repeat.position);
+    if (original.opcode != repeat.opcode)
+        findings_.add(repeat.frame, rules::psn_reused, "{} has PSN {}, which belongs to the {} in frame {}",
+                      name_of(repeat.opcode), psn, name_of(original.opcode), original.frame);
+    else if (content(original) != content(repeat))
+        findings_.add(repeat.frame, rules::psn_reused, "PSN {} had another length or other headers in frame {}", psn,
+                      original.frame);
+    else if (original.payload_crc != repeat.payload_crc && original.payload_crc != 0 && repeat.payload_crc != 0)
+        findings_.add(repeat.frame, rules::payload_changed, "PSN {} carried other data in frame {}", psn, original.frame);
+}
+
+void RequestLayout::check_read_retry(const Record& original, const Record& retry) {
+    if (mtu_ == 0 && retry.position != original.position) return;
+    const std::uint64_t skipped = (retry.position - original.position) * mtu_;
+    if (retry.address == original.address + skipped && retry.key == original.key &&
+        skipped + retry.dma_length <= original.dma_length)
+        return;
+    findings_.add(retry.frame, rules::read_retry,
+                  "it asks for {:#x} + {} with key {:#x}; by frame {}, PSN {} stands for {:#x} + {} with key {:#x}",
+                  retry.address, retry.dma_length, raw(retry.key), original.frame, psn_at(retry.position),
+                  original.address + skipped, original.dma_length - skipped, raw(original.key));
+}
+
+void RequestLayout::check_sequence(const Record& previous, const Record& request) {
+    if (previous.is_last() ? request.is_first() : !request.is_first() && request.kind() == previous.kind()) return;
+    findings_.add(request.frame, rules::opcode_sequence, "{} with PSN {} follows the {} in frame {}",
+                  name_of(request.opcode), psn_at(request.position), name_of(previous.opcode), previous.frame);
+}
+
+void RequestLayout::check_write_length(const Record& request, bool follows_on) {
+    const bool is_write = request.kind() == PacketKind::write;
+    if (!is_write || !follows_on) open_write_ = nullptr;
+    if (is_write && request.is_first()) {
+        open_write_ = &request;
+        written_ = 0;
+    }
+    if (open_write_ == nullptr) return;
+    written_ += request.payload_bytes;
+    const bool fits = request.is_last() ? written_ == open_write_->dma_length : written_ < open_write_->dma_length;
+    if (!fits)
+        findings_.add(request.frame, rules::write_length, "{} ends at byte {}; frame {} announced {}",
+                      name_of(request.opcode), written_, open_write_->frame, open_write_->dma_length);
+    if (!fits || request.is_last()) open_write_ = nullptr;
+}
+
+} // namespace rnicsim::check

@@ -1,0 +1,85 @@
+/// What the checker keeps of a capture.
+#pragma once
+
+#include <rnicsim/check/report.hpp>
+
+#include <fmt/core.h>
+
+#include <chrono>
+
+namespace rnicsim::check {
+
+/// A PSN that does not wrap.
+using Position = std::int64_t;
+
+constexpr std::uint32_t psn_at(Position position) { return static_cast<std::uint32_t>(position) & roce::Psn::mask; }
+
+/// The position of `psn` that is nearest to `anchor`.
+constexpr Position position_near(Position anchor, std::uint32_t psn) {
+    const std::uint32_t ahead = roce::Psn{psn}.since(roce::Psn{psn_at(anchor)});
+    return anchor + ahead - (ahead >= roce::Psn::window ? Position{1} << 24 : 0);
+}
+
+inline constexpr std::uint32_t smallest_mtu = 256;
+inline constexpr std::uint32_t largest_mtu = 4096;
+
+constexpr bool is_path_mtu(std::size_t bytes) {
+    return std::has_single_bit(bytes) && bytes >= smallest_mtu && bytes <= largest_mtu;
+}
+constexpr Position packets_in(std::uint32_t bytes, std::uint32_t mtu) {
+    return bytes == 0 ? 1 : static_cast<Position>(divide_rounding_up(bytes, mtu));
+}
+
+/// One packet. Fields that its opcode lacks are 0.
+struct Record {
+    std::uint64_t frame = 0;
+    std::chrono::nanoseconds time{};
+    Position position = 0;
+    std::uint64_t address = 0;
+    std::uint64_t operand = 0; ///< an atomic's operands mixed, its result, or immediate data
+    MemoryKey key{};
+    std::uint32_t dma_length = 0;
+    std::uint32_t message_number = 0;
+    std::uint32_t payload_crc = 0; ///< 0 if truncated
+    std::uint32_t icrc = 0;
+    std::uint16_t payload_bytes = 0;
+    roce::PacketOpcode opcode{};
+    roce::Syndrome syndrome{};
+
+    const roce::OpcodeInfo& info() const { return info_of(opcode); }
+    roce::PacketKind kind() const { return info().kind; }
+    bool is_first() const { return info().has(roce::trait::first); }
+    bool is_last() const { return info().has(roce::trait::last); }
+};
+
+struct StreamKey {
+    Gid source{};
+    Gid destination{};
+    QpNumber destination_qp{};
+    QpNumber source_qp{}; ///< datagrams only
+    roce::Service service{};
+    bool responses = false;
+
+    friend auto operator<=>(const StreamKey&, const StreamKey&) = default;
+};
+
+/// The requests, or the responses, that went to one QP in one of its lives. In the order captured.
+struct Stream {
+    StreamKey key;
+    std::uint16_t source_port = 0;
+    Position lowest = 0;
+    Position highest = 0; ///< as far as a READ could reach
+    std::vector<Record> records;
+};
+
+class Findings {
+public:
+    template <typename... Values>
+    void add(std::uint64_t frame, const Rule& rule, fmt::format_string<Values...> text, Values&&... values) {
+        list.push_back({frame, &rule, fmt::format(text, std::forward<Values>(values)...)});
+    }
+
+    std::vector<Finding> list;
+};
+
+} // namespace rnicsim::check

@@ -1,0 +1,129 @@
+#include <rnicsim/check/checker.hpp>
+#include <rnicsim/check/rules.hpp>
+#include <rnicsim/platform/cli/command.hpp>
+#include <rnicsim/support/input_error.hpp>
+#include <rnicsim/tlm/text.hpp>
+
+#include <set>
+
+namespace rnicsim::cli {
+namespace {
+
+std::string name_of(check::Severity severity) { return severity == check::Severity::error ? "error" : "warning"; }
+
+std::string name_of(roce::Service service) {
+    using enum roce::Service;
+    return service == rc ? "RC" : service == uc ? "UC" : service == ud ? "UD" : "XRC";
+}
+
+Table connections_table(const std::vector<check::Connection>& connections) {
+    const auto number = [](std::optional<QpNumber> qp) { return qp ? std::uint64_t{raw(*qp)} : Table::Cell{}; };
+    Table table{{{"frame"},
+                 {"type"},
+                 {"requester"},
+                 {"from_qp"},
+                 {"responder"},
+                 {"to_qp"},
+                 {"mtu"},
+                 {"packets"},
+                 {"repeats"},
+                 {"bytes"},
+                 {"sends"},
+                 {"writes"},
+                 {"reads"},
+                 {"atomics"},
+                 {"acks"},
+                 {"naks"},
+                 {"rnr_naks"}},
+                {},
+                "connections"};
+    for (const check::Connection& row : connections)
+        table.rows.push_back({row.first_frame, name_of(row.service), roce::format_gid(row.requester),
+                              number(row.requester_qp), roce::format_gid(row.responder), number(row.responder_qp),
+                              row.mtu != 0 ? std::uint64_t{row.mtu} : Table::Cell{}, row.packets, row.repeats,
+                              row.bytes, row.sends, row.writes, row.reads, row.atomics, row.acks, row.naks,
+                              row.rnr_naks});
+    return table;
+}
+
+Table rules_table() {
+    Table table{{{"rule"}, {"severity"}, {"meaning"}}, {}, "rules"};
+    for (const check::Rule* rule : check::rules::all)
+        table.rows.push_back({std::string(rule->name), name_of(rule->severity), std::string(rule->meaning)});
+    return table;
+}
+
+class Check final : public Command {
+public:
+    void declare(Options& options) override {
+        options.argument("FILE", file_, "A pcap or pcapng file, or - for standard input", false);
+        options.value(
+            "--ignore", "RULE", [this](const std::string& name) { ignore(name); }, "Leave a rule out");
+        options.flag("--strict", strict_, "Fail on warnings too");
+        options.flag("--rules", list_rules_, "List the rules");
+        options.output_format(format_);
+    }
+
+    int run() override {
+        if (list_rules_) {
+            fmt::print("{}", format_tables({rules_table()}, format_));
+            return 0;
+        }
+        const check::Report report = read();
+        Table findings{{{"frame"}, {"severity"}, {"rule"}, {"detail"}}, {}, "findings"};
+        std::uint64_t errors = 0;
+        for (const auto& [frame, rule, detail] : report.findings) {
+            if (ignored_.contains(rule)) continue;
+            findings.rows.push_back({frame, name_of(rule->severity), std::string(rule->name), detail});
+            if (rule->severity == check::Severity::error) ++errors;
+        }
+        const std::uint64_t warnings = findings.rows.size() - errors;
+        const check::Totals& totals = report.totals;
+        const Table summary{
+            {{"frames"}, {"roce"}, {"damaged"}, {"truncated"}, {"ecn_marked"}, {"cnps"}, {"warnings"}, {"errors"}},
+            {{totals.frames, totals.roce, totals.damaged, totals.truncated, totals.ecn_marked, totals.cnps, warnings,
+              errors}},
+            "summary"};
+        std::vector<Table> tables{connections_table(report.connections)};
+        if (format_ != OutputFormat::table || !findings.rows.empty()) tables.push_back(std::move(findings));
+        tables.push_back(summary);
+        fmt::print("{}", format_tables(tables, format_));
+        return errors != 0 || (strict_ && warnings != 0) ? 1 : 0;
+    }
+
+private:
+    void ignore(const std::string& name) {
+        std::vector<std::string_view> names;
+        names.reserve(check::rules::all.size());
+        for (const check::Rule* rule : check::rules::all) names.push_back(rule->name);
+        ignored_.insert(check::rules::all[parse_choice(name, names)]);
+    }
+
+    check::Report read() const {
+        if (file_.empty()) throw InputError("name a capture file, or - for standard input");
+        std::FILE* file = file_ == "-" ? stdin : std::fopen(file_.c_str(), "rb");
+        if (file == nullptr) throw InputError(fmt::format("{}: {}", file_, std::strerror(errno)));
+        try {
+            check::Report report = check::check_capture(file);
+            // A capture in which nothing could be checked must not pass.
+            const check::Totals& totals = report.totals;
+            if (totals.roce == 0) throw InputError(fmt::format("none of its {} frames is RoCE", totals.frames));
+            if (totals.truncated == totals.roce && report.connections.empty() && totals.cnps == 0)
+                throw InputError("its frames are cut off within their headers; capture at least 128 bytes of each");
+            return report;
+        } catch (const InputError& error) {
+            throw InputError(fmt::format("{}: {}", file_, error.what()));
+        }
+    }
+
+    std::string file_;
+    std::set<const check::Rule*> ignored_;
+    bool strict_ = false;
+    bool list_rules_ = false;
+    OutputFormat format_ = OutputFormat::table;
+};
+
+const bool has_check = add_command<Check>("check", "Check a capture against the RoCE transport's rules");
+
+} // namespace
+} // namespace rnicsim::cli

@@ -1,0 +1,158 @@
+#include "captures.hpp"
+
+#include <roce_rig/seeds.hpp>
+#include <roce_rig/verbs_program.hpp>
+
+#include <rnicsim/support/input_error.hpp>
+
+#include <gmock/gmock.h>
+
+#include <sys/mman.h>
+
+namespace rnicsim::rig {
+namespace {
+
+using ::testing::HasSubstr;
+
+TEST(Captures, TheSummaryCountsEachConnectionsMessages) {
+    const check::Report report = check_file(pcap_file(conversation()));
+    ASSERT_EQ(report.connections.size(), 2);
+    const check::Connection& reliable = report.connections[0];
+    EXPECT_EQ(reliable.requester_qp, QpNumber{18});
+    EXPECT_EQ(std::tie(reliable.mtu, reliable.packets, reliable.bytes), std::tuple(1024, 16, 7508));
+    EXPECT_EQ(std::tie(reliable.sends, reliable.writes, reliable.reads, reliable.atomics), std::tuple(1, 2, 1, 1));
+    EXPECT_EQ(report.connections[1].service, roce::Service::ud);
+}
+
+TEST(Captures, EveryFormatShowsTheSameViolationEvenWhenTruncated) {
+    std::vector<Frame> frames = conversation();
+    frames.erase(frames.begin() + 1);
+    for (const bool pcapng : {false, true}) {
+        for (const LinkType link :
+             {LinkType::ethernet, LinkType::raw_ip, LinkType::linux_cooked, LinkType::linux_cooked_v2}) {
+            for (const std::uint32_t snap_length : {96, 65535}) {
+                const check::Report report = check_file(pcap_file(frames, {pcapng, link, snap_length}));
+                EXPECT_EQ(findings_of(report), "3:ack-over-gap");
+                EXPECT_EQ(report.totals.truncated, snap_length == 96 ? 9 : 0);
+            }
+        }
+    }
+}
+
+TEST(Captures, VlanTagsAndFrameCheckSequencesDoNotMatter) {
+    std::vector<Frame> frames = conversation();
+    for (Frame& frame : frames) {
+        frame.bytes.insert(frame.bytes.begin() + 12, {0x88, 0xa8, 0, 5, 0x81, 0, 0, 7});
+        frame.bytes.insert(frame.bytes.end(), 4, 0xee);
+    }
+    const check::Report report = check_file(pcap_file(frames));
+    EXPECT_EQ(findings_of(report), "");
+    EXPECT_EQ(report.totals.roce, frames.size());
+}
+
+TEST(Captures, OneMayBeginOrEndAnywhere) {
+    const std::vector<Frame> frames = conversation();
+    for (auto cut = frames.begin(); cut != frames.end(); ++cut) {
+        EXPECT_EQ(findings_of(check_file(pcap_file({cut, frames.end()}))), "");
+        EXPECT_EQ(findings_of(check_file(pcap_file({frames.begin(), cut}))), "");
+    }
+    Data file = pcap_file(frames);
+    file.pop_back();
+    EXPECT_EQ(findings_of(check_file(file)), "17:capture-cut");
+}
+
+TEST(Captures, ManyQpsThatStartAtOnePsnAreToldApartByTheirPorts) {
+    Rig rig;
+    rig.b.make_qp();
+    for (int count = 0; count < 100; ++count) {
+        const Qp at_a = rig.a.make_qp();
+        rig.connect(at_a, rig.b.make_qp());
+        rig.a.post(at_a, {.opcode = Opcode::write});
+    }
+    rig.link_delay = 50us;
+    rig.run();
+    const check::Report report = check_file(pcap_file(rig.a.capture));
+    ASSERT_EQ(report.connections.size(), 100);
+    for (const check::Connection& connection : report.connections)
+        EXPECT_EQ(raw(connection.requester_qp.value_or(QpNumber{})) + 1,
+                  raw(connection.responder_qp.value_or(QpNumber{})));
+}
+
+TEST(Captures, OurOwnUnderFaultsPassAtEitherEndOfTheLink) {
+    const Seeds seeds = seeds_to_run(200);
+    std::uint64_t naks = 0;
+    std::uint64_t damaged = 0;
+    for (std::uint64_t seed = seeds.first; seed < seeds.end(); ++seed) {
+        Rig rig;
+        run_on(rig, random_program(seed, true), seed);
+        for (const Node* node : {&rig.a, &rig.b}) {
+            const check::Report report = check_file(pcap_file(node->capture));
+            EXPECT_EQ(findings_of(report, check::Severity::error), "") << "seed " << seed;
+            damaged += report.totals.damaged;
+            for (const check::Connection& connection : report.connections) naks += connection.naks;
+        }
+    }
+    EXPECT_GT(naks, 0);
+    EXPECT_GT(damaged, 0);
+}
+
+TEST(Captures, SoftRocesPass) {
+    for (const char* name : {"rxe-rping", "rxe-send-bw", "rxe-ud-pingpong"}) {
+        std::FILE* file = std::fopen(fmt::format("{}/{}.pcap", OUTSIDE_CAPTURES, name).c_str(), "rb");
+        if (file == nullptr) GTEST_SKIP() << "there are no captures in " << OUTSIDE_CAPTURES;
+        const check::Report report = check::check_capture(file);
+        EXPECT_EQ(findings_of(report), "") << name;
+        EXPECT_FALSE(report.connections.empty());
+        for (const check::Connection& connection : report.connections)
+            EXPECT_TRUE(connection.requester_qp && connection.responder_qp) << name;
+    }
+}
+
+class CheckCommand : public ::testing::Test {
+protected:
+    std::string output;
+
+    /// Returns the exit status of `rnicsim check` with `file` as its standard input.
+    int run(const Data& file, std::string_view arguments = "-") {
+        const int input = memfd_create("capture", 0);
+        EXPECT_EQ(pwrite(input, file.data(), file.size(), 0), file.size());
+        std::FILE* pipe =
+            popen(fmt::format("'{}' check {} 2>&1 </dev/fd/{}", RNICSIM_PROGRAM, arguments, input).c_str(), "r");
+        output.clear();
+        for (int letter = 0; (letter = std::fgetc(pipe)) != EOF;) output += static_cast<char>(letter);
+        close(input);
+        const int status = pclose(pipe);
+        return WIFEXITED(status) ? WEXITSTATUS(status) : -1;
+    }
+};
+
+TEST_F(CheckCommand, ErrorsFailItUnlessIgnoredAndWarningsOnlyWhenStrict) {
+    std::vector<Frame> frames = conversation();
+    EXPECT_EQ(run(pcap_file(frames)), 0);
+    EXPECT_THAT(output, HasSubstr("10.0.0.2"));
+    frames.back().bytes.back() ^= 1;
+    EXPECT_EQ(run(pcap_file(frames)), 0);
+    EXPECT_EQ(run(pcap_file(frames), "--strict -"), 1);
+    frames.erase(frames.begin() + 1);
+    EXPECT_EQ(run(pcap_file(frames), "--format json -"), 1);
+    EXPECT_THAT(output, HasSubstr(R"({"frame": 3, "severity": "error", "rule": "ack-over-gap")"));
+    EXPECT_EQ(run(pcap_file(frames), "--format csv -"), 1);
+    EXPECT_THAT(output, HasSubstr("\n3,error,ack-over-gap,"));
+    EXPECT_EQ(run(pcap_file(frames), "--ignore ack-over-gap -"), 0);
+}
+
+TEST_F(CheckCommand, WhatCannotBeCheckedIsRefusedWithItsCause) {
+    const auto refusal = [&](const Data& file, std::string_view arguments = "-") {
+        EXPECT_EQ(run(file, arguments), 2);
+        return output;
+    };
+    EXPECT_THAT(refusal(pattern(100)), HasSubstr("not a pcap or pcapng file"));
+    EXPECT_THAT(refusal({}, "no-such.pcap"), HasSubstr("no-such.pcap: No such file"));
+    EXPECT_THAT(refusal(pcap_file({Frame{{}, Data(60)}})), HasSubstr("none of its 1 frames is RoCE"));
+    EXPECT_THAT(refusal(pcap_file({}, {.link = LinkType{105}})), HasSubstr("link type is 802.11"));
+    EXPECT_THAT(refusal(pcap_file(conversation(), {.snap_length = 48})), HasSubstr("capture at least 128 bytes"));
+    EXPECT_THAT(refusal({}, "--ignore ack-unsend -"), HasSubstr("ack-unsent"));
+}
+
+} // namespace
+} // namespace rnicsim::rig

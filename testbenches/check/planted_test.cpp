@@ -1,0 +1,233 @@
+#include "captures.hpp"
+
+#include <rnicsim/abi/addresses.hpp>
+
+namespace rnicsim::rig {
+namespace {
+
+using roce::Operation;
+using roce::Packet;
+using roce::Psn;
+using roce::Syndrome;
+
+/// Each case plants one violation in a sound capture, and expects that finding and no other.
+class Planted : public ::testing::Test {
+protected:
+    std::vector<Frame> frames = conversation();
+
+    void edit(std::size_t number, const std::function<void(Packet&)>& change) {
+        Packet packet = frames.at(number - 1).packet();
+        change(packet);
+        Data room(2 * roce::max_frame_bytes);
+        room.resize(roce::build_frame(packet, room).size());
+        frames[number - 1].bytes = room;
+    }
+    void resize(std::size_t number, std::size_t bytes) {
+        const Data payload(bytes);
+        edit(number, [&](Packet& packet) { packet.payload = payload; });
+    }
+    void relabel(std::size_t number, Operation operation) {
+        edit(number, [&](Packet& packet) { packet.opcode = opcode_of(roce::Service::rc, operation); });
+    }
+    /// Changes the byte that holds the pad count and the version, under a right ICRC.
+    void set_flags(std::size_t number, std::uint8_t flags) {
+        Frame& frame = frames.at(number - 1);
+        const Packet packet = frame.packet();
+        frame.bytes[43] = flags;
+        roce::seal_frame(packet, frame.bytes);
+    }
+    /// Appends a changed copy of a frame, as frame 18 and so on.
+    void repeat(std::size_t number, const std::function<void(Packet&)>& change) {
+        frames.push_back({frames.back().time, frames.at(number - 1).bytes});
+        edit(frames.size(), change);
+    }
+    std::string findings() const { return findings_of(check_file(pcap_file(frames))); }
+};
+
+TEST_F(Planted, Nothing) { EXPECT_EQ(findings(), ""); }
+
+TEST_F(Planted, AWrongIcrcThatTheResponderAccepts) {
+    for (const std::size_t number : {1, 2, 9, 15}) {
+        frames = conversation();
+        frames[number - 1].bytes.back() ^= 1;
+        EXPECT_EQ(findings(), fmt::format("{0}:damaged-frame {0}:icrc", number));
+    }
+}
+
+TEST_F(Planted, ASenderWhoseIcrcIsAlwaysWrong) {
+    for (Frame& frame : frames)
+        if (frame.packet().info().is_response()) frame.bytes.back() ^= 1;
+    EXPECT_EQ(findings_of(check_file(pcap_file(frames)), check::Severity::error), "4:icrc");
+}
+
+TEST_F(Planted, ADamagedCopyIsOnlyAWarning) {
+    repeat(2, [](Packet&) {});
+    frames.back().bytes[100] ^= 1;
+    EXPECT_EQ(findings(), "18:damaged-frame");
+}
+
+TEST_F(Planted, PaddingThatIsNotThere) {
+    set_flags(4, 0x10);
+    EXPECT_EQ(findings(), "4:frame-length");
+}
+
+TEST_F(Planted, AnotherTransportVersion) {
+    set_flags(4, 0x01);
+    EXPECT_EQ(findings(), "4:transport-version");
+}
+
+TEST_F(Planted, AReservedOpcode) {
+    relabel(4, Operation{0x1f});
+    EXPECT_EQ(findings(), "4:opcode-reserved");
+}
+
+TEST_F(Planted, AnAckWithPayload) {
+    resize(4, 4);
+    EXPECT_EQ(findings(), "4:payload-unexpected");
+}
+
+TEST_F(Planted, AShortMiddlePacketAndAnEmptyLastOne) {
+    resize(2, 1000);
+    resize(3, 0);
+    EXPECT_EQ(findings(), "2:payload-size 3:payload-size");
+}
+
+TEST_F(Planted, AChangeOfMtu) {
+    resize(2, 512);
+    resize(3, 1028);
+    EXPECT_EQ(findings(), "2:path-mtu 3:path-mtu");
+}
+
+TEST_F(Planted, ASolicitedFirstPacket) {
+    edit(1, [](Packet& packet) { packet.solicited = true; });
+    EXPECT_EQ(findings(), "1:solicited-bit");
+}
+
+TEST_F(Planted, TheInvalidPkey) {
+    edit(5, [](Packet& packet) { packet.pkey = 0x8000; });
+    EXPECT_EQ(findings(), "5:pkey-invalid");
+}
+
+TEST_F(Planted, ADatagramToQpZero) {
+    edit(17, [](Packet& packet) { packet.destination_qp = {}; });
+    EXPECT_EQ(findings(), "17:qp-reserved");
+}
+
+TEST_F(Planted, AManagementDatagramWithAnotherQkey) {
+    edit(17, [](Packet& packet) { packet.qkey = 1; });
+    EXPECT_EQ(findings(), "17:gsi-datagram");
+}
+
+TEST_F(Planted, AGroupAddressWithAUnicastQp) {
+    edit(17, [](Packet& packet) { packet.route.destination = ipv4_gid(0xef000001); });
+    EXPECT_EQ(findings(), "17:multicast");
+}
+
+TEST_F(Planted, AMisalignedAtomic) {
+    edit(13, [](Packet& packet) { packet.remote_address += 4; });
+    EXPECT_EQ(findings(), "13:atomic-alignment");
+}
+
+TEST_F(Planted, AnOverlongRead) {
+    repeat(9, [](Packet& packet) {
+        packet.psn = Psn{11};
+        packet.dma_length = 0x80000001;
+    });
+    EXPECT_EQ(findings(), "18:message-length");
+}
+
+TEST_F(Planted, AReservedSyndromeAndANakWithData) {
+    edit(4, [](Packet& packet) { packet.syndrome = Syndrome{0x40}; });
+    edit(10, [](Packet& packet) { packet.syndrome = Syndrome::sequence_error; });
+    EXPECT_EQ(findings(), "4:syndrome 10:syndrome");
+}
+
+TEST_F(Planted, AMessageThatBeginsInsideAnother) {
+    relabel(2, Operation::send_first);
+    EXPECT_EQ(findings(), "2:opcode-sequence");
+}
+
+TEST_F(Planted, AWriteThatEndsAsASend) {
+    relabel(7, Operation::send_last);
+    EXPECT_EQ(findings(), "7:opcode-sequence");
+}
+
+TEST_F(Planted, WritesShorterAndLongerThanAnnounced) {
+    resize(7, 100);
+    resize(15, 12);
+    EXPECT_EQ(findings(), "7:write-length 15:write-length");
+}
+
+TEST_F(Planted, ARetransmissionToAnotherAddress) {
+    repeat(15, [](Packet& packet) { packet.remote_address += 8; });
+    EXPECT_EQ(findings(), "18:psn-reused");
+}
+
+TEST_F(Planted, ARequestWithinThePsnsOfARead) {
+    repeat(15, [](Packet& packet) { packet.psn = Psn{7}; });
+    EXPECT_EQ(findings(), "18:psn-reused");
+}
+
+TEST_F(Planted, ARetransmissionWithOtherData) {
+    const Data other = pattern(8);
+    repeat(15, [&](Packet& packet) { packet.payload = other; });
+    EXPECT_EQ(findings(), "18:payload-changed");
+}
+
+TEST_F(Planted, AReadRetriedFromItsMiddleWithItsFirstAddress) {
+    repeat(9, [](Packet& packet) {
+        packet.psn = Psn{7};
+        packet.dma_length -= 1024;
+    });
+    EXPECT_EQ(findings(), "18:read-retry");
+}
+
+TEST_F(Planted, AnAckAheadOfItsRequest) {
+    edit(4, [](Packet& packet) { packet.psn = Psn{3}; });
+    EXPECT_EQ(findings(), "4:ack-unsent");
+}
+
+TEST_F(Planted, AnAckPastAMissingPacket) {
+    frames.erase(frames.begin() + 1);
+    EXPECT_EQ(findings(), "3:ack-over-gap");
+}
+
+TEST_F(Planted, AResponderThatCarriesOnAfterAFatalNak) {
+    edit(8, [](Packet& packet) { packet.syndrome = Syndrome::remote_access_error; });
+    EXPECT_EQ(findings(), "16:ack-after-fatal-nak");
+}
+
+TEST_F(Planted, AFallingMessageNumber) {
+    edit(16, [](Packet& packet) { packet.message_number = 1; });
+    EXPECT_EQ(findings(), "16:msn-order");
+}
+
+TEST_F(Planted, AReadResponseToAWrite) {
+    relabel(16, Operation::read_response_only);
+    EXPECT_EQ(findings(), "16:response-kind");
+}
+
+TEST_F(Planted, AReadResponseThatEndsEarlyAndOneThatIsShort) {
+    relabel(11, Operation::read_response_last);
+    resize(12, 448);
+    EXPECT_EQ(findings(), "11:read-response 12:read-response");
+}
+
+TEST_F(Planted, AnAtomicThatRanTwice) {
+    repeat(14, [](Packet& packet) { ++packet.original; });
+    EXPECT_EQ(findings(), "18:atomic-repeated");
+}
+
+TEST_F(Planted, ARetryBeforeTheRnrTimeIsUp) {
+    repeat(4, [](Packet& packet) {
+        packet.psn = Psn{0};
+        packet.syndrome = roce::rnr_nak(14);
+    });
+    repeat(1, [](Packet&) {});
+    EXPECT_EQ(findings(), "19:rnr-wait");
+    frames.back().time += 1280us;
+    EXPECT_EQ(findings(), "");
+}
+
+} // namespace
+} // namespace rnicsim::rig
