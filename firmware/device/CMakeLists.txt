@@ -1,0 +1,1 @@
+rnicsim_layer(device USES rnicsim::roce fmt::fmt)

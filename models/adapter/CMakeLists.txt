@@ -1,0 +1,1 @@
+rnicsim_layer(adapter USES rnicsim::pcie rnicsim::net rnicsim::device)

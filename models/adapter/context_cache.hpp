@@ -1,0 +1,47 @@
+#pragma once
+
+#include <rnicsim/adapter/dma_port.hpp>
+#include <rnicsim/support/lru_set.hpp>
+#include <rnicsim/tlm/module.hpp>
+#include <rnicsim/tlm/parameters.hpp>
+
+namespace rnicsim::adapter {
+
+/// An on-chip cache of state whose home is host memory: QP contexts or address translations. A miss costs a DMA read.
+/// In `lt` everything hits.
+class ContextCache : public Module {
+public:
+    DmaPort dma{"dma"};
+
+    struct Parameters {
+        std::uint32_t entries = 1024;
+        std::uint64_t entry_size = 256;
+        std::uint32_t concurrent_misses = 8;
+        void declare(ParameterList& list);
+    };
+
+    ContextCache(const sc_core::sc_module_name& name, const Parameters& parameters);
+
+    /// Whether the entry is on chip. If not, call fill() next.
+    bool holds(std::uint64_t key) {
+        if (simulation_settings().timing == Timing::lt) return true;
+        const bool hit = tags_.touch(key);
+        ++(hit ? hits_ : misses_);
+        return hit;
+    }
+    /// Fetches the entry that just missed. Fills finish in order.
+    void fill(std::function<void()> done);
+
+private:
+    void start_fills();
+
+    Parameters parameters_;
+    LruSet tags_;
+    Fifo<std::function<void()>> waiting_;
+    std::uint32_t fills_in_flight_ = 0;
+    Counter hits_{*this, "hits"};
+    Counter misses_{*this, "misses"};
+    Probe filling_{*this, "misses_outstanding", 16};
+};
+
+} // namespace rnicsim::adapter

@@ -1,0 +1,144 @@
+#include <rnicsim/adapter/cq_engine.hpp>
+
+namespace rnicsim::adapter {
+
+class CqEngine::Queue final : public RingWriter::Listener {
+public:
+    Queue(CqEngine& engine, CqHandle handle, ContextHandle context, std::unique_ptr<CompletionCodec> codec)
+        : context(context), serial(++engine.serials_), engine_(engine), handle_(handle), codec_(std::move(codec)),
+          writer_(std::make_unique<RingWriter>(engine.dma, *codec_, *this, 0)) {}
+
+    void complete(const CompletionRecord& record) {
+        const std::uint64_t before = writer_->next_index();
+        codec_->encode(record, *writer_);
+        if (writer_->next_index() == before) return;
+        const Completion& completion = record.completion;
+        if ((completion.flags & completion_flags::solicited) != 0 || completion.status != Status::success) {
+            solicited_end_ = writer_->next_index();
+        }
+        writer_->flush();
+    }
+
+    void ring(const Doorbell& doorbell) {
+        writer_->consume(doorbell.meaning, doorbell.index);
+        if (doorbell.kind == Doorbell::Kind::poll) return;
+        // An arming for any completion is not narrowed by a later one for solicited ones.
+        solicited_only_ = doorbell.kind == Doorbell::Kind::arm_solicited && (!armed_ || solicited_only_);
+        if (!std::exchange(armed_, true)) arming = ++engine_.serials_;
+        engine_.armed_.set(1);
+        // The entries written so far may have been consumed: only memory can tell.
+        doubtful_end_ = doorbell.meaning == Doorbell::Index::in_memory ? writer_->written() : 0;
+        if (doubtful_end_ > std::max(told_end_, writer_->consumed())) writer_->refresh();
+        ring_moved();
+    }
+
+    void resize(std::unique_ptr<CompletionCodec> codec) {
+        const std::uint64_t unconsumed = writer_->next_index() - writer_->written();
+        device::require(unconsumed == 0 && !writer_->failed(), "ring-overrun", "a CQ that is full cannot be resized");
+        const std::uint64_t first = codec_->close_for_resize(*writer_);
+        writer_->flush();
+        writer_ = std::make_unique<RingWriter>(engine_.dma, *codec, *this, 0, first);
+        codec_ = std::move(codec);
+        told_end_ = solicited_end_ = doubtful_end_ = first;
+    }
+
+    void notify() {
+        armed_ = moderating_ = false;
+        arming = 0;
+        told_end_ = writer_->written();
+        engine_.armed_.set(0);
+        engine_.notifications.notify(handle_);
+    }
+
+    const ContextHandle context;
+    const std::uint64_t serial;
+    std::uint64_t arming = 0;
+
+private:
+    void ring_moved() override {
+        engine_.producer_.set(writer_->written() % codec_->layout.index_modulus);
+        if (!armed_) return;
+        const std::uint64_t known =
+            std::max({told_end_, writer_->consumed(), writer_->refreshing() ? doubtful_end_ : 0});
+        const std::uint64_t end = solicited_only_ ? solicited_end_ : writer_->written();
+        if (end <= known || end > writer_->written()) return;
+
+        const Parameters& parameters = engine_.parameters_;
+        if (writer_->written() - known >= parameters.moderation_count || parameters.moderation_time == 0ns) {
+            notify();
+        } else if (!std::exchange(moderating_, true)) {
+            engine_.moderated_.push(now() + parameters.moderation_time, {handle_, arming});
+        }
+    }
+
+    void ring_failed(std::string_view rule, const std::string& detail) override {
+        ++engine_.overruns_;
+        engine_.diagnose({rule == "ring-overrun" ? "cq-overrun" : rule, fmt::format("CQ {}", raw(handle_)), detail,
+                          "raised CQ_ERR; the QPs that use this CQ are now in ERR"});
+        engine_.failures_.push(now(), {handle_, serial});
+    }
+
+    CqEngine& engine_;
+    CqHandle handle_;
+    std::unique_ptr<CompletionCodec> codec_;
+    std::unique_ptr<RingWriter> writer_;
+    // Each is a count of entries: those up to the last notification, the last solicited entry, and the last arming.
+    std::uint64_t told_end_ = 0;
+    std::uint64_t solicited_end_ = 0;
+    std::uint64_t doubtful_end_ = 0;
+    bool armed_ = false;
+    bool solicited_only_ = false;
+    bool moderating_ = false;
+};
+
+void CqEngine::Parameters::declare(ParameterList& list) {
+    list.add("moderation_count", moderation_count, {1, 65535}, "An armed CQ notifies after this many completions");
+    list.add("moderation_time", moderation_time, {0ns, 1s}, "Or this long after the first; 0 turns moderation off");
+}
+
+CqEngine::CqEngine(const sc_core::sc_module_name& name, const Parameters& parameters, const HostInterface& interface)
+    : Module(name), notifications("notification_ring", interface), parameters_(parameters),
+      moderated_([this](const Reference& due) {
+          if (Queue* queue = find(due.cq); queue != nullptr && queue->arming == due.serial) queue->notify();
+      }),
+      failures_([this](const Reference& failed) {
+          const Queue* queue = find(failed.cq);
+          if (queue != nullptr && queue->serial == failed.serial && on_failure) on_failure(failed.cq);
+      }) {}
+
+CqEngine::~CqEngine() = default;
+
+void CqEngine::open(CqHandle cq, ContextHandle context, std::unique_ptr<CompletionCodec> codec) {
+    if (raw(cq) >= queues_.size()) queues_.resize(raw(cq) + 1);
+    queues_[raw(cq)] = std::make_unique<Queue>(*this, cq, context, std::move(codec));
+}
+
+void CqEngine::resize(CqHandle cq, std::unique_ptr<CompletionCodec> codec) { find(cq)->resize(std::move(codec)); }
+
+void CqEngine::close(CqHandle cq) { queues_[raw(cq)].reset(); }
+
+std::optional<ContextHandle> CqEngine::owner_of(CqHandle cq) const {
+    const Queue* queue = find(cq);
+    return queue != nullptr ? std::optional(queue->context) : std::nullopt;
+}
+
+void CqEngine::complete(CqHandle cq, const CompletionRecord& record) {
+    const Completion& completion = record.completion;
+    if (record.signalled) {
+        ++completions_;
+        if (completion.status != Status::success) ++error_completions_;
+        completion_.pulse(1, now());
+        cq_.set(raw(cq));
+        opcode_.set(raw(completion.opcode));
+        status_.set(raw(completion.status));
+        if (logging()) {
+            log("CQ {}: QP {} {} {}, id {:#x}, {} bytes", raw(cq), raw(record.qp.number), name_of(completion.opcode),
+                name_of(completion.status), completion.id, completion.length);
+        }
+    }
+    find(cq)->complete(record);
+}
+
+void CqEngine::ring(const Doorbell& doorbell) { find(CqHandle{doorbell.handle})->ring(doorbell); }
+
+} // namespace rnicsim::adapter

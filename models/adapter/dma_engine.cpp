@@ -1,0 +1,165 @@
+#include <rnicsim/adapter/dma_engine.hpp>
+
+namespace rnicsim::adapter {
+
+void DmaEngine::Parameters::declare(ParameterList& list) {
+    list.add("latency", latency, {0ns, 100us}, "From an engine's request to the link");
+}
+
+DmaEngine::DmaEngine(const sc_core::sc_module_name& name, const Parameters& parameters,
+                     const pcie::LinkParameters& link, std::initializer_list<const char*> client_names)
+    : Module(name), upstream("upstream", [this](Payload& payload, Time at) { finish(payload, at); }),
+      parameters_(parameters), link_(link) {
+    for (const char* client_name : client_names) {
+        const auto take = [this, index = clients_.size()](Payload& payload, Time at, Timing timing) {
+            accept(*clients_[index], payload, at, timing);
+        };
+        clients_.push_back(std::make_unique<TargetSocket>(client_name, take));
+    }
+    reads_.packets = link.tags;
+    writes_.packets = link.posted_header_credits;
+    writes_.bytes = static_cast<std::uint32_t>(link.posted_data_credits);
+    upstream.on_dmi_invalidated = [this](std::uint64_t, std::uint64_t) { direct_ranges_.clear(); };
+}
+
+TargetSocket& DmaEngine::client(std::string_view client_name) {
+    for (const auto& socket : clients_) {
+        if (socket->basename() == client_name) return *socket;
+    }
+    throw std::invalid_argument(fmt::format("{} has no client named {}", name(), client_name));
+}
+
+void DmaEngine::accept(TargetSocket& client, Payload& payload, Time at, Timing timing) {
+    const std::uint64_t address = payload.get_address();
+    const std::uint32_t size = payload.get_data_length();
+    ++(payload.is_write() ? write_count_ : read_count_);
+    (payload.is_write() ? bytes_written_ : bytes_read_) += size;
+    (payload.is_write() ? write_ : read_).pulse(1, at);
+    address_.set(address, at);
+    length_.set(size, at);
+    log("{} {} bytes at {:#x} for {}", payload.is_write() ? "write" : "read", size, address, client.basename());
+    if (timing == Timing::lt) return transfer_loosely(client, payload, at + parameters_.latency);
+
+    // A burst that needs more than there is takes all there is.
+    Request request{&payload, &client, writes_accepted_};
+    if (payload.is_write()) {
+        request.packets = std::min<std::uint64_t>(link_.write_packets(address, size), link_.posted_header_credits);
+        request.bytes = std::min(round_up(size, 16), link_.posted_data_credits);
+        ++writes_accepted_;
+        writes_.waiting.push(request);
+    } else {
+        request.packets = std::min<std::uint64_t>(link_.read_requests(address, size), link_.tags);
+        reads_.waiting.push(request);
+    }
+    issue();
+}
+
+bool DmaEngine::Pool::take(const Request& request, Time now) {
+    while (!returning.empty() && returning.front().at <= now) {
+        packets += returning.front().packets;
+        bytes += returning.front().bytes;
+        returning.drop_front();
+    }
+    if (packets < request.packets || bytes < request.bytes) return false;
+    packets -= request.packets;
+    bytes -= request.bytes;
+    return true;
+}
+
+void DmaEngine::issue() {
+    if (std::exchange(issuing_, true)) return; // a response inside send() has led back here
+    for (bool progress = true; progress;) {
+        progress =
+            !reads_.waiting.empty() && reads_.waiting.front().writes_before <= writes_issued_ && issue_from(reads_);
+        if (!progress && !writes_.waiting.empty() && issue_from(writes_)) {
+            ++writes_issued_;
+            progress = true;
+        }
+    }
+    issuing_ = false;
+}
+
+bool DmaEngine::issue_from(Pool& pool) {
+    const Time instant = now();
+    if (!pool.take(pool.waiting.front(), instant)) {
+        ++(&pool == &reads_ ? tag_stalls_ : credit_stalls_);
+        if (!pool.returning.empty()) retry_.wake_at(pool.returning.front().at);
+        return false;
+    }
+    const Request request = pool.waiting.pop();
+    pool.in_flight.push(request);
+    upstream.send(*request.payload, instant + parameters_.latency, Timing::at);
+    return true;
+}
+
+void DmaEngine::finish(Payload& payload, Time at) {
+    if (blocking_response_ != never) {
+        blocking_response_ = at;
+        return;
+    }
+    Pool& pool = payload.is_write() ? writes_ : reads_;
+    // Our own memory answers in order; another platform's need not.
+    std::size_t position = 0;
+    while (pool.in_flight[position].payload != &payload) ++position;
+    for (; position > 0; --position) std::swap(pool.in_flight[position - 1], pool.in_flight[position]);
+    const Request request = pool.in_flight.pop();
+
+    pool.returning.push({at, request.packets, request.bytes});
+    if (!pool.waiting.empty()) retry_.wake_at(at);
+    if (!payload.is_write()) read_done_.pulse(1, at);
+    if (!payload.is_response_ok()) report_fault(payload, *request.client);
+    request.client->respond(payload, at);
+}
+
+void DmaEngine::report_fault(const Payload& payload, const TargetSocket& client) {
+    if (!payload.is_read() && !payload.is_write()) return;
+    ++faults_;
+    // An engine names its own failed reads, and the endpoint says when bus mastering is off.
+    if (payload.is_read() || payload.get_response_status() == tlm::TLM_COMMAND_ERROR_RESPONSE) return;
+    const std::uint64_t page = payload.get_address() / (4 * KiB);
+    if (std::exchange(last_fault_page_, page) == page) return;
+    diagnose({"dma-unmapped", fmt::format("write for {}", client.basename()),
+              fmt::format("no memory takes {} bytes at {:#x}", payload.get_data_length(), payload.get_address()),
+              "the data is lost: a posted write has no answer"});
+}
+
+void DmaEngine::transfer_loosely(TargetSocket& client, Payload& payload, Time at) {
+    if (!transfer_directly(payload, at)) {
+        blocking_response_ = at;
+        upstream.send(payload, at, Timing::lt);
+        at = std::exchange(blocking_response_, never);
+        if (!payload.is_response_ok()) report_fault(payload, client);
+    }
+    if (!payload.is_write()) read_done_.pulse(1, at);
+    client.respond(payload, at);
+}
+
+bool DmaEngine::transfer_directly(Payload& payload, Time& at) {
+    if (!payload.is_read() && !payload.is_write()) return false;
+    const std::uint64_t address = payload.get_address();
+    const Bytes data = data_of(payload);
+    auto range = std::ranges::find_if(direct_ranges_, [&](const DirectRange& known) {
+        return known.for_write == payload.is_write() && known.dmi.get_start_address() <= address &&
+               address <= known.dmi.get_end_address();
+    });
+    if (range == direct_ranges_.end()) {
+        constexpr std::size_t most_ranges = 32;
+        DirectRange asked{.for_write = payload.is_write()};
+        asked.granted = upstream.get_dmi(payload, asked.dmi) &&
+                        (payload.is_write() ? asked.dmi.is_write_allowed() : asked.dmi.is_read_allowed());
+        asked.latency = from_sc_time(payload.is_write() ? asked.dmi.get_write_latency() : asked.dmi.get_read_latency());
+        payload.set_address(address);
+        if (direct_ranges_.size() == most_ranges) direct_ranges_.clear();
+        range = direct_ranges_.insert(direct_ranges_.end(), asked);
+    }
+    if (!range->granted || data.size() - 1 > range->dmi.get_end_address() - address) return false;
+
+    std::uint8_t* memory = range->dmi.get_dmi_ptr() + (address - range->dmi.get_start_address());
+    std::memcpy(payload.is_write() ? memory : data.data(), payload.is_write() ? data.data() : memory, data.size());
+    at += range->latency;
+    ++direct_count_;
+    payload.set_response_status(tlm::TLM_OK_RESPONSE);
+    return true;
+}
+
+} // namespace rnicsim::adapter

@@ -1,0 +1,93 @@
+#pragma once
+
+#include <rnicsim/pcie/link_parameters.hpp>
+#include <rnicsim/tlm/module.hpp>
+#include <rnicsim/tlm/sockets.hpp>
+
+namespace rnicsim::adapter {
+
+/// Merges the engines' DMA into one stream under PCI Express's rules: a read needs tags and a write credits; writes
+/// keep their order and may pass reads; no read passes a write. In `lt` it uses DMI where memory grants it.
+class DmaEngine : public Module {
+public:
+    InitiatorSocket upstream;
+
+    struct Parameters {
+        Duration latency = 30ns;
+        void declare(ParameterList& list);
+    };
+
+    DmaEngine(const sc_core::sc_module_name& name, const Parameters& parameters, const pcie::LinkParameters& link,
+              std::initializer_list<const char*> client_names);
+
+    /// The socket for one of the engines named at construction.
+    TargetSocket& client(std::string_view client_name);
+
+private:
+    struct Request {
+        Payload* payload = nullptr;
+        TargetSocket* client = nullptr;
+        std::uint64_t writes_before = 0;
+        std::uint32_t packets = 0; ///< tags or header credits
+        std::uint32_t bytes = 0;   ///< data credits
+    };
+    /// Tags or credits: taken when a request leaves, and back at the time of its response.
+    struct Pool {
+        struct Return {
+            Time at{};
+            std::uint32_t packets = 0;
+            std::uint32_t bytes = 0;
+        };
+        bool take(const Request& request, Time now);
+
+        std::uint32_t packets = 0;
+        std::uint32_t bytes = 0;
+        Fifo<Request> waiting;
+        Fifo<Request> in_flight;
+        Fifo<Return> returning;
+    };
+
+    void accept(TargetSocket& client, Payload& payload, Time at, Timing timing);
+    void issue();
+    bool issue_from(Pool& pool);
+    void finish(Payload& payload, Time at);
+    void report_fault(const Payload& payload, const TargetSocket& client);
+    void transfer_loosely(TargetSocket& client, Payload& payload, Time at);
+    bool transfer_directly(Payload& payload, Time& at);
+
+    Parameters parameters_;
+    pcie::LinkParameters link_;
+    std::vector<std::unique_ptr<TargetSocket>> clients_;
+    Pool reads_;
+    Pool writes_;
+    std::uint64_t writes_accepted_ = 0;
+    std::uint64_t writes_issued_ = 0;
+    Timer retry_{[this] { issue(); }};
+    bool issuing_ = false;
+
+    struct DirectRange {
+        tlm::tlm_dmi dmi;
+        bool for_write = false;
+        bool granted = false;
+        Duration latency{};
+    };
+    std::vector<DirectRange> direct_ranges_;
+    Time blocking_response_ = never; ///< set during a blocking call
+    std::uint64_t last_fault_page_ = ~0ULL;
+
+    Counter read_count_{*this, "reads"};
+    Counter write_count_{*this, "writes"};
+    Counter bytes_read_{*this, "bytes_read", "B"};
+    Counter bytes_written_{*this, "bytes_written", "B"};
+    Counter direct_count_{*this, "dmi_transfers"};
+    Counter tag_stalls_{*this, "tag_stalls"};
+    Counter credit_stalls_{*this, "credit_stalls"};
+    Counter faults_{*this, "faults"};
+    Probe read_{*this, "read", 1};
+    Probe write_{*this, "write", 1};
+    Probe read_done_{*this, "read_done", 1};
+    Probe address_{*this, "address", 64};
+    Probe length_{*this, "length", 32};
+};
+
+} // namespace rnicsim::adapter

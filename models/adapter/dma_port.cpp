@@ -1,0 +1,71 @@
+#include <rnicsim/adapter/dma_port.hpp>
+
+namespace rnicsim::adapter {
+
+DmaPort::DmaPort(const char* name) : socket(name, [this](Payload& payload, Time at) { take_response(payload, at); }) {}
+
+void DmaPort::read(BusAddress address, const Buffer& buffer, Bytes into, Transaction::Done done, const void* owner) {
+    start(Transaction::make(tlm::TLM_READ_COMMAND, raw(address), into, buffer), std::move(done), owner);
+}
+
+void DmaPort::read(BusAddress address, std::size_t size, Transaction::Done done, const void* owner) {
+    const Buffer buffer = Buffer::allocate(size);
+    read(address, buffer, buffer.bytes(), std::move(done), owner);
+}
+
+void DmaPort::read_for_timing(std::size_t size, Transaction::Done done) {
+    const Buffer buffer = Buffer::allocate(size);
+    start(Transaction::make(tlm::TLM_IGNORE_COMMAND, 4 * GiB, buffer.bytes(), buffer), std::move(done), nullptr);
+}
+
+void DmaPort::fence(Transaction::Done done, const void* owner) {
+    start(Transaction::make(tlm::TLM_IGNORE_COMMAND, 0, {}), std::move(done), owner);
+}
+
+void DmaPort::start(Transaction& transaction, Transaction::Done done, const void* owner) {
+    transaction.done = std::move(done);
+    reads_.push({&transaction, owner});
+    socket.send(transaction, now());
+}
+
+void DmaPort::cancel(const void* owner) {
+    for (std::size_t i = 0; i < reads_.size(); ++i) {
+        if (reads_[i].owner == owner) reads_[i].transaction->done = nullptr;
+    }
+}
+
+void DmaPort::write(BusAddress address, ConstBytes data, const Buffer& buffer) {
+    if (data.empty()) return;
+    const bool shared = buffer.contains(data);
+    Buffer holder = shared ? buffer : Buffer::copy_of(data);
+    const Bytes bytes = shared ? Bytes{const_cast<std::uint8_t*>(data.data()), data.size()} : holder.bytes();
+    unfinished_write_bytes_ += data.size();
+    socket.send(Transaction::make(tlm::TLM_WRITE_COMMAND, raw(address), bytes, std::move(holder)), now());
+}
+
+void DmaPort::take_response(Payload& payload, Time at) {
+    if (payload.is_write()) {
+        unfinished_write_bytes_ -= payload.get_data_length();
+        payload.release();
+        if (on_write_done) on_write_done();
+        return;
+    }
+    std::size_t position = answered_;
+    while (reads_[position].transaction != &payload) ++position;
+    reads_[position].arrival = at;
+    while (answered_ < reads_.size() && reads_[answered_].arrival != never) ++answered_;
+    if (position == 0) finisher_.wake_at(at);
+}
+
+void DmaPort::finish_reads() {
+    const Time instant = now();
+    while (answered_ > 0 && reads_.front().arrival <= instant) {
+        Transaction& transaction = *reads_.pop().transaction;
+        --answered_;
+        if (transaction.done) transaction.done(transaction);
+        transaction.release();
+    }
+    if (answered_ > 0) finisher_.wake_at(reads_.front().arrival);
+}
+
+} // namespace rnicsim::adapter

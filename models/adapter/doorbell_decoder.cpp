@@ -1,0 +1,62 @@
+#include <rnicsim/adapter/doorbell_decoder.hpp>
+
+namespace rnicsim::adapter {
+
+void DoorbellDecoder::Parameters::declare(ParameterList& list) {
+    list.add("latency", latency, {0ns, 100us}, "From a doorbell's arrival to its engine");
+}
+
+DoorbellDecoder::DoorbellDecoder(const sc_core::sc_module_name& name, const Parameters& parameters,
+                                 HostInterface& interface, DoorbellTarget& target)
+    : Module(name), pages("pages", [this](Payload& payload, Time at, Timing) { accept(payload, at); }),
+      parameters_(parameters), interface_(interface), target_(target) {}
+
+void DoorbellDecoder::assign_pages(ContextHandle context, std::uint32_t first_page, std::uint32_t count) {
+    if (page_owners_.size() < first_page + count) page_owners_.resize(first_page + count);
+    std::fill_n(page_owners_.begin() + first_page, count, context);
+}
+
+void DoorbellDecoder::release_pages(ContextHandle context) {
+    std::replace(page_owners_.begin(), page_owners_.end(), std::optional(context), std::optional<ContextHandle>());
+}
+
+void DoorbellDecoder::accept(Payload& payload, Time at) {
+    if (payload.is_write()) {
+        writes_.push(at + parameters_.latency, {payload.get_address(), keep_data(payload)});
+    } else if (payload.is_read()) {
+        std::ranges::fill(data_of(payload), 0);
+    }
+    pages.respond(payload, at, tlm::TLM_OK_RESPONSE);
+}
+
+void DoorbellDecoder::decode(const Write& write) {
+    const std::uint64_t page = write.offset / page_size;
+    try {
+        const std::optional<ContextHandle> writer = page < page_owners_.size() ? page_owners_[page] : std::nullopt;
+        if (!writer) device::refuse(Error::invalid, "doorbell-page-unowned", "no user context has this page");
+        decoded_.clear();
+        interface_.decode_doorbell(write.offset, write.data.bytes(), decoded_);
+        for (const Doorbell& doorbell : decoded_) deliver(doorbell, *writer);
+    } catch (const device::Refusal& refusal) {
+        ++ignored_;
+        diagnose({refusal.rule, fmt::format("doorbell page {}, offset {:#x}", page, write.offset % page_size),
+                  refusal.what(), "ignored"});
+    }
+}
+
+void DoorbellDecoder::deliver(const Doorbell& doorbell, ContextHandle writer) {
+    const std::string_view name = doorbell_names[raw(doorbell.kind) + 1];
+    const std::optional<ContextHandle> owner = target_.owner_of(doorbell);
+    device::require(owner.has_value(), "doorbell-unknown-queue", "{} names handle {}, which has no such queue", name,
+                    doorbell.handle);
+    device::require(writer == kernel_context || writer == owner, "doorbell-wrong-context",
+                    "{} names handle {}, which is not this page's context's", name, doorbell.handle);
+    ++doorbells_;
+    if (doorbell.kind == Doorbell::Kind::send) ++send_doorbells_;
+    kind_.pulse(raw(doorbell.kind) + 1, now(), 10ns);
+    handle_.set(doorbell.handle & 0xffffff);
+    log("{} for handle {}{}", name, doorbell.handle, doorbell.pushed.empty() ? "" : ", with its descriptor");
+    target_.ring(doorbell);
+}
+
+} // namespace rnicsim::adapter

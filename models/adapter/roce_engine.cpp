@@ -1,0 +1,213 @@
+/// The RoCE engine's set-up and its transmit pipeline.
+#include <rnicsim/adapter/roce_engine.hpp>
+
+#include <rnicsim/net/frame.hpp>
+
+namespace rnicsim::adapter {
+namespace {
+
+roce::Transport::Settings transport_settings(const RoceEngine::Parameters& parameters, BitRate line_rate) {
+    roce::Transport::Settings settings = parameters.transport;
+    settings.line_rate = line_rate;
+    settings.port_mtu = static_cast<std::uint16_t>(parameters.mtu);
+    return settings;
+}
+
+void declare_dcqcn(ParameterList& list, roce::DcqcnSettings& dcqcn) {
+    const Range<Duration> period{100ns, 1s};
+    const Range<BitRate> rate{gigabits_per_second(0.001), gigabits_per_second(400)};
+    list.enter("dcqcn");
+    list.add("gain", dcqcn.gain, {0.0001, 1}, "g: the weight of one period in alpha, the estimate of congestion");
+    list.add("initial_alpha", dcqcn.initial_alpha, {0, 1}, "Alpha at a flow's first CNP");
+    list.add("alpha_period", dcqcn.alpha_period, period, "Alpha decays once in each period without a CNP");
+    list.add("increase_period", dcqcn.increase_period, period, "Time without a CNP that earns a step up");
+    list.add_size("increase_bytes", dcqcn.increase_bytes, {KiB, 4 * GiB}, "Bytes without a CNP that earn a step up");
+    list.add("fast_recovery_steps", dcqcn.fast_recovery_steps, {0, 64}, "Steps that only halve the gap to the target");
+    list.add("additive_increase", dcqcn.additive_increase, rate, "What a later step adds to the target rate");
+    list.add("hyper_increase", dcqcn.hyper_increase, rate, "What it adds once both counters are past fast recovery");
+    list.add("minimum_rate", dcqcn.minimum_rate, rate, "No cut goes below this");
+    list.leave();
+}
+
+} // namespace
+
+void RoceEngine::Parameters::declare(ParameterList& list) {
+    const Range<Duration> delay{0ns, 100us};
+    list.add("transmit_latency", transmit_latency, delay, "From a packet's payload being on chip to the MAC");
+    list.add("receive_latency", receive_latency, delay, "From the MAC to the transport's checks");
+    list.add("packet_time", packet_time, delay, "How long a packet occupies the transmit or the receive pipeline");
+    list.add("buffer_rate", buffer_rate, {gigabits_per_second(1), gigabits_per_second(100000)},
+             "Copying a packet through the on-chip buffer, each way");
+    list.add("atomic_time", atomic_time, delay, "How long an atomic holds up reception, besides reading its operand");
+    list.add("prefetch_time", prefetch_time, {100ns, 1ms}, "Wire time's worth of packets that is fetched ahead");
+    list.add_size("write_window", write_window, {4 * KiB, 64 * MiB},
+                  "Received data that may be on its way to memory before reception stalls");
+    list.add_binary_size("translation_span", translation_span, {4 * KiB, GiB},
+                         "Memory that one entry of the translation cache covers");
+    list.add_binary_size("mtu", mtu, {256, 4096}, "The port's active MTU");
+    list.add("ack_request_interval", transport.ack_request_interval, {1, 4096},
+             "Packets of a long message between two requests for an ACK");
+    list.add_choice("congestion_control", transport.congestion_control, roce::congestion_control_names(),
+                    "The algorithm that paces each QP");
+    list.add("cnp_interval", transport.cnp_interval, {0ns, 1s}, "Shortest gap between two CNPs for one QP");
+    declare_dcqcn(list, transport.dcqcn);
+}
+
+RoceEngine::RoceEngine(const sc_core::sc_module_name& name, const Parameters& parameters, BitRate line_rate,
+                       BackendHost& host, ContextCache& contexts, ContextCache& translations)
+    : Backend(name), to_mac("to_mac",
+                            [this](Payload& payload, Time at) {
+                                free_window(at, payload.get_data_length());
+                                payload.release();
+                            }),
+      from_mac("from_mac", [this](Payload& payload, Time at, Timing timing) { accept(payload, at, timing); }),
+      parameters_(parameters), line_rate_(line_rate), host_(host), contexts_(contexts), translations_(translations),
+      transport_(transport_settings(parameters, line_rate), *this),
+      window_bytes_(std::max<std::uint64_t>(
+          static_cast<std::uint64_t>(to_seconds(parameters.prefetch_time) * line_rate.bits_per_second / 8),
+          2 * parameters.mtu)) {
+    dma.on_write_done = [this] {
+        if (!incoming_.empty() && !preparation_.waiting) receiver_.wake_now();
+    };
+}
+
+std::vector<Statistic> RoceEngine::statistics() const {
+    std::vector<Statistic> result = Module::statistics();
+    for (const roce::PortCounter& counter : transport_.counters()) {
+        result.push_back({counter.name, {}, static_cast<double>(counter.value)});
+    }
+    return result;
+}
+
+void RoceEngine::set_link_up(bool up) {
+    transport_.set_link_up(up);
+    transmitter_.wake_now();
+}
+
+void RoceEngine::prepare_for_control() {
+    release_effects();
+    transmitter_.wake_now();
+}
+
+void RoceEngine::post_send(QpHandle qp, const SendRequest& request, roce::Origin origin,
+                           std::span<const BusAddress> pages) {
+    transport_.post_send(qp, request, origin, pages);
+    transmitter_.wake_now();
+}
+
+void RoceEngine::post_receive(QpHandle qp, const ReceiveRequest& request, roce::Origin origin) {
+    transport_.post_receive(qp, request, origin);
+}
+
+void RoceEngine::post_shared_receive(SrqHandle srq, const ReceiveRequest& request, roce::Origin origin) {
+    transport_.post_shared_receive(srq, request, origin);
+}
+
+void RoceEngine::transmit() {
+    const Time instant = now();
+    if (transport_.next_deadline() <= instant) transport_.advance(instant);
+    for (;;) {
+        if (!next_.buffer) next_.buffer = Buffer::allocate(roce::max_frame_bytes);
+        next_.packet.frame = next_.buffer.bytes();
+        if (!transport_.next_packet(instant, next_.packet, !window_open())) break;
+        next_.buffer.shrink(next_.packet.frame.size());
+        next_.gathered = true;
+        window_used_ += next_.packet.frame.size();
+        if (next_.packet.may_overtake) {
+            send(next_);
+            continue;
+        }
+        std::swap(outgoing_.push_recycled(), next_);
+        start_gather(first_outgoing_ + outgoing_.size() - 1);
+    }
+    if (window_was_full_ && !window_returns_.empty()) transmitter_.wake_at(window_returns_.front().first);
+    if (const Time deadline = transport_.next_deadline(); deadline != never) {
+        transport_timer_.wake_at(std::max(deadline, instant + Duration{1}));
+    }
+}
+
+bool RoceEngine::window_open() {
+    while (!window_returns_.empty() && window_returns_.front().first <= now()) {
+        window_used_ -= window_returns_.pop().second;
+    }
+    window_was_full_ = window_used_ >= window_bytes_;
+    return !window_was_full_;
+}
+
+void RoceEngine::free_window(Time at, std::uint32_t bytes) {
+    window_returns_.push({at, bytes});
+    if (window_was_full_) transmitter_.wake_at(at);
+}
+
+std::uint32_t RoceEngine::miss_translations(BusAddress address, std::size_t size, const std::function<void()>& filled) {
+    const int shift = std::countr_zero(parameters_.translation_span);
+    std::uint32_t misses = 0;
+    for (std::uint64_t key = raw(address) >> shift; key <= (raw(address) + size - 1) >> shift; ++key) {
+        if (translations_.holds(key)) continue;
+        translations_.fill(filled);
+        ++misses;
+    }
+    return misses;
+}
+
+void RoceEngine::start_gather(std::uint64_t sequence) {
+    Outgoing& outgoing = outgoing_.back();
+    const std::function<void()> filled = [this, sequence] {
+        if (--outgoing_[sequence - first_outgoing_].misses == 0) read_payload(sequence);
+    };
+    outgoing.misses = outgoing.reads = 0;
+    for (const roce::Extent& extent : outgoing.packet.gather) {
+        outgoing.misses += miss_translations(extent.address, extent.length, filled);
+    }
+    if (outgoing.misses == 0) read_payload(sequence);
+}
+
+void RoceEngine::read_payload(std::uint64_t sequence) {
+    Outgoing& outgoing = outgoing_[sequence - first_outgoing_];
+    Bytes rest = outgoing.packet.frame.subspan(outgoing.packet.payload_offset);
+    outgoing.reads = static_cast<std::uint32_t>(outgoing.packet.gather.size());
+    for (const roce::Extent& extent : outgoing.packet.gather) {
+        dma.read(extent.address, outgoing.buffer, rest.first(extent.length), [this, sequence](Transaction& read) {
+            Outgoing& owner = outgoing_[sequence - first_outgoing_];
+            owner.gathered = owner.gathered && read.is_response_ok();
+            if (--owner.reads == 0) send_ready_packets();
+        });
+        rest = rest.subspan(extent.length);
+    }
+    if (outgoing.reads == 0) send_ready_packets();
+}
+
+void RoceEngine::send_ready_packets() {
+    while (!outgoing_.empty() && outgoing_.front().misses == 0 && outgoing_.front().reads == 0) {
+        send(outgoing_.front());
+        outgoing_.drop_front();
+        ++first_outgoing_;
+    }
+    // Finishing a packet can start a timer, or complete a request that others wait behind.
+    transmitter_.wake_now();
+}
+
+void RoceEngine::send(Outgoing& outgoing) {
+    const roce::OutgoingPacket& packet = outgoing.packet;
+    const auto size = static_cast<std::uint32_t>(packet.frame.size());
+    const bool sealed = transport_.finish_packet(now(), outgoing.packet, outgoing.gathered);
+    Buffer frame = std::move(outgoing.buffer);
+    if (!sealed || !packet.to_wire) window_used_ -= size;
+    if (!sealed) return;
+
+    const Duration work = std::max(parameters_.packet_time, parameters_.buffer_rate.time_for(size));
+    const Time at = transmit_unit_.occupy(now(), work) + parameters_.transmit_latency;
+    ++packets_sent_;
+    sent_.pulse(1, at);
+    sent_opcode_.set(raw(packet.header.opcode), at);
+    sent_psn_.set(packet.header.psn.value(), at);
+    if (logging()) log("send {}", roce::describe(packet.header));
+
+    if (packet.to_self) {
+        window_used_ += size;
+        arrivals_.push(received_by(loopback_.occupy(at, line_rate_.time_for(size)), size), {frame, nullptr, size});
+    }
+    if (packet.to_wire) to_mac.send(net::make_frame(std::move(frame)), at);
+}
+
+} // namespace rnicsim::adapter

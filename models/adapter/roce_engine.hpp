@@ -1,0 +1,137 @@
+#pragma once
+
+#include <rnicsim/adapter/backend.hpp>
+#include <rnicsim/roce/transport.hpp>
+
+namespace rnicsim::adapter {
+
+/// Gives the RoCE transport its time. A packet is sent when its payload has been read by DMA; a received one is
+/// processed, in order, when its QP's context, a receive request and an atomic's operand are at hand.
+class RoceEngine : public Backend, private roce::Environment {
+public:
+    InitiatorSocket to_mac;
+    TargetSocket from_mac;
+
+    struct Parameters {
+        Duration transmit_latency = 150ns;
+        Duration receive_latency = 150ns;
+        Duration packet_time = 6ns;
+        BitRate buffer_rate = gigabits_per_second(1600);
+        Duration atomic_time = 20ns;
+        Duration prefetch_time = 2500ns;
+        std::uint64_t write_window = 64 * KiB;
+        std::uint64_t translation_span = 32 * KiB;
+        std::uint64_t mtu = 4096;
+        roce::Transport::Settings transport; ///< its MAC address, line rate and MTU are set by the engine
+        void declare(ParameterList& list);
+    };
+
+    RoceEngine(const sc_core::sc_module_name& name, const Parameters& parameters, BitRate line_rate, BackendHost& host,
+               ContextCache& contexts, ContextCache& translations);
+
+    void set_link_up(bool up);
+
+    roce::Control& control() override { return transport_; }
+    void set_mac(const MacAddress& mac) override { transport_.set_mac(mac); }
+    void prepare_for_control() override;
+    void post_send(QpHandle qp, const SendRequest& request, roce::Origin origin,
+                   std::span<const BusAddress> pages) override;
+    void post_receive(QpHandle qp, const ReceiveRequest& request, roce::Origin origin) override;
+    void post_shared_receive(SrqHandle srq, const ReceiveRequest& request, roce::Origin origin) override;
+    std::vector<Statistic> statistics() const override;
+
+private:
+    struct Outgoing {
+        Buffer buffer;
+        roce::OutgoingPacket packet;
+        std::uint32_t misses = 0; ///< cache fills to wait for before the reads start
+        std::uint32_t reads = 0;
+        bool gathered = true;
+    };
+    struct Arrival {
+        Buffer frame;
+        Payload* unanswered = nullptr;  ///< the MAC's transaction, which holds space in its receive buffer
+        std::uint32_t window_bytes = 0; ///< of a looped-back frame, which holds space in the transmit window
+    };
+    struct Incoming {
+        Arrival arrival;
+        roce::Packet packet;
+        bool context_missing = false;
+    };
+    /// What the packet at the head of the receive pipeline has asked for so far.
+    struct Preparation {
+        bool checked = false;
+        bool waiting = false;
+        std::size_t searches = 0;
+        std::optional<std::uint64_t> operand;
+    };
+
+    // Transmit pipeline.
+    void transmit();
+    bool window_open();
+    void start_gather(std::uint64_t sequence);
+    void read_payload(std::uint64_t sequence);
+    void send_ready_packets();
+    void send(Outgoing& outgoing);
+    void free_window(Time at, std::uint32_t bytes);
+    /// Starts a fill for each missing translation of the range, and counts them.
+    std::uint32_t miss_translations(BusAddress address, std::size_t size, const std::function<void()>& filled);
+
+    // Receive pipeline.
+    void accept(Payload& payload, Time at, Timing timing);
+    Time received_by(Time at, std::size_t bytes);
+    void admit(Arrival& arrival);
+    void receive();
+    bool prepare(const roce::Packet& packet);
+    void release(const Arrival& arrival);
+    void resume_receiving();
+
+    // The transport's effects. While a write waits for its translation, they are held back behind it.
+    void write_memory(BusAddress address, ConstBytes data) override;
+    void complete(const Completion& completion, std::uint32_t slot, bool signalled) override;
+    void raise(const AsyncEvent& event) override;
+    void diagnose(const Diagnosis& diagnosis) override { host_.diagnose(diagnosis); }
+    void release_effects();
+
+    Parameters parameters_;
+    BitRate line_rate_;
+    BackendHost& host_;
+    ContextCache& contexts_;
+    ContextCache& translations_;
+    roce::Transport transport_;
+
+    Fifo<Outgoing> outgoing_;
+    Outgoing next_;
+    std::uint64_t first_outgoing_ = 0; ///< the sequence number of the front of `outgoing_`
+    std::uint64_t window_bytes_;
+    std::uint64_t window_used_ = 0;
+    Fifo<std::pair<Time, std::uint32_t>> window_returns_;
+    bool window_was_full_ = false;
+
+    TimedQueue<Arrival> arrivals_{[this](Arrival& arrival) { admit(arrival); }};
+    Fifo<Incoming> incoming_;
+    std::uint64_t first_incoming_ = 0;
+    Preparation preparation_;
+    roce::Prerequisites needs_;
+    Fifo<std::function<void()>> held_effects_;
+    std::uint32_t write_misses_ = 0;
+    Timer atomic_done_{[this] { resume_receiving(); }};
+    Timer receiver_{[this] { receive(); }};
+    // Built last, so that all that happens at one instant shares one pass, and one ACK.
+    Timer transmitter_{[this] { transmit(); }};
+    Timer transport_timer_{[this] { transmit(); }};
+
+    Resource transmit_unit_{*this, "transmit"};
+    Resource receive_unit_{*this, "receive"};
+    Resource loopback_{*this, "loopback"};
+    Counter packets_sent_{*this, "packets_sent"};
+    Counter packets_received_{*this, "packets_received"};
+    Probe sent_{*this, "tx_packet", 1};
+    Probe sent_opcode_{*this, "tx_opcode", 8};
+    Probe sent_psn_{*this, "tx_psn", 24};
+    Probe received_{*this, "rx_packet", 1};
+    Probe received_opcode_{*this, "rx_opcode", 8};
+    Probe received_psn_{*this, "rx_psn", 24};
+};
+
+} // namespace rnicsim::adapter

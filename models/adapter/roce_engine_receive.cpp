@@ -1,0 +1,111 @@
+/// The RoCE engine's receive pipeline, and the way from the transport to host memory.
+#include <rnicsim/adapter/roce_engine.hpp>
+
+#include <rnicsim/net/frame.hpp>
+
+namespace rnicsim::adapter {
+
+void RoceEngine::accept(Payload& payload, Time at, Timing timing) {
+    if (net::refuse_unless_frame(payload)) return from_mac.respond(payload, at);
+    const bool blocking = timing == Timing::lt;
+    arrivals_.push(received_by(at, payload.get_data_length()), {keep_data(payload), blocking ? nullptr : &payload});
+    if (blocking) from_mac.respond(payload, at);
+}
+
+Time RoceEngine::received_by(Time at, std::size_t bytes) {
+    const Duration work = std::max(parameters_.packet_time, parameters_.buffer_rate.time_for(bytes));
+    return receive_unit_.occupy(at, work) + parameters_.receive_latency;
+}
+
+void RoceEngine::admit(Arrival& arrival) {
+    const std::optional<roce::Packet> packet = transport_.admit(arrival.frame.bytes());
+    if (!packet) return release(arrival);
+    const bool missing = !contexts_.holds(raw(packet->destination_qp));
+    incoming_.push({std::move(arrival), *packet, missing});
+    if (!missing) return receive();
+    contexts_.fill([this, sequence = first_incoming_ + incoming_.size() - 1] {
+        incoming_[sequence - first_incoming_].context_missing = false;
+        receive();
+    });
+}
+
+void RoceEngine::release(const Arrival& arrival) {
+    if (arrival.unanswered != nullptr) from_mac.respond(*arrival.unanswered, now());
+    if (arrival.window_bytes != 0) free_window(now(), arrival.window_bytes);
+}
+
+void RoceEngine::receive() {
+    while (!incoming_.empty() && !incoming_.front().context_missing && held_effects_.empty() &&
+           dma.unfinished_write_bytes() < parameters_.write_window && prepare(incoming_.front().packet)) {
+        const roce::Packet& packet = incoming_.front().packet;
+        ++packets_received_;
+        received_.pulse(1, now());
+        received_opcode_.set(raw(packet.opcode));
+        received_psn_.set(packet.psn.value());
+        if (logging()) log("receive {}", roce::describe(packet));
+        transport_.receive(now(), packet, preparation_.operand);
+
+        preparation_ = {};
+        release(incoming_.front().arrival);
+        incoming_.front().arrival.frame = {};
+        incoming_.drop_front();
+        ++first_incoming_;
+        transmitter_.wake_now();
+    }
+}
+
+bool RoceEngine::prepare(const roce::Packet& packet) {
+    if (preparation_.waiting) return false;
+    if (!std::exchange(preparation_.checked, true)) {
+        if (!transport_.prerequisites(packet, needs_)) return true;
+    }
+    while (preparation_.searches < needs_.starved_qps.size()) {
+        const QpHandle qp = needs_.starved_qps[preparation_.searches++];
+        preparation_.waiting = host_.find_receives(qp, [this] { resume_receiving(); });
+        if (preparation_.waiting) return false;
+    }
+    const std::optional<BusAddress> target = std::exchange(needs_.atomic_target, std::nullopt);
+    if (!target) return true;
+
+    // Nothing else is received until the result has been posted, and no later read passes that write.
+    preparation_.waiting = true;
+    dma.read(*target, sizeof(std::uint64_t), [this](Transaction& read) {
+        if (read.is_response_ok()) preparation_.operand = load<std::uint64_t>(read.get_data_ptr());
+        atomic_done_.wake_at(now() + parameters_.atomic_time);
+    });
+    return false;
+}
+
+void RoceEngine::resume_receiving() {
+    preparation_.waiting = false;
+    receiver_.wake_now();
+}
+
+void RoceEngine::write_memory(BusAddress address, ConstBytes data) {
+    if (data.empty()) return;
+    static const Buffer no_frame;
+    const Buffer& frame = incoming_.empty() ? no_frame : incoming_.front().arrival.frame;
+    const std::uint32_t misses = miss_translations(address, data.size(), [this] {
+        if (--write_misses_ == 0) release_effects();
+    });
+    write_misses_ += misses;
+    if (misses == 0 && held_effects_.empty()) return dma.write(address, data, frame);
+    held_effects_.push([this, address, copy = Buffer::copy_of(data)] { dma.write(address, copy.bytes(), copy); });
+}
+
+void RoceEngine::complete(const Completion& completion, std::uint32_t slot, bool signalled) {
+    if (held_effects_.empty()) return host_.complete(completion, slot, signalled);
+    held_effects_.push([this, completion, slot, signalled] { host_.complete(completion, slot, signalled); });
+}
+
+void RoceEngine::raise(const AsyncEvent& event) {
+    if (held_effects_.empty()) return host_.raise(event);
+    held_effects_.push([this, event] { host_.raise(event); });
+}
+
+void RoceEngine::release_effects() {
+    while (!held_effects_.empty()) held_effects_.pop()();
+    if (!incoming_.empty()) receiver_.wake_now();
+}
+
+} // namespace rnicsim::adapter

@@ -1,0 +1,371 @@
+#include <rnicsim/adapter/work_queue_engine.hpp>
+
+#include <rnicsim/adapter/page_walker.hpp>
+
+namespace rnicsim::adapter {
+
+struct WorkQueueEngine::Queue {
+    /// A whole descriptor that waits for its processing unit.
+    struct Staged {
+        Buffer buffer;
+        ConstBytes bytes;
+    };
+    /// Everything that a reset clears. Slots and bytes are counted from the last reset.
+    struct Progress {
+        std::uint64_t produced = 0;
+        std::uint64_t requested_bytes = 0;
+        std::uint64_t issued = 0;
+        std::uint64_t retired = 0;
+        Fifo<Staged> staged;
+        Fifo<std::uint16_t> unretired_sizes;
+        std::vector<std::uint8_t> partial; ///< the start of a descriptor whose end is in the next fetch
+        std::uint32_t scheduled = 0;       ///< staged descriptors that have a place in their unit's queue
+        std::uint32_t overdue = 0;         ///< those of them whose turn came while a page list was being read
+        bool reading_index = false;
+        bool index_changed = false; ///< a doorbell came after that read left
+        bool loading_context = false;
+        bool reading_pages = false;
+        bool dead = false;
+    };
+
+    bool is_send() const { return id.kind == Doorbell::Kind::send; }
+    const RingLayout& layout() const { return codec->layout; }
+    Reference reference() const { return {id.handle, raw(id.kind), serial}; }
+    bool busy() const { return !at.dead && (at.reading_index || at.issued != at.produced); }
+    std::string subject() const {
+        if (id.kind == Doorbell::Kind::shared_receive) return fmt::format("SRQ {}", number);
+        return fmt::format("QP {}, {}", number, is_send() ? "send" : "receive");
+    }
+
+    QueueId id;
+    std::uint32_t number = 0;
+    ContextHandle context{};
+    std::uint32_t serial = 0;
+    std::unique_ptr<WorkQueueCodec> codec;
+    Progress at;
+};
+
+void WorkQueueEngine::Parameters::declare(ParameterList& list) {
+    list.add_size("fetch_size", fetch_size, {16, 4 * KiB}, "Most descriptor bytes in one DMA read");
+    list.add("prefetch_depth", prefetch_depth, {1, 4096}, "Slots of a queue that may be fetched ahead of its unit");
+    list.add("units", units, {1, 256}, "Processing units; each QP is served by one");
+    list.add("request_time", request_time, {0ns, 100us}, "How long a send request occupies its unit");
+    list.add("latency", latency, {0ns, 100us}, "Further delay of a send request, during which the unit is free");
+}
+
+WorkQueueEngine::Unit::Unit(WorkQueueEngine& engine, std::string unit_name)
+    : name(std::move(unit_name)), resource(engine, name), finishing([&engine](Reference reference) {
+          if (Queue* queue = engine.find(reference)) {
+              ++queue->at.overdue;
+              engine.issue(*queue);
+          }
+      }) {}
+
+WorkQueueEngine::WorkQueueEngine(const sc_core::sc_module_name& name, const Parameters& parameters,
+                                 roce::WorkSink& backend, ContextCache& contexts, std::uint32_t max_fast_register_pages)
+    : Module(name), parameters_(parameters), backend_(backend), contexts_(contexts),
+      max_fast_register_pages_(max_fast_register_pages) {
+    for (std::uint32_t unit = 0; unit < parameters.units; ++unit)
+        units_.emplace_back(*this, fmt::format("unit{}", unit));
+}
+
+WorkQueueEngine::~WorkQueueEngine() = default;
+
+WorkQueueEngine::Queue* WorkQueueEngine::find(QueueId id) const {
+    const auto& table = queues_[raw(id.kind)];
+    return id.handle < table.size() ? table[id.handle].get() : nullptr;
+}
+
+WorkQueueEngine::Queue* WorkQueueEngine::find(Reference reference) const {
+    Queue* queue = find(QueueId{static_cast<Doorbell::Kind>(reference.kind), reference.handle});
+    return queue != nullptr && queue->serial == reference.serial && !queue->at.dead ? queue : nullptr;
+}
+
+void WorkQueueEngine::open(QueueId id, std::uint32_t number, ContextHandle context,
+                           std::unique_ptr<WorkQueueCodec> codec) {
+    auto& table = queues_[raw(id.kind)];
+    if (id.handle >= table.size()) table.resize(id.handle + 1);
+    table[id.handle] = std::make_unique<Queue>(Queue{id, number, context, 0, std::move(codec)});
+    reset(id);
+}
+
+void WorkQueueEngine::reset(QueueId id) {
+    Queue* queue = find(id);
+    if (queue == nullptr) return;
+    queue->at = {};
+    queue->serial = ++serials_ % (1U << 30);
+    end_search(*queue);
+}
+
+void WorkQueueEngine::close(QueueId id) {
+    reset(id);
+    if (find(id) != nullptr) queues_[raw(id.kind)][id.handle].reset();
+}
+
+std::optional<ContextHandle> WorkQueueEngine::owner_of(QueueId id) const {
+    const Queue* queue = find(id);
+    return queue != nullptr ? std::optional(queue->context) : std::nullopt;
+}
+
+void WorkQueueEngine::ring(const Doorbell& doorbell) {
+    Queue& queue = *find(QueueId{doorbell.kind, doorbell.handle});
+    if (queue.at.dead) return;
+    if (queue.is_send()) load_context(queue);
+    if (doorbell.meaning == Doorbell::Index::in_memory) return read_producer_index(queue);
+    if (!advance_producer(queue, doorbell.meaning, doorbell.index)) return;
+
+    // A pushed descriptor is of use only when no earlier one is still to come; otherwise it is fetched like the rest.
+    const RingLayout& layout = queue.layout();
+    const std::uint64_t end = queue.at.produced * layout.stride;
+    std::uint64_t arrived = queue.at.issued * layout.stride + queue.at.partial.size();
+    for (std::size_t i = 0; !doorbell.pushed.empty() && i < queue.at.staged.size(); ++i) {
+        arrived += queue.at.staged[i].bytes.size();
+    }
+    if (!doorbell.pushed.empty() && arrived == queue.at.requested_bytes && arrived + doorbell.pushed.size() == end &&
+        queue.at.staged.size() < parameters_.prefetch_depth) {
+        ++pushed_;
+        queue.at.requested_bytes = end;
+        const Buffer copy = Buffer::copy_of(doorbell.pushed);
+        take_slots(queue, copy, copy.bytes());
+    } else {
+        fetch(queue);
+    }
+}
+
+void WorkQueueEngine::load_context(Queue& queue) {
+    if (queue.at.loading_context || contexts_.holds(queue.number)) return;
+    queue.at.loading_context = true;
+    contexts_.fill([this, reference = queue.reference()] {
+        Queue* loaded = find(reference);
+        if (loaded == nullptr) return;
+        loaded->at.loading_context = false;
+        schedule_staged(*loaded);
+        fetch(*loaded);
+    });
+}
+
+void WorkQueueEngine::read_producer_index(Queue& queue) {
+    const std::optional<BusAddress>& address = queue.layout().producer_index;
+    queue.at.index_changed = queue.at.reading_index;
+    if (!address || std::exchange(queue.at.reading_index, true)) return;
+    ++index_reads_;
+    dma.read(*address, sizeof(std::uint32_t),
+             [this, reference = queue.reference()](Transaction& read) { take_producer_index(reference, read); });
+}
+
+void WorkQueueEngine::take_producer_index(Reference reference, const Transaction& read) {
+    Queue* queue = find(reference);
+    if (queue == nullptr) return;
+    queue->at.reading_index = false;
+    if (!read.is_response_ok()) return fail(*queue, "dma-unmapped", "the producer index cannot be read");
+    const std::uint32_t index = queue->codec->decode_index(load<std::uint32_t>(read.get_data_ptr()));
+    if (!advance_producer(*queue, Doorbell::Index::absolute, index)) return;
+    fetch(*queue);
+    if (queue->at.index_changed) read_producer_index(*queue);
+    if (!queue->busy()) end_search(*queue);
+}
+
+bool WorkQueueEngine::advance_producer(Queue& queue, Doorbell::Index meaning, std::uint32_t index) {
+    const RingLayout& layout = queue.layout();
+    const auto step = meaning == Doorbell::Index::increment ? index : layout.distance(queue.at.produced, index);
+    if (!step || queue.at.produced + *step - queue.at.retired > layout.slots) {
+        fail(queue, "producer-index",
+             fmt::format("producer index {} follows {}, with the consumer at {} in a ring of {} slots", index,
+                         queue.at.produced % layout.index_modulus, queue.at.retired % layout.index_modulus,
+                         layout.slots));
+        return false;
+    }
+    queue.at.produced += *step;
+    (queue.is_send() ? send_producer_ : receive_producer_).set(queue.at.produced % layout.index_modulus);
+    return true;
+}
+
+void WorkQueueEngine::fetch(Queue& queue) {
+    const RingLayout& layout = queue.layout();
+    Queue::Progress& at = queue.at;
+    if (at.loading_context || at.dead) return;
+    // A descriptor longer than the prefetch depth must still arrive whole.
+    const std::uint64_t depth = parameters_.prefetch_depth + at.partial.size() / layout.stride;
+    const std::uint64_t produced = at.produced * layout.stride;
+    const std::uint64_t limit = std::min(produced, (at.issued + depth) * layout.stride);
+    const std::uint64_t batch =
+        std::min<std::uint64_t>(parameters_.fetch_size, divide_rounding_up(depth, 2) * layout.stride);
+
+    while (at.requested_bytes < limit) {
+        const std::uint64_t position = at.requested_bytes % layout.size();
+        const std::uint64_t size = std::min({batch, produced - at.requested_bytes, layout.run_from(position)});
+        // Waiting for room for a whole batch saves reads, and is safe while the unit has work.
+        if (at.requested_bytes + size > limit && !at.staged.empty()) return;
+        at.requested_bytes += size;
+        ++fetches_;
+        fetch_.pulse(1, now());
+        dma.read(layout.address_of(position), size, [this, reference = queue.reference()](Transaction& read) {
+            Queue* target = find(reference);
+            if (target == nullptr) return;
+            if (!read.is_response_ok()) return fail(*target, "dma-unmapped", "the ring cannot be read");
+            take_slots(*target, read.buffer, data_of(read));
+        });
+    }
+}
+
+void WorkQueueEngine::take_slots(Queue& queue, const Buffer& buffer, ConstBytes bytes) {
+    const std::size_t stride = queue.layout().stride;
+    Buffer joined;
+    if (!queue.at.partial.empty()) {
+        queue.at.partial.insert(queue.at.partial.end(), bytes.begin(), bytes.end());
+        joined = Buffer::copy_of(queue.at.partial);
+        bytes = joined.bytes();
+    }
+    while (bytes.size() >= stride) {
+        const std::uint32_t slots = queue.codec->slots_of(bytes.first(stride));
+        if (slots == 0 || slots > std::min<std::uint32_t>(queue.layout().slots, 0xffff)) {
+            return fail(queue, "descriptor-size", fmt::format("a descriptor claims {} slots", slots));
+        }
+        if (bytes.size() < slots * stride) break;
+        queue.at.staged.push({joined ? joined : buffer, bytes.first(slots * stride)});
+        bytes = bytes.subspan(slots * stride);
+    }
+    queue.at.partial.assign(bytes.begin(), bytes.end());
+    schedule_staged(queue);
+    if (!queue.at.partial.empty()) fetch(queue);
+}
+
+void WorkQueueEngine::schedule_staged(Queue& queue) {
+    if (queue.at.loading_context) return;
+    const std::size_t fresh = queue.at.staged.size() - queue.at.scheduled;
+    queue.at.scheduled += fresh;
+    if (!queue.is_send()) {
+        queue.at.overdue += fresh;
+        return issue(queue);
+    }
+    Unit& unit = units_[queue.id.handle % units_.size()];
+    for (std::size_t i = 0; i < fresh; ++i) {
+        unit.finishing.push(unit.resource.occupy(now(), parameters_.request_time) + parameters_.latency,
+                            queue.reference());
+    }
+}
+
+void WorkQueueEngine::issue(Queue& queue) {
+    while (queue.at.overdue > 0 && !queue.at.reading_pages) {
+        const roce::Origin origin = decode(queue);
+        if (descriptor_.request.opcode == Opcode::fast_register && origin.fault == Status::success) {
+            return register_pages(queue, origin);
+        }
+        hand_over(queue, origin, {});
+    }
+    fetch(queue);
+}
+
+roce::Origin WorkQueueEngine::decode(Queue& queue) {
+    roce::Origin origin{static_cast<std::uint32_t>(queue.at.issued % queue.layout().slots)};
+    SendRequest& request = descriptor_.request;
+    request = {};
+    descriptor_.sges.clear();
+    try {
+        queue.codec->decode(queue.at.staged.front().bytes, queue.at.issued, descriptor_);
+        request.sges = descriptor_.sges;
+        device::require(request.opcode != Opcode::fast_register ||
+                            request.binding.directory.pages <= max_fast_register_pages_,
+                        "size-limit", "the registration has {} pages, above the published limit of {}",
+                        request.binding.directory.pages, max_fast_register_pages_);
+    } catch (const device::Refusal& refusal) {
+        origin.fault = Status::local_qp_operation_error;
+        request = {.id = request.id, .opcode = request.opcode};
+        diagnose({refusal.rule, fmt::format("{} slot {}", queue.subject(), origin.slot), refusal.what(),
+                  "completes with LOC_QP_OP_ERR when its turn comes"});
+    }
+    return origin;
+}
+
+void WorkQueueEngine::register_pages(Queue& queue, roce::Origin origin) {
+    queue.at.reading_pages = true;
+    const SendRequest& request = descriptor_.request;
+    const SendRequest kept{
+        .id = request.id, .opcode = request.opcode, .flags = request.flags, .binding = request.binding};
+    walk_pages(dma, kept.binding.directory, nullptr,
+               [this, reference = queue.reference(), kept, origin](PageWalk& walk) mutable {
+                   Queue* target = find(reference);
+                   if (target == nullptr) return;
+                   if (walk.fault) {
+                       origin.fault = Status::local_protection_error;
+                       diagnose({walk.fault->rule, fmt::format("{} slot {}", target->subject(), origin.slot),
+                                 walk.fault->what(), "completes with LOC_PROT_ERR when its turn comes"});
+                   }
+                   target->at.reading_pages = false;
+                   descriptor_.request = kept;
+                   hand_over(*target, origin, walk.pages);
+                   issue(*target);
+               });
+}
+
+void WorkQueueEngine::hand_over(Queue& queue, roce::Origin origin, std::span<const BusAddress> pages) {
+    const Queue::Staged staged = queue.at.staged.pop(); // inline data points into it
+    const auto slots = static_cast<std::uint16_t>(staged.bytes.size() / queue.layout().stride);
+    --queue.at.overdue;
+    --queue.at.scheduled;
+    queue.at.issued += slots;
+    queue.at.unretired_sizes.push(slots);
+
+    const SendRequest& request = descriptor_.request;
+    const Opcode opcode = queue.is_send() ? request.opcode : Opcode::receive;
+    ++(queue.is_send() ? sends_ : receives_);
+    issue_.pulse(1, now());
+    qp_.set(queue.number);
+    opcode_.set(raw(opcode));
+    request_id_.set(request.id);
+    if (logging()) {
+        log("{} slot {}: {}, id {:#x}, {} SGEs", queue.subject(), origin.slot, name_of(opcode), request.id,
+            request.sges.size());
+    }
+
+    if (queue.is_send()) return backend_.post_send(QpHandle{queue.id.handle}, request, origin, pages);
+    if (queue.id.kind == Doorbell::Kind::receive) {
+        backend_.post_receive(QpHandle{queue.id.handle}, {request.id, request.sges}, origin);
+    } else {
+        backend_.post_shared_receive(SrqHandle{queue.id.handle}, {request.id, request.sges}, origin);
+    }
+    end_search(queue);
+}
+
+void WorkQueueEngine::retire(QueueId id, bool publish) {
+    Queue* queue = find(id);
+    if (queue == nullptr || queue->at.unretired_sizes.empty()) return;
+    const RingLayout& layout = queue->layout();
+    queue->at.retired += queue->at.unretired_sizes.pop();
+    const auto index = static_cast<std::uint32_t>(queue->at.retired % layout.index_modulus);
+    (queue->is_send() ? send_consumer_ : receive_consumer_).set(index);
+    if (publish && layout.consumer_index) dma.write(*layout.consumer_index, bytes_of(index));
+    if (queue->codec->polled && !queue->busy() && !queue->at.dead &&
+        queue->at.unretired_sizes.size() < parameters_.prefetch_depth) {
+        read_producer_index(*queue);
+    }
+}
+
+bool WorkQueueEngine::find_receives(QueueId id, std::function<void()> done) {
+    Queue* queue = find(id);
+    if (queue == nullptr || queue->at.dead) return false;
+    if (queue->codec->polled) read_producer_index(*queue);
+    if (!queue->busy()) return false;
+    if (done) {
+        searched_ = queue;
+        search_done_ = std::move(done);
+    }
+    return true;
+}
+
+void WorkQueueEngine::end_search(const Queue& queue) {
+    if (searched_ != &queue) return;
+    searched_ = nullptr;
+    std::exchange(search_done_, nullptr)();
+}
+
+void WorkQueueEngine::fail(Queue& queue, std::string_view rule, std::string detail) {
+    queue.at.dead = true;
+    const bool shared = queue.id.kind == Doorbell::Kind::shared_receive;
+    diagnose({rule, queue.subject() + (shared ? "" : " queue"), std::move(detail),
+              shared ? "raised SRQ_ERR; its QPs are now in ERR" : "raised QP_FATAL; the QP is now in ERR"});
+    end_search(queue);
+    if (on_failure) on_failure(queue.id);
+}
+
+} // namespace rnicsim::adapter

@@ -1,0 +1,111 @@
+#pragma once
+
+#include <rnicsim/abi/names.hpp>
+#include <rnicsim/adapter/context_cache.hpp>
+#include <rnicsim/adapter/host_interface.hpp>
+#include <rnicsim/roce/control.hpp>
+
+#include <deque>
+
+namespace rnicsim::adapter {
+
+struct QueueId {
+    Doorbell::Kind kind{}; ///< send, receive or shared_receive
+    std::uint32_t handle = 0;
+};
+
+/// Follows the producer index of every work queue, fetches descriptors in batches, and hands them to the backend at
+/// the pace of the processing unit that serves their QP.
+class WorkQueueEngine : public Module {
+public:
+    DmaPort dma{"dma"};
+    /// The queue's index or memory is unusable; it stays dead until it is reset.
+    std::function<void(QueueId)> on_failure;
+
+    struct Parameters {
+        std::uint64_t fetch_size = 512;
+        std::uint32_t prefetch_depth = 32;
+        std::uint32_t units = 8;
+        Duration request_time = 40ns;
+        Duration latency = 40ns;
+        void declare(ParameterList& list);
+    };
+
+    WorkQueueEngine(const sc_core::sc_module_name& name, const Parameters& parameters, roce::WorkSink& backend,
+                    ContextCache& contexts, std::uint32_t max_fast_register_pages);
+    ~WorkQueueEngine() override;
+
+    /// `number` is the QP's, or the SRQ's handle.
+    void open(QueueId id, std::uint32_t number, ContextHandle context, std::unique_ptr<WorkQueueCodec> codec);
+    /// Like close(), does nothing to a queue that is not open.
+    void reset(QueueId id);
+    void close(QueueId id);
+    std::optional<ContextHandle> owner_of(QueueId id) const;
+
+    /// The queue exists.
+    void ring(const Doorbell& doorbell);
+    /// Frees the oldest descriptor's slots. With `publish`, tells software, ahead of any later write.
+    void retire(QueueId id, bool publish);
+    /// Looks for receive requests that the backend has not been given yet. If there may be some, returns true and
+    /// calls `done` when one has been handed over or there turns out to be none. One search runs at a time.
+    bool find_receives(QueueId id, std::function<void()> done);
+
+private:
+    struct Queue;
+    /// Names a queue from a callback, which may run after the queue was reset or closed.
+    struct Reference {
+        std::uint32_t handle = 0;
+        std::uint32_t kind : 2 = 0;
+        std::uint32_t serial : 30 = 0;
+    };
+    struct Unit {
+        Unit(WorkQueueEngine& engine, std::string unit_name);
+        std::string name;
+        Resource resource;
+        TimedQueue<Reference> finishing;
+    };
+
+    Queue* find(QueueId id) const;
+    Queue* find(Reference reference) const;
+    void read_producer_index(Queue& queue);
+    void take_producer_index(Reference reference, const Transaction& read);
+    bool advance_producer(Queue& queue, Doorbell::Index meaning, std::uint32_t index);
+    void load_context(Queue& queue);
+    void fetch(Queue& queue);
+    void take_slots(Queue& queue, const Buffer& buffer, ConstBytes bytes);
+    void schedule_staged(Queue& queue);
+    void issue(Queue& queue);
+    roce::Origin decode(Queue& queue);
+    void register_pages(Queue& queue, roce::Origin origin);
+    void hand_over(Queue& queue, roce::Origin origin, std::span<const BusAddress> pages);
+    void fail(Queue& queue, std::string_view rule, std::string detail);
+    void end_search(const Queue& queue);
+
+    Parameters parameters_;
+    roce::WorkSink& backend_;
+    ContextCache& contexts_;
+    std::uint32_t max_fast_register_pages_;
+    std::array<std::vector<std::unique_ptr<Queue>>, 3> queues_;
+    std::deque<Unit> units_;
+    std::uint32_t serials_ = 0;
+    Descriptor descriptor_;
+    const Queue* searched_ = nullptr;
+    std::function<void()> search_done_;
+
+    Counter index_reads_{*this, "index_reads"};
+    Counter fetches_{*this, "descriptor_fetches"};
+    Counter pushed_{*this, "descriptors_pushed"};
+    Counter sends_{*this, "send_requests"};
+    Counter receives_{*this, "receive_requests"};
+    Probe fetch_{*this, "fetch", 1};
+    Probe issue_{*this, "issue", 1};
+    Probe qp_{*this, "qp", 24};
+    Probe opcode_{*this, "opcode", 4, opcode_names};
+    Probe request_id_{*this, "request_id", 64};
+    Probe send_producer_{*this, "send_producer_index", 32};
+    Probe send_consumer_{*this, "send_consumer_index", 32};
+    Probe receive_producer_{*this, "receive_producer_index", 32};
+    Probe receive_consumer_{*this, "receive_consumer_index", 32};
+};
+
+} // namespace rnicsim::adapter

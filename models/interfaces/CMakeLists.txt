@@ -1,0 +1,1 @@
+rnicsim_layer(interfaces USES rnicsim::adapter)

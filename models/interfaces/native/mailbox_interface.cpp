@@ -1,0 +1,60 @@
+#include <rnicsim/interfaces/native/mailbox_interface.hpp>
+
+#include <rnicsim/abi/native.hpp>
+
+namespace rnicsim::interfaces {
+namespace {
+
+template <typename Alternative>
+Command load_command(const std::uint8_t* body) {
+    static_assert(sizeof(native::CommandHeader) + sizeof(Alternative) <= native::command_slot_size);
+    return load<Alternative>(body);
+}
+
+constexpr auto command_loaders = []<std::size_t... code>(std::index_sequence<code...>) {
+    return std::array{&load_command<std::variant_alternative_t<code, Command>>...};
+}
+(std::make_index_sequence<std::variant_size_v<Command>>());
+
+} // namespace
+
+std::uint32_t MailboxInterface::version() const { return native::version; }
+std::size_t MailboxInterface::shared_region_size() const { return sizeof(native::SharedRegion); }
+std::size_t MailboxInterface::command_size() const { return native::command_slot_size; }
+
+adapter::SharedRegion MailboxInterface::decode_shared_region(ConstBytes region) {
+    const auto fields = load<native::SharedRegion>(region.data());
+    require(fields.driver_version == native::version, "driver-version",
+            "the driver is for version {}, and the device is version {}", fields.driver_version, native::version);
+    return {fields.command_slot, fields.reply_slot, fields.async_ring, fields.notification_ring};
+}
+
+std::vector<std::uint8_t> MailboxInterface::encode_capabilities(const Capabilities& capabilities) const {
+    std::vector<std::uint8_t> bytes;
+    append_bytes(bytes, capabilities);
+    return bytes;
+}
+
+Command MailboxInterface::decode_command(ConstBytes slot) const {
+    const auto header = load<native::CommandHeader>(slot.data());
+    require(header.code < command_loaders.size(), "command-unknown", "{} is no command's code", header.code);
+    return command_loaders[header.code](&slot[sizeof(header)]);
+}
+
+adapter::EncodedReply MailboxInterface::encode_reply(ConstBytes slot, const Reply& reply) const {
+    adapter::EncodedReply encoded;
+    append_bytes(encoded.bytes, reply);
+    encoded.interrupt = reply.error == Error::none &&
+                        (load<native::CommandHeader>(slot.data()).flags & native::CommandHeader::wants_interrupt) != 0;
+    return encoded;
+}
+
+std::unique_ptr<adapter::RingCodec> MailboxInterface::open_event_ring(const RingSpec& spec, PageList pages) const {
+    require_binary_size(spec);
+    RingLayout layout(spec, std::move(pages), native::index_modulus);
+    layout.producer_index = spec.record;
+    layout.consumer_index = spec.record + sizeof(std::uint32_t);
+    return std::make_unique<adapter::RingCodec>(std::move(layout));
+}
+
+} // namespace rnicsim::interfaces
