@@ -4,6 +4,7 @@ rnicsim_layer(roce SOURCES ${sources} ${algorithms} USES rnicsim::abi PRIVATE_US
               INSTALL_HEADERS control.hpp opcodes.hpp packet.hpp psn.hpp transport.hpp)
 # One translation unit, so that a packet's path is inlined across files.
 set_target_properties(rnicsim_roce PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
+target_compile_options(rnicsim_roce PRIVATE $<$<CONFIG:Release>:-O3>)
 
 # Each file in congestion/ is an algorithm of that name.
 list(TRANSFORM algorithms REPLACE "^.*/([^/]+)\\.cpp$" "RNICSIM_ALGORITHM(\\1)")

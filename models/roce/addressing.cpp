@@ -18,7 +18,8 @@ Error GidTable::set(std::uint32_t index, const std::optional<GidEntry>& entry) {
 }
 
 bool GidTable::contains(const Gid& gid) const {
-    return std::any_of(entries_.begin(), entries_.end(), [&](const auto& entry) { return entry && entry->gid == gid; });
+    return std::any_of(entries_.begin(), entries_.end(),
+                       [&](const auto& entry) { return entry && same(entry->gid, gid); });
 }
 
 bool GidTable::accepts(const Route& route) const {
@@ -26,7 +27,7 @@ bool GidTable::accepts(const Route& route) const {
     // VLAN 0 carries a priority and nothing else.
     const auto network_of = [](std::uint16_t vlan) { return vlan == 0 ? no_vlan : vlan; };
     return std::any_of(entries_.begin(), entries_.end(), [&](const auto& entry) {
-        return entry && entry->gid == route.destination && entry->type == type &&
+        return entry && same(entry->gid, route.destination) && entry->type == type &&
                network_of(entry->vlan) == network_of(route.vlan);
     });
 }

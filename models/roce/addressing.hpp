@@ -7,6 +7,12 @@
 
 namespace rnicsim::roce {
 
+/// As ==, which on arrays of bytes is a call into the C library.
+template <std::size_t size>
+bool same(const std::array<std::uint8_t, size>& one, const std::array<std::uint8_t, size>& other) {
+    return std::memcmp(one.data(), other.data(), size) == 0;
+}
+
 /// The addresses of a port.
 class GidTable {
 public:

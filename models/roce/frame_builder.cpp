@@ -87,7 +87,13 @@ std::uint32_t wire::compute_icrc(const Packet& packet) {
     std::array<std::uint8_t, prefix + most_copied> masked; // NOLINT: filled as far as it is used
     store(masked.data(), ~std::uint64_t{0});
     std::uint8_t* at = &masked[prefix];
-    std::memcpy(at, start, copied);
+    // Whole blocks, the last overlapping: left to itself, the compiler picks a string instruction that is slow to
+    // start.
+    constexpr std::size_t block = 32;
+    for (std::size_t done = 0; done < copied; done += block) {
+        const std::size_t from = std::min(done, copied - block);
+        std::memcpy(at + from, start + from, block);
+    }
     if (packet.route.network == NetworkType::ipv4) {
         at[1] = at[8] = at[10] = at[11] = 0xff;
     } else {

@@ -50,12 +50,11 @@ void Port::destroy_qp(QueuePair& qp) {
     qp.ticket = 0;
 }
 
-std::optional<std::uint16_t> Port::match_pkey(const QueuePair& qp, std::uint16_t pkey) const {
+std::size_t Port::match_pkey(const QueuePair& qp, std::uint16_t pkey) const {
     if (pkeys_match(settings.pkeys[qp.attributes.pkey_index], pkey)) return qp.attributes.pkey_index;
-    if (qp.spec.type != QpType::gsi) return {};
-    for (std::size_t index = 0; index < settings.pkeys.size(); ++index)
-        if (pkeys_match(settings.pkeys[index], pkey)) return index;
-    return {};
+    std::size_t index = qp.spec.type == QpType::gsi ? 0 : settings.pkeys.size();
+    while (index < settings.pkeys.size() && !pkeys_match(settings.pkeys[index], pkey)) ++index;
+    return index;
 }
 
 bool Port::loops_back(Route& route) const {

@@ -63,8 +63,8 @@ public:
     ReceiveQueue* receive_queue_of(QueuePair& qp) const {
         return qp.spec.srq == no_srq ? &qp.receives : find_srq(qp.spec.srq);
     }
-    /// The index of the P_Key under which the QP takes a packet, if it does.
-    std::optional<std::uint16_t> match_pkey(const QueuePair& qp, std::uint16_t pkey) const;
+    /// The index of the P_Key under which the QP takes a packet; the table's size if it does not.
+    std::size_t match_pkey(const QueuePair& qp, std::uint16_t pkey) const;
     /// Whether a route leads to this port alone. Corrects its destination MAC address if so.
     bool loops_back(Route& route) const;
 

@@ -13,7 +13,7 @@ bool listens_to(const QueuePair& qp, const Packet& packet) {
     if (!qp.can_receive()) return false;
     if (qp.is_datagram()) return service_of(packet.opcode) == Service::ud;
     return (service_of(packet.opcode) == qp.service() || packet.opcode == PacketOpcode::cnp) &&
-           packet.route.source == qp.route.destination && packet.route.destination == qp.route.source;
+           same(packet.route.source, qp.route.destination) && same(packet.route.destination, qp.route.source);
 }
 
 /// Calls `visit(QueuePair&)` for each QP that takes the packet, and says whether there was one.
@@ -88,7 +88,8 @@ bool Transport::finish_packet(Time now, OutgoingPacket& packet, bool gathered) {
 std::optional<Packet> Transport::admit(ConstBytes frame) {
     Port& port = *port_;
     Counters& counters = port.counters;
-    std::optional<Packet> admitted{std::in_place};
+    static const Packet blank; // copied faster than a new one is cleared
+    std::optional<Packet> admitted{blank};
     Packet& packet = *admitted;
     const FrameFault fault = port.settings.icrc ? parse_frame(frame, packet) : parse_headers(frame, packet);
     // A reserved opcode on a reliable connection is owed a NAK.
@@ -101,7 +102,7 @@ std::optional<Packet> Transport::admit(ConstBytes frame) {
         admitted.reset();
     } else if (is_multicast(route.destination)
                    ? !port.groups.contains(route.destination)
-                   : route.destination_mac != port.settings.mac || !port.gids.accepts(route)) {
+                   : !same(route.destination_mac, port.settings.mac) || !port.gids.accepts(route)) {
         ++counters.rx_roce_discards;
         admitted.reset();
     } else {
@@ -127,12 +128,12 @@ void Transport::receive(Time now, const Packet& packet, std::optional<std::uint6
     if (congested) ++port.counters.np_ecn_marked_roce_packets;
     const bool heard = for_each_listener(port, packet, [&](QueuePair& qp) {
         if (packet.opcode == PacketOpcode::cnp) return take_notification(port, now, qp);
-        const std::optional<std::uint16_t> pkey_index = port.match_pkey(qp, packet.pkey);
-        if (!pkey_index) {
+        const std::size_t pkey_index = port.match_pkey(qp, packet.pkey);
+        if (pkey_index == port.settings.pkeys.size()) {
             ++port.counters.port_rcv_constraint_errors;
             return;
         }
-        if (qp.is_datagram()) return Responder{port, qp}.receive_datagram(packet, *pkey_index);
+        if (qp.is_datagram()) return Responder{port, qp}.receive_datagram(packet, pkey_index);
         if (congested) Replier{port, qp}.notify_congestion(now);
         if (packet.info().is_response())
             Completer{port, qp}.receive(now, packet);

@@ -7,3 +7,8 @@ add_test(NAME roce.GoldenModelRuns COMMAND golden_model)
 add_test(NAME roce.GoldenModelNeedsNoSystemC COMMAND ${CMAKE_READELF} --wide --dynamic --syms $<TARGET_FILE:golden_model>)
 set_tests_properties(roce.GoldenModelNeedsNoSystemC PROPERTIES PASS_REGULAR_EXPRESSION "rnicsim4roce9Transport"
                      FAIL_REGULAR_EXPRESSION "libsystemc;sc_core")
+
+find_package(benchmark REQUIRED)
+add_executable(transport_benchmark benchmark/transport_benchmark.cpp)
+target_link_libraries(transport_benchmark PRIVATE rnicsim::roce benchmark::benchmark)
+rnicsim_compile_settings(transport_benchmark)
