@@ -96,6 +96,21 @@ TEST(Captures, OurOwnUnderFaultsPassAtEitherEndOfTheLink) {
     EXPECT_GT(damaged, 0);
 }
 
+TEST(Captures, OverlappingPsnsUnderOnePortAreNotMismatched) {
+    const Seeds seeds = seeds_to_run(200);
+    for (std::uint64_t seed = seeds.first; seed < seeds.end(); ++seed) {
+        Rig rig;
+        Program program = random_program(seed, true);
+        program.faults.corruption = 0;
+        run_on(rig, program, seed);
+        for (Frame& frame : rig.b.capture) {
+            store(&frame.bytes[34], std::uint16_t{0xc0});
+            roce::seal_frame(frame.packet(), frame.bytes);
+        }
+        EXPECT_EQ(findings_of(check_file(pcap_file(rig.b.capture)), check::Severity::error), "") << "seed " << seed;
+    }
+}
+
 TEST(Captures, SoftRocesPass) {
     for (const char* name : {"rxe-rping", "rxe-send-bw", "rxe-ud-pingpong"}) {
         std::FILE* file = std::fopen(fmt::format("{}/{}.pcap", OUTSIDE_CAPTURES, name).c_str(), "rb");

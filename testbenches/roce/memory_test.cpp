@@ -160,6 +160,49 @@ TEST_F(Keys, AType2WindowServesOnlyTheQpThatBoundIt) {
     EXPECT_EQ(write_through(key, 0), "REM_ACCESS_ERR rkey-invalidated");
 }
 
+TEST_F(Keys, KeysOfAnotherDomainOrKindCannotBeBoundRegisteredOrInvalidated) {
+    const MemoryKey window = b.transport.create_window(MwHandle{1}, PdHandle{7}, WindowType::type2).value;
+    const roce::RegionSpec spec{.pd = PdHandle{7}, .kind = roce::RegionKind::fast_register};
+    EXPECT_EQ(fast_register(b.transport.create_region(MrHandle{51}, spec).value.local), "MW_BIND_ERR fast-register-pd");
+    EXPECT_EQ(fast_register(target.key), "MW_BIND_ERR fast-register-key");
+    EXPECT_EQ(bind(window), "MW_BIND_ERR bind-pd");
+    EXPECT_EQ(invalidate(window), "MW_BIND_ERR invalidate-pd");
+    EXPECT_EQ(invalidate(retagged(window)), "MW_BIND_ERR invalidate-key");
+    b.transport.destroy_region(target.handle);
+    EXPECT_EQ(bind(make_window(WindowType::type1)), "MW_BIND_ERR bind-region");
+}
+
+TEST_F(Keys, ARegionUnderAWindowCannotBeInvalidated) {
+    const MemoryKey region = make_fast_region();
+    ASSERT_EQ(fast_register(region), "ok");
+    const KeyBinding binding{make_window(WindowType::type1), region, 0x5238, 100, rights::remote_read};
+    ASSERT_EQ(at_b({.opcode = Opcode::bind_window, .binding = binding}), "ok");
+    EXPECT_EQ(invalidate(region), "MW_BIND_ERR invalidate-busy");
+    b.transport.destroy_window(MwHandle{0});
+    EXPECT_EQ(invalidate(region), "ok");
+}
+
+TEST_F(Keys, ALocalInvalidateWaitsForARetryThatStillNeedsTheKey) {
+    const MemoryKey key = make_fast_region();
+    ASSERT_EQ(fast_register(key), "ok");
+    const Sge from{0x5238, 100, key};
+    lose(roce::Operation::write_only);
+    b.post(qb, {1, Opcode::write, send_flags::signalled, {&from, 1}, {}, source.address, source.key});
+    b.post(qb, {.id = 2, .opcode = Opcode::local_invalidate, .invalidate_key = key});
+    run();
+    EXPECT_EQ(results(b.sends), "1:SUCCESS 2:SUCCESS");
+}
+
+TEST_F(Keys, AStrayCopyOfAFinishedReadDoesNoHarmAfterDeregistration) {
+    post(Opcode::read, 100);
+    run();
+    b.transport.destroy_region(target.handle);
+    b.deliver(now, a.sent.at(0).bytes);
+    run();
+    EXPECT_EQ(wire(b), "READ_RESPONSE_ONLY:0");
+    EXPECT_EQ(b.state(qb), QpState::rts);
+}
+
 TEST_F(Keys, ABindMustStayWithinWhatTheRegionAllows) {
     const MemoryKey key = make_window(WindowType::type1);
     EXPECT_EQ(bind(key, buffer_bytes), "MW_BIND_ERR bind-range");

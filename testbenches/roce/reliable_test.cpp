@@ -259,6 +259,18 @@ TEST_F(Reliable, TheLongestMessageStartsAtOnce) {
     EXPECT_EQ(a.finish(now).value_or(Frame{}).packet().dma_length, 1U << 31);
 }
 
+TEST_F(Reliable, NoMoreThanHalfOfAllPsnsAreOutstanding) {
+    attributes.path_mtu = 256;
+    open();
+    const roce::RegionSpec everything{.kind = roce::RegionKind::physical, .access = rights::all};
+    SendRequest read = request(Opcode::read, 0);
+    sge() = {0, 1U << 31, a.transport.create_region(MrHandle{99}, everything).value.local};
+    post(read);
+    post(Opcode::write, 8);
+    EXPECT_TRUE(a.take(now));
+    EXPECT_FALSE(a.take(now));
+}
+
 TEST_F(Reliable, TimeMayStepBack) {
     open();
     post(Opcode::write, 8);
