@@ -6,6 +6,7 @@
 #include <fmt/core.h>
 
 #include <chrono>
+#include <tuple>
 
 namespace rnicsim::check {
 
@@ -60,7 +61,8 @@ struct StreamKey {
     roce::Service service{};
     bool responses = false;
 
-    friend auto operator<=>(const StreamKey&, const StreamKey&) = default;
+    auto fields() const { return std::tie(destination_qp, source_qp, responses, service, source, destination); }
+    bool operator<(const StreamKey& other) const { return fields() < other.fields(); }
 };
 
 /// The requests, or the responses, that went to one QP in one of its lives. In the order captured.
