@@ -1,0 +1,42 @@
+#pragma once
+
+#include <rnicsim/adapter/adapter.hpp>
+#include <rnicsim/driver/device.hpp>
+#include <rnicsim/interfaces/catalogue.hpp>
+#include <rnicsim/pcie/link.hpp>
+#include <rnicsim/platform/addresses.hpp>
+#include <rnicsim/platform/simulated_machine.hpp>
+
+namespace rnicsim {
+
+/// One computer with its adapter, joined by a PCI Express link.
+class Node : public Module {
+public:
+    host::Host host;
+    pcie::Link pcie;
+    adapter::Adapter adapter;
+    InitiatorSocket& wire_out = adapter.mac.wire_out;
+    TargetSocket& wire_in = adapter.mac.wire_in;
+
+    struct Parameters {
+        host::Host::Parameters host;
+        pcie::LinkParameters pcie;
+        interfaces::Parameters interface;
+        adapter::Adapter::Parameters adapter;
+        adapter::BackendFactory make_backend; ///< empty for the RoCE engine
+        void declare(ParameterList& list);
+    };
+
+    Node(const sc_core::sc_module_name& name, const Parameters& parameters, const HostAddress& address);
+
+    const HostAddress& address() const { return address_; }
+    driver::Machine& machine() { return machine_; }
+    /// What makes a driver::Device on this host bind the host's IPv4 address.
+    driver::Device::Options driver_options() const { return {.ipv4_address = address_.ipv4}; }
+
+private:
+    HostAddress address_;
+    SimulatedMachine machine_{host};
+};
+
+} // namespace rnicsim
