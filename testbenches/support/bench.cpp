@@ -24,7 +24,7 @@ Bench::~Bench() {
 
 void Bench::diagnose(const Module& module, Time at, const Diagnosis& diagnosis) {
     diagnoses_.push_back(diagnosis);
-    if (expected_rules_.contains(diagnosis.rule)) return;
+    if (expected_rules_.contains(diagnosis.rule) || allowed_rules_.contains(diagnosis.rule)) return;
     ADD_FAILURE() << "unexpected diagnosis:\n" << format_diagnosis(module.name(), at, diagnosis);
 }
 

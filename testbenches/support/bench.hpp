@@ -31,6 +31,8 @@ protected:
 
     /// The rule must be reported at least once before the case ends.
     void expect_diagnosis(std::string_view rule) { expected_rules_.emplace(rule); }
+    /// The rule may be reported, or not.
+    void allow_diagnosis(std::string_view rule) { allowed_rules_.emplace(rule); }
     const std::vector<Diagnosis>& diagnoses() const { return diagnoses_; }
 
     Duration time_limit = 1s; ///< of simulated time, for each run()
@@ -39,6 +41,7 @@ private:
     void diagnose(const Module& module, Time at, const Diagnosis& diagnosis) override;
 
     std::set<std::string, std::less<>> expected_rules_;
+    std::set<std::string, std::less<>> allowed_rules_;
     std::vector<Diagnosis> diagnoses_;
 };
 

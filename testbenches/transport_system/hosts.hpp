@@ -1,0 +1,54 @@
+#pragma once
+
+#include <roce_rig/node.hpp>
+#include <support/bench.hpp>
+
+#include <rnicsim/abi/names.hpp>
+#include <rnicsim/driver/verbs.hpp>
+#include <rnicsim/net/link.hpp>
+#include <rnicsim/platform/node.hpp>
+
+namespace rnicsim::bench {
+
+/// A host buffer, registered.
+struct Registered {
+    driver::HostBuffer buffer;
+    driver::MemoryRegion region;
+    Bytes bytes;
+
+    Registered(driver::ProtectionDomain& pd, const rig::Data& content)
+        : buffer(pd.device().machine(), content.size()),
+          region(pd, {raw(buffer.address()), content.size(), buffer.pages()}, rights::all),
+          bytes(buffer.bytes().first(content.size())) {
+        std::copy(content.begin(), content.end(), bytes.begin());
+    }
+
+    rig::Data read() const { return {bytes.begin(), bytes.end()}; }
+    rig::Data read(std::size_t offset, std::size_t length) const {
+        return {bytes.begin() + offset, bytes.begin() + offset + length};
+    }
+};
+
+/// Two whole hosts and a link. One thread drives both.
+class TwoHosts : public Bench {
+protected:
+    std::array<Node, 2> nodes;
+    net::Link link{"link", {.delay = 500ns}};
+
+    explicit TwoHosts(const std::string& interface)
+        : nodes{Node{"host0", parameters_for(interface), address_of_host(0)},
+                Node{"host1", parameters_for(interface), address_of_host(1)}} {
+        link.connect(nodes[0], nodes[1]);
+    }
+
+    driver::Device open_device(std::size_t host) { return {nodes[host].machine(), nodes[host].driver_options()}; }
+
+private:
+    static Node::Parameters parameters_for(const std::string& interface) {
+        Node::Parameters parameters;
+        parameters.interface.name = interface;
+        return parameters;
+    }
+};
+
+} // namespace rnicsim::bench
