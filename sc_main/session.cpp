@@ -52,9 +52,10 @@ Table statistics_table() {
     return table;
 }
 
-Session::Session(RunOptions options, const Scenario& scenario)
+Session::Session(RunOptions options, const Scenario& scenario, const std::function<void(Platform&)>& extend)
     : options_(std::move(options)), time_limit_(scenario.simulation.time_limit), platform_(scenario) {
     std::signal(SIGXFSZ, SIG_IGN); // a write beyond the file size limit then fails like one to a full disk
+    if (extend) extend(platform_);
     enable_logs();
     start_capture();
     if (!options_.vcd.empty()) waves_ = std::make_unique<VcdWriter>(options_.vcd, all_modules());
@@ -101,7 +102,7 @@ void Session::start_capture() {
 }
 
 void Session::diagnose(const Module& module, Time at, const Diagnosis& diagnosis) {
-    failed_ = true;
+    failed_ = failed_ || diagnoses_fail;
     Observer::diagnose(module, at, diagnosis);
 }
 

@@ -18,7 +18,8 @@ class Session : private Observer {
 public:
     /// Throws InputError.
     explicit Session(const RunOptions& options) : Session(options, scenario_of(options)) {}
-    Session(RunOptions options, const Scenario& scenario);
+    /// `extend` may build further modules, which are then logged and traced like the platform's.
+    Session(RunOptions options, const Scenario& scenario, const std::function<void(Platform&)>& extend = {});
     ~Session() override;
 
     Platform& platform() { return platform_; }
@@ -28,6 +29,8 @@ public:
     bool simulate();
     /// What to add to the progress line: "12 of 32 flows done".
     std::function<std::string()> progress;
+
+    bool diagnoses_fail = true;
 
     /// Prints the reason, and makes the exit status 1.
     void fail(std::string_view reason);

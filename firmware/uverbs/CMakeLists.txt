@@ -12,6 +12,5 @@ rnicsim_compile_settings(rnicsim_uverbs)
 target_compile_options(rnicsim_uverbs PRIVATE -fno-exceptions -fno-rtti -fno-threadsafe-statics -fno-sanitize=all
                        -ftls-model=initial-exec -fvisibility=hidden -U_FORTIFY_SOURCE)
 target_link_options(rnicsim_uverbs PRIVATE -fno-sanitize=all LINKER:--as-needed,-z,now,-z,defs)
-set_target_properties(rnicsim_uverbs PROPERTIES OUTPUT_NAME rnicsim-uverbs UNITY_BUILD_BATCH_SIZE 0
-                      LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${CMAKE_INSTALL_LIBDIR}/rnicsim)
+set_target_properties(rnicsim_uverbs PROPERTIES OUTPUT_NAME rnicsim-uverbs UNITY_BUILD_BATCH_SIZE 0)
 install(TARGETS rnicsim_uverbs LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}/rnicsim)

@@ -59,10 +59,7 @@ Alarm set_alarm(const Alarm& alarm) {
 int sleep_until(Time deadline, timespec* remaining) {
     note_progress();
     const Wait request{.until = deadline};
-    do {
-        thread.probed = false;
-        if (wait(Call::sleep, bytes_of(request)) && thread_time() >= deadline) return 0;
-    } while (thread.probed);
+    if (wait(Call::sleep, bytes_of(request))) return 0;
     if (remaining != nullptr) *remaining = to_timespec(std::max(deadline - thread_time(), Duration::zero()));
     return EINTR;
 }

@@ -197,7 +197,9 @@ bool wait(Call what, ConstBytes payload, const timespec* real_limit) {
     send_request(what, payload, 0);
     thread.waiting = true;
     pollfd reply{thread.socket, POLLIN, 0};
-    const bool answered = poll_for_real(reply, real_limit, held.previous());
+    sigset_t mask = held.previous();
+    sigaddset(&mask, probe_signal);
+    const bool answered = poll_for_real(reply, real_limit, mask);
     finish_wait(!answered);
     return answered;
 }

@@ -40,8 +40,7 @@ int wait_for_descriptors(Duration timeout, const Attempt& attempt) {
     }
     while (ready == 0 && process.simulated_clocks && thread_time() - began < timeout) {
         const Wait step{.until = std::min(began + timeout, thread.clock + overdue_step), .since = never, .overdue = 1};
-        thread.probed = false;
-        if (!wait(Call::idle, bytes_of(step)) && !thread.probed) return fail_with(EINTR);
+        if (!wait(Call::idle, bytes_of(step))) return fail_with(EINTR);
         ready = despite_probes(attempt, Duration::zero());
     }
     note_progress();

@@ -1,0 +1,66 @@
+#include <rnicsim/bridges/exec/file.hpp>
+
+#include <fcntl.h>
+
+namespace rnicsim::exec {
+
+Result File::write(Thread& /*caller*/, ConstBytes /*data*/) { return {EINVAL}; }
+Result File::map(Thread& /*caller*/, const Mapping& /*mapping*/) { return {ENODEV}; }
+Result File::store(Thread& /*caller*/, const Store& /*store*/) { return {EFAULT}; }
+
+bool File::queue(ConstBytes record) {
+    if (!pipe_) return true;
+    while (::write(pipe_.get(), record.data(), record.size()) < 0 && errno == EAGAIN) {
+        const int room = fcntl(pipe_.get(), F_GETPIPE_SZ);
+        if (room >= static_cast<int>(MiB) || fcntl(pipe_.get(), F_SETPIPE_SZ, 2 * room) < 0) return false;
+    }
+    threads_->note_wake_up();
+    return true;
+}
+
+std::vector<std::uint8_t> File::unqueue() {
+    if (!pipe_) return {};
+    // A read end that we kept would hide the program's last close.
+    const std::string path = fmt::format("/proc/self/fd/{}", pipe_.get());
+    const bridges::Descriptor reader(::open(path.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC));
+    std::vector<std::uint8_t> unread;
+    std::array<std::uint8_t, 4096> part;
+    for (ssize_t size = 0; (size = read(reader.get(), part.data(), part.size())) > 0;) {
+        unread.insert(unread.end(), part.begin(), part.begin() + size);
+    }
+    return unread;
+}
+
+Files::~Files() {
+    for (const auto& [inode, file] : files_) outside_.unwatch(file->pipe_.get());
+}
+
+bridges::Descriptor Files::open(const std::shared_ptr<File>& file) {
+    std::array<int, 2> ends{};
+    if (pipe2(ends.data(), O_CLOEXEC) != 0) throw Refusal{ENFILE};
+    bridges::Descriptor program_end(ends[0]);
+    file->pipe_ = bridges::Descriptor(ends[1]);
+    file->threads_ = &threads_;
+    struct stat status {};
+    require(fcntl(ends[1], F_SETFL, O_NONBLOCK) == 0 && fchmod(ends[1], device_file_mode) == 0 &&
+                fstat(ends[1], &status) == 0,
+            EIO);
+    files_[status.st_ino] = file;
+    outside_.watch(ends[1], [this, inode = status.st_ino] { close(inode); });
+    return program_end;
+}
+
+void Files::close(std::uint64_t inode) {
+    std::shared_ptr<File> file = std::move(files_.extract(inode).mapped());
+    outside_.unwatch(file->pipe_.get());
+    file->pipe_ = {};
+    ++releasing_;
+    cpu_.spawn("release", [this, file = std::make_shared<std::shared_ptr<File>>(std::move(file))] {
+        (*file)->release();
+        file->reset();
+        --releasing_;
+        if (on_released) on_released();
+    });
+}
+
+} // namespace rnicsim::exec

@@ -1,0 +1,121 @@
+#include <rnicsim/bridges/exec/kernel.hpp>
+
+#include <rnicsim/bridges/exec/discovery.hpp>
+
+namespace rnicsim::exec {
+namespace {
+
+template <typename T>
+T argument_in(ConstBytes payload) {
+    require(payload.size() == sizeof(T));
+    return load<T>(payload.data());
+}
+
+} // namespace
+
+Kernel::Kernel(const sc_core::sc_module_name& name, bridges::Outside& outside, std::vector<Host> hosts,
+               Settings settings)
+    : Module(name), outside_(outside), hosts_(std::move(hosts)), command_(std::move(settings.command)),
+      nodes_(hosts_.size()), devices_(hosts_.size()), threads_("threads", outside, *this, settings.real_clocks),
+      files_(outside, threads_, hosts_.at(0).hardware.cpu), connections_("connection_manager", nodes_, files_),
+      program_(outside) {
+    threads_.listen(program_.open_socket());
+    files_.on_released = [this] { stop_when_clean(); };
+    for (std::uint32_t host = 0; host < hosts_.size(); ++host) {
+        hosts_[host].hardware.cpu.spawn("driver", [this, host] {
+            try {
+                run_driver(host);
+                if (--drivers_running_ == 0) outside_.stop();
+            } catch (const std::runtime_error&) {
+                failure_ = std::current_exception();
+                outside_.stop();
+            }
+        });
+    }
+}
+
+void Kernel::check_start() const {
+    if (failure_) std::rethrow_exception(failure_);
+}
+
+Node Kernel::describe(std::uint32_t host, driver::Device& device, const ProviderKind& provider) const {
+    Node node{.index = host,
+              .mac = device.mac(),
+              .ipv4 = hosts_[host].ipv4,
+              .vendor_id = device.pci_vendor(),
+              .device_id = device.pci_device(),
+              .driver_id = provider.driver_id,
+              .abi_version = provider.abi_version,
+              .gid_type = device.gids().at(0).type,
+              .capabilities = device.capabilities(),
+              .port = device.require(command::QueryPort{}).port};
+    for (std::uint32_t index = 0; index < node.port.pkey_table_size; ++index) {
+        node.pkeys.push_back(device.require(command::QueryPkey{.index = index}).pkey);
+    }
+    return node;
+}
+
+void Kernel::run_driver(std::uint32_t host) {
+    driver::Device device(hosts_[host].machine, {.ipv4_address = hosts_[host].ipv4});
+    const ProviderKind& provider = provider_for(device.interface_name());
+    nodes_[host] = describe(host, device, provider);
+    VerbsDevice verbs{hosts_[host].hardware, device, nodes_, nodes_[host], provider, files_};
+    devices_[host] = &verbs;
+    const auto pass_on = [&verbs](const auto& event) {
+        for (VerbsFile* context : verbs.contexts) context->notify(event);
+    };
+    device.on_notification = pass_on;
+    device.on_event = pass_on;
+
+    if (++drivers_running_ == hosts_.size()) program_.start(command_, nodes_, [this] { stop_when_clean(); });
+    sc_core::wait(shut_down_);
+}
+
+void Kernel::stop_when_clean() {
+    if (program_.exit_status() && !files_.busy()) shut_down_.notify(sc_core::SC_ZERO_TIME);
+}
+
+std::span<const Node> Kernel::visible_to(const Process& process) const {
+    return process.host() == any_host ? std::span(nodes_) : std::span(&nodes_[process.host()], 1);
+}
+
+Result Kernel::open(const Process& process, std::string_view name) {
+    require(!program_.exit_status(), ENODEV);
+    if (name == "rdma_cm") return {.descriptor = files_.open(connections_.open_channel())};
+    for (const Node& node : visible_to(process)) {
+        if (name != node.file_name()) continue;
+        return {.descriptor = files_.open(std::make_shared<VerbsFile>(*devices_[node.index])),
+                .payload = payload_of(costs_of(cpu_of(node.index)))};
+    }
+    return {ENOENT};
+}
+
+Result Kernel::dispatch(Thread& caller, Call call, std::uint64_t file, ConstBytes payload) {
+    const auto open_file = [&] {
+        auto found = files_.find(file);
+        require(found != nullptr, EBADF);
+        return found;
+    };
+    switch (call) {
+    case Call::open: return open(caller.process(), {reinterpret_cast<const char*>(payload.data()), payload.size()});
+    case Call::write: return open_file()->write(caller, payload);
+    case Call::map: return open_file()->map(caller, argument_in<Mapping>(payload));
+    case Call::store: return open_file()->store(caller, argument_in<Store>(payload));
+    case Call::netlink: return {.payload = answer_netlink(payload, file, visible_to(caller.process()))};
+    case Call::neighbour: {
+        const auto mac = resolve_neighbour(nodes_, argument_in<Gid>(payload));
+        return mac ? Result{.payload = payload_of(*mac)} : Result{EHOSTUNREACH};
+    }
+    default: return {EPROTO};
+    }
+}
+
+Result Kernel::carry_out(Thread& caller, Call call, std::uint64_t file, ConstBytes payload) {
+    try {
+        return dispatch(caller, call, file, payload);
+    } catch (const Refusal& refusal) {
+        return {refusal.error};
+    }
+}
+
+} // namespace rnicsim::exec

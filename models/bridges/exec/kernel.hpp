@@ -1,0 +1,58 @@
+#pragma once
+
+#include <rnicsim/bridges/exec/connection_manager.hpp>
+#include <rnicsim/bridges/exec/program.hpp>
+#include <rnicsim/bridges/exec/verbs_file.hpp>
+
+namespace rnicsim::exec {
+
+/// Runs a command whose processes use the hosts' adapters through unmodified libibverbs and librdmacm, by
+/// standing in for the part of Linux that lies between those libraries and a driver. It brings the adapters up,
+/// starts the command, and stops the simulation once that has ended and its resources are freed.
+class Kernel : public Module, private Threads::Services {
+public:
+    struct Host {
+        host::Host& hardware;
+        driver::Machine& machine;
+        std::uint32_t ipv4 = 0; ///< in host byte order
+    };
+
+    struct Settings {
+        std::vector<std::string> command;
+        bool real_clocks = false;
+    };
+
+    Kernel(const sc_core::sc_module_name& name, bridges::Outside& outside, std::vector<Host> hosts, Settings settings);
+
+    /// Empty if the command has not ended.
+    std::optional<int> exit_status() const { return program_.exit_status(); }
+    /// Throws what kept the command from starting, if anything did.
+    void check_start() const;
+
+private:
+    std::uint32_t host_count() const override { return static_cast<std::uint32_t>(hosts_.size()); }
+    host::Cpu& cpu_of(std::uint32_t host) override { return hosts_.at(host).hardware.cpu; }
+    Result carry_out(Thread& caller, Call call, std::uint64_t file, ConstBytes payload) override;
+
+    void run_driver(std::uint32_t host);
+    Node describe(std::uint32_t host, driver::Device& device, const ProviderKind& provider) const;
+    void stop_when_clean();
+    Result dispatch(Thread& caller, Call call, std::uint64_t file, ConstBytes payload);
+    Result open(const Process& process, std::string_view name);
+    std::span<const Node> visible_to(const Process& process) const;
+
+    bridges::Outside& outside_;
+    std::vector<Host> hosts_;
+    std::vector<std::string> command_;
+    Nodes nodes_;
+    std::vector<VerbsDevice*> devices_;
+    std::size_t drivers_running_ = 0;
+    sc_core::sc_event shut_down_;
+    std::exception_ptr failure_;
+    Threads threads_;
+    Files files_;
+    ConnectionManager connections_;
+    Program program_;
+};
+
+} // namespace rnicsim::exec

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <rnicsim/abi/addresses.hpp>
+
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace rnicsim::exec {
+
+/// What the stand-in kernel publishes about one host's adapter.
+struct Node {
+    std::uint32_t index = 0;
+    MacAddress mac{};
+    std::uint32_t ipv4 = 0; ///< in host byte order
+    std::uint16_t vendor_id = 0;
+    std::uint16_t device_id = 0;
+    std::uint32_t driver_id = 0;   ///< RDMA_DRIVER_*
+    std::uint32_t abi_version = 0; ///< of the provider's own structures
+    GidType gid_type = GidType::roce_v2;
+    Capabilities capabilities;
+    PortAttributes port;
+    std::vector<std::uint16_t> pkeys;
+
+    static constexpr std::uint8_t link_local_index = 0;
+    static constexpr std::uint8_t ipv4_index = 1;
+
+    std::array<Gid, 2> gids() const { return {link_local_gid(mac), ipv4_gid(ipv4)}; }
+    std::string device_name() const { return "rnic" + std::to_string(index); }
+    std::string file_name() const { return "uverbs" + std::to_string(index); }
+};
+
+using Nodes = std::vector<Node>;
+
+inline const Node* owner_of(const Nodes& nodes, const Gid& gid) {
+    for (const Node& node : nodes) {
+        if (gid == link_local_gid(node.mac) || gid == ipv4_gid(node.ipv4)) return &node;
+    }
+    return nullptr;
+}
+
+/// What neighbour discovery would find.
+inline std::optional<MacAddress> resolve_neighbour(const Nodes& nodes, const Gid& gid) {
+    if (is_multicast(gid)) return multicast_mac(gid);
+    if (gid[0] == 0xfe && gid[1] == 0x80) return mac_of_eui64(big_endian(load<std::uint64_t>(&gid[8])));
+    const Node* owner = owner_of(nodes, gid);
+    return owner != nullptr ? std::optional{owner->mac} : std::nullopt;
+}
+
+/// Converts between bytes and enum ibv_mtu.
+constexpr std::uint8_t mtu_code(std::uint16_t bytes) { return static_cast<std::uint8_t>(std::bit_width(bytes) - 8); }
+constexpr std::uint16_t mtu_bytes(std::uint8_t code) { return code >= 1 && code <= 5 ? 128U << code : 0; }
+
+} // namespace rnicsim::exec

@@ -1,0 +1,88 @@
+#pragma once
+
+#include <rnicsim/abi/exec_protocol.hpp>
+#include <rnicsim/abi/verbs.hpp>
+#include <rnicsim/bridges/descriptor.hpp>
+#include <rnicsim/host/memory.hpp>
+
+#include <map>
+#include <memory>
+
+namespace rnicsim::exec {
+
+class Thread;
+
+/// What pinned memory is for, which says whom a DMA write to it concerns.
+enum class Use : std::uint8_t {
+    work_queue,  ///< nobody
+    completions, ///< every thread that polls
+    data,        ///< threads that spin on memory
+};
+
+/// A program's address space, which appears on its hosts' buses, and its alarm clock.
+class Process : public host::Backing, public std::enable_shared_from_this<Process> {
+public:
+    /// Memory that an adapter may reach. Unlike the kernel, we cannot stop the program from unmapping it.
+    class Pin {
+    public:
+        Pin(std::shared_ptr<Process> process, std::uint64_t address, std::uint64_t length, Use use);
+        Pin(Pin&& other) noexcept = default;
+        Pin& operator=(Pin&& other) noexcept;
+        ~Pin();
+
+        void append_pages_to(std::vector<BusAddress>& pages) const;
+
+    private:
+        std::shared_ptr<Process> process_;
+        std::uint64_t address_;
+        std::uint64_t length_;
+        Use use_;
+    };
+
+    /// `memory` is the process's own /proc/self/mem, which stays tied to this address space even if the id is used
+    /// again. `slot` picks the range of bus addresses.
+    Process(int id, std::uint32_t host, bridges::Descriptor memory, std::uint32_t slot);
+    ~Process() override;
+
+    static constexpr std::uint32_t slots = 1U << 16;
+
+    int id() const { return id_; }
+    /// The one that it is confined to, or any_host.
+    std::uint32_t host() const { return host_; }
+    bool sees(std::uint32_t host) const { return host_ == any_host || host_ == host; }
+
+    void appear_in(host::Memory& memory);
+    BusAddress bus_address(std::uint64_t address) const { return bus_base_ + address; }
+    bool is_mapped(std::uint64_t address, std::uint64_t length, bool writable) const;
+    bool copy_from(std::uint64_t address, Bytes data) const;
+    bool copy_to(std::uint64_t address, ConstBytes data) const;
+    /// The inode number of what one of its descriptors refers to, or 0.
+    std::uint64_t file_behind(int descriptor) const;
+
+    bool is_pinned(std::uint64_t address) const;
+    Time last_write(Use use) const { return last_writes_[raw(use)]; }
+
+    Alarm set_alarm(Time from, const Alarm& alarm);
+
+    std::vector<Thread*> threads;
+
+private:
+    bool read(std::uint64_t offset, Bytes data) override;
+    bool write(std::uint64_t offset, ConstBytes data) override;
+    void ring();
+
+    int id_;
+    std::uint32_t host_;
+    bridges::Descriptor memory_;
+    BusAddress bus_base_;
+    std::vector<host::Memory*> buses_;
+    std::map<std::uint64_t, std::pair<std::uint64_t, Use>> rings_; ///< start to end
+    std::multimap<std::uint64_t, std::uint64_t> regions_;          ///< start to end
+    std::array<Time, 3> last_writes_{Time::min(), Time::min(), Time::min()};
+
+    Timer alarm_{[this] { ring(); }};
+    Time alarm_due_ = never;
+    Duration alarm_interval_{};
+};
+
+} // namespace rnicsim::exec

@@ -1,0 +1,171 @@
+#include <rnicsim/bridges/exec/program.hpp>
+
+#include <rnicsim/abi/exec_protocol.hpp>
+#include <rnicsim/bridges/exec/discovery.hpp>
+
+#include <cstdio>
+
+#include <fcntl.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/signalfd.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+#include <sys/wait.h>
+
+namespace rnicsim::exec {
+namespace {
+
+using bridges::checked;
+
+/// The build tree has the layout of an installation.
+std::filesystem::path find_library() {
+    const auto programs = std::filesystem::read_symlink("/proc/self/exe").parent_path();
+    auto library = (programs / RNICSIM_PRELOAD_FROM_BINDIR).lexically_normal();
+    if (!exists(library)) {
+        throw std::runtime_error(fmt::format("cannot find {} (it is built on x86-64 only)", library.string()));
+    }
+    return library;
+}
+
+std::filesystem::path make_private_directory() {
+    std::string name = absolute(std::filesystem::temp_directory_path() / "rnicsim-XXXXXX");
+    checked(mkdtemp(name.data()) == nullptr ? -1 : 0, "create " + name);
+    return name;
+}
+
+std::vector<int> own_children() {
+    std::vector<int> children;
+    std::error_code ignored;
+    for (const auto& entry : std::filesystem::directory_iterator("/proc", ignored)) {
+        const int id = std::atoi(entry.path().filename().c_str());
+        siginfo_t unused{};
+        if (id > 0 && waitid(P_PID, id, &unused, WEXITED | WNOHANG | WNOWAIT) == 0) children.push_back(id);
+    }
+    return children;
+}
+
+void prepend_to_variable(const char* name, const std::string& value) {
+    const char* rest = getenv(name);
+    setenv(name, (rest != nullptr && *rest != 0 ? value + ":" + rest : value).c_str(), 1);
+}
+
+/// Each thread, context and event channel of the program takes descriptors here.
+void raise_descriptor_limit() {
+    rlimit limit{};
+    getrlimit(RLIMIT_NOFILE, &limit);
+    limit.rlim_cur = limit.rlim_max;
+    setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+} // namespace
+
+Program::Program(bridges::Outside& outside) : outside_(outside), library_(find_library()) {
+    sigset_t handled;
+    sigemptyset(&handled);
+    for (const int number : {SIGCHLD, SIGINT, SIGTERM, SIGHUP, SIGQUIT}) sigaddset(&handled, number);
+    signals_ = bridges::Descriptor(checked(signalfd(-1, &handled, SFD_CLOEXEC | SFD_NONBLOCK), "watch for signals"));
+    directory_ = make_private_directory();
+    sigaddset(&handled, SIGPIPE);
+    sigprocmask(SIG_BLOCK, &handled, &original_mask_);
+    signal(SIGCHLD, SIG_DFL);
+    outside_.watch(signals_.get(), [this] { take_signal(); });
+}
+
+Program::~Program() {
+    outside_.unwatch(signals_.get());
+    if (child_ != 0) kill_remaining();
+    std::error_code ignored;
+    remove_all(directory_, ignored);
+}
+
+bridges::Descriptor Program::open_socket() const {
+    const std::string action = "listen in " + directory_.string();
+    bridges::Descriptor listener(checked(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0), action));
+    // Going through a descriptor lifts the limit of 108 bytes on a socket's path.
+    const bridges::Descriptor directory(checked(open(directory_.c_str(), O_PATH | O_CLOEXEC), action));
+    sockaddr_un address{.sun_family = AF_UNIX};
+    snprintf(address.sun_path, sizeof address.sun_path, "/proc/self/fd/%d/%s", directory.get(), socket_name);
+    checked(bind(listener.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address), action);
+    checked(listen(listener.get(), SOMAXCONN), action);
+    return listener;
+}
+
+void Program::start(const std::vector<std::string>& command, const Nodes& nodes, std::function<void()> on_end) {
+    on_end_ = std::move(on_end);
+    write_device_trees(directory_, nodes);
+    // LD_PRELOAD has no way to quote its separators.
+    if (library_.string().find_first_of(" :") != std::string::npos) {
+        create_symlink(library_, directory_ / library_.filename());
+        library_ = directory_ / library_.filename();
+    }
+    prctl(PR_SET_CHILD_SUBREAPER, 1);
+    fflush(nullptr);
+    const int parent = getpid();
+    child_ = checked(fork(), "start a process");
+    if (child_ == 0) become(command, nodes, parent);
+    prctl(PR_SET_TIMERSLACK, 1);
+    raise_descriptor_limit();
+}
+
+void Program::become(const std::vector<std::string>& command, const Nodes& nodes, int parent) const {
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    if (getppid() != parent) _exit(1);
+    sigprocmask(SIG_SETMASK, &original_mask_, nullptr);
+    setenv(directory_variable, directory_.c_str(), 1);
+    prepend_to_variable("LD_PRELOAD", library_);
+    // A program built with AddressSanitizer would insist that its runtime be loaded first.
+    prepend_to_variable("ASAN_OPTIONS", "verify_asan_link_order=0");
+    unsetenv("SYSFS_PATH");
+    for (const Node& node : nodes) {
+        const auto octets = std::bit_cast<std::array<std::uint8_t, 4>>(big_endian(node.ipv4));
+        setenv(fmt::format("RNICSIM_ADDR{}", node.index).c_str(),
+               fmt::format("{}.{}.{}.{}", octets[0], octets[1], octets[2], octets[3]).c_str(), 1);
+    }
+    std::vector<char*> arguments;
+    arguments.reserve(command.size() + 1);
+    for (const std::string& word : command) arguments.push_back(const_cast<char*>(word.c_str()));
+    arguments.push_back(nullptr);
+    execvp(arguments[0], arguments.data());
+    const int error = errno;
+    dprintf(STDERR_FILENO, "rnicsim exec: cannot run %s: %s\n", arguments[0], strerror(error));
+    _exit(error == ENOENT ? 127 : 126);
+}
+
+void Program::take_signal() {
+    signalfd_siginfo signal{};
+    if (read(signals_.get(), &signal, sizeof signal) != sizeof signal) return;
+    if (signal.ssi_signo == SIGCHLD) return reap();
+    if (exit_status_) return outside_.stop();
+    if (child_ == 0) {
+        exit_status_ = 128 + static_cast<int>(signal.ssi_signo);
+        return outside_.stop();
+    }
+    // What comes from the terminal has reached the command already, and a debugger lives through any number of those.
+    if (signal.ssi_code != SI_KERNEL)
+        kill(child_, ++requests_to_end_ > 2 ? SIGKILL : static_cast<int>(signal.ssi_signo));
+}
+
+void Program::reap() {
+    int status = 0;
+    for (int ended = 0; (ended = waitpid(-1, &status, WNOHANG)) > 0;) {
+        if (ended != child_ || exit_status_) continue;
+        exit_status_ = WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
+        kill_remaining();
+        on_end_();
+    }
+}
+
+void Program::kill_remaining() {
+    // Orphans become our children, one generation at a time.
+    while (waitpid(-1, nullptr, WNOHANG) >= 0) {
+        const std::vector<int> children = own_children();
+        for (const int child : children) {
+            // One that has changed its user is beyond our reach.
+            if (kill(child, SIGKILL) != 0) return;
+            waitpid(child, nullptr, 0);
+        }
+    }
+}
+
+} // namespace rnicsim::exec

@@ -1,0 +1,86 @@
+/// The part of a kernel driver that talks to its own provider in rdma-core. Everything else is shared.
+#pragma once
+
+#include <rnicsim/abi/commands.hpp>
+#include <rnicsim/bridges/exec/file.hpp>
+#include <rnicsim/driver/memory.hpp>
+
+#include <rdma/ib_user_verbs.h>
+
+namespace rnicsim::exec {
+
+/// What an object keeps of a program's memory, until the adapter has let go of it.
+struct Holdings {
+    std::vector<Process::Pin> pins;
+    std::vector<driver::PageTables> directories;
+};
+
+struct UserRange {
+    std::uint64_t address = 0;
+    std::uint64_t length = 0;
+};
+
+/// One command, as far as it concerns the provider: the bytes that follow the common part, each way.
+class Exchange {
+public:
+    Exchange(driver::Machine& machine, Process& process, ConstBytes input)
+        : machine_(machine), process_(process), input_(input) {}
+
+    /// Older providers send shorter structures, whose missing fields read as zero.
+    template <typename T>
+    T take(std::size_t least = sizeof(T)) const {
+        require(input_.size() >= least);
+        T command{};
+        std::memcpy(&command, input_.data(), std::min(input_.size(), sizeof command));
+        return command;
+    }
+    template <typename T>
+    void give(const T& response) {
+        output.assign(bytes_of(response).begin(), bytes_of(response).end());
+    }
+
+    /// Pins the ranges and lists their pages one after the other. Refuses memory that the program lacks.
+    PageDirectory pin(std::initializer_list<UserRange> ranges, Use use, bool writable = true);
+
+    std::vector<std::uint8_t> output;
+    Holdings holdings;
+
+private:
+    driver::Machine& machine_;
+    Process& process_;
+    ConstBytes input_;
+};
+
+/// There is one for each context. `plan` completes a command from the provider's input; `answer` follows its success.
+class Provider {
+public:
+    virtual ~Provider() = default;
+
+    /// The caller reserves `pages` doorbell pages and fills in the first.
+    virtual void plan(command::CreateContext& /*command*/, Exchange& /*exchange*/) {}
+    /// `ring.slots` holds the number of entries asked for; the program is told the number left there.
+    virtual void plan(command::CreateCq& command, Exchange& exchange) = 0;
+    virtual void plan(command::CreateSrq& command, Exchange& exchange) = 0;
+    virtual void plan(command::CreateQp& command, Exchange& exchange) = 0;
+
+    virtual void answer(const Command& command, const rnicsim::Reply& reply, Exchange& exchange) = 0;
+
+    /// Which of the context's doorbell pages an mmap() of the device means.
+    virtual std::uint32_t doorbell_page(const Mapping& mapping) = 0;
+    /// Carries out a store to a doorbell page.
+    virtual void store(host::Cpu& cpu, std::uint64_t address, ConstBytes data) { cpu.write_mmio(address, data); }
+};
+
+struct ProviderKind {
+    std::string_view interface;
+    std::uint32_t driver_id = 0; ///< RDMA_DRIVER_*
+    std::uint32_t abi_version = 0;
+    std::unique_ptr<Provider> (*make)(const Capabilities& capabilities) = nullptr;
+};
+
+/// Throws InputError if rdma-core has no provider for the interface.
+const ProviderKind& provider_for(std::string_view interface);
+
+ProviderKind pvrdma_provider();
+
+} // namespace rnicsim::exec

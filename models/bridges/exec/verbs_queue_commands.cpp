@@ -1,0 +1,160 @@
+/// The commands for completion queues, shared receive queues and queue pairs.
+#include <rnicsim/bridges/exec/verbs_file.hpp>
+
+namespace rnicsim::exec {
+
+void VerbsFile::create_channel(Invocation& call) {
+    call.take<ib_uverbs_create_comp_channel>();
+    call.give(ib_uverbs_create_comp_channel_resp{});
+    call.attach(device_.files.open(std::make_shared<EventFile>(sizeof(ib_uverbs_comp_event_desc))),
+                offsetof(ib_uverbs_create_comp_channel_resp, fd));
+}
+
+void VerbsFile::create_cq(Invocation& call) {
+    const auto input = call.take<ib_uverbs_create_cq>();
+    require(input.comp_vector == 0 && input.cqe > 0 && input.cqe <= device_.node.capabilities.max_cq_entries);
+    Object cq{.user_name = input.user_handle};
+    if (input.comp_channel >= 0) {
+        cq.channel = device_.files.find<EventFile>(call.process.file_behind(input.comp_channel));
+        require(cq.channel != nullptr, EBADF);
+    }
+    command::CreateCq command{.ring = {.slots = input.cqe}, .context = context_.value_or(kernel_context)};
+    provider_->plan(command, *call.exchange);
+    call.give(ib_uverbs_create_cq_resp{create(Kind::cq, command, call, std::move(cq)).handle, command.ring.slots});
+}
+
+void VerbsFile::destroy_cq(Invocation& call) {
+    const Object cq = destroy(Kind::cq, call.take<ib_uverbs_destroy_cq>().cq_handle);
+    call.give(ib_uverbs_destroy_cq_resp{cq.completion_events, cq.events});
+}
+
+void VerbsFile::create_srq(Invocation& call) {
+    const auto input = call.take<ib_uverbs_create_srq>();
+    find(Kind::pd, input.pd_handle);
+    command::CreateSrq command{.pd = PdHandle{input.pd_handle}, .attributes = {input.max_wr, input.max_sge}};
+    provider_->plan(command, *call.exchange);
+    const std::uint32_t srq = create(Kind::srq, command, call, {.user_name = input.user_handle}).handle;
+    call.give(ib_uverbs_create_srq_resp{srq, command.attributes.requests, command.attributes.sges});
+}
+
+void VerbsFile::modify_srq(Invocation& call) {
+    const auto input = call.take<ib_uverbs_modify_srq>();
+    find(Kind::srq, input.srq_handle);
+    execute(command::ModifySrq{SrqHandle{input.srq_handle}, input.attr_mask, input.srq_limit});
+}
+
+void VerbsFile::query_srq(Invocation& call) {
+    const auto input = call.take<ib_uverbs_query_srq>();
+    find(Kind::srq, input.srq_handle);
+    const SrqAttributes srq = execute(command::QuerySrq{SrqHandle{input.srq_handle}}).srq;
+    call.give(ib_uverbs_query_srq_resp{srq.requests, srq.sges, srq.limit});
+}
+
+void VerbsFile::create_qp(Invocation& call) {
+    const auto input = call.take<ib_uverbs_create_qp>();
+    require(input.qp_type >= raw(QpType::rc) && input.qp_type <= raw(QpType::ud), EOPNOTSUPP);
+    find(Kind::pd, input.pd_handle);
+    find(Kind::cq, input.send_cq_handle);
+    find(Kind::cq, input.recv_cq_handle);
+    if (input.is_srq != 0) find(Kind::srq, input.srq_handle);
+    command::CreateQp command{.pd = PdHandle{input.pd_handle},
+                              .send_cq = CqHandle{input.send_cq_handle},
+                              .receive_cq = CqHandle{input.recv_cq_handle},
+                              .srq = input.is_srq != 0 ? SrqHandle{input.srq_handle} : no_srq,
+                              .capacity = {input.max_send_wr, input.max_recv_wr, input.max_send_sge, input.max_recv_sge,
+                                           input.max_inline_data},
+                              .type = QpType{input.qp_type},
+                              .signal_all = input.sq_sig_all};
+    provider_->plan(command, *call.exchange);
+    const QpCapacity& size = command.capacity;
+    const rnicsim::Reply reply =
+        create(Kind::qp, command, call,
+               {.user_name = input.user_handle, .capacity = size, .signal_all = input.sq_sig_all != 0});
+    call.give(ib_uverbs_create_qp_resp{reply.handle, raw(reply.qp_number), size.send_requests, size.receive_requests,
+                                       size.send_sges, size.receive_sges, size.inline_bytes});
+}
+
+AddressVector VerbsFile::resolve(const ib_uverbs_qp_dest& destination) const {
+    AddressVector address{.destination = std::to_array(destination.dgid),
+                          .flow_label = destination.flow_label,
+                          .source_gid_index = destination.sgid_index,
+                          .hop_limit = destination.hop_limit,
+                          .traffic_class = destination.traffic_class,
+                          .service_level = destination.sl};
+    const auto gids = device_.node.gids();
+    require(destination.is_global != 0 && destination.port_num == 1);
+    require(destination.sgid_index < gids.size(), ENODATA);
+    require(is_ipv4(gids[destination.sgid_index]) == is_ipv4(address.destination));
+    const auto mac = resolve_neighbour(device_.nodes, address.destination);
+    if (!mac) throw Refusal{EHOSTUNREACH};
+    address.destination_mac = *mac;
+    return address;
+}
+
+void VerbsFile::modify_qp(Invocation& call) {
+    const auto input = call.take<ib_uverbs_modify_qp>();
+    find(Kind::qp, input.qp_handle);
+    constexpr std::uint32_t low_24_bits = 0xffffff;
+    execute(command::ModifyQp{
+        .qp = QpHandle{input.qp_handle},
+        .mask = input.attr_mask,
+        .attributes = {.address = (input.attr_mask & qp_mask::address) != 0 ? resolve(input.dest) : AddressVector{},
+                       .access = input.qp_access_flags,
+                       .qkey = input.qkey,
+                       .receive_psn = input.rq_psn & low_24_bits,
+                       .send_psn = input.sq_psn & low_24_bits,
+                       .destination_qp = QpNumber{input.dest_qp_num},
+                       .path_mtu = mtu_bytes(input.path_mtu),
+                       .pkey_index = input.pkey_index,
+                       .state = QpState{input.qp_state},
+                       .current_state = QpState{input.cur_qp_state},
+                       .port = input.port_num,
+                       .timeout = input.timeout,
+                       .retry_count = input.retry_cnt,
+                       .rnr_retry = input.rnr_retry,
+                       .min_rnr_timer = input.min_rnr_timer,
+                       .max_reads_outgoing = input.max_rd_atomic,
+                       .max_reads_incoming = input.max_dest_rd_atomic,
+                       .notify_when_drained = input.en_sqd_async_notify}});
+}
+
+void VerbsFile::query_qp(Invocation& call) {
+    const auto input = call.take<ib_uverbs_query_qp>();
+    const Object& object = find(Kind::qp, input.qp_handle);
+    const QpAttributes qp = execute(command::QueryQp{QpHandle{input.qp_handle}}).qp;
+    const AddressVector& address = qp.address;
+    ib_uverbs_query_qp_resp response{.dest = {.flow_label = address.flow_label,
+                                              .sgid_index = address.source_gid_index,
+                                              .hop_limit = address.hop_limit,
+                                              .traffic_class = address.traffic_class,
+                                              .sl = address.service_level,
+                                              .is_global = 1,
+                                              .port_num = qp.port},
+                                     .max_send_wr = object.capacity.send_requests,
+                                     .max_recv_wr = object.capacity.receive_requests,
+                                     .max_send_sge = object.capacity.send_sges,
+                                     .max_recv_sge = object.capacity.receive_sges,
+                                     .max_inline_data = object.capacity.inline_bytes,
+                                     .qkey = qp.qkey,
+                                     .rq_psn = qp.receive_psn,
+                                     .sq_psn = qp.send_psn,
+                                     .dest_qp_num = raw(qp.destination_qp),
+                                     .qp_access_flags = qp.access,
+                                     .pkey_index = qp.pkey_index,
+                                     .qp_state = raw(qp.state),
+                                     .cur_qp_state = raw(qp.state),
+                                     .path_mtu = mtu_code(qp.path_mtu),
+                                     .sq_draining = qp.draining,
+                                     .max_rd_atomic = qp.max_reads_outgoing,
+                                     .max_dest_rd_atomic = qp.max_reads_incoming,
+                                     .min_rnr_timer = qp.min_rnr_timer,
+                                     .port_num = qp.port,
+                                     .timeout = qp.timeout,
+                                     .retry_cnt = qp.retry_count,
+                                     .rnr_retry = qp.rnr_retry,
+                                     .sq_sig_all = static_cast<std::uint8_t>(object.signal_all)};
+    std::ranges::copy(address.destination, response.dest.dgid);
+    call.give(response);
+}
+
+} // namespace rnicsim::exec

@@ -1,0 +1,65 @@
+#include <rnicsim/bridges/exec/kernel.hpp>
+#include <rnicsim/platform/cli/command.hpp>
+#include <rnicsim/platform/session.hpp>
+#include <rnicsim/tlm/quantities.hpp>
+
+namespace rnicsim::cli {
+namespace {
+
+class Exec final : public Command {
+public:
+    void declare(Options& options) override {
+        options.arguments("PROGRAM", settings_.command, "The command to run, after \"--\"");
+        options.text("--scenario", "FILE", run_.scenario_file, "Take the hosts and the fabric from this scenario");
+        options.flag("--real-clocks", settings_.real_clocks, "Leave the programs' clocks, sleeps and alarms real");
+        options.shared_options(run_);
+    }
+
+    int run() override {
+        if (settings_.command.empty()) throw InputError("name a program, as in: rnicsim exec -- ibv_devinfo");
+        Scenario unlimited;
+        unlimited.simulation.time_limit = never;
+        const Scenario scenario = scenario_of(run_, unlimited);
+        simulation_settings().run_ahead = true;
+        std::unique_ptr<Session> session; // outlives the two modules
+        std::unique_ptr<bridges::Outside> outside;
+        std::unique_ptr<exec::Kernel> kernel;
+        session = std::make_unique<Session>(run_, scenario, [&](Platform& platform) {
+            outside = std::make_unique<bridges::Outside>("outside");
+            kernel = std::make_unique<exec::Kernel>("exec", *outside, hosts_of(platform), settings_);
+        });
+        // A program may provoke errors on purpose, and its own status says how it fared.
+        session->diagnoses_fail = false;
+
+        const Duration limit = scenario.simulation.time_limit;
+        Timer time_limit([&] {
+            session->fail(fmt::format("not finished within simulation.time_limit, {}", format_duration(limit)));
+            outside->stop();
+        });
+        time_limit.wake_at(limit);
+        sc_core::sc_start();
+
+        kernel->check_start();
+        const int own_status = session->finish();
+        const int status = kernel->exit_status().value_or(1);
+        return status != 0 ? status : own_status;
+    }
+
+private:
+    static std::vector<exec::Kernel::Host> hosts_of(Platform& platform) {
+        std::vector<exec::Kernel::Host> hosts;
+        for (std::size_t i = 0; i < platform.size(); ++i) {
+            Node& node = platform.node(i);
+            hosts.push_back({node.host, node.machine(), node.address().ipv4});
+        }
+        return hosts;
+    }
+
+    RunOptions run_;
+    exec::Kernel::Settings settings_;
+};
+
+const bool has_exec = add_command<Exec>("exec", "Run unmodified verbs programs on simulated hosts");
+
+} // namespace
+} // namespace rnicsim::cli

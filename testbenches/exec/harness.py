@@ -1,0 +1,96 @@
+"""Runs `rnicsim exec` as an ordinary user, from a copy outside the checkout."""
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import tempfile
+import unittest
+from pathlib import Path
+from typing import Any
+
+BUILD = Path(os.environ["RNICSIM_BUILD"])
+NOBODY = 65534
+
+
+def free_port() -> int:
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def needs(*programs: str) -> Any:
+    missing = [program for program in programs if not shutil.which(program, path=os.defpath + ":/usr/sbin")]
+    return unittest.skipIf(missing, f"not installed: {' '.join(missing)}")
+
+
+class ExecCase(unittest.TestCase):
+    """Each case has a home directory, which is also the temporary directory of what it runs."""
+
+    time_limit = 240
+
+    def setUp(self) -> None:
+        self.root = Path(self.enterContext(tempfile.TemporaryDirectory()))
+        self.root.chmod(0o755)
+        self.home = self.root / "home"
+        self.home.mkdir()
+        self.home.chmod(0o777)
+        self.prefix = self.root / "prefix"
+        self.install()
+
+    def install(self) -> None:
+        programs = [BUILD / "bin" / name for name in ("rnicsim", "verbs-check", "exec_inside")]
+        for source in programs + [Path(os.environ["RNICSIM_PRELOAD"]).resolve()]:
+            copy = self.prefix / source.resolve().relative_to(BUILD.resolve())
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(source, copy)
+
+    def tearDown(self) -> None:
+        self.assertEqual(list(self.home.glob("rnicsim-*")), [], "a run left its directory behind")
+
+    def start(self, *arguments: str, **streams: Any) -> subprocess.Popen[str]:
+        user: dict[str, Any] = {"user": NOBODY, "group": NOBODY, "extra_groups": []} if os.getuid() == 0 else {}
+        environment = {"PATH": f"{self.prefix}/bin:{os.defpath}:/usr/sbin", "HOME": str(self.home),
+                       "TMPDIR": str(self.home)}
+        return subprocess.Popen([self.prefix / "bin/rnicsim", *arguments], cwd=self.home, env=environment, text=True,
+                                stdin=subprocess.DEVNULL, **streams, **user)
+
+    def rnicsim(self, *arguments: str, status: int = 0) -> str:
+        """Returns standard output. Standard error is in self.errors, and in the file `errors` during the run."""
+        errors = self.home / "errors"
+        with errors.open("w") as log, self.start(*arguments, stdout=subprocess.PIPE, stderr=log) as process:
+            try:
+                output = process.communicate(timeout=self.time_limit)[0]
+            except subprocess.TimeoutExpired:
+                process.kill()
+                output = process.communicate()[0] + "\n(timed out)"
+        self.errors = errors.read_text()
+        self.assertEqual(process.returncode, status, f"{arguments}\n{output}\n{self.errors}")
+        return output
+
+    def shell(self, script: str, *options: str, status: int = 0) -> str:
+        return self.rnicsim("exec", *options, "--", "sh", "-c", script, status=status)
+
+    def pair(self, server: str, ready: str, client: str, *options: str) -> str:
+        """Returns the client's output. Neither side may fail, nor the adapter find fault with them."""
+        output = self.shell(f"{server} >&2 & until {ready}; do kill -0 $! || exit; sleep 0.02; done; {client} && wait $!",
+                            *options)
+        self.assertNotIn("error[", self.errors)
+        return output
+
+    def tcp_pair(self, program: str, *options: str) -> str:
+        """For programs that take -d and -p, and exchange their addresses over TCP."""
+        port = free_port()
+        return self.pair(f"{program} -p {port} -d rnic0", f"grep -qs ':{port:04X} 0*:0000 0A' /proc/net/tcp*",
+                         f"{program} -p {port} -d rnic1 localhost", *options)
+
+    def cm_pair(self, server: str, client: str) -> str:
+        """For programs that listen with librdmacm."""
+        return self.pair(server, "grep -q 'listens on port' errors", client, "--log", "connection_manager")
+
+
+def main() -> None:
+    result = unittest.main(exit=False).result
+    for _, reason in result.skipped:
+        print("skipped:", reason)
+    sys.exit(1 if not result.wasSuccessful() else 77 if len(result.skipped) >= result.testsRun else 0)

@@ -1,0 +1,153 @@
+/// Traffic between rnic0 and rnic1. These cases run under `rnicsim exec`.
+#include "../verbs_check/endpoint.hpp"
+
+#include <gtest/gtest.h>
+
+#include <csignal>
+#include <thread>
+
+#include <poll.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+
+namespace {
+
+using namespace std::chrono_literals;
+
+std::array<int, 2> socket_pair() {
+    std::array<int, 2> ends{};
+    socketpair(AF_UNIX, SOCK_STREAM, 0, ends.data());
+    return ends;
+}
+
+struct Side {
+    Side(const char* name, const check::Endpoint::Options& options) : device(name, 1), endpoint(device, options) {}
+
+    void write_to(std::uint64_t address, std::uint32_t key) {
+        ibv_sge sge{reinterpret_cast<std::uintptr_t>(memory.data()), 1, region->lkey};
+        endpoint.post_send({.sg_list = &sge,
+                            .num_sge = 1,
+                            .opcode = IBV_WR_RDMA_WRITE,
+                            .send_flags = IBV_SEND_SIGNALED,
+                            .wr = {.rdma = {address, key}}});
+    }
+    void write_to(const Side& other) {
+        write_to(reinterpret_cast<std::uintptr_t>(other.memory.data()), other.region->rkey);
+    }
+    void send_nothing() { endpoint.post_send({.opcode = IBV_WR_SEND, .send_flags = IBV_SEND_SIGNALED}); }
+
+    check::Device device;
+    std::array<std::uint8_t, 8> memory{};
+    check::Owned<ibv_mr> region = device.register_memory(memory);
+    check::Endpoint endpoint;
+};
+
+struct Pair {
+    explicit Pair(const check::Endpoint::Options& options = {}) : near("rnic0", options), far("rnic1", options) {
+        const auto ends = socket_pair();
+        const std::jthread other([&] { far.endpoint.connect(check::Peer(ends[1])); });
+        near.endpoint.connect(check::Peer(ends[0]));
+    }
+
+    /// How long a write takes to be noticed by `spin`.
+    template <typename Spin>
+    std::chrono::nanoseconds time_to_notice(const Spin& spin) {
+        usleep(100);
+        const auto start = std::chrono::steady_clock::now();
+        ++near.memory[0];
+        near.write_to(far);
+        spin(static_cast<volatile std::uint8_t&>(far.memory[0]), near.memory[0]);
+        const auto noticed = std::chrono::steady_clock::now();
+        near.endpoint.take_send_completion(0);
+        return noticed - start;
+    }
+
+    Side near;
+    Side far;
+};
+
+TEST(Traffic, SpinOnMemoryEndsWhenTheWriteLands) {
+    Pair pair;
+    const auto plain = [](volatile std::uint8_t& byte, std::uint8_t wanted) {
+        while (byte != wanted) {
+        }
+    };
+    const auto counting = [](volatile std::uint8_t& byte, std::uint8_t wanted) {
+        for (std::uint64_t passes = 0; byte != wanted && passes < 1ULL << 40; ++passes) {
+        }
+    };
+    pair.time_to_notice(plain); // fills the adapters' caches
+    const auto first = pair.time_to_notice(plain);
+    EXPECT_GT(first, 500ns);
+    EXPECT_LT(first, 10us);
+    EXPECT_NEAR(pair.time_to_notice(plain).count(), first.count(), 1);
+    EXPECT_NEAR(pair.time_to_notice(counting).count(), first.count(), 1);
+}
+
+TEST(Traffic, ThreadsShareAQueuePair) {
+    Pair pair;
+    constexpr int threads = 4;
+    for (int round = 0; round < 10; ++round) {
+        std::vector<std::jthread> writers;
+        writers.reserve(threads);
+        for (int i = 0; i < threads; ++i) {
+            writers.emplace_back([&] {
+                pair.near.write_to(pair.far);
+                pair.near.endpoint.take_send_completion(0);
+            });
+        }
+    }
+    pair.near.endpoint.expect_no_completion();
+}
+
+TEST(Traffic, SharedQueueReportsItsLimit) {
+    Pair pair({.shared_receives = true});
+    for (int i = 0; i < 4; ++i) pair.far.endpoint.post_receive(0, {});
+    ibv_srq_attr limit{.srq_limit = 4};
+    ASSERT_EQ(ibv_modify_srq(pair.far.endpoint.srq(), &limit, IBV_SRQ_LIMIT), 0);
+    pair.near.send_nothing();
+    EXPECT_NO_THROW(pair.far.device.await_event(IBV_EVENT_SRQ_LIMIT_REACHED));
+}
+
+TEST(Traffic, UnreadEventsGoWithTheirObject) {
+    const check::Device device("rnic0", 1);
+    pollfd events{device.context->async_fd, POLLIN, 0};
+    {
+        check::Endpoint endpoint(device, {.shared_receives = true});
+        ibv_qp_attr failed{.qp_state = IBV_QPS_INIT, .port_num = 1};
+        ASSERT_EQ(
+            ibv_modify_qp(endpoint.qp(), &failed, IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS),
+            0);
+        failed.qp_state = IBV_QPS_ERR;
+        ASSERT_EQ(ibv_modify_qp(endpoint.qp(), &failed, IBV_QP_STATE), 0);
+        ASSERT_EQ(poll(&events, 1, 1000), 1);
+    }
+    EXPECT_EQ(poll(&events, 1, 0), 0);
+}
+
+TEST(Traffic, WriteToAKilledProcessRunsOutOfRetries) {
+    const auto ends = socket_pair();
+    const pid_t child = fork();
+    Side side(child == 0 ? "rnic1" : "rnic0", {.timeout = 8});
+    const check::Peer peer(ends[child == 0 ? 1 : 0]);
+    side.endpoint.connect(peer);
+    const auto address = peer.exchange(reinterpret_cast<std::uintptr_t>(side.memory.data()));
+    const auto key = peer.exchange(side.region->rkey);
+    while (child == 0) pause();
+
+    side.write_to(address, key);
+    side.endpoint.take_send_completion(0);
+    kill(child, SIGKILL);
+    waitpid(child, nullptr, 0);
+    usleep(10'000);
+    side.write_to(address, key);
+    EXPECT_NO_THROW(side.endpoint.take_send_completion(0, IBV_WC_RETRY_EXC_ERR));
+}
+
+// A test of the command runs this one by name.
+TEST(Traffic, DISABLED_DiesWithAQueuePair) {
+    const Side side("rnic0", {});
+    raise(SIGKILL);
+}
+
+} // namespace
