@@ -1,0 +1,137 @@
+/// The measuring loops of a test's end.
+#include <rnicsim/driver/perf/perf_end.hpp>
+
+#include <algorithm>
+
+namespace rnicsim::driver {
+
+void PerfEnd::measure_latency(PerfResult& result) {
+    if (!sends()) return;
+    const bool ping_pong = !fetches();
+    const bool timed = options_.duration != 0ns;
+    const Time start = machine_.now();
+    std::vector<Time> posts;
+
+    for (std::uint64_t number = 1; timed || number <= options_.iterations; ++number) {
+        if (ping_pong && !is_client_ && !await_peer_message(number)) break;
+        const Time posted = read_clock();
+        if (is_client_ && timed && posted >= start + options_.duration) break;
+        const bool in_margin = posted < start + options_.duration / 4 || posted > start + options_.duration * 3 / 4;
+        if (is_client_ && (!timed || !in_margin)) posts.push_back(posted);
+
+        if (options_.opcode == Opcode::write) source()[size_ - 1] = static_cast<std::uint8_t>(number);
+        post_sends(0, 1);
+        if (number % options_.signal_interval == 0 || (!timed && number == options_.iterations)) wait(send_cq_);
+        if (ping_pong && is_client_) await_peer_message(number);
+    }
+
+    for (std::size_t i = 1; i < posts.size(); ++i) result.latencies.push_back((posts[i] - posts[i - 1]) / (ping_pong ? 2 : 1));
+    std::ranges::sort(result.latencies);
+    if (result.latencies.size() > 2) result.latencies.resize(result.latencies.size() - 2);
+}
+
+bool PerfEnd::await_peer_message(std::uint64_t number) {
+    const auto peer_is_done = [&] { return peer_.finished && peer_.sent < number; };
+    if (options_.opcode == Opcode::write) {
+        machine_.spin_until([&] { return sink()[size_ - 1] == static_cast<std::uint8_t>(number) || peer_is_done(); });
+        machine_.charge(Work::poll, 0);
+        return !peer_is_done();
+    }
+    machine_.spin_until([&] {
+        if (options_.events && !receive_cq_.wait_for_notification(0ns)) return peer_is_done();
+        if (options_.events) receive_cq_.arm();
+        return !poll(receive_cq_, 1).empty() || peer_is_done();
+    });
+    if (peer_is_done()) return false;
+    --flows_[0].receives_posted;
+    if (options_.duration != 0ns || number + options_.receive_depth <= options_.iterations) post_receive(0);
+    return true;
+}
+
+void PerfEnd::measure_bandwidth() {
+    const bool timed = options_.duration != 0ns;
+    const bool receives = options_.opcode == Opcode::send && peer_sends();
+    const std::uint64_t total = timed ? 0 : options_.iterations * options_.qps;
+    const bool reads_clock = !timed && options_.iterations <= 20000; // as perftest does, to find the peak
+    const Time start = read_clock();
+    const Time end = timed ? start + options_.duration : never;
+    std::uint64_t completed = 0;
+    std::uint64_t sampled = 0;
+    bool sending = sends();
+
+    // An unreliable transport may lose messages, so the receiver stops when the sender has and nothing more comes.
+    const auto expects_more = [&] {
+        return receives && (!peer_.finished || (options_.transport == QpType::rc && received_ < peer_.sent));
+    };
+    while (sending || expects_more()) {
+        bool progress = sending && fill_send_queues(end);
+        const bool notified = !options_.events || send_cq_.wait_for_notification(0ns);
+        if (sending && notified && options_.events) send_cq_.arm();
+        for (bool more = sending && notified; more;) {
+            const std::span<const Completion> polled = poll(send_cq_, completions_.size());
+            for (const Completion& completion : polled) {
+                Flow& flow = flows_[completion.id >> 40];
+                const std::uint64_t count = (completion.id & 0xff'ffff'ffff) - flow.completed;
+                flow.completed += count;
+                completed += count;
+                const Duration elapsed = (reads_clock ? read_clock() : machine_.now()) - start;
+                if (elapsed >= options_.duration / 4 && elapsed < options_.duration * 3 / 4) sampled += count;
+            }
+            progress |= !polled.empty();
+            more = options_.events && polled.size() == completions_.size();
+        }
+        if (sending && (timed ? machine_.now() >= end && completed == own_.sent : completed == total)) {
+            sending = false;
+            own_.messages_per_second = timed ? static_cast<double>(sampled) / to_seconds(options_.duration / 2)
+                                             : static_cast<double>(total) / to_seconds(machine_.now() - start);
+            machine_.synchronize();
+            own_.finished = true;
+            peer_.machine->wake();
+            progress = true;
+        }
+        if (receives) progress |= take_receives();
+        if (!progress && (sending || expects_more())) machine_.idle(sending && machine_.now() < end ? end : never);
+    }
+    if (receives && options_.transport != QpType::rc) {
+        while (machine_.spin_until([this] { return take_receives(); }, 100us)) {}
+    }
+}
+
+bool PerfEnd::fill_send_queues(Time end) {
+    const bool timed = end != never;
+    const std::uint64_t before = own_.sent;
+    for (std::uint32_t qp = 0; qp < options_.qps; ++qp) {
+        const Flow& flow = flows_[qp];
+        // A timed test goes on to a signalled request, so that everything it posted is known to have finished.
+        const auto wants_more = [&] {
+            return timed ? machine_.now() < end || flow.posted % options_.signal_interval != 0
+                         : flow.posted < options_.iterations;
+        };
+        while (flow.posted - flow.completed + options_.post_list <= options_.send_depth && wants_more()) {
+            if (!timed && options_.iterations <= 20000) read_clock();
+            post_sends(qp, options_.post_list);
+        }
+    }
+    return own_.sent != before;
+}
+
+bool PerfEnd::take_receives() {
+    if (options_.events) {
+        if (!receive_cq_.wait_for_notification(0ns)) return false;
+        receive_cq_.arm();
+    }
+    const std::uint64_t before = received_;
+    for (bool more = true; more;) {
+        const std::span<const Completion> polled = poll(receive_cq_, completions_.size());
+        for (const Completion& completion : polled) {
+            const auto qp = static_cast<std::uint32_t>(completion.id);
+            --flows_[qp].receives_posted;
+            post_receive(qp);
+        }
+        received_ += polled.size();
+        more = options_.events && polled.size() == completions_.size();
+    }
+    return received_ != before;
+}
+
+} // namespace rnicsim::driver

@@ -1,0 +1,82 @@
+/// Latency and bandwidth tests between two hosts. Their loops, defaults and statistics are those of perftest, so that
+/// figures can be compared with its reports.
+#pragma once
+
+#include <rnicsim/driver/verbs.hpp>
+
+namespace rnicsim::driver {
+
+/// Where a field is 0 or empty, the test takes perftest's default.
+struct PerfOptions {
+    Opcode opcode = Opcode::write; ///< send, write, read or fetch_add
+    bool latency = false;
+    QpType transport = QpType::rc;
+    std::vector<std::uint32_t> sizes;
+    std::uint64_t iterations = 0;
+    Duration duration{}; ///< of each size, instead of a count; its first and last quarters are not measured
+    std::uint32_t qps = 1;
+    std::uint32_t send_depth = 0;
+    std::uint32_t receive_depth = 0;
+    std::uint16_t mtu = 0;
+    std::uint8_t outstanding_reads = 0;
+    std::optional<std::uint32_t> inline_bytes;
+    std::uint32_t post_list = 1;
+    std::uint32_t signal_interval = 0;
+    bool bidirectional = false;
+    bool events = false;
+    bool verify = true; ///< compare the data afterwards
+
+    /// The powers of two from 2 that this test can send, up to 8 MiB.
+    std::vector<std::uint32_t> all_sizes() const;
+    /// Fills in the defaults. Throws std::invalid_argument for options that do not go together.
+    PerfOptions completed() const;
+};
+
+struct PerfResult {
+    std::uint32_t bytes = 0;
+    std::uint64_t iterations = 0;
+    /// Sorted, without the two longest. For sends and writes, each is half a round trip.
+    std::vector<Duration> latencies;
+    double messages_per_second = 0; ///< of both directions together
+
+    Duration typical_latency() const;
+    Duration average_latency() const;
+    Duration latency_percentile(double fraction) const;
+    double gigabits_per_second() const { return messages_per_second * bytes * 8 / 1e9; }
+};
+
+/// One test, and the side channel between its two ends. Each end runs on a host of its own.
+class PerfTest {
+public:
+    enum class End : std::uint8_t { client, server };
+
+    explicit PerfTest(const PerfOptions& options) : options_(options.completed()) {}
+
+    /// Throws a DriverError if a request fails or the data arrives wrong.
+    void run(End end, Device& device);
+
+    const PerfOptions& options() const { return options_; }
+    /// A row for each size finished so far.
+    const std::vector<PerfResult>& results() const { return results_; }
+
+private:
+    friend class PerfEnd;
+    /// What an end tells the other.
+    struct Notice {
+        Machine* machine = nullptr;
+        std::vector<QpAddress> qps;
+        std::uint64_t address = 0;
+        MemoryKey key{};
+        std::uint64_t meetings = 0;
+        Time met_at{};
+        bool finished = false; ///< it has had the last completion of this size
+        std::uint64_t sent = 0;
+        double messages_per_second = 0;
+    };
+
+    PerfOptions options_;
+    std::array<Notice, 2> notices_;
+    std::vector<PerfResult> results_;
+};
+
+} // namespace rnicsim::driver

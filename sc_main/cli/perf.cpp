@@ -1,0 +1,109 @@
+#include <rnicsim/platform/cli/command.hpp>
+#include <rnicsim/platform/perf_run.hpp>
+#include <rnicsim/platform/session.hpp>
+#include <rnicsim/support/input_error.hpp>
+#include <rnicsim/tlm/quantities.hpp>
+#include <rnicsim/tlm/text.hpp>
+
+namespace rnicsim::cli {
+namespace {
+
+class Perf final : public Command {
+public:
+    void declare(Options& options) override {
+        options.argument("TEST", name_, "send, write, read or atomic, followed by _lat or _bw");
+        options.size("-s,--size", size_, {0, 512 * MiB - page_size}, "Message size (2 for latency, 65536 for bandwidth)");
+        options.flag("-a,--all", all_sizes_, "Every power of two from 2 bytes to 8 MiB");
+        options.number("-n,--iters", iterations_, {1, 100'000'000}, "Messages for each QP (1000; write_bw 5000)");
+        options.value("-D,--duration", "TIME", [this](const std::string& text) { take_duration(text); },
+                      "Simulated time for each size instead: seconds, or with a unit, like 2ms");
+        options.number("-q,--qp", qps_, {1, 1 << 20}, "Queue pairs (1)");
+        options.number("-t,--tx-depth", send_depth_, {1, 32768}, "Send queue depth (1 for latency, 128 for bandwidth)");
+        options.number("-r,--rx-depth", receive_depth_, {1, 32768}, "Receive queue depth of send tests (512)");
+        options.size("-m,--mtu", mtu_, {256, 4096}, "Path MTU (the port's)");
+        options.value("-c,--connection", "RC|UC|UD", [this](const std::string& text) { take_transport(text); }, "Transport (RC)");
+        options.size("-I,--inline_size", inline_bytes_, {0, 2048},
+                     "Longest inline message (220 for write_lat, 236 for send_lat, else 0); pvrdma has none");
+        options.number("-l,--post_list", post_list_, {1, 32768}, "Requests for each doorbell (1)");
+        options.number("-Q,--cq-mod", signal_interval_, {1, 1024}, "Requests for each completion (100; 1 above 8 KiB)");
+        options.number("-o,--outs", outstanding_reads_, {1, 255}, "Outstanding READs and atomics (the adapter's limit)");
+        options.flag("-b,--bidirectional", bidirectional_, "Both hosts send; the result is the sum");
+        options.flag("-e,--events", events_, "Wait for interrupts instead of polling");
+        options.text("--scenario", "FILE", run_.scenario_file, "Run between hosts 0 and 1 of this scenario");
+        options.shared_options(run_);
+    }
+
+    int run() override {
+        driver::PerfTest test = make_test();
+        simulation_settings().run_ahead = true;
+        Session session(run_);
+        start_perf(session.platform(), test);
+        session.progress = [&test] {
+            return fmt::format("{} of {} sizes done", test.results().size(), test.options().sizes.size());
+        };
+        session.simulate();
+        return session.finish({perf_table(test)});
+    }
+
+private:
+    static constexpr std::uint64_t unset = ~0ULL;
+
+    void take_duration(const std::string& text) {
+        const bool bare = !text.empty() && text.find_first_not_of("0123456789.") == std::string::npos;
+        duration_ = parse_duration(bare ? text + "s" : text);
+        if (duration_ <= 0ns) throw InputError("the duration must be above 0");
+    }
+
+    void take_transport(const std::string& text) {
+        constexpr auto names = std::to_array<std::string_view>({"RC", "UC", "UD"});
+        transport_ = std::array{QpType::rc, QpType::uc, QpType::ud}.at(parse_choice(text, names));
+    }
+
+    driver::PerfTest make_test() const {
+        if (mtu_ != 0 && !std::has_single_bit(mtu_)) throw InputError("the MTU must be 256, 512, 1024, 2048 or 4096");
+        driver::PerfOptions options = perf_test_named(name_);
+        options.transport = transport_;
+        options.iterations = iterations_;
+        options.duration = duration_;
+        options.qps = qps_;
+        options.send_depth = send_depth_;
+        options.receive_depth = receive_depth_;
+        options.mtu = mtu_;
+        options.outstanding_reads = outstanding_reads_;
+        options.post_list = post_list_;
+        options.signal_interval = signal_interval_;
+        options.bidirectional = bidirectional_;
+        options.events = events_;
+        if (inline_bytes_ != unset) options.inline_bytes = inline_bytes_;
+        if (size_ != unset) options.sizes = {static_cast<std::uint32_t>(size_)};
+        if (all_sizes_) options.sizes = options.all_sizes();
+        try {
+            return driver::PerfTest(options);
+        } catch (const std::invalid_argument& error) {
+            throw InputError(error.what());
+        }
+    }
+
+    RunOptions run_;
+    std::string name_;
+    std::uint64_t size_ = unset;
+    std::uint64_t inline_bytes_ = unset;
+    std::uint64_t iterations_ = 0;
+    std::uint64_t qps_ = 1;
+    std::uint64_t send_depth_ = 0;
+    std::uint64_t receive_depth_ = 0;
+    std::uint64_t mtu_ = 0;
+    std::uint64_t post_list_ = 1;
+    std::uint64_t signal_interval_ = 0;
+    std::uint64_t outstanding_reads_ = 0;
+    Duration duration_{};
+    QpType transport_ = QpType::rc;
+    bool all_sizes_ = false;
+    bool bidirectional_ = false;
+    bool events_ = false;
+};
+
+const bool has_perf = add_command<Perf>("perf", "Measure latency or bandwidth between two hosts, as perftest does");
+
+} // namespace
+} // namespace rnicsim::cli

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <rnicsim/driver/perf/perf_test.hpp>
+#include <rnicsim/platform/platform.hpp>
+#include <rnicsim/platform/table.hpp>
+
+namespace rnicsim {
+
+/// The options of a test named like "write_lat". Throws InputError.
+driver::PerfOptions perf_test_named(const std::string& name);
+
+/// Starts the client on host 0 and the server on host 1. The test must outlive the simulation.
+void start_perf(Platform& platform, driver::PerfTest& test);
+
+/// A row for each size.
+Table perf_table(const driver::PerfTest& test);
+
+} // namespace rnicsim
