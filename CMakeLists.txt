@@ -24,6 +24,8 @@ foreach(folder IN ITEMS
     endif()
 endforeach()
 
+include(cmake/package.cmake)
+
 if(RNICSIM_BUILD_TESTS)
     enable_testing()
     add_subdirectory(testbenches)

@@ -42,4 +42,11 @@ void Platform::spawn(std::size_t host, std::function<void()> program) {
     });
 }
 
+void Platform::spawn_driver(std::size_t host, std::function<void(driver::Device&)> program) {
+    spawn(host, [&owner = node(host), program = std::move(program)] {
+        driver::Device device(owner.machine(), owner.driver_options());
+        program(device);
+    });
+}
+
 } // namespace rnicsim

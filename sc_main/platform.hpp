@@ -17,6 +17,8 @@ public:
 
     /// Starts software on a host's CPU. The simulation pauses when the last program has returned, or one throws.
     void spawn(std::size_t host, std::function<void()> program);
+    /// Likewise, after the reference driver has brought the host's adapter up.
+    void spawn_driver(std::size_t host, std::function<void(driver::Device&)> program);
     std::size_t programs_running() const { return running_; }
     /// What a program threw, with its host's name; or empty.
     const std::string& program_error() const { return error_; }

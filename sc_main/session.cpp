@@ -33,20 +33,25 @@ Scenario scenario_of(const RunOptions& options, Scenario defaults) {
     return scenario;
 }
 
+std::vector<NamedStatistic> statistics_of(const Module& module) {
+    std::vector<NamedStatistic> result;
+    for (const Statistic& item : module.statistics()) result.push_back({std::string(item.name), item.unit, item.value});
+    for (const Resource* resource : module.resources()) {
+        const Duration span = std::max({now(), resource->free_at(), Duration{1}});
+        result.push_back({fmt::format("{}_utilisation", resource->name()), "%",
+                          100 * to_seconds(resource->busy_time()) / to_seconds(span)});
+    }
+    return result;
+}
+
 Table statistics_table() {
     Table table{{{"module"}, {"statistic"}, {"value"}, {"unit"}}, {}, "statistics"};
     for (const Module* module : all_modules()) {
-        const auto add = [&](std::string_view name, double value, std::string_view unit) {
-            if (value == 0) return;
+        for (const auto& [name, unit, value] : statistics_of(*module)) {
+            if (value == 0) continue;
             const bool whole = value > 0 && value < 0x1p63 && value == std::floor(value) && unit != "%";
-            table.rows.push_back({module->name(), std::string(name),
-                                  whole ? Table::Cell(static_cast<std::uint64_t>(value)) : value, std::string(unit)});
-        };
-        for (const Statistic& statistic : module->statistics()) add(statistic.name, statistic.value, statistic.unit);
-        for (const Resource* resource : module->resources()) {
-            const Duration span = std::max({now(), resource->free_at(), Duration{1}});
-            add(fmt::format("{}_utilisation", resource->name()),
-                100 * to_seconds(resource->busy_time()) / to_seconds(span), "%");
+            table.rows.push_back({module->name(), name, whole ? Table::Cell(static_cast<std::uint64_t>(value)) : value,
+                                  std::string(unit)});
         }
     }
     return table;

@@ -10,7 +10,15 @@ namespace rnicsim {
 /// Applies presets, then the scenario file, then single settings and faults. Throws InputError.
 Scenario scenario_of(const RunOptions& options, Scenario defaults = {});
 
-/// Every module's counters that are not 0, and the utilisation of its resources.
+struct NamedStatistic {
+    std::string name;
+    std::string_view unit;
+    double value = 0;
+};
+
+/// A module's counters, and the utilisation of its resources.
+std::vector<NamedStatistic> statistics_of(const Module& module);
+/// Those of every module that are not 0.
 Table statistics_table();
 
 /// One run of a command: the platform, its waves, capture and log, and the exit status.

@@ -1,0 +1,63 @@
+#include <rnicsim/platform/barrier.hpp>
+#include <rnicsim/platform/session.hpp>
+#include <rnicsim/platform/testbench.hpp>
+#include <rnicsim/tlm/text.hpp>
+
+namespace rnicsim {
+
+struct Testbench::State {
+    Scenario scenario;
+    RunOptions options{.quiet = true};
+    std::map<std::size_t, std::function<void(driver::Device&)>> programs;
+    Barrier barrier{0};
+    std::unique_ptr<Session> session;
+
+    State& before_run() {
+        if (session) throw InputError("the testbench has already run");
+        return *this;
+    }
+};
+
+Testbench::Testbench() : state_(std::make_unique<State>()) {}
+Testbench::~Testbench() = default;
+
+void Testbench::load_scenario(const std::string& file) { state_->before_run().scenario.load(file); }
+void Testbench::apply_preset(const std::string& name) { state_->before_run().scenario.apply_preset(name); }
+void Testbench::set(const std::string& path, const std::string& value) {
+    state_->before_run().scenario.set(path, value);
+}
+void Testbench::add_fault(const std::string& rule) { state_->before_run().scenario.add_fault(rule, "fault"); }
+void Testbench::write_waves(const std::string& vcd_file) { state_->before_run().options.vcd = vcd_file; }
+void Testbench::write_capture(const std::string& pcap_file) { state_->before_run().options.pcap = pcap_file; }
+
+void Testbench::add_program(std::size_t host, std::function<void(driver::Device&)> program) {
+    if (state_->before_run().programs.emplace(host, std::move(program)).second) return;
+    throw InputError(fmt::format("host{} already has a program", host));
+}
+
+void Testbench::meet(driver::Device& device) { state_->barrier.meet(device.machine()); }
+
+bool Testbench::run() {
+    State& state = state_->before_run();
+    const std::uint32_t hosts = state.scenario.fabric.hosts;
+    if (const auto beyond = state.programs.lower_bound(hosts); beyond != state.programs.end()) {
+        throw InputError(fmt::format("there is no host{}, because fabric.hosts is {}", beyond->first, hosts));
+    }
+    state.barrier = Barrier(state.programs.size());
+    state.session = std::make_unique<Session>(state.options, state.scenario);
+    for (const auto& [host, program] : state.programs) state.session->platform().spawn_driver(host, program);
+    state.session->simulate();
+    return state.session->finish() == 0;
+}
+
+double Testbench::statistic(const std::string& module, const std::string& name) const {
+    const auto* found =
+        state_->session ? dynamic_cast<const Module*>(sc_core::sc_find_object(module.c_str())) : nullptr;
+    if (found == nullptr) throw InputError("there is no module " + in_quotes(module));
+    for (const NamedStatistic& statistic : statistics_of(*found)) {
+        if (statistic.name == name) return statistic.value;
+    }
+    throw InputError(fmt::format("{} has no statistic {}", module, in_quotes(name)));
+}
+
+} // namespace rnicsim
