@@ -19,7 +19,7 @@ struct CapturedFrame {
     std::size_t captured = 0;        ///< how many of them are real
 };
 
-/// Reads pcap and pcapng, and gives frames of any supported link type an Ethernet header.
+/// Reads pcap and pcapng, and gives every frame an Ethernet header with zeros for addresses.
 class CaptureReader {
 public:
     /// Takes the file over. Throws InputError, like next(), for one that it cannot read.
