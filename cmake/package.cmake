@@ -6,6 +6,6 @@ write_basic_package_version_file(${PROJECT_BINARY_DIR}/rnicsim-config-version.cm
 install(EXPORT rnicsim NAMESPACE rnicsim:: FILE rnicsim-targets.cmake DESTINATION ${package_folder})
 install(FILES cmake/rnicsim-config.cmake cmake/dependencies.cmake ${PROJECT_BINARY_DIR}/rnicsim-config-version.cmake
         DESTINATION ${package_folder})
-install(DIRECTORY examples DESTINATION ${CMAKE_INSTALL_DATADIR}/rnicsim)
+install(DIRECTORY examples waves DESTINATION ${CMAKE_INSTALL_DATADIR}/rnicsim)
 install(DIRECTORY docs/ DESTINATION ${CMAKE_INSTALL_DOCDIR})
 install(FILES LICENSE DESTINATION ${CMAKE_INSTALL_DOCDIR})

@@ -8,7 +8,7 @@ namespace rnicsim {
 struct Demonstration::Side {
     static constexpr std::uint32_t messages = 32;
     static constexpr std::uint32_t large = 64 * KiB;
-    static constexpr std::uint32_t small = 2;
+    static constexpr std::uint32_t small = 64;
 
     Side(driver::Device& device, bool is_requester)
         : requester(is_requester), machine(device.machine()), pd(device), buffer(machine, messages * large),

@@ -93,6 +93,13 @@ FlowColumn column_titled(const std::string& title) {
     return column;
 }
 
+/// A spreadsheet's failed formula, such as "#N/A" or "#REF!", is not one.
+bool is_comment(const std::string& field) {
+    const bool failed_formula =
+        field == "#N/A" || (field.find(' ') == std::string::npos && field.find_last_of("!?") == field.size() - 1);
+    return field.starts_with('#') && !failed_formula;
+}
+
 class FlowFile {
 public:
     FlowFile(std::string_view text, const Flow& defaults, std::uint32_t hosts)
@@ -105,7 +112,7 @@ public:
         std::vector<Flow> flows;
         while (!csv_.at_end()) {
             const CsvRow row = csv_.read(separator_);
-            if (row.empty() || row[0].starts_with('#') || row == header_) continue;
+            if (row.empty() || is_comment(row[0]) || row == header_) continue;
             if (flows.size() == most_flows) throw InputError(fmt::format("there are more than {} flows", most_flows));
             flows.push_back(flow_in(row));
             flows.back().connection = static_cast<std::uint32_t>(flows.size() - 1);

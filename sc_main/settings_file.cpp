@@ -85,7 +85,9 @@ std::vector<Setting> parse_settings(std::string_view text, const std::string& na
     refuse_deep_keys(text, name);
     Flattener flattener(name);
     try {
-        flattener.add("", toml::parse(text), false);
+        const toml::table table = toml::parse(text);
+        if (table.empty()) throw InputError(name + ": the file has no settings");
+        flattener.add("", table, false);
     } catch (const toml::parse_error& error) {
         const std::string_view cause = error.description();
         const bool in_value = cause.find("key-value pair") != std::string_view::npos ||

@@ -107,8 +107,8 @@ private:
         const std::uint32_t depth = queue_depth(number);
         const QpCapacity capacity{end.is_requester ? depth : 1, end.is_requester ? 1 : depth};
         end.qp = std::make_unique<driver::QueuePair>(pd_, cq_, cq_, driver::QueuePair::Options{.capacity = capacity});
-        (end.is_source ? connection.source : connection.destination) = {end.qp->address(), region_of(end).address(),
-                                                                        region_of(end).remote_key()};
+        Offer& offer = end.is_source ? connection.source : connection.destination;
+        offer = {end.qp->address(), region_of(end).address(), region_of(end).remote_key()};
         completions_due_ += completions_of(number);
         if (end.is_requester) {
             starts_.emplace(flow.start, &end);

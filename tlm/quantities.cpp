@@ -75,6 +75,7 @@ Quantity split_quantity(std::string_view typed, bool whole_if_bare = false) {
     }
     if (parsed.ec != std::errc{} || !std::isfinite(quantity.number)) refuse(typed, "is not a number");
     quantity.unit = trim({parsed.ptr, end});
+    if (quantity.unit.starts_with('.')) refuse(typed, "has more than one decimal point");
     return quantity;
 }
 

@@ -31,6 +31,7 @@ TEST(FlowFiles, AMistakeGetsItsLineAndCause) {
     EXPECT_THAT(error("src,dst,size\n\n1,4,1\n"), HasSubstr(":3: column 'dst': there is no host 4"));
     EXPECT_THAT(error("src,dst,size\n1,0,4,096\n"), HasSubstr(":2: the row has 4 fields"));
     EXPECT_THAT(error("src,dst,size\n1,0\n"), HasSubstr("missing"));
+    EXPECT_THAT(error("src,dst\n1,0\n#REF!,0\n"), HasSubstr(":3: column 'src'"));
     EXPECT_THAT(error("src,dst,start\n1,0,5\n"), HasSubstr("needs a unit"));
     EXPECT_THAT(error("src,dst,size,bytes\n"), HasSubstr("means the same"));
     EXPECT_THAT(error("# format 2\nsrc,dst\n1,0\n"), HasSubstr("reads format 1"));
