@@ -41,8 +41,8 @@ enum class Call : std::uint32_t {
     neighbour, ///< a GID -> a MAC address
     alarm,     ///< Alarm -> the one that it replaces
     catch_up,  ///< returns when the simulation has reached `time`
-    sleep,     ///< Wait
-    idle,      ///< Wait, which ends early when the adapter has news for the process
+    sleep,     ///< Sleep
+    idle,      ///< Idle, which ends early when the adapter has news for the process
     spin,      ///< Spin
     interrupt, ///< ends a sleep, idle or spin at once
 };
@@ -83,6 +83,7 @@ struct Costs {
     Duration poll_call{};
     Duration poll_completion{};
     Duration clock_read{};
+    Duration store{};
 };
 
 struct Welcome {
@@ -115,10 +116,16 @@ struct Alarm {
     Duration interval{};
 };
 
-struct Wait {
+struct Sleep {
     Time until{};
-    Time since{};              ///< idle: news of this time or later has not been seen yet
-    std::uint32_t rounds = 0;  ///< idle: how often in a row the thread has waited in vain
+};
+
+struct Idle {
+    Store store;     ///< to `file`, and carried out first, unless its size is 0
+    Time earliest{}; ///< at which the thread may go on
+    Time until{};
+    Time since = never;        ///< news of this time or later has not been seen yet
+    std::uint32_t rounds = 0;  ///< how often in a row the thread has waited in vain
     std::uint32_t overdue = 0; ///< the real time has been spent already
 };
 

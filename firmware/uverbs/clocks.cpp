@@ -58,7 +58,7 @@ Alarm set_alarm(const Alarm& alarm) {
 /// Returns 0 or an errno.
 int sleep_until(Time deadline, timespec* remaining) {
     note_progress();
-    const Wait request{.until = deadline};
+    const Sleep request{.until = deadline};
     if (wait(Call::sleep, bytes_of(request))) return 0;
     if (remaining != nullptr) *remaining = to_timespec(std::max(deadline - thread_time(), Duration::zero()));
     return EINTR;

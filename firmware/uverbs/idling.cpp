@@ -57,10 +57,9 @@ void note_nothing_found(const void* source, Time began) {
         polling.idle = true;
         polling.idle_since = began;
     } else if (source == polling.anchor) {
-        const Wait nap{.until = thread_time() + nap_length(watching.reads > 0),
-                       .since = polling.looks_elsewhere > 0 ? polling.round_began : began,
-                       .rounds = polling.rounds++};
-        call(Call::idle, bytes_of(nap));
+        call_idle({.until = thread_time() + nap_length(watching.reads > 0),
+                   .since = polling.looks_elsewhere > 0 ? polling.round_began : began,
+                   .rounds = polling.rounds++});
     } else if (++polling.looks_elsewhere > polling.most_looks_elsewhere) {
         polling.most_looks_elsewhere *= 2;
     } else {

@@ -3,10 +3,12 @@
 #include "clocks.hpp"
 #include "hooks.hpp"
 #include "signals.hpp"
+#include "spin_probe.hpp"
 #include "waits.hpp"
 
 #include <cstdio>
 #include <cstdlib>
+#include <utility>
 
 #include <fcntl.h>
 #include <poll.h>
@@ -44,6 +46,7 @@ struct alignas(cmsghdr) ControlBuffer {
 
 void send_request(Call what, ConstBytes payload, std::uint64_t file, int descriptor = -1) {
     RequestHeader header{what, static_cast<std::uint32_t>(payload.size()), thread.clock, file};
+    if (what == Call::idle && file != 0) header.time = thread.held_at;
     std::array parts{iovec{&header, sizeof header}, iovec{const_cast<std::uint8_t*>(payload.data()), payload.size()}};
     msghdr message{.msg_iov = parts.data(), .msg_iovlen = parts.size()};
     ControlBuffer control;
@@ -89,6 +92,7 @@ void finish_wait(bool interrupt) {
 void disconnect(void* /*unused*/ = nullptr) {
     if (thread.socket >= 0) syscall(SYS_close, thread.socket);
     thread.socket = -1;
+    forget_spins();
     thread.waiting = false;
 }
 
@@ -186,7 +190,15 @@ Answer call(Call what, ConstBytes payload, std::uint64_t file, Bytes result) {
     const SignalsHeld held;
     finish_wait(true);
     send_request(what, payload, file);
-    return receive_reply(result);
+    const Answer answer = receive_reply(result);
+    expect_spin();
+    return answer;
+}
+
+void call_idle(Idle idle) {
+    idle.store = std::exchange(thread.held_store, {});
+    idle.earliest = thread.clock;
+    call(Call::idle, bytes_of(idle), idle.store.size != 0 ? thread.held_file : 0);
 }
 
 bool wait(Call what, ConstBytes payload, const timespec* real_limit) {

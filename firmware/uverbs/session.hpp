@@ -18,7 +18,11 @@ struct ProcessState {
 struct ThreadState {
     int socket = -1;
     Time clock{};
-    bool waiting = false; ///< the reply to a Wait or Spin has not been read
+    bool polling = false; ///< in a provider's poll, whose doorbell can share a call with the wait that follows
+    Store held_store;
+    std::uint64_t held_file = 0;
+    Time held_at{};
+    bool waiting = false; ///< the reply to a wait() has not been read
     bool probed = false;  ///< a probe has arrived, and may have interrupted a system call
 };
 
@@ -42,6 +46,9 @@ Answer call(Call what, ConstBytes payload = {}, std::uint64_t file = 0, Bytes re
 
 /// Like call(), but a signal handler or `real_limit` cuts the wait short, and it then returns false.
 bool wait(Call what, ConstBytes payload, const timespec* real_limit = nullptr);
+
+/// Sends the held store, if there is one, and then waits as `idle` says.
+void call_idle(Idle idle);
 
 /// The calling thread's simulated time.
 inline Time thread_time() {

@@ -19,7 +19,7 @@ constexpr unsigned longest_loop = 128; ///< instructions
 constexpr unsigned most_passes = 3;
 
 /// Another process may write to shared memory without the simulator knowing, so a stuck thread looks again.
-constexpr timespec stuck_for_at_most{0, 2'000'000};
+constexpr timespec stuck_for_at_most{0, 10'000'000};
 
 std::uint64_t mix(std::uint64_t digest, std::uint64_t value) {
     return std::rotl(digest ^ value, 27) * 0x9e3779b97f4a7c15;
@@ -41,6 +41,25 @@ struct ProbeState {
     Pass pass;
 };
 constinit thread_local ProbeState probe;
+
+constexpr itimerspec reminder_delay{.it_value = {0, 30'000}};
+constexpr unsigned reminders_after_a_spin = 32;
+
+struct Reminder {
+    int timer = -1;
+    int owner = 0; ///< the process; a child has no timers
+    unsigned left = 0;
+};
+constinit thread_local Reminder reminder;
+
+void note_spin() {
+    reminder.left = reminders_after_a_spin;
+    if (reminder.timer >= 0) return;
+    sigevent event{
+        .sigev_value = {.sival_ptr = &reminder}, .sigev_signo = probe_signal, .sigev_notify = SIGEV_THREAD_ID};
+    event._sigev_un._tid = gettid();
+    if (syscall(SYS_timer_create, CLOCK_MONOTONIC, &event, &reminder.timer) == 0) reminder.owner = getpid();
+}
 
 std::uint64_t digest_registers(const ucontext_t& context) {
     std::uint64_t digest = 0;
@@ -85,7 +104,9 @@ void report_stuck(const Spin& spin, const ucontext_t& context) {
     sigset_t mask = context.uc_sigmask;
     sigaddset(&mask, probe_signal);
     syscall(SYS_rt_sigprocmask, SIG_SETMASK, &mask, nullptr, _NSIG / 8);
+    note_spin();
     wait(Call::spin, bytes_of(spin), &stuck_for_at_most);
+    expect_spin();
 }
 
 /// Returns whether to step through another pass.
@@ -114,6 +135,7 @@ void begin_probe(ucontext_t& context) {
     probe = {.loop_start = registers[REG_RIP], .pass = {.registers = digest_registers(context)}};
     probe.active = record_step(context);
     if (probe.active) registers[REG_EFL] |= trap_flag;
+    if (!probe.active) expect_spin();
 }
 
 bool continue_probe(ucontext_t& context) {
@@ -121,6 +143,19 @@ bool continue_probe(ucontext_t& context) {
     const bool looped = context.uc_mcontext.gregs[REG_RIP] == probe.loop_start;
     if (!probe.active || (looped && !finish_pass(context)) || !record_step(context)) abandon_probe(context);
     return true;
+}
+
+void expect_spin() {
+    if (reminder.left == 0 || reminder.timer < 0) return;
+    --reminder.left;
+    syscall(SYS_timer_settime, reminder.timer, 0, &reminder_delay, nullptr);
+}
+
+bool is_own_reminder(const siginfo_t& signal) { return signal.si_code == SI_TIMER && signal.si_ptr == &reminder; }
+
+void forget_spins() {
+    if (reminder.owner == getpid()) syscall(SYS_timer_delete, reminder.timer);
+    reminder = {};
 }
 
 void abandon_probe(ucontext_t& context) {

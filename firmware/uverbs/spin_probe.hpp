@@ -2,6 +2,7 @@
 /// If two passes of a loop touch the same addresses, the simulator is told which ones it reads.
 #pragma once
 
+#include <signal.h>
 #include <ucontext.h>
 
 namespace rnicsim::exec {
@@ -10,5 +11,11 @@ void begin_probe(ucontext_t& context);
 /// Takes a single-step trap. False if no probe has asked for it.
 bool continue_probe(ucontext_t& context);
 void abandon_probe(ucontext_t& context);
+
+/// The simulator asks for probes, but on a busy machine it gets no CPU until the spinner's time slice is over. So a
+/// thread that has spun lately sets a timer for itself whenever it goes back to its own code.
+void expect_spin();
+bool is_own_reminder(const siginfo_t& signal);
+void forget_spins();
 
 } // namespace rnicsim::exec

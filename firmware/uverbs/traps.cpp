@@ -37,7 +37,15 @@ bool emulate_store(const Window& window, std::uintptr_t address, ucontext_t& con
     const auto operands = instruction.operands();
     Store store{window.bus_address + (address - window.start), operands[0].size / 8U};
     if (operands[0].type != ZYDIS_OPERAND_TYPE_MEMORY || !instruction.read(operands[1], store.bytes)) return false;
-    call(Call::store, bytes_of(store), window.file);
+    if (thread.polling && thread.held_store.size == 0) {
+        thread.held_store = store;
+        thread.held_file = window.file;
+        thread.held_at = thread_time();
+        charge(process.welcome.costs.store);
+    } else {
+        if (thread.held_store.size != 0) call_idle({});
+        call(Call::store, bytes_of(store), window.file);
+    }
     instruction.skip();
     return true;
 }

@@ -30,7 +30,9 @@ template <std::size_t provider>
 int timed_poll(ibv_cq* cq, int wanted, ibv_wc* completions) {
     catch_up();
     const Time began = thread.clock;
+    thread.polling = true;
     const int found = data_paths[provider].poll_cq(cq, wanted, completions);
+    thread.polling = false;
     const Costs& costs = process.welcome.costs;
     charge(costs.poll_call + costs.poll_completion * std::max(found, 0));
     if (found > 0) {
@@ -38,6 +40,7 @@ int timed_poll(ibv_cq* cq, int wanted, ibv_wc* completions) {
     } else {
         note_nothing_found(cq, began);
     }
+    if (thread.held_store.size != 0) call_idle({});
     return found;
 }
 

@@ -39,7 +39,7 @@ int wait_for_descriptors(Duration timeout, const Attempt& attempt) {
         return 0;
     }
     while (ready == 0 && process.simulated_clocks && thread_time() - began < timeout) {
-        const Wait step{.until = std::min(began + timeout, thread.clock + overdue_step), .since = never, .overdue = 1};
+        const Idle step{.until = std::min(began + timeout, thread.clock + overdue_step), .overdue = 1};
         if (!wait(Call::idle, bytes_of(step))) return fail_with(EINTR);
         ready = despite_probes(attempt, Duration::zero());
     }

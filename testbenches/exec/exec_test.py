@@ -6,6 +6,7 @@ import re
 import signal
 import subprocess
 import sys
+from collections import Counter
 from pathlib import Path
 
 from harness import BUILD, ExecCase, main, needs
@@ -62,12 +63,12 @@ class Command(ExecCase):
     def test_a_killed_programs_resources_are_freed(self):
         # Without the freeing, the adapter would run out of queue pairs.
         victim = "exec_inside --gtest_also_run_disabled_tests --gtest_filter=*DiesWithAQueuePair"
-        self.shell(f"for i in 1 2 3 4 5 6; do {victim}; [ $? = 137 ] || exit; done", "--set", "adapter.limits.max_qps=4")
+        self.shell(f"for i in 1 2 3 4 5 6; do {victim}; [ $? = 137 ] || exit; done", "--set", "adapter.limits.qps=4")
 
     def test_waves_capture_faults_and_statistics_work(self):
         output = self.shell("verbs-check --device rnic0 --peer-device rnic1 --transports rc --operations write >&2",
                             "--vcd", "run.vcd", "--pcap", "run.pcap", "--stats", "--fault", "drop write nth=3")
-        self.assertRegex(output, r"retransmi\w+ +[1-9]")
+        self.assertRegex(output, r"local_ack_timeout_err +[1-9]")
         self.assertIn("doorbell", (self.home / "run.vcd").read_text())
         self.assertGreater((self.home / "run.pcap").stat().st_size, 600_000)
 
@@ -125,12 +126,12 @@ class Perftest(ExecCase):
     count = "-n 100"
     sweep = "-n 5"
 
-    def run_test(self, command):
+    def run_test(self, command, *options):
         with self.subTest(command=command):
             if " -R" in command:
                 output = self.cm_pair(command, f"{command} $RNICSIM_ADDR0")
             else:
-                output = self.tcp_pair(command)
+                output = self.tcp_pair(command, *options)
             rows = result_rows(output)
             self.assertEqual(len(rows), 23 if " -a" in command else 1, output)
             self.assertGreater(rows[-1][3], 0)
@@ -163,7 +164,7 @@ class PerftestFull(Perftest):
                 self.run_test(f"ib_{operation}_{kind} -F {self.sweep} -a")
 
     def test_for_a_duration(self):
-        self.run_test("ib_write_bw -F -D 1 -f 0")
+        self.run_test("ib_write_bw -F -s 1048576 -D 1 -f 0", "--set", "adapter.mac.rate=1Gb/s")
 
 
 @needs("ib_send_bw")
@@ -238,6 +239,9 @@ class Installed(ExecCase):
 @needs("ip")
 class RdmaCoreSuite(ExecCase):
     source = Path("/usr/share/doc/rdma-core/tests")
+    # These ask for 2^32 - 1 requests, which the provider's signed arithmetic rounds to 1 before the device is asked.
+    failures_of_the_provider = {"test_create_raw_qp_ex_with_illegal_caps_max_send_wr",
+                                "test_create_raw_qp_ex_with_illegal_caps_max_recv_wr"}
 
     def test_has_no_failure_that_is_ours(self):
         if not (self.source / "run_tests.py").exists():
@@ -247,7 +251,17 @@ class RdmaCoreSuite(ExecCase):
             text = gzip.decompress(file.read_bytes()) if file.suffix == ".gz" else file.read_bytes()
             (self.home / "tests" / file.name.removesuffix(".gz")).write_bytes(text)
         self.shell("PYTHONPATH=. /usr/bin/python3 tests/run_tests.py -v || true")
-        print(self.errors)
+
+        failed = set(re.findall(r"^(?:FAIL|ERROR): (\w+)", self.errors, re.MULTILINE))
+        passed = len(re.findall(r"(?:^|\.\.\. )ok$", self.errors, re.MULTILINE))
+        skipped = Counter(re.findall(r"skipped ['\"](.*)['\"]", self.errors))
+        print(f"{passed} passed, {len(failed)} failed, {skipped.total()} skipped:")
+        for reason, count in skipped.most_common():
+            print(f"{count:5} {reason}")
+        self.assertLessEqual(failed, self.failures_of_the_provider, self.errors)
+        self.assertGreaterEqual(passed, 50, self.errors)
+        self.assertNotIn("net interface", self.errors)
+        self.assertRegex(self.errors, r"test_rdmacm_async_traffic .* ok")
 
 
 if __name__ == "__main__":

@@ -89,20 +89,30 @@ std::uint64_t Process::file_behind(int descriptor) const {
     return found && S_ISFIFO(status.st_mode) ? status.st_ino : 0;
 }
 
-bool Process::is_pinned(std::uint64_t address) const {
-    const auto ring = rings_.upper_bound(address);
-    if (ring != rings_.begin() && address < std::prev(ring)->second.first) return true;
-    return std::any_of(regions_.begin(), regions_.upper_bound(address),
+Process::Ring* Process::ring_at(std::uint64_t address) {
+    const auto next = rings_.upper_bound(address);
+    return next != rings_.begin() && address < std::prev(next)->second.end ? &std::prev(next)->second : nullptr;
+}
+
+bool Process::is_pinned(std::uint64_t address) {
+    return ring_at(address) != nullptr ||
+           std::any_of(regions_.begin(), regions_.upper_bound(address),
                        [address](const auto& region) { return address < region.second; });
 }
 
-// Pinned pages would outlive their process. We cannot read those of a dead one, and must not make up their contents.
-bool Process::read(std::uint64_t offset, Bytes data) { return copy_from(offset, data); }
+bool Process::read(std::uint64_t offset, Bytes data) {
+    const bool copied = copy_from(offset, data);
+    Ring* ring = data.size() <= sizeof(std::uint64_t) ? ring_at(offset) : nullptr;
+    if (ring == nullptr) return copied;
+    // Pinned pages would outlive their process. A dead one's rings stand still, but its data must not be made up.
+    const Bytes last_read = writable_bytes_of(ring->indices[offset]).first(data.size());
+    std::ranges::copy(copied ? data : last_read, (copied ? last_read : data).begin());
+    return true;
+}
 
 bool Process::write(std::uint64_t offset, ConstBytes data) {
-    const auto ring = rings_.upper_bound(offset);
-    const bool in_ring = ring != rings_.begin() && offset < std::prev(ring)->second.first;
-    const Use use = in_ring ? std::prev(ring)->second.second : Use::data;
+    const Ring* ring = ring_at(offset);
+    const Use use = ring != nullptr ? ring->use : Use::data;
     last_writes_[raw(use)] = now();
     for (Thread* thread : threads) thread->note_write(offset, data.size(), use);
     // Only now, for a thread that is spinning may read its clock as soon as it sees the data.
@@ -119,7 +129,7 @@ Alarm Process::set_alarm(Time from, const Alarm& alarm) {
     return previous;
 }
 
-void Process::ring() {
+void Process::ring_alarm() {
     if (threads.empty()) return;
     kill(id_, SIGALRM);
     for (Thread* thread : threads) thread->note_signal();

@@ -59,7 +59,7 @@ public:
     /// The inode number of what one of its descriptors refers to, or 0.
     std::uint64_t file_behind(int descriptor) const;
 
-    bool is_pinned(std::uint64_t address) const;
+    bool is_pinned(std::uint64_t address);
     Time last_write(Use use) const { return last_writes_[raw(use)]; }
 
     Alarm set_alarm(Time from, const Alarm& alarm);
@@ -67,20 +67,27 @@ public:
     std::vector<Thread*> threads;
 
 private:
+    struct Ring {
+        std::uint64_t end = 0;
+        Use use{};
+        std::map<std::uint64_t, std::uint64_t> indices; ///< as the adapter last read them, by address
+    };
+
+    Ring* ring_at(std::uint64_t address);
     bool read(std::uint64_t offset, Bytes data) override;
     bool write(std::uint64_t offset, ConstBytes data) override;
-    void ring();
+    void ring_alarm();
 
     int id_;
     std::uint32_t host_;
     bridges::Descriptor memory_;
     BusAddress bus_base_;
     std::vector<host::Memory*> buses_;
-    std::map<std::uint64_t, std::pair<std::uint64_t, Use>> rings_; ///< start to end
-    std::multimap<std::uint64_t, std::uint64_t> regions_;          ///< start to end
+    std::map<std::uint64_t, Ring> rings_;                 ///< by start
+    std::multimap<std::uint64_t, std::uint64_t> regions_; ///< start to end
     std::array<Time, 3> last_writes_{Time::min(), Time::min(), Time::min()};
 
-    Timer alarm_{[this] { ring(); }};
+    Timer alarm_{[this] { ring_alarm(); }};
     Time alarm_due_ = never;
     Duration alarm_interval_{};
 };

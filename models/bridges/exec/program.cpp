@@ -6,10 +6,12 @@
 #include <cstdio>
 
 #include <fcntl.h>
+#include <sched.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <sys/un.h>
 #include <sys/wait.h>
 
@@ -58,6 +60,23 @@ void raise_descriptor_limit() {
     setrlimit(RLIMIT_NOFILE, &limit);
 }
 
+/// The simulator and the program take turns many thousand times a second, and a spinning program does not give way.
+/// Since Linux 6.12 a shorter slice wakes sooner, for the same share of the CPU.
+void ask_for_prompt_wake_ups() {
+    prctl(PR_SET_TIMERSLACK, 1);
+    struct {
+        std::uint32_t size, policy;
+        std::uint64_t flags;
+        std::int32_t nice;
+        std::uint32_t priority;
+        std::uint64_t slice_nanoseconds, deadline, period;
+    } attributes{};
+    if (syscall(SYS_sched_getattr, 0, &attributes, sizeof attributes, 0) != 0 || attributes.policy != SCHED_OTHER)
+        return;
+    attributes.slice_nanoseconds = 100'000;
+    syscall(SYS_sched_setattr, 0, &attributes, 0);
+}
+
 } // namespace
 
 Program::Program(bridges::Outside& outside) : outside_(outside), library_(find_library()) {
@@ -104,7 +123,7 @@ void Program::start(const std::vector<std::string>& command, const Nodes& nodes,
     const int parent = getpid();
     child_ = checked(fork(), "start a process");
     if (child_ == 0) become(command, nodes, parent);
-    prctl(PR_SET_TIMERSLACK, 1);
+    ask_for_prompt_wake_ups();
     raise_descriptor_limit();
 }
 

@@ -23,7 +23,8 @@ std::optional<T> payload_as(const Request& request) {
 
 Costs costs_of(const host::Cpu& cpu) {
     const host::Cpu::Parameters& costs = cpu.parameters();
-    return {costs.post_call, costs.post_request, costs.poll_call, costs.poll_completion, costs.clock_read};
+    return {costs.post_call,       costs.post_request, costs.poll_call,
+            costs.poll_completion, costs.clock_read,   costs.mmio_write};
 }
 
 Thread::Thread(Threads& threads, bridges::Descriptor socket) : threads_(threads), socket_(std::move(socket)) {
@@ -129,11 +130,14 @@ Result Thread::greet() {
 Result Thread::carry_out() {
     switch (request_.call) {
     case Call::catch_up: return {};
-    case Call::sleep:
+    case Call::sleep: {
+        const auto sleep = payload_as<Sleep>(request_);
+        if (sleep) await(Awaits::time, std::clamp(sleep->until, time_, time_ + longest_delay));
+        return {sleep ? 0 : EINVAL};
+    }
     case Call::idle: {
-        const auto wait = payload_as<Wait>(request_);
-        if (wait) await_news(*wait);
-        return {wait ? 0 : EINVAL};
+        const auto idle = payload_as<Idle>(request_);
+        return idle ? await_news(*idle) : Result{EINVAL};
     }
     case Call::spin: {
         const auto spin = payload_as<Spin>(request_);
@@ -158,19 +162,25 @@ void Thread::await(Awaits what, Time until) {
     awaits_ = Awaits::nothing;
 }
 
-void Thread::await_news(const Wait& wait) {
-    const Time until = std::clamp(wait.until, time_, time_ + longest_delay);
-    if (request_.call == Call::sleep) return await(Awaits::time, until);
-    if (wait.overdue != 0) threads_.outside_.hurry_to(until);
-    const bool minds_data = wait.rounds < rounds_woken_by_data && wait.overdue == 0;
-    if (process_->last_write(Use::completions) >= wait.since) return;
-    if (minds_data && process_->last_write(Use::data) >= wait.since) return;
-    await(minds_data ? Awaits::any_write : Awaits::completions, until);
+Result Thread::await_news(const Idle& idle) {
+    Result result;
+    if (idle.store.size != 0)
+        result = threads_.services_.carry_out(*this, Call::store, request_.file, bytes_of(idle.store));
+    cpu_ = nullptr;
+    const Time earliest = std::clamp(idle.earliest, time_, time_ + longest_delay);
+    if (earliest > time_) await(Awaits::time, earliest);
+
+    const Time until = std::clamp(idle.until, time_, time_ + longest_delay);
+    if (idle.overdue != 0) threads_.outside_.hurry_to(until);
+    const bool minds_data = idle.rounds < rounds_woken_by_data && idle.overdue == 0;
+    const bool has_news = process_->last_write(Use::completions) >= idle.since ||
+                          (minds_data && process_->last_write(Use::data) >= idle.since);
+    if (until > time_ && !has_news) await(minds_data ? Awaits::any_write : Awaits::completions, until);
+    return result;
 }
 
 void Thread::await_spin(const Spin& spin) {
     ++threads_.spins_;
-    calls_since_quiet_ = 0;
     spin_ = spin;
     if (spin.stuck == 0) return;
     spin_values_ = read_spin_values();

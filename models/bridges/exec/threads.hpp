@@ -69,7 +69,7 @@ private:
     Result carry_out();
     Result greet();
     void await(Awaits what, Time until);
-    void await_news(const Wait& wait);
+    Result await_news(const Idle& idle);
     void await_spin(const Spin& spin);
     void reply(const Result& result);
     void resume();

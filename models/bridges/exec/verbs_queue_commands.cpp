@@ -54,6 +54,7 @@ void VerbsFile::create_qp(Invocation& call) {
     const auto input = call.take<ib_uverbs_create_qp>();
     require(input.qp_type >= raw(QpType::rc) && input.qp_type <= raw(QpType::ud), EOPNOTSUPP);
     find(Kind::pd, input.pd_handle);
+    require(std::max(input.max_send_sge, input.max_recv_sge) <= device_.node.capabilities.max_sges);
     find(Kind::cq, input.send_cq_handle);
     find(Kind::cq, input.recv_cq_handle);
     if (input.is_srq != 0) find(Kind::srq, input.srq_handle);
