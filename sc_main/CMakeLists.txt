@@ -29,3 +29,7 @@ install(TARGETS rnicsim EXPORT rnicsim)
 set_source_files_properties(settings_file.cpp cli/main.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 set_source_files_properties(cli/main.cpp PROPERTIES COMPILE_OPTIONS -O0
                             COMPILE_DEFINITIONS RNICSIM_VERSION="${PROJECT_VERSION}")
+
+# Nothing here runs for each packet, and optimising it fully would double its build time.
+target_compile_options(rnicsim PRIVATE $<$<CONFIG:Release>:-Og>)
+target_compile_options(rnicsim_platform PRIVATE $<$<CONFIG:Release>:-O1>)

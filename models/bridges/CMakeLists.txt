@@ -8,3 +8,6 @@ if(TARGET rnicsim_uverbs)
                           LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/${libraries}/rnicsim)
     add_dependencies(rnicsim_bridges rnicsim_uverbs)
 endif()
+
+# System calls, not this code, set the pace of a bridge.
+target_compile_options(rnicsim_bridges PRIVATE $<$<CONFIG:Release>:-O1>)
