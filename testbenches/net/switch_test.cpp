@@ -83,7 +83,7 @@ TEST_BOTH_TIMINGS(Star, WithoutFlowControlDropsAndCountsWhatDoesNotFit) {
         incast(500);
         settle();
     });
-    EXPECT_NEAR(station[0].received().size(), 500 + 64 * KiB / 1226, 2);
+    EXPECT_NEAR(station[0].received().size(), 500 + 64 * KiB / 1226.0, 2);
     EXPECT_EQ(statistic(hub->port(0), "buffer_drops"), 1500 - station[0].received().size());
     EXPECT_EQ(statistic(station[1].mac, "rx_pause_frames"), 0);
 }

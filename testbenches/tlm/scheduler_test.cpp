@@ -64,8 +64,8 @@ TEST_F(Stages, RunInTimeOrderAmongManyTimersWhileRunningAheadOfTheKernel) {
     Random random(1, "timers");
     std::vector<Time> expected;
     std::vector<Time> seen;
-    std::vector<std::unique_ptr<Timer>> timers;
-    for (int i = 0; i < 300; ++i) timers.push_back(std::make_unique<Timer>([&] { seen.push_back(now()); }));
+    std::vector<std::unique_ptr<Timer>> timers(300);
+    for (auto& timer : timers) timer = std::make_unique<Timer>([&] { seen.push_back(now()); });
     run([&] {
         std::vector<Time> due(timers.size());
         for (std::size_t i = 0; i < timers.size(); ++i) timers[i]->wake_at(due[i] = Time{random.below(1'000'000'000)});
