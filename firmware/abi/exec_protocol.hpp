@@ -2,6 +2,7 @@
 /// SOCK_SEQPACKET connection of its own, on which every Request but `interrupt` gets one Reply.
 #pragma once
 
+#include <rnicsim/support/bytes.hpp>
 #include <rnicsim/support/time.hpp>
 
 #include <array>
@@ -10,6 +11,7 @@
 #include <cstdint>
 
 #include <signal.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 
 namespace rnicsim::exec {
@@ -64,10 +66,31 @@ struct ReplyHeader {
     std::uint32_t size = 0;
     Time time{};
     std::uint64_t value = 0;
+    Time last_completion{}; ///< later than `time` if a loosely timed write has come early
 };
 
 using Request = Message<RequestHeader>;
 using Reply = Message<ReplyHeader>;
+
+/// Room for a descriptor that travels with a message.
+class alignas(cmsghdr) Attachment {
+public:
+    void receive_with(msghdr& message) {
+        message.msg_control = bytes_.data();
+        message.msg_controllen = bytes_.size();
+    }
+    void send_with(msghdr& message, int descriptor) {
+        receive_with(message);
+        cmsghdr* header = CMSG_FIRSTHDR(&message);
+        header->cmsg_len = CMSG_LEN(sizeof descriptor);
+        header->cmsg_level = SOL_SOCKET;
+        header->cmsg_type = SCM_RIGHTS;
+        store(CMSG_DATA(header), descriptor);
+    }
+
+private:
+    std::array<std::uint8_t, CMSG_SPACE(sizeof(int))> bytes_{};
+};
 
 struct Hello {
     std::uint32_t version = protocol_version;

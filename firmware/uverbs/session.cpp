@@ -38,10 +38,6 @@ constexpr int lowest_socket = 512;
     _exit(1);
 }
 
-struct alignas(cmsghdr) ControlBuffer {
-    std::array<std::uint8_t, CMSG_SPACE(sizeof(int))> bytes{};
-};
-
 // These use bare system calls, which are neither hooked nor points of cancellation.
 
 void send_request(Call what, ConstBytes payload, std::uint64_t file, int descriptor = -1) {
@@ -49,16 +45,8 @@ void send_request(Call what, ConstBytes payload, std::uint64_t file, int descrip
     if (what == Call::idle && file != 0) header.time = thread.held_at;
     std::array parts{iovec{&header, sizeof header}, iovec{const_cast<std::uint8_t*>(payload.data()), payload.size()}};
     msghdr message{.msg_iov = parts.data(), .msg_iovlen = parts.size()};
-    ControlBuffer control;
-    if (descriptor >= 0) {
-        message.msg_control = &control;
-        message.msg_controllen = sizeof control;
-        cmsghdr* attachment = CMSG_FIRSTHDR(&message);
-        attachment->cmsg_len = CMSG_LEN(sizeof descriptor);
-        attachment->cmsg_level = SOL_SOCKET;
-        attachment->cmsg_type = SCM_RIGHTS;
-        store(CMSG_DATA(attachment), descriptor);
-    }
+    Attachment control;
+    if (descriptor >= 0) control.send_with(message, descriptor);
     if (syscall(SYS_sendmsg, thread.socket, &message, MSG_NOSIGNAL) < 0) give_up("lost the simulator");
 }
 
@@ -66,9 +54,9 @@ Answer receive_reply(Bytes result) {
     Answer answer;
     std::array parts{iovec{static_cast<ReplyHeader*>(&answer), sizeof(ReplyHeader)},
                      iovec{result.data(), result.size()}};
-    ControlBuffer control;
-    msghdr message{
-        .msg_iov = parts.data(), .msg_iovlen = parts.size(), .msg_control = &control, .msg_controllen = sizeof control};
+    Attachment control;
+    msghdr message{.msg_iov = parts.data(), .msg_iovlen = parts.size()};
+    control.receive_with(message);
     long received = 0;
     do {
         errno = ECONNRESET;
@@ -78,6 +66,7 @@ Answer receive_reply(Bytes result) {
     if (const cmsghdr* attachment = CMSG_FIRSTHDR(&message)) answer.descriptor = load<int>(CMSG_DATA(attachment));
     if ((message.msg_flags & MSG_CTRUNC) != 0) answer.error = EMFILE;
     if (thread.clock < answer.time) thread.clock = answer.time;
+    thread.last_completion = answer.last_completion;
     return answer;
 }
 

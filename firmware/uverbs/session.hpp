@@ -18,6 +18,7 @@ struct ProcessState {
 struct ThreadState {
     int socket = -1;
     Time clock{};
+    Time last_completion{};
     bool polling = false; ///< in a provider's poll, whose doorbell can share a call with the wait that follows
     Store held_store;
     std::uint64_t held_file = 0;

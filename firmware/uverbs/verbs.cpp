@@ -33,6 +33,8 @@ int timed_poll(ibv_cq* cq, int wanted, ibv_wc* completions) {
     thread.polling = true;
     const int found = data_paths[provider].poll_cq(cq, wanted, completions);
     thread.polling = false;
+    // Whoever has taken the latest completion has reached its time.
+    if (found > 0 && (found < wanted || wanted == 1)) thread.clock = std::max(thread.clock, thread.last_completion);
     const Costs& costs = process.welcome.costs;
     charge(costs.poll_call + costs.poll_completion * std::max(found, 0));
     if (found > 0) {

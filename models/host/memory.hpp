@@ -12,7 +12,8 @@ class Backing {
 public:
     virtual ~Backing() = default;
     virtual bool read(std::uint64_t offset, Bytes data) = 0;
-    virtual bool write(std::uint64_t offset, ConstBytes data) = 0;
+    /// A loosely timed write comes ahead of its time, `at`.
+    virtual bool write(std::uint64_t offset, ConstBytes data, Time at) = 0;
 };
 
 /// A sparse 64-bit address space: the host's RAM and whatever else is mapped. Accesses take effect in the order
@@ -42,7 +43,7 @@ public:
     void unmap(std::uint64_t base);
 
     /// Untimed; false if any byte is unmapped.
-    bool read(std::uint64_t address, Bytes data) { return copy(address, data, false); }
+    bool read(std::uint64_t address, Bytes data) { return copy(address, data, false, {}); }
     bool write(std::uint64_t address, ConstBytes data);
 
     /// From now on DMA writes to these pages are told to `on_watched_write`, and get no DMI.
@@ -60,7 +61,7 @@ private:
 
     bool add_region(const Region& region);
     const Region* find_region(std::uint64_t address);
-    bool copy(std::uint64_t address, Bytes data, bool into_memory);
+    bool copy(std::uint64_t address, Bytes data, bool into_memory, Time at);
     bool watched(std::uint64_t address, std::uint64_t size) const;
     void accept(Payload& payload, Time at, Timing timing);
     void perform(Payload& payload, Time at);

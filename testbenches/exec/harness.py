@@ -73,8 +73,8 @@ class ExecCase(unittest.TestCase):
 
     def pair(self, server: str, ready: str, client: str, *options: str) -> str:
         """Returns the client's output. Neither side may fail, nor the adapter find fault with them."""
-        output = self.shell(f"{server} >&2 & until {ready}; do kill -0 $! || exit; sleep 0.02; done; {client} && wait $!",
-                            *options)
+        await_server = f"until {ready}; do kill -0 $! || exit; sleep 0.02; done"
+        output = self.shell(f"{server} >&2 & {await_server}; {client} && wait $!", *options)
         self.assertNotIn("error[", self.errors)
         return output
 

@@ -22,16 +22,17 @@ std::uint32_t cq_entries(const Device& device, std::uint64_t wanted) {
 PerfEnd::PerfEnd(PerfTest& test, PerfTest::End end, Device& device)
     : options_(test.options_), own_(test.notices_.at(raw(end))), peer_(test.notices_.at(1 - raw(end))),
       is_client_(end == PerfTest::End::client), machine_(device.machine()),
-      area_(round_up(std::max<std::uint64_t>(std::ranges::max(options_.sizes) + receive_offset(), 1), page_size)), pd_(device),
-      buffer_(machine_, 2 * area_), region_(pd_, buffer_, rights::local_write | rights::remote),
+      area_(round_up(std::max<std::uint64_t>(std::ranges::max(options_.sizes) + receive_offset(), 1), page_size)),
+      pd_(device), buffer_(machine_, 2 * area_), region_(pd_, buffer_, rights::local_write | rights::remote),
       send_cq_(device, cq_entries(device, std::uint64_t{options_.send_depth} * options_.qps)),
-      receive_cq_(device, cq_entries(device, std::uint64_t{options_.receive_depth} * options_.qps)), flows_(options_.qps),
-      requests_(options_.post_list) {
+      receive_cq_(device, cq_entries(device, std::uint64_t{options_.receive_depth} * options_.qps)),
+      flows_(options_.qps), requests_(options_.post_list) {
     const QpCapacity capacity{.send_requests = options_.send_depth,
                               .receive_requests = options_.receive_depth,
                               .inline_bytes = options_.inline_bytes.value_or(0)};
     for (std::uint32_t i = 0; i < options_.qps; ++i) {
-        qps_.emplace_back(pd_, send_cq_, receive_cq_, QueuePair::Options{.type = options_.transport, .capacity = capacity});
+        qps_.emplace_back(pd_, send_cq_, receive_cq_,
+                          QueuePair::Options{.type = options_.transport, .capacity = capacity});
         own_.qps.push_back(qps_.back().address());
     }
     own_.machine = &machine_;
@@ -65,7 +66,8 @@ void PerfEnd::meet() {
     own_.met_at = machine_.now();
     if (peer_.machine != nullptr) peer_.machine->wake();
     machine_.spin_until([this] { return peer_.meetings >= own_.meetings; });
-    machine_.sleep_until(std::max(machine_.now(), peer_.meetings == own_.meetings ? peer_.met_at : Time{}) + side_channel_delay);
+    machine_.sleep_until(std::max(machine_.now(), peer_.meetings == own_.meetings ? peer_.met_at : Time{}) +
+                         side_channel_delay);
 }
 
 Time PerfEnd::read_clock() {
@@ -83,7 +85,7 @@ PerfResult PerfEnd::measure(std::uint32_t size) {
     }
     std::fill_n(sink().begin(), options_.verify || options_.latency ? size + receive_offset() : 0, 0);
     for (std::uint32_t qp = 0; qp < options_.qps; ++qp) {
-        flows_[qp].posted = flows_[qp].completed = 0;
+        flows_[qp].posted = flows_[qp].completed = flows_[qp].received = 0;
         const bool receives = options_.opcode == Opcode::send && peer_sends();
         while (receives && flows_[qp].receives_posted < options_.receive_depth) post_receive(qp);
     }
@@ -120,7 +122,8 @@ void PerfEnd::check_data() const {
 
 void PerfEnd::post_sends(std::uint32_t qp, std::uint32_t count) {
     Flow& flow = flows_[qp];
-    const bool is_inline = !fetches() && size_ != 0 && size_ <= std::min(qps_[qp].capacity().inline_bytes, options_.inline_bytes.value_or(0));
+    const bool is_inline = !fetches() && size_ != 0 &&
+                           size_ <= std::min(qps_[qp].capacity().inline_bytes, options_.inline_bytes.value_or(0));
     const bool reads = options_.opcode == Opcode::read;
     sge_ = region_.sge(reads ? area_ : 0, size_);
     for (SendRequest& request : std::span(requests_).first(count)) {

@@ -17,6 +17,7 @@ private:
     struct Flow {
         std::uint64_t posted = 0;
         std::uint64_t completed = 0;
+        std::uint64_t received = 0;
         std::uint32_t receives_posted = 0; ///< and not yet completed; they carry over to the next size
     };
 
@@ -63,7 +64,9 @@ private:
     std::uint64_t received_ = 0;
     Sge sge_;
     std::vector<SendRequest> requests_;
-    std::array<Completion, 16> completions_;
+    static constexpr std::size_t poll_batch = 16;
+    std::vector<Completion> completions_ =
+        std::vector<Completion>(std::max<std::size_t>(poll_batch, options_.receive_depth));
 };
 
 } // namespace rnicsim::driver

@@ -25,7 +25,8 @@ void PerfEnd::measure_latency(PerfResult& result) {
         if (ping_pong && is_client_) await_peer_message(number);
     }
 
-    for (std::size_t i = 1; i < posts.size(); ++i) result.latencies.push_back((posts[i] - posts[i - 1]) / (ping_pong ? 2 : 1));
+    for (std::size_t i = 1; i < posts.size(); ++i)
+        result.latencies.push_back((posts[i] - posts[i - 1]) / (ping_pong ? 2 : 1));
     std::ranges::sort(result.latencies);
     if (result.latencies.size() > 2) result.latencies.resize(result.latencies.size() - 2);
 }
@@ -53,6 +54,9 @@ void PerfEnd::measure_bandwidth() {
     const bool receives = options_.opcode == Opcode::send && peer_sends();
     const std::uint64_t total = timed ? 0 : options_.iterations * options_.qps;
     const bool reads_clock = !timed && options_.iterations <= 20000; // as perftest does, to find the peak
+    // In a duplex send test, perftest's server starts when it has received.
+    if (receives && !is_client_ && options_.bidirectional)
+        machine_.spin_until([this] { return take_receives() || peer_.finished; });
     const Time start = read_clock();
     const Time end = timed ? start + options_.duration : never;
     std::uint64_t completed = 0;
@@ -65,10 +69,11 @@ void PerfEnd::measure_bandwidth() {
     };
     while (sending || expects_more()) {
         bool progress = sending && fill_send_queues(end);
+        if (receives) progress |= take_receives();
         const bool notified = !options_.events || send_cq_.wait_for_notification(0ns);
         if (sending && notified && options_.events) send_cq_.arm();
         for (bool more = sending && notified; more;) {
-            const std::span<const Completion> polled = poll(send_cq_, completions_.size());
+            const std::span<const Completion> polled = poll(send_cq_, poll_batch);
             for (const Completion& completion : polled) {
                 Flow& flow = flows_[completion.id >> 40];
                 const std::uint64_t count = (completion.id & 0xff'ffff'ffff) - flow.completed;
@@ -78,7 +83,7 @@ void PerfEnd::measure_bandwidth() {
                 if (elapsed >= options_.duration / 4 && elapsed < options_.duration * 3 / 4) sampled += count;
             }
             progress |= !polled.empty();
-            more = options_.events && polled.size() == completions_.size();
+            more = options_.events && polled.size() == poll_batch;
         }
         if (sending && (timed ? machine_.now() >= end && completed == own_.sent : completed == total)) {
             sending = false;
@@ -89,11 +94,11 @@ void PerfEnd::measure_bandwidth() {
             peer_.machine->wake();
             progress = true;
         }
-        if (receives) progress |= take_receives();
         if (!progress && (sending || expects_more())) machine_.idle(sending && machine_.now() < end ? end : never);
     }
     if (receives && options_.transport != QpType::rc) {
-        while (machine_.spin_until([this] { return take_receives(); }, 100us)) {}
+        while (machine_.spin_until([this] { return take_receives(); }, 100us)) {
+        }
     }
 }
 
@@ -121,15 +126,19 @@ bool PerfEnd::take_receives() {
         receive_cq_.arm();
     }
     const std::uint64_t before = received_;
+    const std::size_t batch = options_.bidirectional ? options_.receive_depth : poll_batch;
     for (bool more = true; more;) {
-        const std::span<const Completion> polled = poll(receive_cq_, completions_.size());
+        const std::span<const Completion> polled = poll(receive_cq_, batch);
         for (const Completion& completion : polled) {
             const auto qp = static_cast<std::uint32_t>(completion.id);
-            --flows_[qp].receives_posted;
-            post_receive(qp);
+            Flow& flow = flows_[qp];
+            --flow.receives_posted;
+            ++flow.received;
+            if (options_.duration != 0ns || flow.received + flow.receives_posted < options_.iterations)
+                post_receive(qp);
         }
         received_ += polled.size();
-        more = options_.events && polled.size() == completions_.size();
+        more = options_.events && polled.size() == batch;
     }
     return received_ != before;
 }

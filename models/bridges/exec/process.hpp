@@ -75,7 +75,7 @@ private:
 
     Ring* ring_at(std::uint64_t address);
     bool read(std::uint64_t offset, Bytes data) override;
-    bool write(std::uint64_t offset, ConstBytes data) override;
+    bool write(std::uint64_t offset, ConstBytes data, Time at) override;
     void ring_alarm();
 
     int id_;

@@ -10,10 +10,6 @@ namespace {
 /// After this many vain rounds a polling thread is no longer woken for each packet of a long message.
 constexpr std::uint32_t rounds_woken_by_data = 8;
 
-struct alignas(cmsghdr) AttachmentBuffer {
-    std::array<std::uint8_t, CMSG_SPACE(sizeof(int))> bytes{};
-};
-
 template <typename T>
 std::optional<T> payload_as(const Request& request) {
     return request.size == sizeof(T) ? std::optional{load<T>(request.payload.data())} : std::nullopt;
@@ -39,8 +35,9 @@ Thread::~Thread() {
 void Thread::receive() {
     Request incoming;
     iovec whole{&incoming, sizeof incoming};
-    AttachmentBuffer control;
-    msghdr message{.msg_iov = &whole, .msg_iovlen = 1, .msg_control = &control, .msg_controllen = sizeof control};
+    Attachment control;
+    msghdr message{.msg_iov = &whole, .msg_iovlen = 1};
+    control.receive_with(message);
     const ssize_t size = recvmsg(socket_.get(), &message, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
     if (size < 0 && (errno == EAGAIN || errno == EINTR)) return;
     if (const cmsghdr* attachment = size > 0 ? CMSG_FIRSTHDR(&message) : nullptr) {
@@ -173,9 +170,13 @@ Result Thread::await_news(const Idle& idle) {
     const Time until = std::clamp(idle.until, time_, time_ + longest_delay);
     if (idle.overdue != 0) threads_.outside_.hurry_to(until);
     const bool minds_data = idle.rounds < rounds_woken_by_data && idle.overdue == 0;
-    const bool has_news = process_->last_write(Use::completions) >= idle.since ||
-                          (minds_data && process_->last_write(Use::data) >= idle.since);
-    if (until > time_ && !has_news) await(minds_data ? Awaits::any_write : Awaits::completions, until);
+    const Time news =
+        std::max(process_->last_write(Use::completions), minds_data ? process_->last_write(Use::data) : Time::min());
+    if (news >= idle.since) {
+        time_ = std::max(time_, news);
+    } else if (until > time_) {
+        await(minds_data ? Awaits::any_write : Awaits::completions, until);
+    }
     return result;
 }
 
@@ -200,8 +201,8 @@ void Thread::wake_spinning_siblings() const {
     }
 }
 
-void Thread::wake() {
-    if (awaits_ != Awaits::nothing && awaits_ != Awaits::request) sleeper_.wake_at(now());
+void Thread::wake(Time at) {
+    if (awaits_ != Awaits::nothing && awaits_ != Awaits::request) sleeper_.wake_at(at);
 }
 
 void Thread::resume() {
@@ -221,33 +222,26 @@ void Thread::reply(const Result& result) {
     threads_.publish_time();
 
     ReplyHeader header{result.error, static_cast<std::uint32_t>(result.payload.size()), time_, result.value};
+    if (process_) header.last_completion = process_->last_write(Use::completions);
     std::array parts{iovec{&header, sizeof header},
                      iovec{const_cast<std::uint8_t*>(result.payload.data()), result.payload.size()}};
     msghdr message{.msg_iov = parts.data(), .msg_iovlen = parts.size()};
-    AttachmentBuffer control;
-    if (result.descriptor) {
-        message.msg_control = &control;
-        message.msg_controllen = sizeof control;
-        cmsghdr* attachment = CMSG_FIRSTHDR(&message);
-        attachment->cmsg_len = CMSG_LEN(sizeof(int));
-        attachment->cmsg_level = SOL_SOCKET;
-        attachment->cmsg_type = SCM_RIGHTS;
-        store(CMSG_DATA(attachment), result.descriptor.get());
-    }
+    Attachment control;
+    if (result.descriptor) control.send_with(message, result.descriptor.get());
     // A peer that does not read its replies is cut off, which receive() then notices.
     if (sendmsg(socket_.get(), &message, MSG_DONTWAIT | MSG_NOSIGNAL) < 0) shutdown(socket_.get(), SHUT_RDWR);
 }
 
-void Thread::note_write(std::uint64_t address, std::uint64_t length, Use use) {
+void Thread::note_write(std::uint64_t address, std::uint64_t length, Use use, Time at) {
     const auto hits_spin = [&] {
         constexpr std::uint64_t widest_load = 64;
         return std::any_of(spin_.addresses.begin(), spin_.addresses.begin() + spin_.count,
                            [&](std::uint64_t read) { return read < address + length && address < read + widest_load; });
     };
     switch (awaits_) {
-    case Awaits::completions: return use == Use::completions ? wake() : void();
-    case Awaits::any_write: return use != Use::work_queue ? wake() : void();
-    case Awaits::spin: return hits_spin() ? wake() : void();
+    case Awaits::completions: return use == Use::completions ? wake(at) : void();
+    case Awaits::any_write: return use != Use::work_queue ? wake(at) : void();
+    case Awaits::spin: return hits_spin() ? wake(at) : void();
     default: break;
     }
     if (state_ == State::spinning ? hits_spin() : state_ == State::silent && use != Use::work_queue) hold_time();

@@ -40,7 +40,7 @@ public:
     Time time() const { return time_; }
     void run_on(host::Cpu& cpu);
 
-    void note_write(std::uint64_t address, std::uint64_t length, Use use);
+    void note_write(std::uint64_t address, std::uint64_t length, Use use, Time at);
     void note_signal();
 
 private:
@@ -77,7 +77,7 @@ private:
     void receive();
     void hang_up();
     void call_proxy(Time due);
-    void wake();
+    void wake(Time at = now());
     SpinValues read_spin_values() const;
     /// This thread may have released a lock, or set a flag, on which another spins.
     void wake_spinning_siblings() const;
