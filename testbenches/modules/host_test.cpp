@@ -1,0 +1,149 @@
+#include <support/bench.hpp>
+#include <support/endpoints.hpp>
+
+#include <rnicsim/host/host.hpp>
+
+namespace rnicsim::host {
+namespace {
+
+class MemoryBench : public bench::Bench {
+protected:
+    static constexpr std::uint64_t base = 0x7000'0000'0000'0000;
+    MemoryBench() { device.socket.bind(memory.port); }
+
+    Memory memory{"memory",
+                  {.base = base, .read_latency = 100ns, .write_latency = 40ns, .bandwidth = gigabits_per_second(8)}};
+    bench::Initiator device{"device"};
+};
+
+BENCH(MemoryBench, IsSparseAndSixtyFourBitsWide) {
+    device.write32(base + 15 * GiB, 7);
+    EXPECT_EQ(device.read32(base + 15 * GiB), 7);
+    EXPECT_EQ(device.read32(base + 3 * GiB), 0);
+    EXPECT_FALSE(device.read(base - 2, 4).ok());
+    EXPECT_FALSE(device.read(base + 16 * GiB - 2, 4).ok());
+}
+
+BENCH(MemoryBench, AReadTakesItsTransferAndTheLatency) { EXPECT_EQ(device.read(base, 1000).at, 1100ns); }
+
+BENCH_AT(MemoryBench, AccessesShareTheBandwidthAndAWriteIsInvisibleUntilItEnds) {
+    const std::vector<std::uint8_t> ones(1000, 1);
+    device.post_write(base, ones);
+    device.post_write(base + 1000, ones);
+    wait_for(2000ns);
+    EXPECT_EQ(memory.ram().bytes()[999], 1);
+    EXPECT_EQ(memory.ram().bytes()[1000], 0);
+    device.wait_for_responses();
+    EXPECT_THAT(bench::times_of(device.responses), testing::ElementsAre(1040ns, 2040ns));
+}
+
+BENCH(MemoryBench, WatchedPagesReportWritesAndGetNoDmi) {
+    int reports = 0;
+    memory.on_watched_write = [&](Time) { ++reports; };
+    memory.watch(base + 4096, 1);
+    device.write32(base, 1);
+    device.write32(base + 8188, 1);
+    EXPECT_EQ(reports, 1);
+
+    Payload probe;
+    tlm::tlm_dmi dmi;
+    probe.set_write();
+    probe.set_address(base);
+    ASSERT_TRUE(device.socket.get_dmi(probe, dmi));
+    EXPECT_EQ(dmi.get_end_address(), base + 4095);
+    probe.set_address(base + 4096);
+    EXPECT_FALSE(device.socket.get_dmi(probe, dmi));
+}
+
+BENCH(MemoryBench, MappedRegionsMayNotOverlap) {
+    std::array<std::uint8_t, 8> bytes{5};
+    EXPECT_FALSE(memory.map(base - 4, bytes));
+    ASSERT_TRUE(memory.map(0x1000, bytes));
+    EXPECT_EQ(device.read32(0x1000), 5);
+    memory.unmap(0x1000);
+    EXPECT_FALSE(device.read(0x1000, 4).ok());
+}
+
+TEST(Ram, GivesFreedPagesOutAgainJoinedAndZeroed) {
+    Ram ram(4 * 4096, false);
+    EXPECT_EQ(ram.allocate(1), 0);
+    EXPECT_EQ(ram.allocate(4097), 4096);
+    EXPECT_EQ(ram.allocate(8192), std::nullopt);
+    ram.bytes()[5000] = 1;
+    ram.free(0, 1);
+    ram.free(4096, 4097);
+    EXPECT_EQ(ram.allocate(4 * 4096), 0);
+    EXPECT_EQ(ram.bytes()[5000], 0);
+}
+
+/// The CPU, root complex, IOMMU and memory, with a plain device in the slot.
+class HostBench : public bench::Bench {
+protected:
+    HostBench() {
+        host.root_complex.config.bind(config.socket);
+        host.root_complex.mmio.bind(registers.socket);
+        device.socket.bind(host.root_complex.dma);
+    }
+
+    Host host{"host",
+              {.iommu = {.enabled = true, .cache_entries = 2}, .memory = {.bandwidth = gigabits_per_second(8)}}};
+    const Host::Parameters defaults;
+    bench::Target config{"config"};
+    bench::Target registers{"registers"};
+    bench::Initiator device{"device"};
+};
+
+BENCH(HostBench, OnlyTheDevicesSlotAnswersConfigurationReads) {
+    config.poke(8, bytes_of(0x1234U));
+    EXPECT_EQ(host.cpu.read_config(pcie::device_config_base + 8, 4), 0x1234);
+    EXPECT_EQ(host.cpu.read_config(8, 4), 0xffffffff);
+}
+
+BENCH(HostBench, AStoreIsPostedAndALoadWaits) {
+    registers.latency = 1us;
+    host.cpu.write_mmio(0xc000'0000, bytes_of(7U));
+    EXPECT_EQ(host.cpu.time(), defaults.cpu.mmio_write);
+    std::uint32_t value = 0;
+    host.cpu.read_mmio(0xc000'0000, writable_bytes_of(value));
+    EXPECT_EQ(value, 7);
+    EXPECT_EQ(host.cpu.time(), defaults.cpu.mmio_write + 1us + 2 * defaults.root_complex.mmio_latency);
+}
+
+BENCH(HostBench, WriteCombiningSendsWholeCacheLines) {
+    host.cpu.write_combined(0xc000'0800, std::array<std::uint8_t, 128>{});
+    settle();
+    ASSERT_EQ(registers.requests.size(), 2);
+    EXPECT_EQ(registers.requests[1].data.size(), 64);
+}
+
+BENCH_AT(HostBench, AnInterruptDoesNotOvertakeTheDataBeforeIt) {
+    std::optional<std::uint8_t> last_byte_seen;
+    host.cpu.on_interrupt([&](const Cpu::Interrupt&) { last_byte_seen = host.memory.ram().bytes()[19999]; });
+    device.post_write(4 * GiB, std::vector<std::uint8_t>(20000, 9)); // takes 20 us
+    device.post_write(pcie::interrupt_window, bytes_of(1U));
+    settle();
+    EXPECT_EQ(last_byte_seen, 9);
+}
+
+BENCH(HostBench, AnIdleCpuWakesWhenWatchedMemoryChanges) {
+    host.memory.watch(4 * GiB, 4);
+    device.post_write(4 * GiB, bytes_of(1U), 50us);
+    host.cpu.idle(1ms);
+    device.wait_for_responses();
+    EXPECT_EQ(host.cpu.time(), device.responses[0].at);
+}
+
+BENCH(HostBench, APageOutsideTheIommusCacheCostsAWalk) {
+    const auto read_time = [&](std::uint64_t page) {
+        const Time start = now();
+        return device.read(4 * GiB + page * 4096, 4).at - start;
+    };
+    const Duration miss = read_time(0);
+    EXPECT_EQ(miss - read_time(0), defaults.iommu.walk_latency);
+    read_time(1);
+    read_time(2);
+    EXPECT_EQ(read_time(0), miss);
+}
+
+} // namespace
+} // namespace rnicsim::host

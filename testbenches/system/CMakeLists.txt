@@ -1,0 +1,1 @@
+rnicsim_testbench(system USES rnicsim_bench_main rnicsim::platform)
