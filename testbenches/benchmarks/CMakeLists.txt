@@ -1,0 +1,5 @@
+find_package(benchmark REQUIRED)
+add_executable(rnicsim_speed speed.cpp)
+target_link_libraries(rnicsim_speed PRIVATE rnicsim::platform benchmark::benchmark PkgConfig::rnicsim_isal)
+rnicsim_compile_settings(rnicsim_speed)
+target_compile_options(rnicsim_speed PRIVATE $<$<CONFIG:Release>:-O1>)
