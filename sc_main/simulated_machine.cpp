@@ -1,5 +1,7 @@
 #include <rnicsim/platform/simulated_machine.hpp>
 
+#include <rnicsim/adapter/request_observer.hpp>
+
 namespace rnicsim {
 
 driver::DmaRange SimulatedMachine::allocate(std::size_t size) {
@@ -18,6 +20,10 @@ void SimulatedMachine::set_interrupt_handler(InterruptHandler handler) {
     cpu_.on_interrupt([handler = std::move(handler)](const host::Cpu::Interrupt& interrupt) {
         handler(interrupt.legacy ? std::nullopt : std::optional(interrupt.data));
     });
+}
+
+void SimulatedMachine::note_post(QpHandle qp, std::size_t count, Time start) {
+    if (auto* observer = adapter::RequestObserver::current) observer->posted(cpu_, qp, count, start);
 }
 
 void SimulatedMachine::charge(driver::Work work, std::size_t items) {

@@ -51,6 +51,8 @@ public:
     virtual Time now() = 0;
     /// Accounts for one call that handled `items` requests or completions.
     virtual void charge(Work work, std::size_t items) = 0;
+    /// For tracing: the call that began at `start` has posted `count` send requests.
+    virtual void note_post(QpHandle /*qp*/, std::size_t /*count*/, Time /*start*/) {}
     /// A memory barrier: comes before each look at, or change to, memory that the device may be using.
     virtual void synchronize() = 0;
     virtual void sleep_until(Time time) = 0;

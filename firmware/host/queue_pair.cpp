@@ -111,6 +111,7 @@ void QueuePair::connect(const QpAddress& peer, const ConnectionOptions& options)
 }
 
 Error QueuePair::post_send(std::span<const SendRequest> requests) {
+    const Time start = device().machine().now();
     device().machine().charge(Work::post, requests.size());
     if (state_ < QpState::rts) return Error::invalid;
     for (const SendRequest& request : requests) {
@@ -121,7 +122,9 @@ Error QueuePair::post_send(std::span<const SendRequest> requests) {
         }
     }
     device().machine().synchronize();
-    return rings_->post_send(requests);
+    const Error error = rings_->post_send(requests);
+    if (error == Error::none) device().machine().note_post(handle(), requests.size(), start);
+    return error;
 }
 
 Error QueuePair::post_receive(std::span<const ReceiveRequest> requests) {

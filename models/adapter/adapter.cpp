@@ -1,6 +1,7 @@
 #include <rnicsim/adapter/adapter.hpp>
 
 #include <rnicsim/abi/addresses.hpp>
+#include <rnicsim/adapter/request_observer.hpp>
 
 namespace rnicsim::adapter {
 namespace {
@@ -72,7 +73,7 @@ Adapter::Adapter(const sc_core::sc_module_name& name, const Parameters& paramete
 }
 
 std::unique_ptr<Backend> Adapter::make_roce_engine(const Parameters& parameters) {
-    auto engine = std::make_unique<RoceEngine>("roce", parameters.roce, parameters.mac.rate,
+    auto engine = std::make_unique<RoceEngine>("roce", parameters.roce, parameters.mac,
                                                static_cast<BackendHost&>(*this), qp_cache_, translation_cache_);
     engine->to_mac.bind(mac.from_engine);
     mac.to_engine.bind(engine->from_mac);
@@ -219,6 +220,8 @@ void Adapter::complete(const Completion& completion, std::uint32_t slot, bool si
     // Software may post again as soon as it sees the completion, so the slot is freed first.
     work_queues_.retire(is_receive ? receive_queue_of(qp.handle) : send_queue(qp.handle), signalled);
     completions_.complete(is_receive ? qp.receive_cq : qp.send_cq, {completion, qp, slot, signalled, now()});
+    if (auto* observer = RequestObserver::current; observer != nullptr && !is_receive)
+        observer->completed(*this, qp.handle);
 }
 
 bool Adapter::find_receives(QpHandle qp, std::function<void()> done) {

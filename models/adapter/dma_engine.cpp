@@ -1,5 +1,7 @@
 #include <rnicsim/adapter/dma_engine.hpp>
 
+#include <rnicsim/adapter/request_observer.hpp>
+
 namespace rnicsim::adapter {
 
 void DmaEngine::Parameters::declare(ParameterList& list) {
@@ -38,6 +40,8 @@ void DmaEngine::accept(TargetSocket& client, Payload& payload, Time at, Timing t
     address_.set(address, at);
     length_.set(size, at);
     log("{} {} bytes at {:#x} for {}", payload.is_write() ? "write" : "read", size, address, client.basename());
+    if (auto* observer = RequestObserver::current; observer != nullptr && payload.is_write())
+        observer->write_posted(*this);
     if (timing == Timing::lt) return transfer_loosely(client, payload, at + parameters_.latency);
 
     // A burst that needs more than there is takes all there is.
@@ -106,9 +110,17 @@ void DmaEngine::finish(Payload& payload, Time at) {
 
     pool.returning.push({at, request.packets, request.bytes});
     if (!pool.waiting.empty()) retry_.wake_at(at);
-    if (!payload.is_write()) read_done_.pulse(1, at);
+    note_end(payload, at, now());
     if (!payload.is_response_ok()) report_fault(payload, *request.client);
     request.client->respond(payload, at);
+}
+
+void DmaEngine::note_end(const Payload& payload, Time answered, Time landed) {
+    if (!payload.is_write()) {
+        read_done_.pulse(1, answered);
+    } else if (auto* observer = RequestObserver::current) {
+        observer->write_landed(*this, landed);
+    }
 }
 
 void DmaEngine::report_fault(const Payload& payload, const TargetSocket& client) {
@@ -130,7 +142,7 @@ void DmaEngine::transfer_loosely(TargetSocket& client, Payload& payload, Time at
         at = std::exchange(blocking_response_, never);
         if (!payload.is_response_ok()) report_fault(payload, client);
     }
-    if (!payload.is_write()) read_done_.pulse(1, at);
+    note_end(payload, at, at);
     client.respond(payload, at);
 }
 

@@ -51,6 +51,7 @@ private:
     void issue();
     bool issue_from(Pool& pool);
     void finish(Payload& payload, Time at);
+    void note_end(const Payload& payload, Time answered, Time landed);
     void report_fault(const Payload& payload, const TargetSocket& client);
     void transfer_loosely(TargetSocket& client, Payload& payload, Time at);
     bool transfer_directly(Payload& payload, Time& at);

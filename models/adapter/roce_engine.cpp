@@ -1,6 +1,7 @@
 /// The RoCE engine's set-up and its transmit pipeline.
 #include <rnicsim/adapter/roce_engine.hpp>
 
+#include <rnicsim/adapter/request_observer.hpp>
 #include <rnicsim/net/frame.hpp>
 
 namespace rnicsim::adapter {
@@ -35,6 +36,9 @@ void RoceEngine::Parameters::declare(ParameterList& list) {
     const Range<Duration> delay{0ns, 100us};
     list.add("transmit_latency", transmit_latency, delay, "From a packet's payload being on chip to the MAC");
     list.add("receive_latency", receive_latency, delay, "From the MAC to the transport's checks");
+    list.add("gather_latency", gather_latency, delay, "Further delay of a request whose payload is not inline");
+    list.add("response_latency", response_latency, delay, "Further delay of the answer to a READ or an atomic");
+    list.add("message_gap", message_gap, delay, "The wire stays idle this long after a message that has data");
     list.add("packet_time", packet_time, delay, "How long a packet occupies the transmit or the receive pipeline");
     list.add("buffer_rate", buffer_rate, {gigabits_per_second(1), gigabits_per_second(100000)},
              "Copying a packet through the on-chip buffer, each way");
@@ -53,18 +57,19 @@ void RoceEngine::Parameters::declare(ParameterList& list) {
     declare_dcqcn(list, transport.dcqcn);
 }
 
-RoceEngine::RoceEngine(const sc_core::sc_module_name& name, const Parameters& parameters, BitRate line_rate,
-                       BackendHost& host, ContextCache& contexts, ContextCache& translations)
+RoceEngine::RoceEngine(const sc_core::sc_module_name& name, const Parameters& parameters,
+                       const net::Mac::Parameters& port, BackendHost& host, ContextCache& contexts,
+                       ContextCache& translations)
     : Backend(name), to_mac("to_mac",
                             [this](Payload& payload, Time at) {
                                 free_window(at, payload.get_data_length());
                                 payload.release();
                             }),
       from_mac("from_mac", [this](Payload& payload, Time at, Timing timing) { accept(payload, at, timing); }),
-      parameters_(parameters), line_rate_(line_rate), host_(host), contexts_(contexts), translations_(translations),
-      transport_(transport_settings(parameters, line_rate), *this),
+      parameters_(parameters), line_rate_(port.rate), framing_(port.wire_framing()), host_(host), contexts_(contexts),
+      translations_(translations), transport_(transport_settings(parameters, port.rate), *this),
       window_bytes_(std::max<std::uint64_t>(
-          static_cast<std::uint64_t>(to_seconds(parameters.prefetch_time) * line_rate.bits_per_second / 8),
+          static_cast<std::uint64_t>(to_seconds(parameters.prefetch_time) * port.rate.bits_per_second / 8),
           2 * parameters.mtu)) {
     dma.on_write_done = [this] {
         if (!incoming_.empty() && !preparation_.waiting) receiver_.wake_now();
@@ -112,6 +117,7 @@ void RoceEngine::transmit() {
         if (!transport_.next_packet(instant, next_.packet, !window_open())) break;
         next_.buffer.shrink(next_.packet.frame.size());
         next_.gathered = true;
+        next_.taken = instant;
         window_used_ += next_.packet.frame.size();
         if (next_.packet.may_overtake) {
             send(next_);
@@ -187,6 +193,21 @@ void RoceEngine::send_ready_packets() {
     transmitter_.wake_now();
 }
 
+Time RoceEngine::departure_of(const roce::OutgoingPacket& packet) {
+    const roce::OpcodeInfo& info = packet.header.info();
+    const Duration work = std::max(parameters_.packet_time, parameters_.buffer_rate.time_for(packet.frame.size()));
+    Time at = transmit_unit_.occupy(now(), work) + parameters_.transmit_latency;
+    if (info.is_request() && !packet.gather.empty()) at += parameters_.gather_latency;
+    if (info.is_response() && info.kind != roce::PacketKind::ack) at += parameters_.response_latency;
+    if (parameters_.message_gap != 0ns) {
+        const bool ends_data = info.has(roce::trait::last) && info.has(roce::trait::payload);
+        const Duration slot =
+            line_rate_.time_for(net::wire_bytes(packet.frame, framing_)) + (ends_data ? parameters_.message_gap : 0ns);
+        at = egress_.occupy(at, slot) - slot;
+    }
+    return last_departure_ = std::max(at, last_departure_);
+}
+
 void RoceEngine::send(Outgoing& outgoing) {
     const roce::OutgoingPacket& packet = outgoing.packet;
     const auto size = static_cast<std::uint32_t>(packet.frame.size());
@@ -195,8 +216,8 @@ void RoceEngine::send(Outgoing& outgoing) {
     if (!sealed || !packet.to_wire) window_used_ -= size;
     if (!sealed) return;
 
-    const Duration work = std::max(parameters_.packet_time, parameters_.buffer_rate.time_for(size));
-    const Time at = transmit_unit_.occupy(now(), work) + parameters_.transmit_latency;
+    const Time at = departure_of(packet);
+    if (auto* observer = RequestObserver::current) observer->packet_sent(*this, packet, outgoing.taken, at);
     ++packets_sent_;
     sent_.pulse(1, at);
     sent_opcode_.set(raw(packet.header.opcode), at);
@@ -205,7 +226,8 @@ void RoceEngine::send(Outgoing& outgoing) {
 
     if (packet.to_self) {
         window_used_ += size;
-        arrivals_.push(received_by(loopback_.occupy(at, line_rate_.time_for(size)), size), {frame, nullptr, size});
+        const Time back = loopback_.occupy(at, line_rate_.time_for(size));
+        arrivals_.push(received_by(back, size), {frame, back, nullptr, size});
     }
     if (packet.to_wire) to_mac.send(net::make_frame(std::move(frame)), at);
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <rnicsim/adapter/backend.hpp>
+#include <rnicsim/net/mac.hpp>
 #include <rnicsim/roce/transport.hpp>
 
 namespace rnicsim::adapter {
@@ -15,7 +16,10 @@ public:
     struct Parameters {
         Duration transmit_latency = 150ns;
         Duration receive_latency = 150ns;
+        Duration gather_latency = 0ns;
+        Duration response_latency = 0ns;
         Duration packet_time = 6ns;
+        Duration message_gap = 0ns;
         BitRate buffer_rate = gigabits_per_second(1600);
         Duration atomic_time = 20ns;
         Duration prefetch_time = 2500ns;
@@ -26,8 +30,8 @@ public:
         void declare(ParameterList& list);
     };
 
-    RoceEngine(const sc_core::sc_module_name& name, const Parameters& parameters, BitRate line_rate, BackendHost& host,
-               ContextCache& contexts, ContextCache& translations);
+    RoceEngine(const sc_core::sc_module_name& name, const Parameters& parameters, const net::Mac::Parameters& port,
+               BackendHost& host, ContextCache& contexts, ContextCache& translations);
 
     void set_link_up(bool up);
 
@@ -47,9 +51,11 @@ private:
         std::uint32_t misses = 0; ///< cache fills to wait for before the reads start
         std::uint32_t reads = 0;
         bool gathered = true;
+        Time taken{};
     };
     struct Arrival {
         Buffer frame;
+        Time time{};
         Payload* unanswered = nullptr;  ///< the MAC's transaction, which holds space in its receive buffer
         std::uint32_t window_bytes = 0; ///< of a looped-back frame, which holds space in the transmit window
     };
@@ -73,6 +79,7 @@ private:
     void read_payload(std::uint64_t sequence);
     void send_ready_packets();
     void send(Outgoing& outgoing);
+    Time departure_of(const roce::OutgoingPacket& packet);
     void free_window(Time at, std::uint32_t bytes);
     /// Starts a fill for each missing translation of the range, and counts them.
     std::uint32_t miss_translations(BusAddress address, std::size_t size, const std::function<void()>& filled);
@@ -95,6 +102,7 @@ private:
 
     Parameters parameters_;
     BitRate line_rate_;
+    net::Framing framing_;
     BackendHost& host_;
     ContextCache& contexts_;
     ContextCache& translations_;
@@ -107,6 +115,7 @@ private:
     std::uint64_t window_used_ = 0;
     Fifo<std::pair<Time, std::uint32_t>> window_returns_;
     bool window_was_full_ = false;
+    Time last_departure_{};
 
     TimedQueue<Arrival> arrivals_{[this](Arrival& arrival) { admit(arrival); }};
     Fifo<Incoming> incoming_;
@@ -123,6 +132,8 @@ private:
 
     Resource transmit_unit_{*this, "transmit"};
     Resource receive_unit_{*this, "receive"};
+    Resource egress_{*this, "egress"};
+    Resource atomics_{*this, "atomics"};
     Resource loopback_{*this, "loopback"};
     Counter packets_sent_{*this, "packets_sent"};
     Counter packets_received_{*this, "packets_received"};

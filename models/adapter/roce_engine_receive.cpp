@@ -1,6 +1,7 @@
 /// The RoCE engine's receive pipeline, and the way from the transport to host memory.
 #include <rnicsim/adapter/roce_engine.hpp>
 
+#include <rnicsim/adapter/request_observer.hpp>
 #include <rnicsim/net/frame.hpp>
 
 namespace rnicsim::adapter {
@@ -8,7 +9,7 @@ namespace rnicsim::adapter {
 void RoceEngine::accept(Payload& payload, Time at, Timing timing) {
     if (net::refuse_unless_frame(payload)) return from_mac.respond(payload, at);
     const bool blocking = timing == Timing::lt;
-    arrivals_.push(received_by(at, payload.get_data_length()), {keep_data(payload), blocking ? nullptr : &payload});
+    arrivals_.push(received_by(at, payload.get_data_length()), {keep_data(payload), at, blocking ? nullptr : &payload});
     if (blocking) from_mac.respond(payload, at);
 }
 
@@ -44,6 +45,8 @@ void RoceEngine::receive() {
         received_psn_.set(packet.psn.value());
         if (logging()) log("receive {}", roce::describe(packet));
         transport_.receive(now(), packet, preparation_.operand);
+        if (auto* observer = RequestObserver::current)
+            observer->packet_received(*this, packet, incoming_.front().arrival.time);
 
         preparation_ = {};
         release(incoming_.front().arrival);
@@ -69,9 +72,9 @@ bool RoceEngine::prepare(const roce::Packet& packet) {
 
     // Nothing else is received until the result has been posted, and no later read passes that write.
     preparation_.waiting = true;
-    dma.read(*target, sizeof(std::uint64_t), [this](Transaction& read) {
+    dma.read(*target, sizeof(std::uint64_t), [this, start = now()](Transaction& read) {
         if (read.is_response_ok()) preparation_.operand = load<std::uint64_t>(read.get_data_ptr());
-        atomic_done_.wake_at(now() + parameters_.atomic_time);
+        atomic_done_.wake_at(atomics_.occupy(start, now() - start + parameters_.atomic_time));
     });
     return false;
 }

@@ -1,6 +1,7 @@
 #include <rnicsim/adapter/work_queue_engine.hpp>
 
 #include <rnicsim/adapter/page_walker.hpp>
+#include <rnicsim/adapter/request_observer.hpp>
 
 namespace rnicsim::adapter {
 
@@ -93,6 +94,8 @@ void WorkQueueEngine::reset(QueueId id) {
     Queue* queue = find(id);
     if (queue == nullptr) return;
     queue->at = {};
+    if (auto* observer = RequestObserver::current; observer != nullptr && queue->is_send())
+        observer->queue_reset(*this, QpHandle{id.handle});
     queue->serial = ++serials_ % (1U << 30);
     end_search(*queue);
 }
@@ -110,7 +113,10 @@ std::optional<ContextHandle> WorkQueueEngine::owner_of(QueueId id) const {
 void WorkQueueEngine::ring(const Doorbell& doorbell) {
     Queue& queue = *find(QueueId{doorbell.kind, doorbell.handle});
     if (queue.at.dead) return;
-    if (queue.is_send()) load_context(queue);
+    if (queue.is_send()) {
+        if (auto* observer = RequestObserver::current) observer->doorbell_rung(*this, QpHandle{doorbell.handle});
+        load_context(queue);
+    }
     if (doorbell.meaning == Doorbell::Index::in_memory) return read_producer_index(queue);
     if (!advance_producer(queue, doorbell.meaning, doorbell.index)) return;
 
@@ -224,6 +230,8 @@ void WorkQueueEngine::take_slots(Queue& queue, const Buffer& buffer, ConstBytes 
         if (bytes.size() < slots * stride) break;
         queue.at.staged.push({joined ? joined : buffer, bytes.first(slots * stride)});
         bytes = bytes.subspan(slots * stride);
+        if (auto* observer = RequestObserver::current; observer != nullptr && queue.is_send())
+            observer->descriptor_arrived(*this, QpHandle{queue.id.handle});
     }
     queue.at.partial.assign(bytes.begin(), bytes.end());
     schedule_staged(queue);
@@ -318,7 +326,11 @@ void WorkQueueEngine::hand_over(Queue& queue, roce::Origin origin, std::span<con
             request.sges.size());
     }
 
-    if (queue.is_send()) return backend_.post_send(QpHandle{queue.id.handle}, request, origin, pages);
+    if (queue.is_send()) {
+        const QpHandle qp{queue.id.handle};
+        if (auto* observer = RequestObserver::current) observer->issued(*this, qp, QpNumber{queue.number}, request);
+        return backend_.post_send(qp, request, origin, pages);
+    }
     if (queue.id.kind == Doorbell::Kind::receive) {
         backend_.post_receive(QpHandle{queue.id.handle}, {request.id, request.sges}, origin);
     } else {

@@ -20,7 +20,7 @@ std::uint32_t cq_entries(const Device& device, std::uint64_t wanted) {
 } // namespace
 
 PerfEnd::PerfEnd(PerfTest& test, PerfTest::End end, Device& device)
-    : options_(test.options_), own_(test.notices_.at(raw(end))), peer_(test.notices_.at(1 - raw(end))),
+    : test_(test), options_(test.options_), own_(test.notices_.at(raw(end))), peer_(test.notices_.at(1 - raw(end))),
       is_client_(end == PerfTest::End::client), machine_(device.machine()),
       area_(round_up(std::max<std::uint64_t>(std::ranges::max(options_.sizes) + receive_offset(), 1), page_size)),
       pd_(device), buffer_(machine_, 2 * area_), region_(pd_, buffer_, rights::local_write | rights::remote),
@@ -91,6 +91,7 @@ PerfResult PerfEnd::measure(std::uint32_t size) {
     }
 
     meet();
+    if (is_client_ && test_.on_start) test_.on_start();
     PerfResult result{.bytes = size};
     if (options_.latency) {
         measure_latency(result);
@@ -100,6 +101,7 @@ PerfResult PerfEnd::measure(std::uint32_t size) {
     machine_.synchronize();
     own_.finished = true;
     meet();
+    if (is_client_ && test_.on_end) test_.on_end(size);
     if (options_.verify) check_data();
     result.iterations = own_.sent / options_.qps;
     result.messages_per_second = own_.messages_per_second + peer_.messages_per_second;

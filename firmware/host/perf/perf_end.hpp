@@ -46,6 +46,7 @@ private:
     bool fill_send_queues(Time end);
     bool take_receives();
 
+    const PerfTest& test_;
     const PerfOptions& options_;
     PerfTest::Notice& own_;
     const PerfTest::Notice& peer_;

@@ -14,6 +14,7 @@ struct PerfOptions {
     std::vector<std::uint32_t> sizes;
     std::uint64_t iterations = 0;
     Duration duration{}; ///< of each size, instead of a count; its first and last quarters are not measured
+
     std::uint32_t qps = 1;
     std::uint32_t send_depth = 0;
     std::uint32_t receive_depth = 0;
@@ -54,6 +55,10 @@ public:
 
     /// Throws a DriverError if a request fails or the data arrives wrong.
     void run(End end, Device& device);
+
+    /// Called at the client just before and just after each size is measured.
+    std::function<void()> on_start;
+    std::function<void(std::uint32_t size)> on_end;
 
     const PerfOptions& options() const { return options_; }
     /// A row for each size finished so far.
