@@ -164,6 +164,8 @@ Sleeper::Sleeper()
 Time Sleeper::sleep_until(Time deadline) {
     timer_.wake_at(deadline);
     sc_core::wait(woken_);
+    // Stages may have run since the one that woke us, and what they asked for must not end the next sleep.
+    timer_.cancel();
     return woken_at_;
 }
 

@@ -21,9 +21,6 @@
 
 namespace rnicsim::exec {
 
-constinit ProcessState process;
-constinit thread_local ThreadState thread;
-
 namespace {
 
 pthread_mutex_t join_lock = PTHREAD_MUTEX_INITIALIZER;

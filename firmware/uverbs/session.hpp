@@ -27,8 +27,8 @@ struct ThreadState {
     bool probed = false;  ///< a probe has arrived, and may have interrupted a system call
 };
 
-extern constinit ProcessState process;
-extern constinit thread_local ThreadState thread;
+inline constinit ProcessState process;
+inline constinit thread_local ThreadState thread;
 
 /// The run's directory, or null outside `rnicsim exec`.
 const char* run_directory();

@@ -133,7 +133,7 @@ TEST(Traffic, WriteToAKilledProcessRunsOutOfRetries) {
     side.endpoint.connect(peer);
     const auto address = peer.exchange(reinterpret_cast<std::uintptr_t>(side.memory.data()));
     const auto key = peer.exchange(side.region->rkey);
-    while (child == 0) pause();
+    if (child == 0) _exit(pause());
 
     side.write_to(address, key);
     side.endpoint.take_send_completion(0);
