@@ -21,6 +21,10 @@ struct RunOptions {
     std::string pcap;
     std::string pcap_host;
     std::vector<std::string> logged_modules;
+    std::string report;
+    std::string timeline;
+    std::string title = "rnicsim"; ///< of the report
+    bool explain = false;
     bool statistics = false;
     bool quiet = false;
     OutputFormat format = OutputFormat::table;

@@ -91,6 +91,18 @@ void Scenario::load(const std::string& file, bool with_its_presets) {
     }
 }
 
+std::vector<std::pair<std::string, std::string>> Scenario::values() const {
+    Scenario copy = *this; // a table refers to members that it may set
+    const ParameterTable table(copy);
+    std::vector<std::pair<std::string, std::string>> result;
+    for (const ParameterTable::Entry& entry : table.entries()) result.emplace_back(entry.path, entry.get());
+    for (const auto& [index, settings] : own_settings_) {
+        for (const Setting& setting : settings)
+            result.emplace_back(fmt::format("host{}.{}", index, setting.path), setting.value);
+    }
+    return result;
+}
+
 Scenario::Host Scenario::host(std::size_t index) const {
     Host result = every_host;
     const auto own = own_settings_.find(index);

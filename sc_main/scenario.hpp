@@ -45,6 +45,8 @@ public:
     /// Applies the presets that the file names, unless told not to, and then the file.
     void load(const std::string& file, bool with_its_presets = true);
 
+    /// Every parameter's path and value, then those that single hosts have of their own.
+    std::vector<std::pair<std::string, std::string>> values() const;
     Host host(std::size_t index) const;
     /// Checks what no single value shows.
     void validate() const;

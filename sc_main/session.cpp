@@ -64,6 +64,7 @@ Session::Session(RunOptions options, const Scenario& scenario, const std::functi
     enable_logs();
     start_capture();
     if (!options_.vcd.empty()) waves_ = std::make_unique<VcdWriter>(options_.vcd, all_modules());
+    if (Analysis::wanted(options_)) analysis_ = std::make_unique<Analysis>(options_, scenario);
     set_observer(this);
 }
 
@@ -159,6 +160,7 @@ int Session::finish(std::vector<Table> results) {
         if (!writer->error().empty()) return fail(writer->error());
         if (!options_.quiet) fmt::print(stderr, "{} written to {}\n", what, path);
     };
+    if (const std::string error = analysis_ ? analysis_->finish(results) : ""; !error.empty()) fail(error);
     if (options_.statistics) results.push_back(statistics_table());
     if (!results.empty()) fmt::print("{}", format_tables(results, options_.format));
     std::fflush(stdout);

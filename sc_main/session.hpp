@@ -1,6 +1,7 @@
 #pragma once
 
 #include <rnicsim/net/pcap_writer.hpp>
+#include <rnicsim/platform/analysis/analysis.hpp>
 #include <rnicsim/platform/platform.hpp>
 #include <rnicsim/platform/run_options.hpp>
 #include <rnicsim/tlm/vcd_writer.hpp>
@@ -31,6 +32,8 @@ public:
     ~Session() override;
 
     Platform& platform() { return platform_; }
+    /// Null unless an explanation, a report or a timeline was asked for.
+    Explainer* explainer() { return analysis_ ? &analysis_->explainer : nullptr; }
 
     /// Simulates until the platform's programs have returned. Shows progress, and fails the run if it stalls, passes
     /// its time limit or is interrupted. Says whether the programs finished.
@@ -57,6 +60,7 @@ private:
     Platform platform_;
     std::unique_ptr<VcdWriter> waves_;
     std::unique_ptr<net::PcapWriter> capture_;
+    std::unique_ptr<Analysis> analysis_;
     bool failed_ = false;
 };
 

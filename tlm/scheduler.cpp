@@ -1,37 +1,27 @@
 #include <rnicsim/tlm/scheduler.hpp>
 
+#include <rnicsim/tlm/kernel_clock.hpp>
+
 #include <cmath>
 #include <stdexcept>
 
 namespace rnicsim {
-namespace {
 
-/// Kernel time steps per picosecond.
-std::uint64_t steps_per_picosecond() {
-    static const std::uint64_t steps = [] {
-        const auto count = std::llround(1e-12 / sc_core::sc_get_time_resolution().to_seconds());
-        if (count < 1) throw std::logic_error("rnicsim needs a SystemC time resolution of 1 ps or finer");
-        return static_cast<std::uint64_t>(count);
-    }();
-    return steps;
+std::uint64_t kernel_clock::measure_steps_per_picosecond() {
+    sc_core::sc_time::from_value(1); // from now on the resolution cannot change
+    const auto count = std::llround(1e-12 / sc_core::sc_get_time_resolution().to_seconds());
+    if (count < 1) throw std::logic_error("rnicsim needs a SystemC time resolution of 1 ps or finer");
+    return static_cast<std::uint64_t>(count);
 }
-
-} // namespace
 
 SimulationSettings& simulation_settings() {
     static SimulationSettings settings;
     return settings;
 }
 
-Time from_sc_time(const sc_core::sc_time& time) {
-    const std::uint64_t steps = steps_per_picosecond();
-    return Time{static_cast<std::int64_t>(steps == 1 ? time.value() : time.value() / steps)};
-}
+Time from_sc_time(const sc_core::sc_time& time) { return kernel_clock::time_of(time.value()); }
 
-sc_core::sc_time to_sc_time(Duration duration) {
-    if (duration <= Duration::zero()) return {};
-    return sc_core::sc_time::from_value(static_cast<std::uint64_t>(duration.count()) * steps_per_picosecond());
-}
+sc_core::sc_time to_sc_time(Duration duration) { return kernel_clock::sc_time_of(duration); }
 
 Scheduler& Scheduler::instance() {
     // Never destroyed: timers in static objects may outlive any other owner.

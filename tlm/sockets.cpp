@@ -1,12 +1,19 @@
 #include <rnicsim/tlm/sockets.hpp>
 
+#include <rnicsim/tlm/kernel_clock.hpp>
+
 #include <algorithm>
 
 namespace rnicsim {
 namespace {
 
-sc_core::sc_time annotation_for(Time at) { return to_sc_time(at - kernel_time()); }
-Time annotated_time(const sc_core::sc_time& delay) { return from_sc_time(sc_core::sc_time_stamp() + delay); }
+[[gnu::always_inline]] inline sc_core::sc_time annotation_for(Time at) {
+    return kernel_clock::sc_time_of(at - kernel_clock::time_of(kernel_clock::steps_now()));
+}
+
+[[gnu::always_inline]] inline Time annotated_time(const sc_core::sc_time& delay) {
+    return kernel_clock::time_of(kernel_clock::steps_now() + delay.value());
+}
 
 } // namespace
 
@@ -44,7 +51,7 @@ void InitiatorSocket::send(Payload& payload, Time at, Timing timing) {
         resume_.wake_now();
     } else {
         begin_request(payload, at);
-        send_waiting();
+        if (!waiting_.empty()) send_waiting();
     }
 }
 
@@ -182,7 +189,7 @@ void TargetSocket::respond(Payload& payload, Time at) {
         return;
     }
     begin_response(payload, at);
-    respond_waiting();
+    if (!waiting_.empty()) respond_waiting();
 }
 
 void TargetSocket::begin_response(Payload& payload, Time at) {

@@ -106,6 +106,11 @@ void Options::shared_options(RunOptions& options) {
     text("--pcap", "FILE", options.pcap, "Write each frame as its host sends it");
     text("--pcap-at", "HOST", options.pcap_host, "Capture what this host sends and receives instead");
     options_.push_back({Kind::optional_value, "--log", "[MODULE,...]", "Say what these modules do, or all", log});
+    flag("--explain", options.explain,
+         "Also print where the time went, how busy each resource was, and the bottleneck");
+    text("--report", "FILE.html", options.report,
+         "Write one page with curves, latency distribution, breakdown and utilisation");
+    text("--trace", "FILE.json", options.timeline, "Write a timeline of the work requests for Perfetto");
     flag("--stats", options.statistics, "Also print each module's statistics");
     flag("--quiet", options.quiet, "Show no progress or notes");
     group_since(first, "Output");

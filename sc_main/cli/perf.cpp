@@ -12,21 +12,25 @@ class Perf final : public Command {
 public:
     void declare(Options& options) override {
         options.argument("TEST", name_, "send, write, read or atomic, followed by _lat or _bw");
-        options.size("-s,--size", size_, {0, 512 * MiB - page_size}, "Message size (2 for latency, 65536 for bandwidth)");
+        options.size("-s,--size", size_, {0, 512 * MiB - page_size},
+                     "Message size (2 for latency, 65536 for bandwidth)");
         options.flag("-a,--all", all_sizes_, "Every power of two from 2 bytes to 8 MiB");
         options.number("-n,--iters", iterations_, {1, 100'000'000}, "Messages for each QP (1000; write_bw 5000)");
-        options.value("-D,--duration", "TIME", [this](const std::string& text) { take_duration(text); },
-                      "Simulated time for each size instead: seconds, or with a unit, like 2ms");
+        options.value(
+            "-D,--duration", "TIME", [this](const std::string& text) { take_duration(text); },
+            "Simulated time for each size instead: seconds, or with a unit, like 2ms");
         options.number("-q,--qp", qps_, {1, 1 << 20}, "Queue pairs (1)");
         options.number("-t,--tx-depth", send_depth_, {1, 32768}, "Send queue depth (1 for latency, 128 for bandwidth)");
         options.number("-r,--rx-depth", receive_depth_, {1, 32768}, "Receive queue depth of send tests (512)");
         options.size("-m,--mtu", mtu_, {256, 4096}, "Path MTU (the port's)");
-        options.value("-c,--connection", "RC|UC|UD", [this](const std::string& text) { take_transport(text); }, "Transport (RC)");
+        options.value(
+            "-c,--connection", "RC|UC|UD", [this](const std::string& text) { take_transport(text); }, "Transport (RC)");
         options.size("-I,--inline_size", inline_bytes_, {0, 2048},
                      "Longest inline message (220 for write_lat, 236 for send_lat, else 0); pvrdma has none");
         options.number("-l,--post_list", post_list_, {1, 32768}, "Requests for each doorbell (1)");
         options.number("-Q,--cq-mod", signal_interval_, {1, 1024}, "Requests for each completion (100; 1 above 8 KiB)");
-        options.number("-o,--outs", outstanding_reads_, {1, 255}, "Outstanding READs and atomics (the adapter's limit)");
+        options.number("-o,--outs", outstanding_reads_, {1, 255},
+                       "Outstanding READs and atomics (the adapter's limit)");
         options.flag("-b,--bidirectional", bidirectional_, "Both hosts send; the result is the sum");
         options.flag("-e,--events", events_, "Wait for interrupts instead of polling");
         options.text("--scenario", "FILE", run_.scenario_file, "Run between hosts 0 and 1 of this scenario");
@@ -36,7 +40,9 @@ public:
     int run() override {
         driver::PerfTest test = make_test();
         simulation_settings().run_ahead = true;
+        run_.title = "rnicsim perf " + name_;
         Session session(run_);
+        if (Explainer* explainer = session.explainer()) explain_each_size(test, *explainer);
         start_perf(session.platform(), test);
         session.progress = [&test] {
             return fmt::format("{} of {} sizes done", test.results().size(), test.options().sizes.size());
@@ -47,6 +53,16 @@ public:
 
 private:
     static constexpr std::uint64_t unset = ~0ULL;
+
+    static void explain_each_size(driver::PerfTest& test, Explainer& explainer) {
+        const driver::PerfOptions& options = test.options();
+        const bool one_sided = options.opcode == Opcode::read || options.opcode == Opcode::fetch_add;
+        const Journey journey = !options.latency ? Journey::to_completion
+                                : one_sided      ? Journey::back_to_back
+                                                 : Journey::ping_pong;
+        test.on_start = [&explainer] { explainer.begin(); };
+        test.on_end = [&explainer, journey](std::uint32_t size) { explainer.end(journey, size); };
+    }
 
     void take_duration(const std::string& text) {
         const bool bare = !text.empty() && text.find_first_not_of("0123456789.") == std::string::npos;

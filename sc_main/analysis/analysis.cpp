@@ -1,0 +1,42 @@
+#include <rnicsim/platform/analysis/analysis.hpp>
+
+#include <rnicsim/platform/analysis/timeline.hpp>
+
+namespace rnicsim {
+
+Analysis::Analysis(const RunOptions& options, const Scenario& scenario)
+    : options_(options), parameters_(scenario.values()) {
+    if (!options.report.empty()) report_.emplace(options.report);
+    if (!options.timeline.empty()) timeline_.emplace(options.timeline);
+}
+
+std::string Analysis::finish(std::vector<Table>& results) {
+    const std::deque<RequestRecord>& requests = explainer.recorder().requests();
+    const auto note = [this](const std::string& text) {
+        if (!options_.quiet) fmt::print(stderr, "{}\n", text);
+    };
+    std::string error;
+    const auto write = [&](TraceFile& file, std::string content, const std::string& done) {
+        file.buffer = std::move(content);
+        file.close();
+        if (file.error().empty()) return note(done);
+        error = file.error();
+    };
+
+    if (explainer.recorder().full()) note(fmt::format("Only the first {} requests were followed", requests.size()));
+    if (report_) {
+        write(*report_, html_report(options_.title, results, explainer.explanations(), parameters_),
+              "Report written to " + options_.report);
+    }
+    if (timeline_) {
+        write(*timeline_, timeline_json(requests),
+              fmt::format("Timeline of {} of the {} requests written to {}",
+                          std::min(requests.size(), most_timeline_requests), requests.size(), options_.timeline));
+    }
+    if (options_.explain) {
+        for (Table& table : explanation_tables(explainer.explanations())) results.push_back(std::move(table));
+    }
+    return error;
+}
+
+} // namespace rnicsim

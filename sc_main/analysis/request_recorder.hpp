@@ -1,0 +1,127 @@
+#pragma once
+
+#include <rnicsim/adapter/request_observer.hpp>
+
+#include <deque>
+#include <map>
+
+namespace rnicsim {
+
+/// The points that a send request passes. For a long message, they are those of its last packet.
+enum class Milestone : std::uint8_t {
+    posted,
+    doorbell,
+    fetched,
+    issued,
+    taken,
+    gathered,
+    sent,
+    arrived,
+    processed,
+    delivered, ///< in the target's memory; READs and atomics skip it
+    answered,  ///< the answer to a READ or an atomic leaves the target
+    answer_arrived,
+    completed,
+    visible, ///< its completion is in memory
+};
+inline constexpr std::size_t milestone_count = raw(Milestone::visible) + 1;
+
+struct Stage {
+    std::string_view name;
+    std::string_view module; ///< where it is mostly spent
+    bool at_target;
+};
+
+/// What leads up to each milestone.
+inline constexpr std::array<Stage, milestone_count> stages{{
+    {},
+    {"post and doorbell", "system.cpu", false},
+    {"descriptor fetch", "adapter.dma", false},
+    {"processing unit", "adapter.work_queues", false},
+    {"earlier packets", "adapter.roce", false},
+    {"payload read", "adapter.dma", false},
+    {"transmit pipeline", "adapter.roce", false},
+    {"port, wire and switches", "adapter.mac", false},
+    {"receive pipeline", "adapter.roce", true},
+    {"write to memory", "adapter.dma", true},
+    {"answer: read and transmit", "adapter.roce", true},
+    {"answer: wire", "adapter.mac", true},
+    {"answer or ACK: receive", "adapter.roce", false},
+    {"completion write", "adapter.completions", false},
+}};
+
+struct RequestRecord {
+    RequestRecord() { times.fill(never); }
+    Time& at(Milestone milestone) { return times[raw(milestone)]; }
+    Time at(Milestone milestone) const { return times[raw(milestone)]; }
+    Time start() const { return *std::min_element(times.begin(), times.end()); }
+    /// The time of each stage up to `last`. They add up to the time from start() to there: a stage that was skipped,
+    /// or that overlaps the next, is cut short.
+    std::array<Duration, milestone_count> stage_times(Milestone last) const;
+
+    std::array<Time, milestone_count> times;
+    const sc_core::sc_object* host = nullptr;
+    const sc_core::sc_object* target = nullptr;
+    std::uint64_t id = 0;
+    std::uint64_t bytes = 0;
+    QpNumber qp{};
+    Opcode opcode{};
+};
+
+/// Follows every send request of the simulation through the modules, while it exists.
+class RequestRecorder final : public adapter::RequestObserver {
+public:
+    static constexpr std::size_t most_requests = 500'000; ///< later ones are not followed
+
+    RequestRecorder() { current = this; }
+    RequestRecorder(const RequestRecorder&) = delete;
+    RequestRecorder& operator=(const RequestRecorder&) = delete;
+    ~RequestRecorder() override { current = nullptr; }
+
+    const std::deque<RequestRecord>& requests() const { return requests_; }
+    bool full() const { return requests_.size() >= most_requests; }
+
+private:
+    /// The requests of one QP, each in the queue of the point that it passes next.
+    struct QpTrack {
+        std::deque<std::vector<RequestRecord*>> unrung;
+        std::deque<RequestRecord*> unfetched, unissued, unsent, unanswered, uncompleted;
+        Time last_doorbell = never;
+        std::optional<roce::Psn> last_sent, last_answer;
+    };
+    struct HostTrack {
+        std::map<QpHandle, QpTrack> qps;
+        std::uint64_t writes_posted = 0;
+        std::uint64_t writes_landed = 0;
+        Time last_landing{};
+        std::deque<std::pair<std::uint64_t, Time*>> awaiting_writes;
+    };
+    using Endpoint = std::pair<Gid, QpNumber>;
+    using PacketKey = std::tuple<Gid, QpNumber, std::uint32_t, bool>; ///< destination, PSN, and whether it is an answer
+
+    void posted(const Module& at, QpHandle qp, std::size_t count, Time start) override;
+    void doorbell_rung(const Module& at, QpHandle qp) override;
+    void descriptor_arrived(const Module& at, QpHandle qp) override;
+    void issued(const Module& at, QpHandle qp, QpNumber number, const SendRequest& request) override;
+    void packet_sent(const Module& at, const roce::OutgoingPacket& packet, Time taken, Time leaves) override;
+    void packet_received(const Module& at, const roce::Packet& packet, Time arrived) override;
+    void completed(const Module& at, QpHandle qp) override;
+    void queue_reset(const Module& at, QpHandle qp) override;
+    void write_posted(const Module& at) override;
+    void write_landed(const Module& at, Time time) override;
+
+    HostTrack& track(const Module& module);
+    RequestRecord* add_request(const Module& at);
+    void answer_sent(const roce::Packet& packet, Time leaves);
+    void note_when_writes_land(const Module& at, Time& time);
+
+    std::deque<RequestRecord> requests_;
+    std::map<const sc_core::sc_object*, HostTrack> hosts_;
+    std::map<Endpoint, QpTrack*> requesters_;
+    std::map<PacketKey, RequestRecord*> on_the_wire_;
+};
+
+/// The top of the hierarchy that holds a module.
+const sc_core::sc_object* host_of(const sc_core::sc_object& module);
+
+} // namespace rnicsim

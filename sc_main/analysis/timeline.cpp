@@ -1,0 +1,91 @@
+#include <rnicsim/platform/analysis/timeline.hpp>
+
+#include <rnicsim/abi/names.hpp>
+
+namespace rnicsim {
+namespace {
+
+/// Every name in it is the model's own, so none needs escaping.
+class TimelineWriter {
+public:
+    void add(const RequestRecord& request) {
+        const Milestone last = last_milestone_of(request);
+        const Time start = request.start();
+        const std::string track = track_for(request, start, request.at(last));
+        add_slice(track, fmt::format("{} {} B", name_of(request.opcode), request.bytes), start,
+                  request.at(last) - start, fmt::format(R"("id":"{:#x}","qp":{})", request.id, raw(request.qp)));
+        Time at = start;
+        const auto times = request.stage_times(last);
+        for (std::size_t i = 1; i < milestone_count; at += times[i++]) {
+            if (times[i] == 0ns) continue;
+            const sc_core::sc_object* host =
+                stages[i].at_target && request.target != nullptr ? request.target : request.host;
+            add_slice(track, stages[i].name, at, times[i],
+                      fmt::format(R"("module":"{}.{}")", host->name(), stages[i].module));
+        }
+    }
+
+    std::string finish() const {
+        return "{\"format\":1,\"displayTimeUnit\":\"ns\",\"traceEvents\":[" + events_ + "\n]}\n";
+    }
+
+private:
+    struct Lane {
+        std::size_t thread;
+        Time free_at;
+    };
+
+    static Milestone last_milestone_of(const RequestRecord& request) {
+        std::size_t last = milestone_count - 1;
+        while (last > 0 && request.times[last] == never) --last;
+        return static_cast<Milestone>(last);
+    }
+
+    /// Slices of one track may not overlap, so a QP gets as many tracks as it has requests in flight.
+    std::string track_for(const RequestRecord& request, Time start, Time end) {
+        const auto [host, is_new] = processes_.try_emplace(request.host, processes_.size() + 1);
+        if (is_new) add_name("process", host->second, 0, request.host->name());
+        std::vector<Lane>& lanes = lanes_[{host->second, request.qp}];
+        auto lane =
+            std::find_if(lanes.begin(), lanes.end(), [start](const Lane& other) { return other.free_at <= start; });
+        if (lane == lanes.end()) {
+            lane = lanes.insert(lanes.end(), {++threads_, {}});
+            add_name("thread", host->second, lane->thread, fmt::format("QP {}", raw(request.qp)));
+        }
+        lane->free_at = end;
+        return fmt::format(R"("pid":{},"tid":{})", host->second, lane->thread);
+    }
+
+    void add_name(std::string_view kind, std::size_t process, std::size_t thread, std::string_view name) {
+        add_event(fmt::format(R"("ph":"M","name":"{}_name","pid":{},"tid":{},"args":{{"name":"{}"}})", kind, process,
+                              thread, name));
+    }
+
+    /// Viewers count whole nanoseconds. Rounding both ends keeps the slices nested.
+    void add_slice(std::string_view track, std::string_view name, Time start, Duration length,
+                   std::string_view arguments) {
+        const auto from = std::chrono::round<std::chrono::nanoseconds>(start);
+        const auto to = std::chrono::round<std::chrono::nanoseconds>(start + length);
+        add_event(fmt::format(R"("ph":"X",{},"name":"{}","ts":{:.3f},"dur":{:.3f},"args":{{{}}})", track, name,
+                              to_microseconds(from), to_microseconds(to - from), arguments));
+    }
+
+    void add_event(const std::string& fields) { events_ += (events_.empty() ? "\n{" : ",\n{") + fields + "}"; }
+
+    std::string events_;
+    std::map<const sc_core::sc_object*, std::size_t> processes_;
+    std::map<std::pair<std::size_t, QpNumber>, std::vector<Lane>> lanes_;
+    std::size_t threads_ = 1000; // apart from the process ids, which viewers take for main threads
+};
+
+} // namespace
+
+std::string timeline_json(const std::deque<RequestRecord>& requests) {
+    TimelineWriter writer;
+    for (std::size_t i = 0; i < std::min(requests.size(), most_timeline_requests); ++i) {
+        if (requests[i].at(Milestone::issued) != never) writer.add(requests[i]);
+    }
+    return writer.finish();
+}
+
+} // namespace rnicsim
