@@ -2,6 +2,7 @@
 
 #include <rnicsim/abi/native.hpp>
 #include <rnicsim/abi/pvrdma.hpp>
+#include <rnicsim/driver/mlx5/mlx5_family.hpp>
 #include <rnicsim/driver/native/native_family.hpp>
 #include <rnicsim/driver/pci.hpp>
 #include <rnicsim/driver/pvrdma/pvrdma_family.hpp>
@@ -27,6 +28,7 @@ FamilyFactory family_for(const PciFunction& function) {
     switch (function.vendor()) {
     case pvrdma::vendor_id: return make_family<PvrdmaFamily>;
     case native::vendor_id: return make_family<NativeFamily>;
+    case mlx5::vendor_id: return make_family<Mlx5Family>;
     default: return nullptr;
     }
 }

@@ -100,6 +100,9 @@ void CompletionQueue::resize(std::uint32_t entries) {
     require_within(entries, device().capabilities().max_cq_entries, "the CQ's size");
     command::ResizeCq command{.cq = handle()};
     std::unique_ptr<CqRing> ring = device().family().make_cq(entries, command.ring);
+    // The device may look at the new ring's consumer index before the command has returned.
+    set_aside_all();
+    ring->continue_from(*ring_);
     device().require(command);
     set_aside_all();
     ring->created(handle());

@@ -216,10 +216,26 @@ QueueId Adapter::receive_queue_of(QpHandle qp) const {
 void Adapter::complete(const Completion& completion, std::uint32_t slot, bool signalled) {
     const QpInfo& qp = qps_[raw(completion.qp)];
     if (qp.handle != completion.qp) return; // a backend's last words for a QP that is gone
+    deliver({completion, qp, slot, signalled, now()});
+}
+
+bool Adapter::complete_with_payload(const Completion& completion, std::uint32_t slot, ConstBytes payload) {
+    const QpInfo& qp = qps_[raw(completion.qp)];
     const bool is_receive = completion.is_receive();
+    if (qp.handle != completion.qp ||
+        payload.size() > completions_.payload_room(is_receive ? qp.receive_cq : qp.send_cq, qp, is_receive)) {
+        return false;
+    }
+    deliver({completion, qp, slot, true, now(), payload});
+    return true;
+}
+
+void Adapter::deliver(const CompletionRecord& record) {
+    const QpInfo& qp = record.qp;
+    const bool is_receive = record.completion.is_receive();
     // Software may post again as soon as it sees the completion, so the slot is freed first.
-    work_queues_.retire(is_receive ? receive_queue_of(qp.handle) : send_queue(qp.handle), signalled);
-    completions_.complete(is_receive ? qp.receive_cq : qp.send_cq, {completion, qp, slot, signalled, now()});
+    work_queues_.retire(is_receive ? receive_queue_of(qp.handle) : send_queue(qp.handle), record.signalled);
+    completions_.complete(is_receive ? qp.receive_cq : qp.send_cq, record);
     if (auto* observer = RequestObserver::current; observer != nullptr && !is_receive)
         observer->completed(*this, qp.handle);
 }

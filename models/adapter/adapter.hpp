@@ -60,6 +60,7 @@ private:
     void bind_sockets();
     void connect_control();
     QueueId receive_queue_of(QpHandle qp) const;
+    void deliver(const CompletionRecord& record);
     void fail_qps(const std::vector<QpHandle>& qps);
 
     void open_context(ContextHandle context, std::uint32_t first_page, std::uint32_t pages) override;
@@ -75,6 +76,7 @@ private:
     void close_qp(QpHandle qp) override;
 
     void complete(const Completion& completion, std::uint32_t slot, bool signalled) override;
+    bool complete_with_payload(const Completion& completion, std::uint32_t slot, ConstBytes payload) override;
     void raise(const AsyncEvent& event) override { async_ring_.raise(event); }
     void diagnose(const Diagnosis& diagnosis) override { Module::diagnose(diagnosis); }
     bool find_receives(QpHandle qp, std::function<void()> done) override;

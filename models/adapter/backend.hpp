@@ -12,6 +12,11 @@ class BackendHost : public roce::ResultSink {
 public:
     /// As WorkQueueEngine::find_receives(), for the queue from which this QP takes its receive requests.
     virtual bool find_receives(QpHandle qp, std::function<void()> done) = 0;
+    /// Completes a signalled request with its data inside the entry; or does nothing, and says so.
+    virtual bool complete_with_payload(const Completion& /*completion*/, std::uint32_t /*slot*/,
+                                       ConstBytes /*payload*/) {
+        return false;
+    }
 };
 
 /// Whatever carries work requests out: the RoCE engine, or a bridge to a real device. It may call its host only from

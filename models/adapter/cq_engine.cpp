@@ -19,6 +19,8 @@ public:
         writer_->flush();
     }
 
+    const CompletionCodec& codec() const { return *codec_; }
+
     void ring(const Doorbell& doorbell) {
         writer_->consume(doorbell.meaning, doorbell.index);
         if (doorbell.kind == Doorbell::Kind::poll) return;
@@ -120,6 +122,10 @@ void CqEngine::close(CqHandle cq) { queues_[raw(cq)].reset(); }
 std::optional<ContextHandle> CqEngine::owner_of(CqHandle cq) const {
     const Queue* queue = find(cq);
     return queue != nullptr ? std::optional(queue->context) : std::nullopt;
+}
+
+std::size_t CqEngine::payload_room(CqHandle cq, const QpInfo& qp, bool receive) const {
+    return find(cq)->codec().payload_room(qp, receive);
 }
 
 void CqEngine::complete(CqHandle cq, const CompletionRecord& record) {

@@ -30,6 +30,8 @@ public:
     /// Empty if there is no such CQ.
     std::optional<ContextHandle> owner_of(CqHandle cq) const;
 
+    /// As CompletionCodec::payload_room().
+    std::size_t payload_room(CqHandle cq, const QpInfo& qp, bool receive) const;
     void complete(CqHandle cq, const CompletionRecord& record);
     /// The CQ exists.
     void ring(const Doorbell& doorbell);

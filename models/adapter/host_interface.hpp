@@ -73,8 +73,13 @@ public:
     /// refusing anything: the request then completes in error.
     virtual void decode(ConstBytes descriptor, std::uint64_t index, Descriptor& out) = 0;
 
+    /// In a linked queue, the slot that follows this descriptor.
+    virtual std::uint32_t next_slot(ConstBytes /*descriptor*/) const { return 0; }
+
     /// Software rings no doorbell, so the engine reads the producer index when it runs short of requests.
     bool polled = false;
+    /// A receive queue that is a list from slot 0 on. Its descriptors are decoded with their slot as the index.
+    bool linked = false;
 };
 
 /// The entries on their way to a ring that the device fills.
@@ -93,6 +98,7 @@ struct CompletionRecord {
     std::uint32_t slot; ///< of the request's descriptor
     bool signalled;
     Time time;
+    ConstBytes payload{}; ///< data that goes into the entry instead of the request's buffers
 };
 
 class CompletionCodec : public RingCodec {
@@ -101,6 +107,8 @@ public:
 
     /// Writes no, one or several entries. Unsignalled requests come here too.
     virtual void encode(const CompletionRecord& record, EntrySink& sink) = 0;
+    /// How much of a received message, or of the result of a READ or an atomic, an entry can carry.
+    virtual std::size_t payload_room(const QpInfo& /*qp*/, bool /*receive*/) const { return 0; }
     /// Last words in the old ring of a resized CQ. Returns the index at which the new ring starts.
     virtual std::uint64_t close_for_resize(EntrySink& /*sink*/) { return 0; }
 };

@@ -72,6 +72,14 @@ private:
         std::optional<std::uint64_t> operand;
     };
 
+    /// The data of a short message, kept back while its completion may turn out to have room for it.
+    struct ShortMessage {
+        std::array<std::uint8_t, 64> bytes{};
+        std::size_t size = 0;
+        std::vector<roce::Extent> places;
+        bool expected = false;
+    };
+
     // Transmit pipeline.
     void transmit();
     bool window_open();
@@ -98,6 +106,8 @@ private:
     void complete(const Completion& completion, std::uint32_t slot, bool signalled) override;
     void raise(const AsyncEvent& event) override;
     void diagnose(const Diagnosis& diagnosis) override { host_.diagnose(diagnosis); }
+    void post_write(BusAddress address, ConstBytes data);
+    void write_short_message();
     void release_effects();
 
     Parameters parameters_;
@@ -121,6 +131,7 @@ private:
     Fifo<Incoming> incoming_;
     std::uint64_t first_incoming_ = 0;
     Preparation preparation_;
+    ShortMessage short_message_;
     roce::Prerequisites needs_;
     Fifo<std::function<void()>> held_effects_;
     std::uint32_t write_misses_ = 0;

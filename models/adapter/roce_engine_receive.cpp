@@ -5,6 +5,17 @@
 #include <rnicsim/net/frame.hpp>
 
 namespace rnicsim::adapter {
+namespace {
+
+/// Whether the packet brings all the data of a SEND on a connection, or of the answer to a READ or an atomic.
+bool is_whole_message(const roce::Packet& packet) {
+    const roce::OpcodeInfo& info = packet.info();
+    if (info.kind == roce::PacketKind::atomic_ack) return true;
+    return (info.kind == roce::PacketKind::send || info.kind == roce::PacketKind::read_response) &&
+           info.has(roce::trait::first) && info.has(roce::trait::last) && !info.has(roce::trait::deth);
+}
+
+} // namespace
 
 void RoceEngine::accept(Payload& payload, Time at, Timing timing) {
     if (net::refuse_unless_frame(payload)) return from_mac.respond(payload, at);
@@ -44,7 +55,10 @@ void RoceEngine::receive() {
         received_opcode_.set(raw(packet.opcode));
         received_psn_.set(packet.psn.value());
         if (logging()) log("receive {}", roce::describe(packet));
+        short_message_.expected = packet.payload.size() <= short_message_.bytes.size() && is_whole_message(packet);
         transport_.receive(now(), packet, preparation_.operand);
+        short_message_.expected = false;
+        write_short_message();
         if (auto* observer = RequestObserver::current)
             observer->packet_received(*this, packet, incoming_.front().arrival.time);
 
@@ -86,6 +100,25 @@ void RoceEngine::resume_receiving() {
 
 void RoceEngine::write_memory(BusAddress address, ConstBytes data) {
     if (data.empty()) return;
+    ShortMessage& kept = short_message_;
+    if (!kept.expected) return post_write(address, data);
+    std::ranges::copy(data, kept.bytes.begin() + kept.size);
+    kept.size += data.size();
+    kept.places.push_back({address, static_cast<std::uint32_t>(data.size())});
+}
+
+void RoceEngine::write_short_message() {
+    if (short_message_.size == 0) return;
+    ConstBytes rest = short_message_.bytes;
+    for (const roce::Extent& place : short_message_.places) {
+        post_write(place.address, rest.first(place.length));
+        rest = rest.subspan(place.length);
+    }
+    short_message_.size = 0;
+    short_message_.places.clear();
+}
+
+void RoceEngine::post_write(BusAddress address, ConstBytes data) {
     static const Buffer no_frame;
     const Buffer& frame = incoming_.empty() ? no_frame : incoming_.front().arrival.frame;
     const std::uint32_t misses = miss_translations(address, data.size(), [this] {
@@ -97,6 +130,16 @@ void RoceEngine::write_memory(BusAddress address, ConstBytes data) {
 }
 
 void RoceEngine::complete(const Completion& completion, std::uint32_t slot, bool signalled) {
+    ShortMessage& kept = short_message_;
+    const bool takes_data = completion.opcode == Opcode::receive ||
+                            (completion.opcode >= Opcode::read && completion.opcode <= Opcode::fetch_add);
+    if (kept.size != 0 && takes_data && signalled && completion.status == Status::success &&
+        completion.length == kept.size && held_effects_.empty() &&
+        host_.complete_with_payload(completion, slot, ConstBytes(kept.bytes).first(kept.size))) {
+        kept.size = 0;
+        return kept.places.clear();
+    }
+    write_short_message();
     if (held_effects_.empty()) return host_.complete(completion, slot, signalled);
     held_effects_.push([this, completion, slot, signalled] { host_.complete(completion, slot, signalled); });
 }

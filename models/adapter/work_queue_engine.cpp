@@ -22,6 +22,8 @@ struct WorkQueueEngine::Queue {
         std::vector<std::uint8_t> partial; ///< the start of a descriptor whose end is in the next fetch
         std::uint32_t scheduled = 0;       ///< staged descriptors that have a place in their unit's queue
         std::uint32_t overdue = 0;         ///< those of them whose turn came while a page list was being read
+        std::uint32_t head = 0;            ///< the next slot of a linked queue
+        bool reading_links = false;
         bool reading_index = false;
         bool index_changed = false; ///< a doorbell came after that read left
         bool loading_context = false;
@@ -190,6 +192,7 @@ void WorkQueueEngine::fetch(Queue& queue) {
     const RingLayout& layout = queue.layout();
     Queue::Progress& at = queue.at;
     if (at.loading_context || at.dead) return;
+    if (queue.codec->linked) return fetch_linked(queue);
     // A descriptor longer than the prefetch depth must still arrive whole.
     const std::uint64_t depth = parameters_.prefetch_depth + at.partial.size() / layout.stride;
     const std::uint64_t produced = at.produced * layout.stride;
@@ -212,6 +215,39 @@ void WorkQueueEngine::fetch(Queue& queue) {
             take_slots(*target, read.buffer, data_of(read));
         });
     }
+}
+
+// Reads a batch on the guess that the list runs straight on, and uses it as far as that holds.
+void WorkQueueEngine::fetch_linked(Queue& queue) {
+    if (queue.at.issued == queue.at.produced || std::exchange(queue.at.reading_links, true)) return;
+    const RingLayout& layout = queue.layout();
+    const std::uint64_t position = std::uint64_t{queue.at.head} * layout.stride;
+    const std::uint64_t room = std::min(parameters_.fetch_size, layout.run_from(position)) / layout.stride;
+    const std::uint64_t slots = std::clamp<std::uint64_t>(room, 1, queue.at.produced - queue.at.issued);
+    if (layout.run_from(position) < layout.stride) return fail(queue, "ring-geometry", "a slot crosses a page");
+    ++fetches_;
+    fetch_.pulse(1, now());
+    dma.read(layout.address_of(position), slots * layout.stride,
+             [this, reference = queue.reference()](Transaction& read) {
+                 if (Queue* target = find(reference)) take_linked(*target, read);
+             });
+}
+
+void WorkQueueEngine::take_linked(Queue& queue, const Transaction& read) {
+    if (!read.is_response_ok()) return fail(queue, "dma-unmapped", "the ring cannot be read");
+    const RingLayout& layout = queue.layout();
+    for (ConstBytes rest{read.get_data_ptr(), read.get_data_length()}; !rest.empty();
+         rest = rest.subspan(layout.stride)) {
+        const std::uint32_t next = queue.codec->next_slot(rest.first(layout.stride));
+        if (next >= layout.slots) {
+            return fail(queue, "descriptor-link",
+                        fmt::format("slot {} links to slot {} of {}", queue.at.head, next, layout.slots));
+        }
+        take_slots(queue, read.buffer, rest.first(layout.stride));
+        if (std::exchange(queue.at.head, next) + 1 != next) break;
+    }
+    queue.at.reading_links = false;
+    fetch_linked(queue);
 }
 
 void WorkQueueEngine::take_slots(Queue& queue, const Buffer& buffer, ConstBytes bytes) {
@@ -265,12 +301,13 @@ void WorkQueueEngine::issue(Queue& queue) {
 }
 
 roce::Origin WorkQueueEngine::decode(Queue& queue) {
-    roce::Origin origin{static_cast<std::uint32_t>(queue.at.issued % queue.layout().slots)};
+    const std::uint64_t index = queue.codec->linked ? queue.at.head : queue.at.issued;
+    roce::Origin origin{static_cast<std::uint32_t>(index % queue.layout().slots)};
     SendRequest& request = descriptor_.request;
     request = {};
     descriptor_.sges.clear();
     try {
-        queue.codec->decode(queue.at.staged.front().bytes, queue.at.issued, descriptor_);
+        queue.codec->decode(queue.at.staged.front().bytes, index, descriptor_);
         request.sges = descriptor_.sges;
         device::require(request.opcode != Opcode::fast_register ||
                             request.binding.directory.pages <= max_fast_register_pages_,

@@ -72,6 +72,8 @@ private:
     bool advance_producer(Queue& queue, Doorbell::Index meaning, std::uint32_t index);
     void load_context(Queue& queue);
     void fetch(Queue& queue);
+    void fetch_linked(Queue& queue);
+    void take_linked(Queue& queue, const Transaction& read);
     void take_slots(Queue& queue, const Buffer& buffer, ConstBytes bytes);
     void schedule_staged(Queue& queue);
     void issue(Queue& queue);

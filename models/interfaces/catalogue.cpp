@@ -1,5 +1,6 @@
 #include <rnicsim/interfaces/catalogue.hpp>
 
+#include <rnicsim/interfaces/mlx5/mlx5_interface.hpp>
 #include <rnicsim/interfaces/native/native_interface.hpp>
 #include <rnicsim/interfaces/pvrdma/pvrdma_interface.hpp>
 
@@ -17,6 +18,7 @@ constexpr std::array catalogue{
     CatalogueEntry{"pvrdma",
                    [](const Parameters& p) -> Made { return std::make_unique<PvrdmaInterface>(p.pvrdma_version); }},
     CatalogueEntry{"native", [](const Parameters&) -> Made { return std::make_unique<NativeInterface>(); }},
+    CatalogueEntry{"mlx5", [](const Parameters&) -> Made { return std::make_unique<Mlx5Interface>(); }},
 };
 
 } // namespace

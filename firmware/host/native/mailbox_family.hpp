@@ -2,7 +2,15 @@
 
 #include <rnicsim/driver/family.hpp>
 
+#include <unordered_map>
+
 namespace rnicsim::driver {
+
+/// An object made before a restart may outlive the one that has its handle now.
+template <typename Handle, typename Object>
+void unlist(std::unordered_map<Handle, Object*>& table, Handle handle, const Object* object) {
+    if (const auto entry = table.find(handle); entry != table.end() && entry->second == object) table.erase(entry);
+}
 
 /// The control half of a family that uses the native shared region, command mailbox and event rings.
 class MailboxFamily : public Family {

@@ -12,12 +12,6 @@ void ring_native_doorbell(const FamilyContext& context, native::DoorbellKind kin
                                bytes_of(native::Doorbell{std::uint32_t{raw(kind)} << 24 | handle, index}));
 }
 
-/// An object made before a restart may outlive the one that has its handle now.
-template <typename Handle, typename Object>
-void unlist(std::unordered_map<Handle, Object*>& table, Handle handle, const Object* object) {
-    if (const auto entry = table.find(handle); entry != table.end() && entry->second == object) table.erase(entry);
-}
-
 } // namespace
 
 /// A QP's receive queue, or an SRQ.

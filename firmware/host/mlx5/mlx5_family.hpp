@@ -1,0 +1,38 @@
+#pragma once
+
+#include <rnicsim/abi/mlx5.hpp>
+#include <rnicsim/driver/native/mailbox_family.hpp>
+
+namespace rnicsim::driver {
+
+/// Drives the mlx5 data path as rdma-core's provider does by default, except that it asks for no scatter to the
+/// completion: it knows its buffers only by the addresses that their regions give them.
+class Mlx5Family final : public MailboxFamily {
+public:
+    using MailboxFamily::MailboxFamily;
+
+    std::string_view name() const override { return "mlx5"; }
+    std::unique_ptr<CqRing> make_cq(std::uint32_t entries, RingSpec& spec) override;
+    std::unique_ptr<SrqRing> make_srq(command::CreateSrq& command) override;
+    std::unique_ptr<QpRings> make_qp(command::CreateQp& command) override;
+
+private:
+    struct Ring;
+    class ReceiveRing;
+    class Qp;
+    class Srq;
+    class Cq;
+
+    /// The BlueFlame buffer whose turn it is.
+    BusAddress next_buffer();
+
+    std::unordered_map<QpNumber, Qp*> qps_;
+    std::unordered_map<SrqHandle, Srq*> srqs_;
+    std::uint32_t buffer_offset_ = 0;
+};
+
+/// Sets `out` to the descriptor of a request that will start at block `index`, padded to whole blocks.
+void write_mlx5_descriptor(const SendRequest& request, QpType type, QpNumber qp, std::uint16_t index,
+                           std::vector<std::uint8_t>& out);
+
+} // namespace rnicsim::driver

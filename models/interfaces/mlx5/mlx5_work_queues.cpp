@@ -1,0 +1,181 @@
+/// The mlx5 family's send and receive descriptors. A request's id is the index that its completion will name.
+#include <rnicsim/interfaces/mlx5/mlx5_interface.hpp>
+
+namespace rnicsim::interfaces {
+namespace {
+
+RingLayout mlx5_work_layout(const RingSpec& spec, PageList pages, std::uint32_t least_stride,
+                            std::uint32_t most_stride) {
+    require_binary_size(spec);
+    require(spec.slots <= mlx5::max_ring_slots && std::has_single_bit(spec.stride) && spec.stride >= least_stride &&
+                spec.stride <= most_stride,
+            "ring-geometry", "this ring has up to {} slots of {} to {} bytes, not {} of {}", mlx5::max_ring_slots,
+            least_stride, most_stride, spec.slots, spec.stride);
+    return {spec, std::move(pages), mlx5::work_index_modulus};
+}
+
+/// Takes the next segment off `rest`.
+template <typename Segment>
+Segment take_segment(ConstBytes& rest) {
+    require(rest.size() >= sizeof(Segment), "descriptor-size", "the descriptor ends before a segment that it needs");
+    const auto segment = load<Segment>(rest.data());
+    rest = rest.subspan(sizeof(Segment));
+    return segment;
+}
+
+Sge sge_of(const mlx5::DataSegment& segment) { return {segment.address, segment.length, MemoryKey{+segment.key}}; }
+
+class Mlx5SendCodec final : public adapter::WorkQueueCodec {
+public:
+    Mlx5SendCodec(RingLayout ring, const QpInfo& qp, std::unordered_map<QpNumber, QpHandle>& senders)
+        : WorkQueueCodec(std::move(ring)), senders_(senders), number_(qp.number), type_(qp.type) {
+        senders_[number_] = qp.handle;
+    }
+    ~Mlx5SendCodec() override { senders_.erase(number_); }
+
+    std::uint32_t slots_of(ConstBytes first_slot) const override {
+        return load<mlx5::SendDoorbell>(first_slot.data()).blocks();
+    }
+
+    void decode(ConstBytes descriptor, std::uint64_t index, Descriptor& out) override {
+        const auto control = load<mlx5::ControlSegment>(descriptor.data());
+        SendRequest& request = out.request;
+        request.id = index % mlx5::work_index_modulus;
+        request.opcode = opcode_of(control.head.opcode());
+        require(control.head.index() == request.id && control.head.qp() == number_, "descriptor-stale",
+                "the descriptor calls itself index {} of QP {}, but the adapter is at index {}", control.head.index(),
+                raw(control.head.qp()), request.id);
+        request.flags = ((control.flags & mlx5::ControlSegment::signalled) != 0 ? send_flags::signalled : 0) |
+                        ((control.flags & mlx5::ControlSegment::solicited) != 0 ? send_flags::solicited : 0) |
+                        ((control.flags & mlx5::ControlSegment::fence) != 0 ? send_flags::fence : 0);
+        request.immediate = control.immediate;
+        request.invalidate_key = MemoryKey{request.immediate};
+        if (request.opcode == Opcode::no_operation) return;
+
+        ConstBytes rest = descriptor.first(control.head.size()).subspan(sizeof(control));
+        if (request.opcode == Opcode::bind_window) return decode_key_change(rest, request);
+        decode_operands(rest, request);
+        decode_data(rest, out);
+    }
+
+private:
+    static Opcode opcode_of(std::uint8_t code) {
+        const auto* entry = std::ranges::find(mlx5::send_opcodes, code, &std::pair<Opcode, std::uint8_t>::second);
+        require(entry != mlx5::send_opcodes.end(), "descriptor-opcode", "opcode {:#x} is not offered", code);
+        return entry->first;
+    }
+
+    void decode_operands(ConstBytes& rest, SendRequest& request) const {
+        if (type_ == QpType::ud || type_ == QpType::gsi) {
+            const auto to = take_segment<mlx5::DatagramSegment>(rest);
+            request.datagram = {{to.gid, to.gid_index_and_flow & 0xfffffU, to.mac,
+                                 static_cast<std::uint8_t>(to.gid_index_and_flow >> 20U), to.hop_limit,
+                                 to.traffic_class, static_cast<std::uint8_t>(to.rate_and_level >> 1 & 7)},
+                                QpNumber{to.qp & mlx5::number_mask},
+                                to.qkey};
+        } else if (mlx5::names_remote_memory(request.opcode)) {
+            const auto remote = take_segment<mlx5::RemoteSegment>(rest);
+            request.remote_address = remote.address;
+            request.remote_key = MemoryKey{+remote.key};
+            if (!mlx5::is_atomic(request.opcode)) return;
+            const auto atomic = take_segment<mlx5::AtomicSegment>(rest);
+            request.swap_or_add = atomic.swap_or_add;
+            request.compare = request.opcode == Opcode::compare_swap ? +atomic.compare : 0;
+        }
+    }
+
+    void decode_data(ConstBytes rest, Descriptor& out) {
+        inline_data_.clear();
+        while (!rest.empty()) {
+            const std::uint32_t length = load<mlx5::Big32>(rest.data());
+            if ((length & mlx5::DataSegment::is_inline) == 0) {
+                out.sges.push_back(sge_of(take_segment<mlx5::DataSegment>(rest)));
+                continue;
+            }
+            const std::size_t end = sizeof(length) + (length & ~mlx5::DataSegment::is_inline);
+            require(end <= rest.size(), "inline-size", "{} inline bytes run past the descriptor's end",
+                    end - sizeof(length));
+            inline_data_.insert(inline_data_.end(), rest.begin() + sizeof(length), rest.begin() + end);
+            rest = rest.subspan(round_up(end, mlx5::segment_size));
+        }
+        if (inline_data_.empty()) return;
+        require(out.sges.empty(), "inline-mixed", "inline data and pointers in one descriptor are not offered");
+        out.request.inline_data = inline_data_;
+        out.request.flags |= send_flags::inline_data;
+    }
+
+    static void decode_key_change(ConstBytes rest, SendRequest& request) {
+        const auto umr = take_segment<mlx5::UmrSegment>(rest);
+        const auto context = take_segment<mlx5::KeyContext>(rest);
+        require((umr.flags & mlx5::UmrSegment::is_inline) != 0 && (umr.mask & ~mlx5::UmrSegment::bind_mask) == 0,
+                "descriptor-opcode", "UMR is offered only to bind a window and to invalidate a key");
+        KeyBinding& binding = request.binding;
+        binding.key = MemoryKey{(request.immediate & ~0xffU) | (context.qp_and_key & 0xffU)};
+        if ((context.state & mlx5::KeyContext::is_free) != 0) {
+            if ((umr.flags & mlx5::UmrSegment::check_qp) != 0) request.opcode = Opcode::local_invalidate;
+            return;
+        }
+        const auto region = take_segment<mlx5::DataSegment>(rest);
+        binding.region_key = MemoryKey{+region.key};
+        binding.address = region.address;
+        binding.length = context.length;
+        if (context.address != region.address) binding.access = rights::zero_based;
+        for (const auto& [right, bit] : mlx5::key_rights) binding.access |= (context.access & bit) != 0 ? right : 0;
+    }
+
+    std::unordered_map<QpNumber, QpHandle>& senders_;
+    std::vector<std::uint8_t> inline_data_;
+    QpNumber number_;
+    QpType type_;
+};
+
+class Mlx5ReceiveCodec final : public adapter::WorkQueueCodec {
+public:
+    Mlx5ReceiveCodec(const RingSpec& spec, PageList pages, bool shared)
+        : WorkQueueCodec(mlx5_work_layout(spec, std::move(pages), mlx5::segment_size, mlx5::max_receive_size)),
+          header_size_(shared || (spec.options & mlx5::signed_receives) != 0 ? mlx5::segment_size : 0) {
+        layout.producer_index = spec.record;
+        polled = true;
+        linked = shared;
+    }
+
+    std::uint32_t decode_index(std::uint32_t word) const override { return big_endian(word) & 0xffff; }
+    std::uint32_t next_slot(ConstBytes descriptor) const override {
+        return load<mlx5::LinkSegment>(descriptor.data()).next;
+    }
+
+    void decode(ConstBytes descriptor, std::uint64_t index, Descriptor& out) override {
+        out.request.id = index % mlx5::work_index_modulus;
+        for (ConstBytes rest = descriptor.subspan(header_size_); !rest.empty();) {
+            const auto segment = take_segment<mlx5::DataSegment>(rest);
+            if (segment.length != 0) {
+                out.sges.push_back(sge_of(segment));
+            } else if (segment.key == mlx5::DataSegment::end_of_list) {
+                return;
+            }
+        }
+    }
+
+private:
+    std::uint32_t header_size_;
+};
+
+} // namespace
+
+std::unique_ptr<adapter::WorkQueueCodec> Mlx5Interface::open_send_queue(const QpInfo& qp, const RingSpec& spec,
+                                                                        PageList pages) {
+    return std::make_unique<Mlx5SendCodec>(mlx5_work_layout(spec, std::move(pages), mlx5::block_size, mlx5::block_size),
+                                           qp, senders_);
+}
+
+std::unique_ptr<adapter::WorkQueueCodec> Mlx5Interface::open_receive_queue(const QpInfo& /*qp*/, const RingSpec& spec,
+                                                                           PageList pages) {
+    return std::make_unique<Mlx5ReceiveCodec>(spec, std::move(pages), false);
+}
+
+std::unique_ptr<adapter::WorkQueueCodec>
+Mlx5Interface::open_shared_queue(SrqHandle /*srq*/, const command::CreateSrq& command, PageList pages) {
+    return std::make_unique<Mlx5ReceiveCodec>(command.ring, std::move(pages), true);
+}
+
+} // namespace rnicsim::interfaces
