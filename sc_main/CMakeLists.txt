@@ -19,16 +19,24 @@ rnicsim_layer(platform SOURCES ${sources} USES ${layers} PRIVATE_USES tomlpluspl
               INSTALL_HEADERS testbench.hpp)
 target_include_directories(rnicsim_platform PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 
+# Calibration and sweeps, which only the program uses.
+find_package(nlohmann_json REQUIRED)
+file(GLOB studies CONFIGURE_DEPENDS studies/*.cpp)
+add_library(rnicsim_studies STATIC ${studies})
+target_link_libraries(rnicsim_studies PUBLIC rnicsim::platform PRIVATE nlohmann_json::nlohmann_json)
+rnicsim_compile_settings(rnicsim_studies)
+target_compile_options(rnicsim_studies PRIVATE -O0)
+
 find_package(CLI11 REQUIRED)
 add_executable(rnicsim ${commands})
-target_link_libraries(rnicsim PRIVATE rnicsim::platform rnicsim::check CLI11::CLI11)
+target_link_libraries(rnicsim PRIVATE rnicsim_studies rnicsim::check CLI11::CLI11)
 rnicsim_compile_settings(rnicsim)
 install(TARGETS rnicsim EXPORT rnicsim)
 
 # These two hold the heavy headers, and are compiled alone so that they are seldom compiled again.
 set_source_files_properties(settings_file.cpp cli/main.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
-set_source_files_properties(cli/main.cpp PROPERTIES COMPILE_OPTIONS -O0
-                            COMPILE_DEFINITIONS RNICSIM_VERSION="${PROJECT_VERSION}")
+set_source_files_properties(cli/main.cpp PROPERTIES COMPILE_OPTIONS -O0)
+target_compile_definitions(rnicsim PRIVATE RNICSIM_VERSION="${PROJECT_VERSION}")
 
 # Nothing here runs for each packet, and optimising it fully would double its build time.
 target_compile_options(rnicsim PRIVATE $<$<CONFIG:Release>:-Og>)

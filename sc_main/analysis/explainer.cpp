@@ -98,7 +98,7 @@ void Explainer::end(Journey journey, std::optional<std::uint64_t> bytes) {
     for (const Module* module : all_modules()) {
         for (const Resource* resource : module->resources()) {
             const Duration busy = resource->busy_time() - busy_before_[resource];
-            if (busy == 0ns || last <= first) continue;
+            if (last <= first || busy * 1000 < last - first) continue;
             explanation.utilisation.push_back({fmt::format("{}.{}", module->name(), resource->name()),
                                                std::min(100.0, 100 * to_seconds(busy) / to_seconds(last - first))});
         }

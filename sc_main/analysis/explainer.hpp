@@ -22,7 +22,7 @@ struct Explanation {
     std::optional<std::uint64_t> bytes; ///< of each message, if they are alike
     std::vector<Duration> latencies;    ///< sorted
     std::vector<Share> stages;          ///< mean nanoseconds; they add up to the mean latency
-    std::vector<Share> utilisation;     ///< percent, the busiest resource first
+    std::vector<Share> utilisation;     ///< percent, the busiest first, down to 0.1
     std::string bottleneck;
     std::string reason;
 };

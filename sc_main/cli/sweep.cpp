@@ -1,0 +1,186 @@
+#include <rnicsim/platform/cli/command.hpp>
+#include <rnicsim/platform/progress.hpp>
+#include <rnicsim/platform/studies/files.hpp>
+#include <rnicsim/platform/studies/sweep_store.hpp>
+#include <rnicsim/platform/studies/workers.hpp>
+#include <rnicsim/tlm/quantities.hpp>
+#include <rnicsim/tlm/text.hpp>
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+namespace rnicsim::cli {
+namespace {
+
+/// Checks a `perf.NAME` setting against the perf command's own options.
+std::vector<std::string> perf_words(const std::string& name, const std::string& value) {
+    const auto entry = std::ranges::find(commands(), "perf", &CommandEntry::name);
+    const std::unique_ptr<Command> perf = entry->make();
+    Options options;
+    perf->declare(options);
+    std::vector<std::string_view> names;
+    std::vector<const Options::Option*> found;
+    for (const Options::Option& option : options.all()) {
+        if (option.group != "Options" || option.names.find(",--") == std::string::npos) continue;
+        names.push_back(std::string_view(option.names).substr(option.names.find("--") + 2));
+        found.push_back(&option);
+    }
+    const std::size_t index = in_context("perf." + name, [&] { return parse_choice(name, names); });
+    const std::string word = "--" + std::string(names[index]);
+    if (found[index]->kind == Options::Kind::flag)
+        return parse_boolean(value) ? std::vector{word} : std::vector<std::string>{};
+    in_context("perf." + name, [&] { found[index]->take(value); });
+    return {word + "=" + value};
+}
+
+std::string shell_quoted(const std::string& word) {
+    std::string quoted = "'";
+    for (const char letter : word) quoted += letter == '\'' ? std::string("'\\''") : std::string(1, letter);
+    return quoted + "'";
+}
+
+class Sweep final : public Command {
+public:
+    void declare(Options& options) override {
+        options.argument("FILE", file_, "A sweep in TOML: each key with a list of values is an axis");
+        options.text("-o,--output", "FILE", output_,
+                     "Write CSV, or JSON if the name ends in .json; makes the sweep resumable");
+        options.number("-j,--jobs", jobs_, {1, 1000},
+                       "Points at once (all cores); with a runner, how many jobs it gets");
+        options.value(
+            "--runner", "local|parallel|slurm",
+            [this](const std::string& text) { runner_ = runners.at(parse_choice(text, runners)); },
+            "Hand the points to GNU parallel or to a Slurm job array");
+        options.value(
+            "--runner-option", "WORD", [this](const std::string& word) { runner_options_.push_back(word); },
+            "Pass a word on to parallel or sbatch");
+        options.number("--shares", shares_, {1, 1000}, "For runners: cut the points into this many shares...");
+        options.number("--share", share_, {0, 999}, "...run only this one, and merge nothing");
+        options.flag("--quiet", overrides_.quiet, "Show no progress or notes");
+        options.output_format(overrides_.format);
+        options.parameter_options(overrides_);
+    }
+
+    int run() override {
+        const SweepPlan plan(file_, overrides_, perf_words);
+        if (output_.empty() && (runner_ != "local" || shares_ != 0)) {
+            throw InputError("a runner needs --output, in a folder that all of its machines share");
+        }
+        const SweepStore store(plan, output_.empty() ? scratch_folder() : output_ + ".points", RNICSIM_VERSION);
+        std::vector<std::size_t> points = store.unfinished();
+        if (shares_ != 0) {
+            std::erase_if(points, [this](std::size_t index) { return index % shares_ != share_; });
+            store.run(points, program_, 1, [](std::size_t) {});
+            return 0;
+        }
+        if (points.size() < plan.size())
+            note(fmt::format("{} of {} points are done already", plan.size() - points.size(), plan.size()));
+        try {
+            if (!points.empty()) runner_ == "local" ? run_here(store, points) : hand_over(store, plan.size());
+        } catch (const std::runtime_error& error) {
+            if (output_.empty()) store.remove();
+            throw std::runtime_error(error.what() +
+                                     std::string(output_.empty() ? "" : "; the same command resumes the sweep"));
+        }
+        return write_results(store);
+    }
+
+private:
+    static constexpr auto runners = std::to_array<std::string_view>({"local", "parallel", "slurm"});
+
+    static std::string scratch_folder() {
+        std::string name = std::filesystem::temp_directory_path() / "rnicsim-sweep-XXXXXX";
+        if (mkdtemp(name.data()) == nullptr) throw InputError("cannot make a temporary folder");
+        return name;
+    }
+
+    void note(const std::string& text) const {
+        if (!overrides_.quiet) fmt::print(stderr, "{}\n", text);
+    }
+
+    void run_here(const SweepStore& store, const std::vector<std::size_t>& points) const {
+        ProgressLine line;
+        store.run(points, program_, jobs_ != 0 ? jobs_ : usable_cores(), [&](std::size_t done) {
+            if (!overrides_.quiet && line.due()) line.show(fmt::format("{} of {} points done", done, points.size()));
+        });
+    }
+
+    /// The runner starts a script for each share, which runs this command again on that share alone.
+    void hand_over(const SweepStore& store, std::size_t points) const {
+        const std::size_t shares = std::min<std::size_t>(points, jobs_ != 0 ? jobs_ : 1000);
+        std::string command =
+            "exec " + shell_quoted(program_) + " sweep " + shell_quoted(std::filesystem::absolute(file_));
+        command += " " + shell_quoted("--output=" + output_);
+        for (const std::string& preset : overrides_.presets) command += " " + shell_quoted("--preset=" + preset);
+        for (const auto& item : overrides_.assignments)
+            command += " " + shell_quoted("--set=" + item.path + "=" + item.value);
+        const std::string script = std::filesystem::absolute(store.folder() / "share.sh");
+        write_file(script,
+                   fmt::format("#!/bin/sh\ncd {} || exit\n{} --shares={} --share=\"${{1:-$SLURM_ARRAY_TASK_ID}}\"\n",
+                               shell_quoted(std::filesystem::current_path()), command, shares));
+
+        std::vector<std::string> words;
+        if (runner_ == "slurm") {
+            words = {"sbatch", "--wait", "--job-name=rnicsim-sweep", "--output=/dev/null",
+                     fmt::format("--array=0-{}", shares - 1)};
+            words.insert(words.end(), runner_options_.begin(), runner_options_.end());
+            words.push_back(script);
+        } else {
+            setenv("RNICSIM_SHARE_SCRIPT", script.c_str(),
+                   1); // so that parallel finds no replacement string in the path
+            words = {"parallel", "--env", "RNICSIM_SHARE_SCRIPT"};
+            if (!overrides_.quiet && isatty(STDERR_FILENO) != 0) words.emplace_back("--bar");
+            words.insert(words.end(), runner_options_.begin(), runner_options_.end());
+            words.insert(words.end(), {"sh \"$RNICSIM_SHARE_SCRIPT\" {}", ":::"});
+            for (std::size_t share = 0; share < shares; ++share) words.push_back(std::to_string(share));
+        }
+        run_runner(words);
+        std::filesystem::remove(script);
+    }
+
+    void run_runner(std::vector<std::string>& words) const {
+        const auto work = [&words](std::size_t) {
+            std::vector<char*> pointers(words.size() + 1);
+            std::ranges::transform(words, pointers.begin(), [](std::string& word) { return word.data(); });
+            dup2(STDERR_FILENO, STDOUT_FILENO);
+            execvp(pointers[0], pointers.data());
+            fmt::print(stderr, "rnicsim: cannot run {}: {}\n", words[0], std::strerror(errno));
+            return 127;
+        };
+        run_in_children(1, 1, work, [&](std::size_t, int status) {
+            if (status != 0) note(words[0] + " reported a failure");
+        });
+    }
+
+    int write_results(const SweepStore& store) const {
+        OutputFormat format = overrides_.format;
+        if (!output_.empty() && format == OutputFormat::table)
+            format = output_.ends_with(".json") ? OutputFormat::json : OutputFormat::csv;
+        std::size_t failures = 0;
+        const std::string text = format_tables({store.merge(format != OutputFormat::table, failures)}, format);
+        if (output_.empty()) {
+            fmt::print("{}", text);
+        } else {
+            write_file(output_, text);
+            note("Results written to " + output_);
+        }
+        if (output_.empty() || store.unfinished().empty()) store.remove();
+        if (failures != 0) fmt::print(stderr, "rnicsim: {} of the points failed or did not run\n", failures);
+        return failures == 0 ? 0 : 1;
+    }
+
+    const std::string program_ = std::filesystem::read_symlink("/proc/self/exe");
+    std::string file_;
+    std::string output_;
+    RunOptions overrides_;
+    std::string_view runner_ = "local";
+    std::vector<std::string> runner_options_;
+    std::uint64_t jobs_ = 0;
+    std::uint64_t shares_ = 0;
+    std::uint64_t share_ = 0;
+};
+
+const bool has_sweep = add_command<Sweep>("sweep", "Run a grid of parameters, on all cores or on many machines");
+
+} // namespace
+} // namespace rnicsim::cli

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <rnicsim/platform/scenario.hpp>
+#include <rnicsim/platform/studies/measurements.hpp>
+
+namespace rnicsim {
+
+struct FittedParameter {
+    enum class Verdict : std::uint8_t {
+        settled,
+        unsettled, ///< other values, with other parameters changed to suit, fit about as well
+        at_bound,
+    };
+    std::string path;
+    std::string start;
+    std::string value;
+    Verdict verdict = Verdict::settled;
+};
+
+/// Sets what the measurements state or imply outright: the link's kind, rate and MTU, and a wide enough PCI Express
+/// link. With `link_is_given`, the rate and kind stay unless the measurements rule them out. Returns the paths set.
+std::vector<std::string> adopt_setup(Scenario& scenario, const std::vector<Measurement>& measurements,
+                                     bool link_is_given);
+
+/// Moves a few physical parameters of `scenario`, within plausible bounds and no further than the measurements call
+/// for, to where the relative errors are least. `progress` hears each step's number.
+std::vector<FittedParameter> fit(Scenario& scenario, const std::vector<Measurement>& measurements,
+                                 const std::function<void(unsigned step)>& progress);
+
+} // namespace rnicsim

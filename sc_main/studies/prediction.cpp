@@ -1,0 +1,86 @@
+#include <rnicsim/platform/studies/prediction.hpp>
+
+#include <rnicsim/platform/perf_run.hpp>
+#include <rnicsim/platform/studies/workers.hpp>
+#include <rnicsim/support/input_error.hpp>
+
+#include <sys/mman.h>
+
+namespace rnicsim {
+namespace {
+
+struct Trial {
+    const Measurement* measurement;
+    std::uint64_t iterations;
+};
+
+/// Enough messages to reach a steady state, and a whole number of completion intervals if they are small.
+std::uint64_t short_length(const driver::PerfOptions& options) {
+    const std::uint64_t bytes = std::uint64_t{options.sizes.at(0)} * options.qps;
+    if (options.latency) return bytes > 64 * KiB ? 6 : 12;
+    const std::uint64_t small = round_up(std::uint64_t{3} * options.send_depth, options.signal_interval);
+    return round_up(bytes <= 8 * KiB ? small
+                                     : std::clamp<std::uint64_t>(2 * MiB / bytes, 2, std::max<std::uint64_t>(small, 2)),
+                    options.post_list);
+}
+
+/// Microseconds of latency, or seconds for the whole bandwidth test.
+double run_trial(const Scenario& scenario, const Trial& trial) {
+    driver::PerfOptions options = trial.measurement->options;
+    options.iterations = trial.iterations;
+    simulation_settings().run_ahead = true;
+    Platform platform(scenario);
+    driver::PerfTest test(options);
+    start_perf(platform, test);
+    sc_core::sc_start(to_sc_time(scenario.simulation.time_limit), sc_core::SC_EXIT_ON_STARVATION);
+    if (test.results().empty())
+        throw std::runtime_error(platform.program_error().empty() ? "the test stalled" : platform.program_error());
+    const driver::PerfResult& result = test.results()[0];
+    return options.latency ? to_microseconds(result.typical_latency())
+                           : static_cast<double>(trial.iterations) / result.messages_per_second;
+}
+
+std::vector<double> run_trials(const Scenario& scenario, const std::vector<Trial>& trials) {
+    const std::size_t size = trials.size() * sizeof(double);
+    void* memory = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (memory == MAP_FAILED) throw std::bad_alloc();
+    const std::shared_ptr<double[]> results(static_cast<double*>(memory),
+                                            [size](double* start) { munmap(start, size); });
+    const auto work = [&](std::size_t index) {
+        results.get()[index] = run_trial(scenario, trials[index]);
+        return 0;
+    };
+    run_in_children(trials.size(), usable_cores(), work, [&](std::size_t index, int status) {
+        const Measurement& row = *trials[index].measurement;
+        if (status != 0) throw InputError(fmt::format("the model cannot run {} with {} bytes", row.test, row.bytes()));
+    });
+    return {results.get(), results.get() + trials.size()};
+}
+
+} // namespace
+
+std::vector<double> predict(const Scenario& scenario, const std::vector<Measurement>& measurements) {
+    std::vector<Trial> trials;
+    for (const Measurement& row : measurements) {
+        const std::uint64_t length = short_length(row.options);
+        const bool extrapolated = !row.options.latency && row.options.iterations > 3 * length;
+        trials.push_back({&row, extrapolated || row.options.latency ? length : row.options.iterations});
+        if (extrapolated) trials.push_back({&row, 2 * length});
+    }
+    const std::vector<double> results = run_trials(scenario, trials);
+
+    std::vector<double> predictions;
+    for (std::size_t i = 0; i < trials.size(); ++i) {
+        const Measurement& row = *trials[i].measurement;
+        double value = results[i];
+        if (i + 1 < trials.size() && trials[i + 1].measurement == &row) {
+            const auto length = static_cast<double>(trials[i].iterations);
+            value += (results[++i] - value) * (static_cast<double>(row.options.iterations) - length) / length;
+        }
+        predictions.push_back(
+            row.options.latency ? value : static_cast<double>(row.options.iterations) * row.bytes() * 8e-9 / value);
+    }
+    return predictions;
+}
+
+} // namespace rnicsim

@@ -1,0 +1,102 @@
+#include <rnicsim/platform/studies/sweep_plan.hpp>
+
+#include <rnicsim/platform/perf_run.hpp>
+#include <rnicsim/platform/session.hpp>
+#include <rnicsim/tlm/text.hpp>
+
+#include <filesystem>
+
+namespace rnicsim {
+
+SweepPlan::SweepPlan(const std::string& file, RunOptions overrides, PerfWords perf_words)
+    : file_(file), overrides_(std::move(overrides)), perf_words_(std::move(perf_words)) {
+    for (Setting& setting : read_settings_file(file)) {
+        auto key =
+            std::ranges::find(keys_, setting.path, [](const std::vector<Setting>& values) { return values[0].path; });
+        if (key == keys_.end()) key = keys_.emplace(keys_.end());
+        key->push_back(std::move(setting));
+    }
+    const auto others =
+        std::ranges::stable_partition(keys_, [](const std::vector<Setting>& values) { return values[0].in_array; });
+    axes_ = keys_.size() - others.size();
+    if (axes_ == 0) throw InputError(file + ": no key has a list of values, so there is nothing to sweep");
+
+    std::vector<const Setting*> first;
+    for (const std::vector<Setting>& values : keys_) {
+        size_ *= values.size();
+        if (size_ > most_points)
+            throw InputError(fmt::format("{}: a sweep can have {} points at most", values[0].place, most_points));
+        first.push_back(values.data());
+    }
+    for (std::size_t key = 0; key < axes_; ++key) {
+        std::vector<const Setting*> settings = first;
+        for (const Setting& value : keys_[key]) {
+            settings[key] = &value;
+            point_of(settings);
+        }
+    }
+}
+
+SweepPlan::Point SweepPlan::point(std::size_t index) const {
+    std::vector<const Setting*> settings(keys_.size());
+    for (std::size_t key = keys_.size(); key-- > 0; index /= keys_[key].size())
+        settings[key] = &keys_[key][index % keys_[key].size()];
+    return point_of(settings);
+}
+
+SweepPlan::Point SweepPlan::point_of(const std::vector<const Setting*>& settings) const {
+    const auto beside_file = [this](const std::string& path) -> std::string {
+        return std::filesystem::absolute(std::filesystem::path(file_).parent_path() / path);
+    };
+    Point point;
+    RunOptions run;
+    std::string test;
+    std::vector<std::string> words;
+    const Setting* perf_setting = nullptr;
+    for (const Setting* setting : settings) {
+        const auto& [path, value, place, in_array] = *setting;
+        point.values.emplace_back(path, value);
+        if (path == "perf.test") {
+            in_context(place, [&, &name = value] { perf_test_named(test = name); });
+        } else if (path.starts_with("perf.")) {
+            perf_setting = setting;
+            for (std::string& word :
+                 in_context(place, [&] { return perf_words_(setting->path.substr(5), setting->value); })) {
+                words.push_back(std::move(word));
+            }
+        } else if (path == "preset") {
+            if (overrides_.presets.empty()) run.presets.push_back(is_preset_file(value) ? beside_file(value) : value);
+            in_context(place, [&] { scenario_of({.presets = run.presets}); });
+        } else if (path == "scenario") {
+            run.scenario_file = beside_file(value);
+        } else if (path == "faults") {
+            in_context(place, [&] { Scenario().add_fault(setting->value, setting->place); });
+            run.faults.push_back(value);
+        } else {
+            run.assignments.push_back({place, path, path == "traffic.flows" ? beside_file(value) : value});
+        }
+    }
+    if (perf_setting != nullptr && test.empty())
+        throw InputError(perf_setting->place + ": perf.test must name the test");
+    run.presets.insert(run.presets.end(), overrides_.presets.begin(), overrides_.presets.end());
+    run.assignments.insert(run.assignments.end(), overrides_.assignments.begin(), overrides_.assignments.end());
+
+    // A parameter shows the value that the model took, in its standard spelling.
+    const std::size_t typed = point.values.size();
+    for (auto& [path, value] : scenario_of(run).values()) {
+        const auto known =
+            std::ranges::find(point.values.begin(), point.values.begin() + typed, path, &Values::value_type::first);
+        if (known == point.values.begin() + typed) { point.values.emplace_back(path, value); } else if (path != "traffic.flows") { known->second = value; }
+    }
+
+    point.arguments = test.empty() ? std::vector<std::string>{"run"} : std::vector<std::string>{"perf", test};
+    if (!run.scenario_file.empty()) words.push_back((test.empty() ? "" : "--scenario=") + run.scenario_file);
+    for (const std::string& preset : run.presets) words.push_back("--preset=" + preset);
+    for (const RunOptions::Assignment& item : run.assignments) words.push_back("--set=" + item.path + "=" + item.value);
+    for (const std::string& fault : run.faults) words.push_back("--fault=" + fault);
+    words.insert(words.end(), {"--format=json", "--quiet"});
+    point.arguments.insert(point.arguments.end(), words.begin(), words.end());
+    return point;
+}
+
+} // namespace rnicsim

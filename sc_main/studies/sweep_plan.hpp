@@ -1,0 +1,42 @@
+#pragma once
+
+#include <rnicsim/platform/run_options.hpp>
+#include <rnicsim/platform/settings_file.hpp>
+
+#include <functional>
+
+namespace rnicsim {
+
+/// The grid of a sweep file. Each key that has a list is an axis; the last one varies fastest.
+class SweepPlan {
+public:
+    static constexpr std::size_t most_points = 100'000;
+    using Values = std::vector<std::pair<std::string, std::string>>;
+    /// Gives the words that pass a `perf.NAME` setting to `rnicsim perf`. Throws InputError.
+    using PerfWords = std::function<std::vector<std::string>(const std::string& name, const std::string& value)>;
+
+    struct Point {
+        std::vector<std::string> arguments; ///< of the rnicsim program
+        Values values;                      ///< the axes, the file's other keys, then every other parameter
+    };
+
+    /// `overrides` are the command line's presets and settings. Checks every value; throws InputError.
+    SweepPlan(const std::string& file, RunOptions overrides, PerfWords perf_words);
+
+    std::size_t size() const { return size_; }
+    std::size_t axes() const { return axes_; }
+    Point point(std::size_t index) const;
+
+private:
+    /// One setting for each key.
+    Point point_of(const std::vector<const Setting*>& settings) const;
+
+    std::string file_;
+    RunOptions overrides_;
+    PerfWords perf_words_;
+    std::vector<std::vector<Setting>> keys_; ///< the axes first
+    std::size_t axes_ = 0;
+    std::size_t size_ = 1;
+};
+
+} // namespace rnicsim

@@ -1,0 +1,95 @@
+#include <rnicsim/platform/studies/workers.hpp>
+
+#include <sched.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <cstdio>
+#include <map>
+#include <system_error>
+
+namespace rnicsim {
+namespace {
+
+/// While it exists, the signals that matter wait to be taken by next(), so none can come between a test and a wait.
+class HeldSignals {
+public:
+    HeldSignals() {
+        sigemptyset(&held_);
+        for (const int number : {SIGINT, SIGTERM, SIGCHLD}) sigaddset(&held_, number);
+        sigprocmask(SIG_BLOCK, &held_, &before_);
+    }
+    HeldSignals(const HeldSignals&) = delete;
+    HeldSignals& operator=(const HeldSignals&) = delete;
+    ~HeldSignals() { release(); }
+
+    void release() const { sigprocmask(SIG_SETMASK, &before_, nullptr); }
+    bool next_asks_to_stop() const {
+        const int number = sigwaitinfo(&held_, nullptr);
+        return number == SIGINT || number == SIGTERM;
+    }
+    static bool stop_is_pending() {
+        sigset_t pending;
+        sigpending(&pending);
+        return sigismember(&pending, SIGINT) != 0 || sigismember(&pending, SIGTERM) != 0;
+    }
+
+private:
+    sigset_t held_{};
+    sigset_t before_{};
+};
+
+[[noreturn]] void be_child(const std::function<int(std::size_t)>& work, std::size_t index) {
+    prctl(PR_SET_PDEATHSIG, SIGTERM);
+    try {
+        _exit(work(index));
+    } catch (const std::exception& error) {
+        std::fprintf(stderr, "rnicsim: %s\n", error.what());
+        _exit(1);
+    }
+}
+
+} // namespace
+
+unsigned usable_cores() {
+    cpu_set_t cores;
+    return sched_getaffinity(0, sizeof(cores), &cores) == 0 ? CPU_COUNT(&cores) : 1;
+}
+
+void run_in_children(std::size_t count, unsigned at_once, const std::function<int(std::size_t)>& work,
+                     const std::function<void(std::size_t, int)>& done) {
+    const HeldSignals signals;
+    std::map<pid_t, std::size_t> running;
+    std::fflush(nullptr);
+    for (std::size_t next = 0; next < count || !running.empty();) {
+        for (; next < count && running.size() < at_once; ++next) {
+            const pid_t child = fork();
+            if (child < 0) throw std::system_error(errno, std::generic_category(), "cannot start a process");
+            if (child == 0) {
+                signals.release();
+                be_child(work, next);
+            }
+            running[child] = next;
+        }
+        if (signals.next_asks_to_stop()) {
+            for (const auto& [child, index] : running) kill(child, SIGTERM);
+            for (const auto& [child, index] : running) waitpid(child, nullptr, 0);
+            throw std::runtime_error("interrupted");
+        }
+        // A child that Ctrl-C has ended has not failed.
+        for (auto child = running.begin(); child != running.end() && !HeldSignals::stop_is_pending();) {
+            int status = 0;
+            if (waitpid(child->first, &status, WNOHANG) == 0) {
+                ++child;
+                continue;
+            }
+            const std::size_t index = child->second;
+            child = running.erase(child);
+            done(index, status);
+        }
+    }
+}
+
+} // namespace rnicsim
