@@ -19,4 +19,4 @@ set_target_properties(fuzz_driver PROPERTIES UNITY_BUILD OFF)
 
 rnicsim_fuzz_target(frames rnicsim_roce_rig)
 rnicsim_fuzz_target(capture rnicsim_roce_rig rnicsim::check)
-rnicsim_fuzz_target(user_text rnicsim::platform)
+rnicsim_fuzz_target(user_text rnicsim_studies)
