@@ -47,6 +47,7 @@ enum class Call : std::uint32_t {
     idle,      ///< Idle, which ends early when the adapter has news for the process
     spin,      ///< Spin
     interrupt, ///< ends a sleep, idle or spin at once
+    load,      ///< Store, whose bytes are ignored -> up to 8 bytes in `value`
 };
 
 template <typename Header>
@@ -128,10 +129,13 @@ struct Mapping {
     std::uint64_t length = 0;
 };
 
+/// Added to the bus address of a mapping whose stores are combined into cache lines.
+inline constexpr std::uint64_t write_combining = 1;
+
 struct Store {
     std::uint64_t address = 0; ///< on the bus of `file`'s host
     std::uint64_t size = 0;
-    std::array<std::uint8_t, 16> bytes{};
+    std::array<std::uint8_t, 64> bytes{};
 };
 
 struct Alarm {

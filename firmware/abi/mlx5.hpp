@@ -39,6 +39,7 @@ inline constexpr Duration clock_period = 1ns;
 
 /// A doorbell page. Each BlueFlame register is two buffers that software uses in turn.
 namespace uar {
+inline constexpr std::uint32_t core_clock = 0x10; ///< 64 bits, to be read
 inline constexpr std::uint32_t cq_doorbell = 0x20;
 inline constexpr std::uint32_t first_register = 0x800;
 inline constexpr std::uint32_t register_size = 512;

@@ -41,7 +41,9 @@ void* map_device(void* address, const Mapping& mapping, int protection, int flag
     void* pages =
         map_memory(address, mapping.length, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | (flags & MAP_FIXED), -1, 0);
     if (pages == MAP_FAILED) return pages;
-    if (add_window({reinterpret_cast<std::uintptr_t>(pages), mapping.length, device, answer.value})) return pages;
+    const Window window{reinterpret_cast<std::uintptr_t>(pages), mapping.length, device,
+                        answer.value & ~write_combining, (answer.value & write_combining) != 0};
+    if (add_window(window)) return pages;
     syscall(SYS_munmap, pages, mapping.length);
     errno = ENOMEM;
     return MAP_FAILED;

@@ -3,6 +3,21 @@
 #include <rnicsim/support/bytes.hpp>
 
 namespace rnicsim::exec {
+namespace {
+
+constexpr std::array registers_by_encoding{REG_RAX, REG_RCX, REG_RDX, REG_RBX, REG_RSP, REG_RBP, REG_RSI, REG_RDI,
+                                           REG_R8,  REG_R9,  REG_R10, REG_R11, REG_R12, REG_R13, REG_R14, REG_R15};
+
+ZydisRegister whole_register(ZydisRegister name) {
+    return ZydisRegisterGetLargestEnclosing(ZYDIS_MACHINE_MODE_LONG_64, name);
+}
+
+bool ends_combining(const ZydisDecodedInstruction& instruction) {
+    return instruction.mnemonic == ZYDIS_MNEMONIC_SFENCE || instruction.mnemonic == ZYDIS_MNEMONIC_MFENCE ||
+           instruction.mnemonic == ZYDIS_MNEMONIC_XCHG || (instruction.attributes & ZYDIS_ATTRIB_HAS_LOCK) != 0;
+}
+
+} // namespace
 
 Instruction::Instruction(ucontext_t& context) : context_(context) {
     ZydisDecoder decoder;
@@ -15,13 +30,11 @@ Instruction::Instruction(ucontext_t& context) : context_(context) {
 }
 
 std::uint64_t Instruction::general_register(ZydisRegister name) const {
-    static constexpr std::array by_encoding{REG_RAX, REG_RCX, REG_RDX, REG_RBX, REG_RSP, REG_RBP, REG_RSI, REG_RDI,
-                                            REG_R8,  REG_R9,  REG_R10, REG_R11, REG_R12, REG_R13, REG_R14, REG_R15};
     const greg_t* registers = context_.uc_mcontext.gregs;
     if (name == ZYDIS_REGISTER_RIP) return registers[REG_RIP] + decoded_.length;
-    const ZydisRegister whole = ZydisRegisterGetLargestEnclosing(ZYDIS_MACHINE_MODE_LONG_64, name);
+    const ZydisRegister whole = whole_register(name);
     if (whole < ZYDIS_REGISTER_RAX || whole > ZYDIS_REGISTER_R15) return 0;
-    const std::uint64_t value = registers[by_encoding[whole - ZYDIS_REGISTER_RAX]];
+    const std::uint64_t value = registers[registers_by_encoding[whole - ZYDIS_REGISTER_RAX]];
     return name >= ZYDIS_REGISTER_AH && name <= ZYDIS_REGISTER_BH ? value >> 8 : value;
 }
 
@@ -43,6 +56,54 @@ bool Instruction::read(const ZydisDecodedOperand& operand, std::array<std::uint8
     }
     store(value.data(), general_register(name));
     return name >= ZYDIS_REGISTER_AL && name <= ZYDIS_REGISTER_R15;
+}
+
+bool Instruction::write(const ZydisDecodedOperand& operand, std::uint64_t value) {
+    if (operand.type != ZYDIS_OPERAND_TYPE_REGISTER || operand.size < 32) return false;
+    const ZydisRegister whole = whole_register(operand.reg.value);
+    if (whole < ZYDIS_REGISTER_RAX || whole > ZYDIS_REGISTER_R15) return false;
+    context_.uc_mcontext.gregs[registers_by_encoding[whole - ZYDIS_REGISTER_RAX]] = static_cast<greg_t>(value);
+    return true;
+}
+
+// Fences cannot be trapped, so this reads on through straight-line code. It keeps track of a few registers only: those
+// that still hold what they hold now, and those that get a sum of such.
+bool Instruction::is_followed_by_adjacent_store() const {
+    constexpr int most_instructions = 16;
+    const std::uint64_t wanted = address_of(operands_[0]) + operands_[0].size / 8;
+    ucontext_t future;
+    std::memcpy(future.uc_mcontext.gregs, context_.uc_mcontext.gregs, sizeof(gregset_t));
+    future.uc_mcontext.gregs[REG_RIP] += decoded_.length;
+    std::uint32_t unknown = 0;
+    const auto bit_of = [](ZydisRegister name) {
+        const ZydisRegister whole = whole_register(name);
+        return whole >= ZYDIS_REGISTER_RAX && whole <= ZYDIS_REGISTER_R15 ? 1U << (whole - ZYDIS_REGISTER_RAX) : 0;
+    };
+    const auto is_known = [&](const ZydisDecodedOperand& memory) {
+        return ((bit_of(memory.mem.base) | bit_of(memory.mem.index)) & unknown) == 0;
+    };
+
+    for (int count = 0; count < most_instructions; ++count) {
+        Instruction next(future);
+        if (next.mnemonic() == ZYDIS_MNEMONIC_INVALID || ends_combining(next.decoded_)) return false;
+        const auto operands = next.operands();
+        if (next.mnemonic() == ZYDIS_MNEMONIC_LEA && operands[0].size == 64 && is_known(operands[1])) {
+            next.write(operands[0], next.address_of(operands[1]));
+            unknown &= ~bit_of(operands[0].reg.value);
+        } else {
+            for (const ZydisDecodedOperand& operand : operands) {
+                if ((operand.actions & ZYDIS_OPERAND_ACTION_MASK_WRITE) == 0) continue;
+                if (operand.type == ZYDIS_OPERAND_TYPE_REGISTER) {
+                    if (ZydisRegisterGetClass(operand.reg.value) == ZYDIS_REGCLASS_IP) return false;
+                    unknown |= bit_of(operand.reg.value);
+                } else if (is_known(operand) && next.address_of(operand) == wanted) {
+                    return true;
+                }
+            }
+        }
+        next.skip();
+    }
+    return false;
 }
 
 } // namespace rnicsim::exec

@@ -25,6 +25,12 @@ public:
     /// False unless the operand is an immediate, a general register or an XMM register.
     bool read(const ZydisDecodedOperand& operand, std::array<std::uint8_t, 16>& value) const;
 
+    /// False unless the operand is a general register of 32 or 64 bits.
+    bool write(const ZydisDecodedOperand& operand, std::uint64_t value);
+
+    /// Whether this store's first operand is certain to be continued, at the next address, before any fence.
+    bool is_followed_by_adjacent_store() const;
+
     void skip() { context_.uc_mcontext.gregs[REG_RIP] += decoded_.length; }
 
 private:

@@ -6,6 +6,7 @@
 #include "spin_probe.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include <sys/auxv.h>
 
@@ -31,23 +32,58 @@ bool is_plain_move(ZydisMnemonic mnemonic) {
     return std::ranges::find(moves, mnemonic) != moves.end();
 }
 
-bool emulate_store(const Window& window, std::uintptr_t address, ucontext_t& context) {
-    Instruction instruction(context);
-    if (!is_plain_move(instruction.mnemonic())) return false;
-    const auto operands = instruction.operands();
-    Store store{window.bus_address + (address - window.start), operands[0].size / 8U};
-    if (operands[0].type != ZYDIS_OPERAND_TYPE_MEMORY || !instruction.read(operands[1], store.bytes)) return false;
+/// The thread's write-combining buffer.
+constinit thread_local Store open_line;
+constinit thread_local std::uint64_t open_line_file;
+
+void send_store(const Store& store, std::uint64_t file) {
     if (thread.polling && thread.held_store.size == 0) {
         thread.held_store = store;
-        thread.held_file = window.file;
+        thread.held_file = file;
         thread.held_at = thread_time();
         charge(process.welcome.costs.store);
     } else {
         if (thread.held_store.size != 0) call_idle({});
-        call(Call::store, bytes_of(store), window.file);
+        call(Call::store, bytes_of(store), file);
     }
-    instruction.skip();
+}
+
+bool emulate_store(const Window& window, std::uint64_t address, const Instruction& instruction) {
+    const auto operands = instruction.operands();
+    std::array<std::uint8_t, 16> value{};
+    if (!instruction.read(operands[1], value)) return false;
+    const std::size_t size = operands[0].size / 8U;
+    const std::size_t line_size = open_line.bytes.size();
+    const bool continues = open_line_file == window.file && address == open_line.address + open_line.size &&
+                           open_line.size + size <= line_size;
+    if (open_line.size != 0 && !continues) send_store(std::exchange(open_line, {}), open_line_file);
+    if (open_line.size == 0) open_line.address = address;
+    open_line_file = window.file;
+    std::copy_n(value.begin(), size, &open_line.bytes[open_line.size]);
+    open_line.size += size;
+    if (!window.combining || (address + size) % line_size == 0 || !instruction.is_followed_by_adjacent_store()) {
+        send_store(std::exchange(open_line, {}), window.file);
+    }
     return true;
+}
+
+bool emulate_load(const Window& window, std::uint64_t address, Instruction& instruction) {
+    const auto operands = instruction.operands();
+    if (instruction.mnemonic() != ZYDIS_MNEMONIC_MOV) return false;
+    if (thread.held_store.size != 0) call_idle({});
+    const Answer answer = call(Call::load, bytes_of(Store{address, operands[1].size / 8U}), window.file);
+    return answer.error == 0 && instruction.write(operands[0], answer.value);
+}
+
+bool emulate_access(const Window& window, std::uintptr_t address, ucontext_t& context) {
+    Instruction instruction(context);
+    if (!is_plain_move(instruction.mnemonic())) return false;
+    const std::uint64_t bus_address = window.bus_address + (address - window.start);
+    const bool done = instruction.operands()[0].type == ZYDIS_OPERAND_TYPE_MEMORY
+                          ? emulate_store(window, bus_address, instruction)
+                          : emulate_load(window, bus_address, instruction);
+    if (done) instruction.skip();
+    return done;
 }
 
 /// The C library reads the real clocks through the vDSO for purposes of its own.
@@ -96,7 +132,7 @@ bool emulate_fault(const siginfo_t& fault, ucontext_t& context) {
     if (fault.si_code == SI_KERNEL) return process.simulated_clocks && emulate_cycle_counter(context);
     const auto address = reinterpret_cast<std::uintptr_t>(fault.si_addr);
     for (const WindowSlot& slot : used_slots()) {
-        if (address - slot.window.start < slot.window.length) return emulate_store(slot.window, address, context);
+        if (address - slot.window.start < slot.window.length) return emulate_access(slot.window, address, context);
     }
     return false;
 }

@@ -1,4 +1,5 @@
-/// Instructions that are made to fault and are then carried out here: stores to a device's pages, and RDTSC.
+/// Instructions that are made to fault and are then carried out here: loads from and stores to a device's pages, and
+/// RDTSC.
 #pragma once
 
 #include <cstdint>
@@ -14,6 +15,7 @@ struct Window {
     std::uint64_t length = 0;
     std::uint64_t file = 0;
     std::uint64_t bus_address = 0;
+    bool combining = false;
 };
 
 /// False if the process has too many.

@@ -25,6 +25,7 @@ void DoorbellDecoder::accept(Payload& payload, Time at) {
         writes_.push(at + parameters_.latency, {payload.get_address(), keep_data(payload)});
     } else if (payload.is_read()) {
         std::ranges::fill(data_of(payload), 0);
+        interface_.read_doorbell_page(payload.get_address(), data_of(payload), at);
     }
     pages.respond(payload, at, tlm::TLM_OK_RESPONSE);
 }

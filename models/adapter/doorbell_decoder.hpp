@@ -23,7 +23,7 @@ public:
 /// page, 0, reaches all.
 class DoorbellDecoder : public Module {
 public:
-    TargetSocket pages; ///< addressed by offset into the doorbell BAR; reads give zeros
+    TargetSocket pages; ///< addressed by offset into the doorbell BAR
 
     struct Parameters {
         Duration latency = 30ns;

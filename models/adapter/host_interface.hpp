@@ -166,6 +166,8 @@ public:
 
     /// Appends what a write at `offset` into the doorbell BAR means, which may be nothing yet.
     virtual void decode_doorbell(std::uint64_t offset, ConstBytes data, std::vector<Doorbell>& out) = 0;
+    /// Answers a read of the doorbell BAR. `data` comes zeroed.
+    virtual void read_doorbell_page(std::uint64_t /*offset*/, Bytes /*data*/, Time /*at*/) const {}
 
     virtual std::unique_ptr<WorkQueueCodec> open_send_queue(const QpInfo& qp, const RingSpec& spec, PageList pages) = 0;
     virtual std::unique_ptr<WorkQueueCodec> open_receive_queue(const QpInfo& qp, const RingSpec& spec,

@@ -16,6 +16,7 @@ public:
     virtual Result write(Thread& caller, ConstBytes data);
     virtual Result map(Thread& caller, const Mapping& mapping);
     virtual Result store(Thread& caller, const Store& store);
+    virtual Result load_from(Thread& /*caller*/, const Store& /*place*/) { return {EINVAL}; }
     /// Runs on a SystemC thread of its own after the last close.
     virtual void release() {}
 

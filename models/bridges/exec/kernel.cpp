@@ -101,6 +101,7 @@ Result Kernel::dispatch(Thread& caller, Call call, std::uint64_t file, ConstByte
     case Call::write: return open_file()->write(caller, payload);
     case Call::map: return open_file()->map(caller, argument_in<Mapping>(payload));
     case Call::store: return open_file()->store(caller, argument_in<Store>(payload));
+    case Call::load: return open_file()->load_from(caller, argument_in<Store>(payload));
     case Call::netlink: return {.payload = answer_netlink(payload, file, visible_to(caller.process()))};
     case Call::neighbour: {
         const auto mac = resolve_neighbour(nodes_, argument_in<Gid>(payload));

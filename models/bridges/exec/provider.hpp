@@ -67,6 +67,10 @@ public:
 
     /// Which of the context's doorbell pages an mmap() of the device means.
     virtual std::uint32_t doorbell_page(const Mapping& mapping) = 0;
+    /// Whether adjacent stores to that mapping reach store() together, up to a cache line at a time.
+    virtual bool combines(const Mapping& /*mapping*/) const { return false; }
+    /// The file to map, if an mmap() means plain memory.
+    virtual bridges::Descriptor memory_for(const Mapping& /*mapping*/) { return {}; }
     /// Carries out a store to a doorbell page.
     virtual void store(host::Cpu& cpu, std::uint64_t address, ConstBytes data) { cpu.write_mmio(address, data); }
 };

@@ -154,9 +154,11 @@ bool VerbsFile::has_doorbells(std::uint64_t offset, std::uint64_t length) const 
 }
 
 Result VerbsFile::map(Thread& /*caller*/, const Mapping& mapping) {
+    if (bridges::Descriptor memory = provider_->memory_for(mapping)) return {.descriptor = std::move(memory)};
     const std::uint32_t page = provider_->doorbell_page(mapping);
     require(has_doorbells(page * page_size, mapping.length));
-    return {.value = raw(device_.driver.doorbell_page(doorbells_.first_page + page))};
+    return {.value = raw(device_.driver.doorbell_page(doorbells_.first_page + page)) |
+                     (provider_->combines(mapping) ? write_combining : 0)};
 }
 
 Result VerbsFile::store(Thread& caller, const Store& store) {
@@ -166,6 +168,15 @@ Result VerbsFile::store(Thread& caller, const Store& store) {
     caller.run_on(cpu);
     provider_->store(cpu, store.address, {store.bytes.data(), store.size});
     return {};
+}
+
+Result VerbsFile::load_from(Thread& caller, const Store& place) {
+    const std::uint64_t offset = place.address - raw(device_.driver.doorbell_page(doorbells_.first_page));
+    Result result;
+    require(place.size <= sizeof result.value && has_doorbells(offset, place.size), EFAULT);
+    caller.run_on(device_.host.cpu);
+    device_.host.cpu.read_mmio(place.address, writable_bytes_of(result.value).first(place.size));
+    return result;
 }
 
 void VerbsFile::release() {

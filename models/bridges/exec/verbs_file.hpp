@@ -42,6 +42,7 @@ public:
     Result write(Thread& caller, ConstBytes data) override;
     Result map(Thread& caller, const Mapping& mapping) override;
     Result store(Thread& caller, const Store& store) override;
+    Result load_from(Thread& caller, const Store& place) override;
     void release() override;
 
     /// Each does nothing unless the event concerns this context.

@@ -26,6 +26,13 @@ void Mlx5Interface::decode_doorbell(std::uint64_t offset, ConstBytes data, std::
                    doorbell.cq & mlx5::number_mask, doorbell.command_and_index & mlx5::number_mask});
 }
 
+void Mlx5Interface::read_doorbell_page(std::uint64_t offset, Bytes data, Time at) const {
+    const mlx5::Big64 clock = static_cast<std::uint64_t>(at / mlx5::clock_period);
+    const std::uint64_t position = offset % page_size - mlx5::uar::core_clock;
+    if (position >= sizeof clock) return;
+    std::copy_n(&bytes_of(clock)[position], std::min(data.size(), sizeof clock - position), data.begin());
+}
+
 Doorbell Mlx5Interface::send_doorbell(const std::uint8_t* descriptor) const {
     const auto head = load<mlx5::SendDoorbell>(descriptor);
     const auto sender = senders_.find(head.qp());
