@@ -2,6 +2,7 @@
 find_package(fmt REQUIRED GLOBAL)
 find_package(tomlplusplus REQUIRED GLOBAL)
 find_package(PkgConfig REQUIRED)
+pkg_check_modules(rnicsim_ibverbs REQUIRED IMPORTED_TARGET GLOBAL libibverbs)
 pkg_check_modules(rnicsim_isal REQUIRED IMPORTED_TARGET GLOBAL libisal)
 pkg_check_modules(rnicsim_pcap REQUIRED IMPORTED_TARGET GLOBAL libpcap)
 pkg_check_modules(rnicsim_systemc REQUIRED IMPORTED_TARGET GLOBAL systemc)

@@ -1,7 +1,14 @@
+#include <rnicsim/bridges/verbs/verbs_backend.hpp>
 #include <rnicsim/platform/platform.hpp>
 #include <rnicsim/tlm/text.hpp>
 
 namespace rnicsim {
+
+std::vector<bridges::Station> stations_of(std::size_t count) {
+    std::vector<bridges::Station> stations(count);
+    for (std::size_t i = 0; i < count; ++i) stations[i] = {address_of_host(i).mac, address_of_host(i).ipv4};
+    return stations;
+}
 
 Platform::Platform(const Scenario& scenario) {
     scenario.validate();
@@ -11,19 +18,73 @@ Platform::Platform(const Scenario& scenario) {
     settings.seed = scenario.simulation.seed;
     Scheduler::instance();
 
+    add_hosts(scenario);
+    add_ethernet_bridges(scenario);
     std::vector<Fabric::Attachment> attachments;
-    for (std::size_t i = 0; i < scenario.fabric.hosts; ++i) {
+    for (std::size_t i = 0; i < ports(); ++i) {
         const Scenario::Host host = scenario.host(i);
-        nodes_.emplace_back(fmt::format("host{}", i).c_str(), host.node, address_of_host(i));
         attachments.push_back({host.node.adapter.mac, host.link});
     }
     fabric_ =
         std::make_unique<Fabric>("fabric", scenario.fabric, attachments, scenario.switches, scenario.every_host.link);
-    for (std::size_t i = 0; i < size(); ++i) {
-        nodes_[i].wire_out.bind(fabric_->lane_from(i).in);
-        fabric_->lane_to(i).out.bind(nodes_[i].wire_in);
+    for (std::size_t i = 0; i < ports(); ++i) {
+        net::Port& port = i < size() ? static_cast<net::Port&>(nodes_[i].adapter.mac) : ethernet_bridges_[i - size()];
+        port.wire_out.bind(fabric_->lane_from(i).in);
+        fabric_->lane_to(i).out.bind(port.wire_in);
     }
     for (const Fault& fault : scenario.faults) in_context(fault.place, [&] { fabric_->inject(fault); });
+}
+
+Platform::~Platform() = default;
+
+bridges::Outside& Platform::outside() {
+    if (!outside_) outside_ = std::make_unique<bridges::Outside>("outside");
+    return *outside_;
+}
+
+void Platform::add_hosts(const Scenario& scenario) {
+    const Joins& joins = scenario.joins;
+    if (joins.verbs_backend) {
+        real_port_ = std::make_unique<verbs::RealPort>(joins.ibdev, joins.ibport);
+        outside(); // so that it is no child of an adapter
+    } else if (!joins.ibdev.empty() || joins.ibport != 1) {
+        throw InputError("--ibdev and --ibport need --backend verbs");
+    }
+    for (std::size_t i = 0; i < scenario.fabric.hosts; ++i) {
+        Node::Parameters parameters = scenario.host(i).node;
+        verbs::VerbsBackend* backend = nullptr;
+        if (real_port_) {
+            parameters.host.memory.shareable = true;
+            parameters.make_backend = [&](adapter::BackendHost& host) {
+                auto made = std::make_unique<verbs::VerbsBackend>("verbs", host, *outside_, *real_port_);
+                backend = made.get();
+                return made;
+            };
+        }
+        Node& node = nodes_.emplace_back(fmt::format("host{}", i).c_str(), parameters, address_of_host(i));
+        if (backend != nullptr) backend->use_memory(node.host.memory);
+    }
+}
+
+std::uint32_t Platform::outside_address(std::size_t host) const {
+    return real_port_ ? real_port_->ipv4_address() : address_of_host(host).ipv4;
+}
+
+void Platform::add_ethernet_bridges(const Scenario& scenario) {
+    const Joins& joins = scenario.joins;
+    const std::vector<bridges::Station> stations =
+        stations_of(size() + joins.open_ports + (joins.peer.empty() ? 0 : 1));
+    for (std::size_t i = size(); i < stations.size(); ++i) {
+        ethernet_bridges_.emplace_back(fmt::format("host{}", i).c_str(), outside(),
+                                       bridges::EthernetBridge::Parameters{scenario.every_host.node.adapter.mac.rate,
+                                                                           stations[i], stations_of(size())});
+    }
+    if (joins.peer.empty()) return;
+    in_context("--peer", [&] {
+        auto channel = bridges::FrameChannel::open(outside(), joins.peer);
+        channel->on_close = [](const std::string& reason) { fmt::print(stderr, "rnicsim: --peer: {}\n", reason); };
+        ethernet_bridges_.back().connect(std::move(channel));
+    });
 }
 
 void Platform::spawn(std::size_t host, std::function<void()> program) {
@@ -38,7 +99,8 @@ void Platform::spawn(std::size_t host, std::function<void()> program) {
         } catch (const std::exception& error) {
             if (error_.empty()) error_ = fmt::format("{}: {}", machine.name(), error.what());
         }
-        if (--running_ == 0 || !error_.empty()) sc_core::sc_pause();
+        if (--running_ != 0 && error_.empty()) return;
+        outside_ ? outside_->stop() : sc_core::sc_pause();
     });
 }
 

@@ -1,19 +1,37 @@
 #pragma once
 
+#include <rnicsim/bridges/ethernet/ethernet_bridge.hpp>
 #include <rnicsim/platform/addresses.hpp>
 #include <rnicsim/platform/scenario.hpp>
 
 namespace rnicsim {
+
+namespace verbs {
+class RealPort;
+}
+
+/// The addresses of the first `count` hosts.
+std::vector<bridges::Station> stations_of(std::size_t count);
 
 /// A scenario's hosts, "host0" and on, and the fabric between them. A process can build one.
 class Platform {
 public:
     /// Also sets the simulation's timing mode, quantum and seed. Throws InputError.
     explicit Platform(const Scenario& scenario);
+    ~Platform();
 
     std::size_t size() const { return nodes_.size(); }
     Node& node(std::size_t index) { return nodes_.at(index); }
     Fabric& fabric() { return *fabric_; }
+
+    /// The fabric's ports: the hosts', then the Ethernet bridges'.
+    std::size_t ports() const { return size() + ethernet_bridges_.size(); }
+    std::deque<bridges::EthernetBridge>& ethernet_bridges() { return ethernet_bridges_; }
+    /// Made on first use, which must be during elaboration.
+    bridges::Outside& outside();
+    bool reaches_outside() const { return outside_ != nullptr; }
+    /// The IPv4 address under which real peers reach a host: with the verbs backend, the real port's.
+    std::uint32_t outside_address(std::size_t host) const;
 
     /// Starts software on a host's CPU. The simulation pauses when the last program has returned, or one throws.
     void spawn(std::size_t host, std::function<void()> program);
@@ -24,7 +42,13 @@ public:
     const std::string& program_error() const { return error_; }
 
 private:
+    void add_hosts(const Scenario& scenario);
+    void add_ethernet_bridges(const Scenario& scenario);
+
+    std::unique_ptr<bridges::Outside> outside_;
+    std::unique_ptr<verbs::RealPort> real_port_;
     std::deque<Node> nodes_;
+    std::deque<bridges::EthernetBridge> ethernet_bridges_;
     std::unique_ptr<Fabric> fabric_;
     std::size_t started_ = 0;
     std::size_t running_ = 0;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <rnicsim/platform/joins.hpp>
 #include <rnicsim/platform/table.hpp>
 
 namespace rnicsim {
@@ -16,6 +17,7 @@ struct RunOptions {
     std::vector<std::string> presets;
     std::vector<Assignment> assignments;
     std::vector<std::string> faults;
+    Joins joins;
 
     std::string vcd;
     std::string pcap;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <rnicsim/platform/fabric.hpp>
+#include <rnicsim/platform/joins.hpp>
 #include <rnicsim/platform/node.hpp>
 #include <rnicsim/platform/settings_file.hpp>
 #include <rnicsim/platform/traffic_parameters.hpp>
@@ -35,6 +36,7 @@ public:
     TrafficParameters traffic;
     Host every_host;
     std::vector<Fault> faults;
+    Joins joins;
 
     void declare(ParameterList& list);
 

@@ -30,6 +30,7 @@ Scenario scenario_of(const RunOptions& options, Scenario defaults) {
     }
     for (const std::string& fault : options.faults)
         in_context("--fault", [&] { scenario.add_fault(fault, "--fault"); });
+    scenario.joins = options.joins;
     return scenario;
 }
 
@@ -94,15 +95,15 @@ void Session::start_capture() {
     if (options_.pcap == options_.vcd) throw InputError("--pcap and --vcd name the same file");
     const net::Lane::Tap tap = [this](ConstBytes frame, Time at) { capture_->capture(frame, at); };
     bool found = false;
-    for (std::size_t i = 0; i < platform_.size(); ++i) {
-        const bool chosen = options_.pcap_host == platform_.node(i).name();
+    for (std::size_t i = 0; i < platform_.ports(); ++i) {
+        const bool chosen = options_.pcap_host == fmt::format("host{}", i);
         if (chosen || options_.pcap_host.empty()) platform_.fabric().lane_from(i).on_entry = tap;
         if (chosen) platform_.fabric().lane_to(i).on_exit = tap;
         found = found || chosen;
     }
     if (!found && !options_.pcap_host.empty()) {
         throw InputError(fmt::format("--pcap-at: {} is not one of host0 to host{}", in_quotes(options_.pcap_host),
-                                     platform_.size() - 1));
+                                     platform_.ports() - 1));
     }
     capture_ = std::make_unique<net::PcapWriter>(options_.pcap);
 }
@@ -128,6 +129,9 @@ std::string Session::reason_to_stop() const {
 bool Session::simulate() {
     catch_stop_signals();
     std::string reason;
+    // A wait for the outside world must end now and then, for the checks below.
+    Timer heartbeat([&heartbeat] { heartbeat.wake_at(now() + 50ms); });
+    if (platform_.reaches_outside()) heartbeat.wake_now();
     {
         ProgressLine line;
         // The kernel runs in slices of about 20 ms of real time. Their length changes no result.

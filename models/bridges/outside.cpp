@@ -48,6 +48,14 @@ bool Outside::time_is_wanted() {
     return Scheduler::instance().next_due() != never || sc_core::sc_pending_activity_at_current_time();
 }
 
+Time Outside::arrival() {
+    if (!idle_since_) return now();
+    const Duration waited = std::min<RealClock::duration>(RealClock::now() - *idle_since_, 1h);
+    const Time instant = std::max(now(), std::min(now() + waited, next_activity()));
+    hurry_to(instant);
+    return instant;
+}
+
 void Outside::stop() {
     stopped_ = true;
     Scheduler::instance().yield();
@@ -95,7 +103,11 @@ void Outside::take_turn() {
     for (wait_for_parties(); !stopped_; wait_for_parties()) {
         const Time due = next_activity();
         const auto limit = paced_until(due);
-        if (!limit) return turn_.wake_at(std::max(due, now() + look_interval));
+        if (!limit) {
+            idle_since_.reset();
+            return turn_.wake_at(std::max(due, now() + look_interval));
+        }
+        if (!idle_since_) idle_since_ = RealClock::now();
         serve(*limit);
     }
 }

@@ -47,6 +47,10 @@ public:
     /// The time up to `instant` has been spent outside already, and need not be paced.
     void hurry_to(Time instant) { unpaced_until_ = std::max(unpaced_until_, instant); }
 
+    /// For a watcher: when its input takes effect. The real time spent waiting for it counts as simulated time, up to
+    /// the next thing due. So an idle simulation keeps step with real time, and a slow one skips no timeout.
+    Time arrival();
+
     /// Makes sc_start() return.
     void stop();
 
@@ -63,6 +67,7 @@ private:
     Timer turn_{[this] { take_turn(); }};
     Time unpaced_until_{};
     std::map<Time, RealClock::time_point> paced_gaps_; ///< by their ends
+    std::optional<RealClock::time_point> idle_since_;
     bool stopped_ = false;
 };
 

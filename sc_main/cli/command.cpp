@@ -116,6 +116,22 @@ void Options::shared_options(RunOptions& options) {
     group_since(first, "Output");
 }
 
+void Options::peer_option(RunOptions& options) {
+    text("--peer", "tap:NAME|unix:PATH", options.joins.peer, "Join a real peer to the fabric, as the last host");
+    options_.back().group = "Real world";
+}
+
+void Options::backend_options(RunOptions& options) {
+    const std::size_t first = options_.size();
+    const auto take = [&options](const std::string& text) {
+        options.joins.verbs_backend = parse_choice(text, std::to_array<std::string_view>({"roce", "verbs"})) == 1;
+    };
+    value("--backend", "roce|verbs", take, "What carries the work out: the RoCE engine (default) or a real device");
+    text("--ibdev", "NAME", options.joins.ibdev, "That device (default: the first)");
+    number("--ibport", options.joins.ibport, {1, 255}, "Its port (default: 1)");
+    group_since(first, "Real world");
+}
+
 void Options::group_since(std::size_t first, const std::string& group) {
     for (std::size_t i = first; i < options_.size(); ++i) options_[i].group = group;
 }

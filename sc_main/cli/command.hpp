@@ -40,6 +40,11 @@ public:
     /// Those two, and --fault, --vcd, --pcap, --pcap-at, --log, --stats and --quiet: all that a Session serves.
     void shared_options(RunOptions& options);
 
+    /// --peer
+    void peer_option(RunOptions& options);
+    /// --backend, --ibdev and --ibport
+    void backend_options(RunOptions& options);
+
     const std::vector<Option>& all() const { return options_; }
 
 private:

@@ -12,6 +12,7 @@ public:
         options.arguments("PROGRAM", settings_.command, "The command to run, after \"--\"");
         options.text("--scenario", "FILE", run_.scenario_file, "Take the hosts and the fabric from this scenario");
         options.flag("--real-clocks", settings_.real_clocks, "Leave the programs' clocks, sleeps and alarms real");
+        options.peer_option(run_);
         options.shared_options(run_);
     }
 
@@ -21,12 +22,11 @@ public:
         unlimited.simulation.time_limit = never;
         const Scenario scenario = scenario_of(run_, unlimited);
         simulation_settings().run_ahead = true;
-        std::unique_ptr<Session> session; // outlives the two modules
-        std::unique_ptr<bridges::Outside> outside;
+        std::unique_ptr<Session> session; // outlives the kernel
         std::unique_ptr<exec::Kernel> kernel;
         session = std::make_unique<Session>(run_, scenario, [&](Platform& platform) {
-            outside = std::make_unique<bridges::Outside>("outside");
-            kernel = std::make_unique<exec::Kernel>("exec", *outside, hosts_of(platform), settings_);
+            if (!run_.joins.peer.empty()) settings_.peers = {stations_of(platform.ports()).back()};
+            kernel = std::make_unique<exec::Kernel>("exec", platform.outside(), hosts_of(platform), settings_);
         });
         // A program may provoke errors on purpose, and its own status says how it fared.
         session->diagnoses_fail = false;
@@ -34,7 +34,7 @@ public:
         const Duration limit = scenario.simulation.time_limit;
         Timer time_limit([&] {
             session->fail(fmt::format("not finished within simulation.time_limit, {}", format_duration(limit)));
-            outside->stop();
+            session->platform().outside().stop();
         });
         time_limit.wake_at(limit);
         sc_core::sc_start();

@@ -11,6 +11,7 @@ public:
     void declare(Options& options) override {
         options.argument("FILE", run_.scenario_file, "A scenario in TOML", false);
         options.flag("--per-flow", per_flow_, "Also print a row for each flow");
+        options.backend_options(run_);
         options.shared_options(run_);
     }
 

@@ -16,9 +16,9 @@ T argument_in(ConstBytes payload) {
 Kernel::Kernel(const sc_core::sc_module_name& name, bridges::Outside& outside, std::vector<Host> hosts,
                Settings settings)
     : Module(name), outside_(outside), hosts_(std::move(hosts)), command_(std::move(settings.command)),
-      nodes_(hosts_.size()), devices_(hosts_.size()), threads_("threads", outside, *this, settings.real_clocks),
-      files_(outside, threads_, hosts_.at(0).hardware.cpu), connections_("connection_manager", nodes_, files_),
-      program_(outside) {
+      peers_(std::move(settings.peers)), nodes_(hosts_.size()), devices_(hosts_.size()),
+      threads_("threads", outside, *this, settings.real_clocks), files_(outside, threads_, hosts_.at(0).hardware.cpu),
+      connections_("connection_manager", nodes_, files_), program_(outside) {
     threads_.listen(program_.open_socket());
     files_.on_released = [this] { stop_when_clean(); };
     for (std::uint32_t host = 0; host < hosts_.size(); ++host) {
@@ -48,7 +48,8 @@ Node Kernel::describe(std::uint32_t host, driver::Device& device, const Provider
               .abi_version = provider.abi_version,
               .gid_type = device.gids().at(0).type,
               .capabilities = device.capabilities(),
-              .port = device.require(command::QueryPort{}).port};
+              .port = device.require(command::QueryPort{}).port,
+              .peers = peers_};
     for (std::uint32_t index = 0; index < node.port.pkey_table_size; ++index) {
         node.pkeys.push_back(device.require(command::QueryPkey{.index = index}).pkey);
     }

@@ -20,6 +20,7 @@ public:
     struct Settings {
         std::vector<std::string> command;
         bool real_clocks = false;
+        std::vector<bridges::Station> peers;
     };
 
     Kernel(const sc_core::sc_module_name& name, bridges::Outside& outside, std::vector<Host> hosts, Settings settings);
@@ -44,6 +45,7 @@ private:
     bridges::Outside& outside_;
     std::vector<Host> hosts_;
     std::vector<std::string> command_;
+    std::vector<bridges::Station> peers_;
     Nodes nodes_;
     std::vector<VerbsDevice*> devices_;
     std::size_t drivers_running_ = 0;

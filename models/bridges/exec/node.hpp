@@ -1,6 +1,7 @@
 #pragma once
 
 #include <rnicsim/abi/addresses.hpp>
+#include <rnicsim/bridges/ethernet/neighbours.hpp>
 
 #include <optional>
 #include <string>
@@ -21,6 +22,7 @@ struct Node {
     Capabilities capabilities;
     PortAttributes port;
     std::vector<std::uint16_t> pkeys;
+    std::vector<bridges::Station> peers; ///< real ones on its network
 
     static constexpr std::uint8_t link_local_index = 0;
     static constexpr std::uint8_t ipv4_index = 1;
@@ -43,6 +45,9 @@ inline const Node* owner_of(const Nodes& nodes, const Gid& gid) {
 inline std::optional<MacAddress> resolve_neighbour(const Nodes& nodes, const Gid& gid) {
     if (is_multicast(gid)) return multicast_mac(gid);
     if (gid[0] == 0xfe && gid[1] == 0x80) return mac_of_eui64(big_endian(load<std::uint64_t>(&gid[8])));
+    for (const bridges::Station& peer : nodes.front().peers) {
+        if (gid == ipv4_gid(peer.ipv4)) return peer.mac;
+    }
     const Node* owner = owner_of(nodes, gid);
     return owner != nullptr ? std::optional{owner->mac} : std::nullopt;
 }

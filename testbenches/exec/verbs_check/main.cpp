@@ -25,7 +25,7 @@ constexpr const char* usage = R"(usage: verbs-check [OPTIONS]               both
 The next ones must be the same on both sides:
   --transports LIST    of rc, uc, ud, rc-srq, ud-srq; default: all
   --operations LIST    of send, send-immediate, write, write-immediate, read, compare-swap, fetch-add, burst,
-                       access-error; default: all
+                       access-error, lossy-stream; default: all but the last
   --max-size BYTES     default: 300000
   --seed N
 
@@ -135,7 +135,8 @@ int check_all(const Settings& settings, const Peer& peer, bool goes_first, bool 
             const bool applies =
                 transport.type == IBV_QPT_RC || (transport.type == IBV_QPT_UC ? operation.on_uc : operation.on_ud);
             if (!applies || !is_chosen(settings.transports, transport.name) ||
-                !is_chosen(settings.operations, operation.name))
+                !is_chosen(settings.operations, operation.name) ||
+                (operation.only_if_named && settings.operations.empty()))
                 continue;
             const std::string name = std::string(transport.name) + " " + std::string(operation.name);
             std::string lacking;

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cstring>
 
+#include <unistd.h>
+
 namespace check {
 namespace {
 
@@ -301,6 +303,60 @@ void check_access_error(const Run& run) {
     run.endpoint.take_send_completion(2, IBV_WC_WR_FLUSH_ERR);
 }
 
+/// For a wire that loses frames: nine messages in ten must arrive, in order, and each of those intact.
+void check_lossy_stream(const Run& run) {
+    constexpr std::uint32_t messages = 400;
+    constexpr std::uint32_t burst = Endpoint::depth / 2;
+    constexpr std::uint32_t room = 512;
+    const std::uint32_t header = run.type == IBV_QPT_UD ? grh_bytes : 0;
+    const Arena& arena = run.arenas[0];
+    const auto message = [seed = run.random()](std::uint32_t number) { return noise(seed + number, 1 + number); };
+    const auto slot_of = [&](std::uint64_t slot, std::size_t size) {
+        return std::vector<ibv_sge>{{reinterpret_cast<std::uintptr_t>(&arena.bytes[slot * room]),
+                                     static_cast<std::uint32_t>(size), arena.region->lkey}};
+    };
+    const auto send = [&](std::uint32_t number) {
+        std::ranges::copy(message(number), arena.bytes.begin());
+        auto sges = slot_of(0, message(number).size());
+        ibv_send_wr request = request_for(number, IBV_WR_SEND_WITH_IMM, sges);
+        request.imm_data = number;
+        complete(run, request, IBV_WC_SEND);
+    };
+    const auto offer = [&](std::uint64_t slot) {
+        auto sges = slot_of(slot, room);
+        run.endpoint.post_receive(slot, sges);
+    };
+    std::uint32_t arrived = 0;
+    std::uint32_t next = 0;
+    const auto take_until = [&](std::uint32_t end) {
+        for (int naps = 0; next < end && naps < 100;) {
+            ibv_wc taken{};
+            if (ibv_poll_cq(run.endpoint.qp()->recv_cq, 1, &taken) == 0) {
+                ++naps;
+                usleep(10'000);
+                continue;
+            }
+            expect(taken.status == IBV_WC_SUCCESS && taken.imm_data >= next && taken.imm_data < messages,
+                   "a message failed or came out of order");
+            expect(std::ranges::equal(message(taken.imm_data),
+                                      arena.bytes.subspan(taken.wr_id * room + header, taken.byte_len - header)),
+                   "a message arrived with wrong bytes");
+            next = taken.imm_data + 1;
+            ++arrived;
+            offer(taken.wr_id);
+        }
+    };
+
+    for (std::uint32_t slot = 0; !run.initiator && slot < Endpoint::depth; ++slot) offer(slot);
+    for (std::uint32_t first = 0; first < messages; first += burst) {
+        run.peer.meet();
+        for (std::uint32_t i = 0; run.initiator && i < burst; ++i) send(first + i);
+        run.peer.meet();
+        if (!run.initiator) take_until(first + burst);
+    }
+    expect(run.initiator || arrived >= messages / 10 * 9, "only " + std::to_string(arrived) + " messages arrived");
+}
+
 } // namespace
 
 std::span<const Operation> all_operations() {
@@ -314,6 +370,7 @@ std::span<const Operation> all_operations() {
         Operation{"fetch-add", false, false, check_atomic<IBV_WR_ATOMIC_FETCH_AND_ADD>},
         Operation{"burst", true, true, check_burst},
         Operation{"access-error", false, false, check_access_error},
+        Operation{"lossy-stream", true, true, check_lossy_stream, true},
     };
     return operations;
 }

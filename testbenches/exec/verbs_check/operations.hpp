@@ -36,6 +36,7 @@ struct Operation {
     bool on_uc;
     bool on_ud;
     void (*check)(const Run& run);
+    bool only_if_named = false;
 };
 
 std::span<const Operation> all_operations();

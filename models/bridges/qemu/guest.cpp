@@ -1,0 +1,177 @@
+#include <rnicsim/bridges/qemu/guest.hpp>
+
+#include <fmt/format.h>
+
+#include <sys/socket.h>
+
+namespace rnicsim::qemu {
+namespace {
+
+constexpr std::size_t console_lines_kept = 40;
+
+/// In QEMU's options a comma is doubled.
+std::string option_value(std::string_view text) {
+    std::string value;
+    for (const char letter : text) value.append(letter == ',' ? 2 : 1, letter);
+    return value;
+}
+
+std::string shared_folder(const std::string& path, const std::string& tag) {
+    return fmt::format("local,path={},mount_tag={},security_model=none,multidevs=remap", option_value(path), tag);
+}
+
+} // namespace
+
+Guest::Guest(const Job& job, const Place& place, bridges::Outside& outside, bridges::Hub& hub)
+    : job_(job), settings_(job.settings()), place_(place), outside_(outside) {
+    const bool first = place.number == 0;
+    const bool interactive = first && settings_.command.empty();
+    add_machine();
+    add_network(hub);
+    if (place.host != nullptr) add_adapter();
+    add_system();
+    if (interactive) {
+        add({"-serial", "mon:stdio"});
+        // Nothing is written to it: it closes when QEMU ends.
+        read_from(connect("-chardev", "socket,id=alive,fd={}"), [](std::string_view) {});
+    } else {
+        add_console();
+    }
+    if (first && !interactive) {
+        add({"-device", "virtio-serial-pci"});
+        add_output("out", STDOUT_FILENO);
+        add_output("err", STDERR_FILENO);
+    }
+    if (first && !settings_.gdb_script.empty()) {
+        add({"-chardev", "socket,id=gdb,server=on,wait=off,path=" + option_value(job.path("gdb")), "-gdb",
+             "chardev:gdb"});
+    }
+    if (first) command_.insert(command_.end(), settings_.qemu_arguments.begin(), settings_.qemu_arguments.end());
+
+    std::vector<int> inherited(far_ends_.size());
+    std::ranges::transform(far_ends_, inherited.begin(), &Descriptor::get);
+    process_ =
+        std::make_unique<Child>(command_, inherited, interactive ? Child::Terminal::shared : Child::Terminal::detached);
+    far_ends_.clear();
+}
+
+Guest::~Guest() {
+    for (const Descriptor& source : sources_) outside_.unwatch(source.get());
+}
+
+Descriptor Guest::connect(const std::string& flag, std::string_view option) {
+    std::array<int, 2> ends{};
+    bridges::checked(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()), "make a socket pair");
+    far_ends_.emplace_back(ends[1]);
+    add({flag, fmt::format(fmt::runtime(option), ends[1])});
+    return Descriptor(ends[0]);
+}
+
+void Guest::add_machine() {
+    add({"qemu-system-x86_64", "-nodefaults", "-no-user-config", "-display", "none"});
+    add({"-accel", job_.uses_kvm() ? "kvm" : "tcg"});
+    add({"-machine", "q35,memory-backend=ram,sata=off,smbus=off", "-smp", std::to_string(settings_.cpus)});
+    add({"-object", fmt::format("memory-backend-memfd,id=ram,share=on,size={}M", settings_.memory / MiB)});
+    add({"-m", fmt::format("{}M", settings_.memory / MiB)});
+}
+
+void Guest::add_network(bridges::Hub& hub) {
+    auto channel = std::make_unique<bridges::FrameChannel>(outside_, connect("-netdev", "socket,id=net,fd={}"),
+                                                           bridges::FrameChannel::Kind::stream);
+    add({"-device", fmt::format("{},netdev=net,addr=5.0,multifunction=on,romfile=,mac={:02x}",
+                                place_.host != nullptr ? "vmxnet3" : "virtio-net-pci", fmt::join(place_.mac, ":"))});
+    if (place_.bridge != nullptr) return place_.bridge->connect(std::move(channel));
+    network_ = std::move(channel);
+    network_->on_frame = hub.join([this](ConstBytes frame) { network_->send(frame); });
+}
+
+void Guest::add_adapter() {
+    Descriptor device = connect("-device", "x-pci-proxy-dev,id=adapter,addr=5.1,fd={}");
+    Descriptor qtest = connect("-chardev", "socket,id=interrupts,fd={}");
+    add({"-object", "qtest,id=qtest,chardev=interrupts,log=none"});
+    proxy_ = std::make_unique<PciProxy>(fmt::format("guest{}", place_.number).c_str(), outside_, *place_.host,
+                                        std::move(device), std::move(qtest));
+    ++open_connections_;
+    proxy_->on_release = [this] { note_end(); };
+}
+
+void Guest::add_system() {
+    for (std::size_t i = 0; i < settings_.shares.size(); ++i) {
+        add({"-virtfs", shared_folder(settings_.shares[i], fmt::format("share{}", i))});
+    }
+    if (place_.number == 0 && !settings_.disk.empty()) {
+        return add({"-drive", "if=virtio,snapshot=on,file.filename=" + option_value(settings_.disk)});
+    }
+    add({"-virtfs", shared_folder("/", "root") + ",readonly=on", "-virtfs", shared_folder(job_.path(), "job")});
+    add({"-kernel", job_.path("kernel"), "-initrd", job_.path("initrd"), "-append"});
+    // Under emulation on a busy machine, the kernel's checks of timers and of its ciphers take long or fail.
+    add({fmt::format("console=ttyS0 {} nokaslr mitigations=off no_timer_check cryptomgr.notests tsc=reliable "
+                     "RNICSIM_HOST={} {}",
+                     settings_.show_console ? "" : "quiet", place_.number, settings_.kernel_arguments)});
+}
+
+void Guest::add_console() {
+    read_from(connect("-chardev", "socket,id=console,fd={}"), [this](std::string_view text) { take_console(text); });
+    add({"-serial", "chardev:console"});
+}
+
+void Guest::add_output(const std::string& name, int destination) {
+    read_from(connect("-chardev", "socket,id=" + name + ",fd={}"), [this, destination](std::string_view text) {
+        while (!text.empty()) {
+            const ssize_t written = write(destination, text.data(), text.size());
+            if (written < 0) return stop();
+            text.remove_prefix(written);
+        }
+    });
+    add({"-device", fmt::format("virtserialport,chardev={0},name={0}", name)});
+}
+
+void Guest::read_from(Descriptor source, std::function<void(std::string_view)> take) {
+    ++open_connections_;
+    outside_.watch(source.get(), [this, number = source.get(), take = std::move(take)] {
+        std::array<char, 4096> text;
+        const ssize_t count = read(number, text.data(), text.size());
+        if (count > 0) return take({text.data(), static_cast<std::size_t>(count)});
+        outside_.unwatch(number);
+        note_end();
+    });
+    sources_.push_back(std::move(source));
+}
+
+void Guest::take_console(std::string_view text) {
+    for (const char letter : text) {
+        std::string& line = console_.back();
+        if (letter != '\n') {
+            if (letter != '\r' && line.size() < 1000) line += letter;
+            continue;
+        }
+        if (settings_.show_console) fmt::print(stderr, "host{}: {}\n", place_.number, line);
+        if (line.find("---[ end Kernel panic") != std::string::npos && settings_.gdb_script.empty()) {
+            panicked_ = true;
+            stop();
+        }
+        console_.emplace_back();
+        if (console_.size() > console_lines_kept) console_.pop_front();
+    }
+}
+
+void Guest::note_end() {
+    if (--open_connections_ == 0) on_end();
+}
+
+void Guest::stop() { process_->end(); }
+
+std::string Guest::obituary() {
+    const int status = process_->wait();
+    std::string text = fmt::format("host{}: ", place_.number);
+    if (proxy_ && !proxy_->error().empty()) return text + proxy_->error();
+    text += panicked_     ? "the kernel panicked"
+            : status == 0 ? "the guest was shut down"
+                          : fmt::format("QEMU ended with status {}", status);
+    for (const std::string& line : console_) {
+        if (!line.empty() && !settings_.show_console) text += "\n  " + line;
+    }
+    return text;
+}
+
+} // namespace rnicsim::qemu

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <rnicsim/bridges/ethernet/ethernet_bridge.hpp>
+#include <rnicsim/bridges/qemu/child.hpp>
+#include <rnicsim/bridges/qemu/job.hpp>
+#include <rnicsim/bridges/qemu/pci_proxy.hpp>
+
+namespace rnicsim::qemu {
+
+/// One QEMU process and its connections. With a `host` it has that host's adapter beside a vmxnet3; with a `bridge`
+/// it has a plain network card on the fabric, and runs Soft-RoCE.
+class Guest {
+public:
+    struct Place {
+        std::size_t number = 0;
+        MacAddress mac{};
+        host::Host* host = nullptr;
+        bridges::EthernetBridge* bridge = nullptr;
+    };
+
+    /// QEMU has ended, and all that the guest held is released.
+    std::function<void()> on_end;
+
+    /// Starts QEMU. Call it during elaboration.
+    Guest(const Job& job, const Place& place, bridges::Outside& outside, bridges::Hub& hub);
+    ~Guest();
+
+    void stop();
+    /// After on_end: whether QEMU ended without an error.
+    bool ended_in_order() { return process_->wait() == 0; }
+    /// After on_end: what ended the guest, with the last of its console.
+    std::string obituary();
+
+private:
+    /// Returns our end of a new socket pair; `option` goes to QEMU with the number of the other end in place of {}.
+    Descriptor connect(const std::string& flag, std::string_view option);
+    void add(std::initializer_list<std::string> words) { command_.insert(command_.end(), words); }
+    void add_machine();
+    void add_network(bridges::Hub& hub);
+    void add_adapter();
+    void add_system();
+    void add_console();
+    void add_output(const std::string& name, int destination);
+    void read_from(Descriptor source, std::function<void(std::string_view)> take);
+    void take_console(std::string_view text);
+    void note_end();
+
+    const Job& job_;
+    const Settings& settings_;
+    Place place_;
+    bridges::Outside& outside_;
+    std::vector<std::string> command_;
+    std::vector<Descriptor> far_ends_;
+    std::vector<Descriptor> sources_;
+    std::size_t open_connections_ = 0;
+    std::unique_ptr<bridges::FrameChannel> network_;
+    std::unique_ptr<PciProxy> proxy_;
+    std::unique_ptr<Child> process_;
+    std::deque<std::string> console_{""};
+    bool panicked_ = false;
+};
+
+} // namespace rnicsim::qemu

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <rnicsim/bridges/outside.hpp>
+#include <rnicsim/host/host.hpp>
+
+#include <deque>
+
+namespace rnicsim::qemu {
+
+using bridges::Descriptor;
+
+/// Makes a QEMU guest the software of a simulated host. Its accesses to QEMU's x-pci-proxy-dev become the CPU's, its
+/// memory is mapped into the host's, and interrupt messages return through QEMU's qtest interface.
+class PciProxy : public Module {
+public:
+    /// QEMU has gone, the function has been reset, and the guest's memory is unmapped.
+    std::function<void()> on_release;
+
+    /// `device` and `qtest` are connected stream sockets.
+    PciProxy(const sc_core::sc_module_name& name, bridges::Outside& outside, host::Host& host, Descriptor device,
+             Descriptor qtest);
+    ~PciProxy() override;
+
+    /// Why the proxy hung up on QEMU, or empty.
+    const std::string& error() const { return error_; }
+
+private:
+    enum class Code : std::uint32_t {
+        map_memory,
+        reply,
+        write_config,
+        read_config,
+        write_bar,
+        read_bar,
+        set_interrupt_descriptors,
+        reset,
+        hang_up, ///< our own
+    };
+    struct Request {
+        Code code = Code::hang_up;
+        std::vector<std::uint8_t> body;
+        std::vector<Descriptor> descriptors;
+    };
+
+    void receive();
+    bool read_request(Request& request);
+    void serve();
+    std::optional<std::uint64_t> perform(const Request& request);
+    std::uint64_t access_config(const Request& request);
+    std::uint64_t access_bar(const Request& request);
+    void map_memory(const Request& request);
+    void unmap_memory();
+    void reset_function();
+    void forward(const host::Cpu::Interrupt& interrupt);
+
+    bridges::Outside& outside_;
+    host::Host& host_;
+    Descriptor device_;
+    Descriptor qtest_;
+    std::deque<Request> requests_;
+    Sleeper server_;
+    bool serving_ = true;
+    std::map<std::uint64_t, Bytes> regions_;
+    std::string error_;
+
+    Counter resets_{*this, "resets"};
+};
+
+} // namespace rnicsim::qemu

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace rnicsim::qemu {
+
+/// What the guests of a run share. An empty text stands for the default.
+struct Settings {
+    std::vector<std::string> command; ///< runs on the first guest; empty for a shell
+    std::uint64_t memory = 512 << 20;
+    std::uint64_t cpus = 1;
+    std::string accelerator = "auto";
+    std::string kernel;
+    std::string modules; ///< the kernel's folder under /lib/modules
+    std::string driver;  ///< a module to load in place of vmw_pvrdma
+    bool no_driver = false;
+    std::string kernel_arguments;
+    std::string disk; ///< the first guest boots from it, and takes no job
+    std::vector<std::string> shares;
+    std::string gdb_script;
+    std::vector<std::string> qemu_arguments; ///< for the first guest
+    bool show_console = false;
+};
+
+} // namespace rnicsim::qemu

@@ -1,0 +1,149 @@
+#include <rnicsim/bridges/qemu/guest.hpp>
+#include <rnicsim/platform/cli/command.hpp>
+#include <rnicsim/platform/session.hpp>
+#include <rnicsim/tlm/quantities.hpp>
+#include <rnicsim/tlm/text.hpp>
+
+#include <csignal>
+
+#include <sys/signalfd.h>
+
+namespace rnicsim::cli {
+namespace {
+
+/// The guests of one run, from their start until the first has ended and the others have been stopped.
+class Guests {
+public:
+    Guests(Platform& platform, const qemu::Job& job, std::size_t count) : job_(job), outside_(platform.outside()) {
+        watch_signals();
+        for (bridges::EthernetBridge& bridge : platform.ethernet_bridges()) bridge.join(hub_);
+        for (std::size_t i = 0; i < count; ++i) {
+            qemu::Guest::Place place{i, address_of_host(i).mac};
+            if (i < platform.size()) {
+                place.host = &platform.node(i).host;
+            } else {
+                place.bridge = &platform.ethernet_bridges().at(i - platform.size());
+            }
+            guests_.emplace_back(job, place, outside_, hub_).on_end = [this, i] { note_end(i); };
+        }
+    }
+
+    void stop(int status) {
+        if (status_) return;
+        status_ = status;
+        for (qemu::Guest& guest : guests_) guest.stop();
+    }
+    int exit_status() const { return status_.value_or(1); }
+
+private:
+    void watch_signals() {
+        sigset_t handled;
+        sigemptyset(&handled);
+        for (const int number : {SIGINT, SIGTERM, SIGHUP, SIGPIPE}) sigaddset(&handled, number);
+        sigprocmask(SIG_BLOCK, &handled, nullptr);
+        signals_ = bridges::Descriptor(bridges::checked(signalfd(-1, &handled, SFD_CLOEXEC), "watch for signals"));
+        outside_.watch(signals_.get(), [this] {
+            signalfd_siginfo signal{};
+            if (read(signals_.get(), &signal, sizeof signal) > 0) stop(128 + static_cast<int>(signal.ssi_signo));
+        });
+    }
+
+    void note_end(std::size_t number) {
+        if (++ended_ == guests_.size()) outside_.stop();
+        if (status_) return;
+        const bool has_job = number != 0 || job_.settings().disk.empty();
+        if (const auto status = job_.exit_status(); status && number == 0) return stop(*status);
+        if (!has_job && guests_[0].ended_in_order()) return stop(0);
+        fmt::print(stderr, "rnicsim: {}\n", guests_[number].obituary());
+        // The first guest may go on without a peer, but would wait for ever for one that never started.
+        if (number == 0 || !job_.has_started(number)) stop(1);
+    }
+
+    const qemu::Job& job_;
+    bridges::Outside& outside_;
+    bridges::Descriptor signals_;
+    bridges::Hub hub_;
+    std::deque<qemu::Guest> guests_;
+    std::size_t ended_ = 0;
+    std::optional<int> status_;
+};
+
+class Vm final : public Command {
+public:
+    void declare(Options& options) override {
+        const auto append_to = [](std::vector<std::string>& list) {
+            return [&list](const std::string& text) { list.push_back(text); };
+        };
+        const auto take_accelerator = [this](const std::string& text) {
+            parse_choice(text, std::to_array<std::string_view>({"auto", "kvm", "tcg"}));
+            settings_.accelerator = text;
+        };
+        options.arguments("COMMAND", settings_.command, "What host0 runs, after \"--\"; without one, a shell");
+        options.number("--guests", with_adapter_, {0, 16}, "Guests with the simulated adapter (1)");
+        options.number("--soft-roce", with_soft_roce_, {0, 16}, "Further guests, with Linux's Soft-RoCE (0)");
+        options.value("--share", "FOLDER", append_to(settings_.shares), "Let the guests write to this folder");
+        options.text("--driver", "FILE", settings_.driver, "Load this kernel module in place of Debian's vmw_pvrdma");
+        options.flag("--no-driver", settings_.no_driver, "Load no driver for the adapter");
+        options.text("--gdb", "FILE", settings_.gdb_script, "Write a script for gdb -x; the probe waits for gdb");
+        options.flag("--console", settings_.show_console, "Show the kernels' messages");
+        options.text("--kernel", "FILE", settings_.kernel, "Boot this kernel in place of Debian's");
+        options.text("--modules", "FOLDER", settings_.modules, "That kernel's modules, like /lib/modules/RELEASE");
+        options.text("--append", "TEXT", settings_.kernel_arguments, "Add to the kernel's command line");
+        options.text("--disk", "FILE", settings_.disk, "Boot host0 from this image, which stays unchanged");
+        options.size("--memory", settings_.memory, {256 * MiB, 512 * GiB}, "Memory of each guest (512 MiB)");
+        options.number("--cpus", settings_.cpus, {1, 64}, "Processors of each guest (1)");
+        options.value("--accel", "auto|kvm|tcg", take_accelerator, "auto is KVM where it works, or else emulation");
+        options.value("--qemu", "WORD", append_to(settings_.qemu_arguments), "Pass a word on to host0's QEMU");
+        options.peer_option(run_);
+        options.backend_options(run_);
+        options.shared_options(run_);
+    }
+
+    int run() override {
+        const Scenario scenario = make_scenario();
+        const std::size_t count = with_adapter_ + with_soft_roce_;
+        const qemu::Job job(settings_, stations_of(count + (run_.joins.peer.empty() ? 0 : 1)), count, with_adapter_);
+        simulation_settings().run_ahead = true;
+        std::unique_ptr<Session> session; // outlives the guests
+        std::unique_ptr<Guests> guests;
+        session = std::make_unique<Session>(
+            run_, scenario, [&](Platform& platform) { guests = std::make_unique<Guests>(platform, job, count); });
+        // The command's own status says how it fared.
+        session->diagnoses_fail = false;
+
+        const Duration limit = scenario.simulation.time_limit;
+        Timer time_limit([&] {
+            session->fail(fmt::format("not finished within simulation.time_limit, {}", format_duration(limit)));
+            guests->stop(1);
+        });
+        time_limit.wake_at(limit);
+        sc_core::sc_start();
+        const int own_status = session->finish();
+        return guests->exit_status() != 0 ? guests->exit_status() : own_status;
+    }
+
+private:
+    Scenario make_scenario() const {
+        if (with_adapter_ + with_soft_roce_ == 0) throw InputError("--guests 0 needs --soft-roce");
+        Scenario defaults;
+        defaults.simulation.time_limit = never;
+        // A guest brings its own memory, at the addresses from 0.
+        defaults.every_host.node.host.memory.base = 1ULL << 48;
+        defaults.every_host.node.host.memory.size = 16 * MiB;
+        defaults.fabric.hosts = with_adapter_;
+        Scenario scenario = scenario_of(run_, defaults);
+        if (scenario.fabric.hosts != with_adapter_) throw InputError("here --guests sets fabric.hosts");
+        scenario.joins.open_ports = with_soft_roce_;
+        return scenario;
+    }
+
+    RunOptions run_;
+    qemu::Settings settings_;
+    std::uint64_t with_adapter_ = 1;
+    std::uint64_t with_soft_roce_ = 0;
+};
+
+const bool has_vm = add_command<Vm>("vm", "Boot Linux in QEMU with the adapter plugged in");
+
+} // namespace
+} // namespace rnicsim::cli

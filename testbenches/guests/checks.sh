@@ -1,0 +1,81 @@
+#!/bin/sh
+# What the scripts that run on host0 share. Each check prints one line, and its output if it fails.
+
+# check NAME COMMAND...
+check() {
+    name=$1
+    shift
+    if ("$@") >/run/check.log 2>&1; then
+        echo "passed  $name"
+    else
+        echo "FAILED  $name"
+        tail -n 40 /run/check.log | sed 's/^/        /'
+    fi
+}
+
+# says PATTERN COMMAND...: the command succeeds, and prints a line that matches.
+says() {
+    pattern=$1
+    shift
+    "$@" >/run/says.log 2>&1
+    status=$?
+    cat /run/says.log
+    [ $status = 0 ] && grep -Eq "$pattern" /run/says.log
+}
+
+# exits STATUS COMMAND...
+exits() {
+    wanted=$1
+    shift
+    "$@"
+    [ $? = "$wanted" ]
+}
+
+# eventually HOST CONDITION
+eventually() { rnicsim-on "$1" timeout 120 sh -c "until $2; do sleep 0.1; done"; }
+address_of() { eval "echo \$RNICSIM_ADDR$1"; }
+
+# serve HOST PROGRAM...: starts a server, and returns when it listens on port 18515 (0x4853).
+serve() {
+    host=$1
+    shift
+    rnicsim-on "$host" timeout 200 "$@" &
+    server=$!
+    eventually "$host" "grep -q ':4853 0*:0000 0A' /proc/net/tcp /proc/net/tcp6"
+}
+
+# client PROGRAM...: both it and the server must succeed.
+client() {
+    timeout 200 "$@"
+    status=$?
+    wait "$server" && [ $status = 0 ]
+}
+
+# pair HOST PROGRAM...: a stock program, with its server on that host.
+pair() {
+    serve "$@" || return
+    shift
+    client "$@" "$(address_of "$host")"
+}
+
+# verified HOST OPTION...: verbs-check, in which each side takes its turn as the requester.
+verified() {
+    host=$1
+    shift
+    serve "$host" verbs-check --gid-index 1 --listen 18515 "$@" &&
+        client verbs-check --gid-index 1 --connect "$(address_of "$host")" --port 18515 "$@"
+}
+
+# rping_to HOST
+rping_to() {
+    rnicsim-on "$1" timeout 200 rping -s -V -C 10 &
+    server=$!
+    eventually "$1" "rdma resource show cm_id | grep -q LISTEN" &&
+        says 'rdma-ping-9' client rping -c -a "$(address_of "$1")" -V -v -C 10
+}
+
+# Loading an unsigned module taints the kernel, and a busy machine upsets its clocks.
+log_is_clean() {
+    rnicsim-on "$1" dmesg --level emerg,alert,crit,err,warn >/run/kernel.log &&
+        ! grep -Ev 'taint|hrtimer|clocksource|sched:' /run/kernel.log
+}
