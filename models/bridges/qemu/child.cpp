@@ -10,7 +10,8 @@
 
 namespace rnicsim::qemu {
 
-Child::Child(const std::vector<std::string>& command, const std::vector<int>& inherited, Terminal terminal) {
+Child::Child(const std::vector<std::string>& command, const std::vector<int>& inherited, Terminal terminal)
+    : terminal_(terminal) {
     std::vector<char*> words(command.size() + 1);
     for (std::size_t i = 0; i < command.size(); ++i) words[i] = const_cast<char*>(command[i].c_str());
     const int parent = getpid();
@@ -47,7 +48,7 @@ int Child::wait() {
 }
 
 int Child::end() {
-    if (!reap(WNOHANG)) kill(id_, SIGTERM);
+    if (!reap(WNOHANG)) kill(id_, terminal_ == Terminal::shared ? SIGTERM : SIGKILL);
     for (int look = 0; look < 200 && !reap(WNOHANG); ++look) usleep(10'000);
     if (status_ < 0) kill(id_, SIGKILL);
     return wait();

@@ -19,12 +19,13 @@ public:
 
     /// Returns the exit status, as a shell gives it.
     int wait();
-    /// Asks the process to end, insists after two seconds, and waits.
+    /// Kills the process and waits. One that shares the terminal gets two seconds to restore it.
     int end();
 
 private:
     bool reap(int options);
 
+    Terminal terminal_;
     int id_;
     int status_ = -1;
 };
