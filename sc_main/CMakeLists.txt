@@ -9,7 +9,7 @@ foreach(file IN LISTS presets)
 endforeach()
 file(GENERATE OUTPUT presets.inc CONTENT "${preset_rows}")
 
-file(GLOB sources CONFIGURE_DEPENDS *.cpp analysis/*.cpp)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp analysis/*.cpp rules/*.cpp)
 file(GLOB commands CONFIGURE_DEPENDS cli/*.cpp)
 set(layers rnicsim::adapter rnicsim::driver rnicsim::host rnicsim::interfaces rnicsim::net)
 if(TARGET rnicsim::bridges)

@@ -23,6 +23,8 @@ struct RunOptions {
     std::string pcap;
     std::string pcap_host;
     std::vector<std::string> logged_modules;
+    std::vector<std::string> silenced_rules; ///< names or patterns, like the next
+    std::vector<std::string> fatal_rules;
     std::string report;
     std::string timeline;
     std::string title = "rnicsim"; ///< of the report

@@ -1,4 +1,5 @@
 #include <rnicsim/platform/progress.hpp>
+#include <rnicsim/platform/rules/evidence.hpp>
 #include <rnicsim/platform/session.hpp>
 #include <rnicsim/tlm/quantities.hpp>
 #include <rnicsim/tlm/text.hpp>
@@ -59,7 +60,8 @@ Table statistics_table() {
 }
 
 Session::Session(RunOptions options, const Scenario& scenario, const std::function<void(Platform&)>& extend)
-    : options_(std::move(options)), time_limit_(scenario.simulation.time_limit), platform_(scenario) {
+    : options_(std::move(options)), rules_(options_.silenced_rules, options_.fatal_rules),
+      time_limit_(scenario.simulation.time_limit), platform_(scenario) {
     std::signal(SIGXFSZ, SIG_IGN); // a write beyond the file size limit then fails like one to a full disk
     if (extend) extend(platform_);
     enable_logs();
@@ -109,8 +111,15 @@ void Session::start_capture() {
 }
 
 void Session::diagnose(const Module& module, Time at, const Diagnosis& diagnosis) {
+    const RulePolicy::Action action = rules_.action_for(diagnosis.rule);
+    if (action == RulePolicy::Action::silence || broke_fatal_rule()) return;
     failed_ = failed_ || diagnoses_fail;
-    Observer::diagnose(module, at, diagnosis);
+    fmt::print(stderr, "{}{}", format_diagnosis(module.name(), at, diagnosis), last_accesses(module));
+    if (action != RulePolicy::Action::stop) return;
+    fatal_rule_ = diagnosis.rule;
+    fail(fmt::format("stopped, because {} is fatal", fatal_rule_));
+    Scheduler::instance().yield();
+    sc_core::sc_pause();
 }
 
 std::string Session::reason_to_stop() const {
@@ -119,9 +128,10 @@ std::string Session::reason_to_stop() const {
     const auto at = [](std::string_view what) { return fmt::format("{} at {:.3f} us", what, to_microseconds(now())); };
     if (stop_signal != 0) return at("interrupted");
     if ((waves_ && !waves_->error().empty()) || (capture_ && !capture_->error().empty())) return at("stopped");
-    if (!sc_core::sc_pending_activity()) return at("the software is waiting for something that will never happen");
+    if (!sc_core::sc_pending_activity())
+        return at("the software is waiting for something that will never happen") + who_waits();
     if (kernel_time() + from_sc_time(sc_core::sc_time_to_pending_activity()) > time_limit_) {
-        return fmt::format("not finished within simulation.time_limit, {}", format_duration(time_limit_));
+        return fmt::format("not finished within simulation.time_limit, {}", format_duration(time_limit_)) + who_waits();
     }
     return {};
 }
@@ -135,7 +145,8 @@ bool Session::simulate() {
     {
         ProgressLine line;
         // The kernel runs in slices of about 20 ms of real time. Their length changes no result.
-        for (Duration slice = 1us; reason.empty() && platform_.programs_running() > 0; reason = reason_to_stop()) {
+        for (Duration slice = 1us; reason.empty() && !broke_fatal_rule() && platform_.programs_running() > 0;
+             reason = reason_to_stop()) {
             const auto start = std::chrono::steady_clock::now();
             const Duration to_next =
                 sc_core::sc_is_running() ? from_sc_time(sc_core::sc_time_to_pending_activity()) : 0ns;
@@ -148,6 +159,7 @@ bool Session::simulate() {
                 fmt::format("{:.3f} ms simulated{}", to_microseconds(now()) / 1000, progress ? ", " + progress() : ""));
         }
     }
+    if (broke_fatal_rule()) return false;
     if (!reason.empty()) fail(reason);
     return reason.empty();
 }

@@ -3,6 +3,7 @@
 #include <rnicsim/net/pcap_writer.hpp>
 #include <rnicsim/platform/analysis/analysis.hpp>
 #include <rnicsim/platform/platform.hpp>
+#include <rnicsim/platform/rules/policy.hpp>
 #include <rnicsim/platform/run_options.hpp>
 #include <rnicsim/tlm/vcd_writer.hpp>
 
@@ -42,6 +43,8 @@ public:
     std::function<std::string()> progress;
 
     bool diagnoses_fail = true;
+    /// Whether a rule named by --fatal has been broken, which pauses the simulation.
+    bool broke_fatal_rule() const { return !fatal_rule_.empty(); }
 
     /// Prints the reason, and makes the exit status 1.
     void fail(std::string_view reason);
@@ -56,11 +59,13 @@ private:
     std::string reason_to_stop() const;
 
     RunOptions options_;
+    RulePolicy rules_;
     Duration time_limit_;
     Platform platform_;
     std::unique_ptr<VcdWriter> waves_;
     std::unique_ptr<net::PcapWriter> capture_;
     std::unique_ptr<Analysis> analysis_;
+    std::string fatal_rule_;
     bool failed_ = false;
 };
 

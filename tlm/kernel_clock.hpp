@@ -20,7 +20,8 @@ inline std::uint64_t steps_per_picosecond() {
     return steps;
 }
 
-inline std::uint64_t steps_now() { return sc_core::sc_get_curr_simcontext()->time_stamp().value(); }
+/// The kernel exists as soon as any socket does.
+inline std::uint64_t steps_now() { return sc_core::sc_curr_simcontext->time_stamp().value(); }
 
 inline Time time_of(std::uint64_t steps) {
     return Time{static_cast<std::int64_t>(steps_per_picosecond() == 1 ? steps : steps / steps_per_picosecond())};

@@ -78,7 +78,7 @@ void Scheduler::remove(Timer& timer) {
     }
 }
 
-void Scheduler::sift_up(std::size_t position, const Entry& entry) {
+[[gnu::always_inline]] inline void Scheduler::sift_up(std::size_t position, const Entry& entry) {
     while (position > 0 && entry.before(heap_[(position - 1) / 2])) {
         heap_[position] = heap_[(position - 1) / 2];
         heap_[position].timer->position_ = static_cast<std::uint32_t>(position);
@@ -88,7 +88,7 @@ void Scheduler::sift_up(std::size_t position, const Entry& entry) {
     entry.timer->position_ = static_cast<std::uint32_t>(position);
 }
 
-void Scheduler::sift_down(std::size_t position, const Entry& entry) {
+[[gnu::always_inline]] inline void Scheduler::sift_down(std::size_t position, const Entry& entry) {
     for (std::size_t child = 2 * position + 1; child < heap_.size(); child = 2 * position + 1) {
         if (child + 1 < heap_.size() && heap_[child + 1].before(heap_[child])) ++child;
         if (!heap_[child].before(entry)) break;
@@ -100,7 +100,7 @@ void Scheduler::sift_down(std::size_t position, const Entry& entry) {
     entry.timer->position_ = static_cast<std::uint32_t>(position);
 }
 
-bool Scheduler::may_run(Time due, Time kernel_now) const {
+[[gnu::always_inline]] inline bool Scheduler::may_run(Time due, Time kernel_now) const {
     if (due > horizon_) return false;
     const SimulationSettings& settings = simulation_settings();
     if (settings.timing == Timing::lt) return due <= kernel_now + settings.quantum;

@@ -147,7 +147,8 @@ tlm::tlm_sync_enum TargetSocket::Forward::nb_transport_fw(Payload& payload, tlm:
     return tlm::TLM_COMPLETED;
 }
 
-tlm::tlm_sync_enum TargetSocket::begin_request(Payload& payload, tlm::tlm_phase& phase, sc_core::sc_time& delay) {
+[[gnu::always_inline]] inline tlm::tlm_sync_enum TargetSocket::begin_request(Payload& payload, tlm::tlm_phase& phase,
+                                                                             sc_core::sc_time& delay) {
     const Time at = annotated_time(delay);
     OpenCall call{&payload};
     OpenCall* const outer = std::exchange(request_call_, &call);

@@ -25,6 +25,7 @@ public:
 
     /// Moves a QP to ERR after a fault that the transport cannot see. False if it is gone, in RESET or in ERR.
     bool fail_qp(QpHandle qp);
+    std::vector<QpHandle> qps() const { return qps_.handles(); }
     std::vector<QpHandle> users_of(CqHandle cq);
     std::vector<QpHandle> users_of(SrqHandle srq);
 

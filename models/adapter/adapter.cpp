@@ -48,6 +48,7 @@ void Adapter::Parameters::declare(ParameterList& list) {
     list.group("translation_cache", translation_cache);
     list.group("roce", roce);
     list.group("mac", mac);
+    list.group("fault", faults);
 }
 
 Adapter::Adapter(const sc_core::sc_module_name& name, const Parameters& parameters, const pcie::LinkParameters& link,
@@ -70,6 +71,8 @@ Adapter::Adapter(const sc_core::sc_module_name& name, const Parameters& paramete
     backend_->set_mac(mac_address);
     bind_sockets();
     connect_control();
+    faults_ = parameters.faults;
+    arm_faults();
 }
 
 std::unique_ptr<Backend> Adapter::make_roce_engine(const Parameters& parameters) {
@@ -123,9 +126,9 @@ void Adapter::connect_control() {
         msix_.reset();
     };
 
-    commands_.interrupt = [this] { registers_.interrupt(InterruptCause::command); };
-    async_ring_.interrupt = [this] { registers_.interrupt(InterruptCause::async_event); };
-    completions_.notifications.interrupt = [this] { registers_.interrupt(InterruptCause::completion); };
+    commands_.interrupt = [this] { interrupt(InterruptCause::command); };
+    async_ring_.interrupt = [this] { interrupt(InterruptCause::async_event); };
+    completions_.notifications.interrupt = [this] { interrupt(InterruptCause::completion); };
     registers_.send_message = [this](InterruptCause cause) {
         if (endpoint.config_space().msix_enabled()) msix_.raise(pcie::Vector{raw(cause)});
         return endpoint.config_space().msix_enabled();

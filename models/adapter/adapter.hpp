@@ -2,6 +2,7 @@
 
 #include <rnicsim/adapter/command_processor.hpp>
 #include <rnicsim/adapter/cq_engine.hpp>
+#include <rnicsim/adapter/device_faults.hpp>
 #include <rnicsim/adapter/dma_engine.hpp>
 #include <rnicsim/adapter/doorbell_decoder.hpp>
 #include <rnicsim/adapter/roce_engine.hpp>
@@ -28,6 +29,7 @@ public:
         ContextCache::Parameters translation_cache{.entries = 4096, .entry_size = 64};
         RoceEngine::Parameters roce;
         net::Mac::Parameters mac;
+        DeviceFaults faults;
         void declare(ParameterList& list);
     };
 
@@ -52,6 +54,8 @@ public:
     pcie::Endpoint endpoint;
 
     const device::Firmware& firmware() const { return firmware_; }
+    /// A line for each QP that has requests outstanding, saying what they wait for.
+    std::vector<std::string> outstanding_work() const;
 
 private:
     std::unique_ptr<Backend> make_roce_engine(const Parameters& parameters);
@@ -59,6 +63,8 @@ private:
     pcie::Identity identity(const Parameters& parameters) const;
     void bind_sockets();
     void connect_control();
+    void arm_faults();
+    void interrupt(InterruptCause cause);
     QueueId receive_queue_of(QpHandle qp) const;
     void deliver(const CompletionRecord& record);
     void fail_qps(const std::vector<QpHandle>& qps);
@@ -93,6 +99,9 @@ private:
     pcie::MsixController msix_;
     DmaEngine dma_;
     std::vector<QpInfo> qps_;
+    DeviceFaults faults_;
+    std::uint64_t interrupts_asked_ = 0;
+    TimedQueue<std::function<void()>> mishaps_{[](const std::function<void()>& mishap) { mishap(); }};
 };
 
 } // namespace rnicsim::adapter

@@ -151,6 +151,7 @@ void CommandProcessor::report_leftovers() const {
 void CommandProcessor::run_command(Done done) {
     ++commands_;
     begin("command", std::move(done));
+    if (should_fail && should_fail(commands_.value())) return finish({.error = Error::io});
     attempt([&] {
         if (state_ == State::unloaded) {
             device::refuse(Error::not_ready, "region-not-loaded", "the shared region has not been loaded");

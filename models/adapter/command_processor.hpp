@@ -16,6 +16,8 @@ public:
     std::function<void()> interrupt;
     /// Runs just before the firmware changes anything.
     std::function<void()> before_change;
+    /// Gets the number of each command, from 1. One for which it returns true fails without being looked at.
+    std::function<bool(std::uint64_t)> should_fail;
 
     struct Parameters {
         Duration command_time = 2us;
@@ -30,6 +32,7 @@ public:
     void run_command(Done done) override;
     /// Abandons the operation under way and destroys every object.
     void reset();
+    std::uint64_t commands_taken() const { return commands_.value(); }
 
     std::vector<Statistic> statistics() const override;
 

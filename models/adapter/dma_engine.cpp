@@ -42,6 +42,10 @@ void DmaEngine::accept(TargetSocket& client, Payload& payload, Time at, Timing t
     log("{} {} bytes at {:#x} for {}", payload.is_write() ? "write" : "read", size, address, client.basename());
     if (auto* observer = RequestObserver::current; observer != nullptr && payload.is_write())
         observer->write_posted(*this);
+    if (payload.is_read() && aborted_read != 0 && --aborted_read == 0) {
+        ++faults_;
+        return client.respond(payload, at + 2 * link_.latency, tlm::TLM_GENERIC_ERROR_RESPONSE);
+    }
     if (timing == Timing::lt) return transfer_loosely(client, payload, at + parameters_.latency);
 
     // A burst that needs more than there is takes all there is.

@@ -11,6 +11,8 @@ namespace rnicsim::adapter {
 class DmaEngine : public Module {
 public:
     InitiatorSocket upstream;
+    /// The read of this number, counted from 1, is answered with an abort; 0 for none.
+    std::uint64_t aborted_read = 0;
 
     struct Parameters {
         Duration latency = 30ns;

@@ -36,13 +36,14 @@ void RoceEngine::Parameters::declare(ParameterList& list) {
     const Range<Duration> delay{0ns, 100us};
     list.add("transmit_latency", transmit_latency, delay, "From a packet's payload being on chip to the MAC");
     list.add("receive_latency", receive_latency, delay, "From the MAC to the transport's checks");
-    list.add("gather_latency", gather_latency, delay, "Further delay of a request whose payload is not inline");
+    list.add("gather_latency", gather_latency, delay, "Further delay of a packet whose data was read from memory");
     list.add("response_latency", response_latency, delay, "Further delay of the answer to a READ or an atomic");
     list.add("message_gap", message_gap, delay, "The wire stays idle this long after a message that has data");
     list.add("packet_time", packet_time, delay, "How long a packet occupies the transmit or the receive pipeline");
     list.add("buffer_rate", buffer_rate, {gigabits_per_second(1), gigabits_per_second(100000)},
              "Copying a packet through the on-chip buffer, each way");
     list.add("atomic_time", atomic_time, delay, "How long an atomic holds up reception, besides reading its operand");
+    list.add("atomic_latency", atomic_latency, delay, "Further delay of the answer to an atomic alone");
     list.add("prefetch_time", prefetch_time, {100ns, 1ms}, "Wire time's worth of packets that is fetched ahead");
     list.add_size("write_window", write_window, {4 * KiB, 64 * MiB},
                   "Received data that may be on its way to memory before reception stalls");
@@ -197,7 +198,9 @@ Time RoceEngine::departure_of(const roce::OutgoingPacket& packet) {
     const roce::OpcodeInfo& info = packet.header.info();
     const Duration work = std::max(parameters_.packet_time, parameters_.buffer_rate.time_for(packet.frame.size()));
     Time at = transmit_unit_.occupy(now(), work) + parameters_.transmit_latency;
-    if (info.is_request() && !packet.gather.empty()) at += parameters_.gather_latency;
+    const bool answers_atomic = info.kind == roce::PacketKind::atomic_ack;
+    if (!packet.gather.empty() || answers_atomic) at += parameters_.gather_latency;
+    if (answers_atomic) at += parameters_.atomic_latency;
     if (info.is_response() && info.kind != roce::PacketKind::ack) at += parameters_.response_latency;
     if (parameters_.message_gap != 0ns) {
         const bool ends_data = info.has(roce::trait::last) && info.has(roce::trait::payload);

@@ -22,6 +22,7 @@ public:
         Duration message_gap = 0ns;
         BitRate buffer_rate = gigabits_per_second(1600);
         Duration atomic_time = 20ns;
+        Duration atomic_latency = 0ns;
         Duration prefetch_time = 2500ns;
         std::uint64_t write_window = 64 * KiB;
         std::uint64_t translation_span = 32 * KiB;

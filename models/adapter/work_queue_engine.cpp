@@ -112,6 +112,12 @@ std::optional<ContextHandle> WorkQueueEngine::owner_of(QueueId id) const {
     return queue != nullptr ? std::optional(queue->context) : std::nullopt;
 }
 
+WorkQueueEngine::Backlog WorkQueueEngine::backlog_of(QueueId id) const {
+    const Queue* queue = find(id);
+    return queue != nullptr ? Backlog{queue->at.produced - queue->at.issued, queue->at.unretired_sizes.size()}
+                            : Backlog{};
+}
+
 void WorkQueueEngine::ring(const Doorbell& doorbell) {
     Queue& queue = *find(QueueId{doorbell.kind, doorbell.handle});
     if (queue.at.dead) return;

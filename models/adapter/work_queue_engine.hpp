@@ -42,6 +42,12 @@ public:
     void close(QueueId id);
     std::optional<ContextHandle> owner_of(QueueId id) const;
 
+    struct Backlog {
+        std::uint64_t unissued_slots = 0; ///< announced by software, and not yet handed to the backend
+        std::uint64_t unfinished_requests = 0;
+    };
+    Backlog backlog_of(QueueId id) const;
+
     /// The queue exists.
     void ring(const Doorbell& doorbell);
     /// Frees the oldest descriptor's slots. With `publish`, tells software, ahead of any later write.

@@ -54,6 +54,7 @@ public:
     void sleep_until(Time time);
     /// Sleeps until wake_idle() or the deadline; not at all if wake_idle() has been called since the last return.
     void idle(Time deadline);
+    std::size_t idle_threads() const { return idle_cores_.size(); }
     /// Watched memory has changed, or something else that idle threads wait for.
     void wake_idle(Time at);
 

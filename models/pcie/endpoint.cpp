@@ -33,6 +33,7 @@ void Endpoint::access_config(Payload& payload) {
     const Bytes data = data_of(payload);
     config_access_.pulse(1, now());
     config_offset_.set(offset % ConfigSpace::size);
+    if (removed_) return config.respond(payload, now(), tlm::TLM_ADDRESS_ERROR_RESPONSE);
     if (refuse_special_access(payload)) return config.respond(payload, now());
     if (offset >= ConfigSpace::size || offset % 4 + data.size() > 4) {
         ++refused_;
@@ -72,6 +73,21 @@ void Endpoint::write_config(std::uint64_t offset, ConstBytes data) {
     if (on_config_change) on_config_change();
 }
 
+void Endpoint::remove() {
+    removed_ = true;
+    set_legacy_interrupt(false);
+    device_dma.invalidate_dmi(0, ~0ULL);
+}
+
+std::vector<Endpoint::MmioAccess> Endpoint::recent_accesses() const {
+    std::vector<MmioAccess> recent;
+    for (std::size_t i = 0; i < history_.size(); ++i) {
+        const MmioAccess& entry = history_[(accesses_ + i) % history_.size()];
+        if (entry.time <= now()) recent.push_back(entry);
+    }
+    return recent;
+}
+
 void Endpoint::set_legacy_interrupt(bool pending) {
     legacy_pending_ = pending;
     space_.set_interrupt_status(pending);
@@ -84,6 +100,7 @@ void Endpoint::route_mmio(Payload& payload, Time at, Timing timing) {
     ++(payload.is_read() ? mmio_reads_ : mmio_writes_);
     mmio_access_.pulse(1, at);
     mmio_address_.set(payload.get_address(), at);
+    if (removed_) return mmio.respond(payload, at, tlm::TLM_ADDRESS_ERROR_RESPONSE);
     if (refuse_special_access(payload)) return mmio.respond(payload, at);
     if (!payload.is_read() && !payload.is_write()) return mmio.respond(payload, at, tlm::TLM_OK_RESPONSE);
 
@@ -93,6 +110,9 @@ void Endpoint::route_mmio(Payload& payload, Time at, Timing timing) {
         return refuse_mmio(payload, at, "mmio-disabled", "Memory Space Enable is clear in the command register");
     }
     if (!space_.powered()) return refuse_mmio(payload, at, "mmio-powered-down", "the function is in D3");
+    MmioAccess& entry = history_[accesses_++ % history_.size()];
+    entry = {at, hit->bar, hit->offset, payload.get_data_length()};
+    if (payload.is_write()) std::memcpy(&entry.written.emplace(0), payload.get_data_ptr(), std::min(entry.length, 8U));
     payload.set_address(hit->offset);
     bars[hit->bar].send(payload, at, timing);
 }
@@ -110,7 +130,7 @@ void Endpoint::forward_dma(Payload& payload, Time at, Timing timing) {
     if (may_master()) return dma.send(payload, at, timing);
     if (!payload.is_read() && !payload.is_write()) return device_dma.respond(payload, at, tlm::TLM_OK_RESPONSE);
     ++refused_;
-    if (!std::exchange(master_fault_reported_, true)) {
+    if (!std::exchange(master_fault_reported_, true) && !removed_) {
         diagnose({"dma-bus-master-off",
                   fmt::format("DMA {} at {:#x}", payload.is_read() ? "read" : "write", payload.get_address()),
                   space_.powered() ? "Bus Master Enable is clear in the command register" : "the function is in D3",

@@ -22,6 +22,19 @@ public:
     Endpoint(const sc_core::sc_module_name& name, const Identity& identity, const LinkParameters& link);
 
     const ConfigSpace& config_space() const { return space_; }
+    /// From now on nothing is answered and no DMA leaves, as if the card had been pulled.
+    void remove();
+
+    struct MmioAccess {
+        Time time = never;
+        unsigned bar = 0;
+        std::uint64_t offset = 0;
+        std::uint32_t length = 0;
+        std::optional<std::uint64_t> written; ///< the first 8 bytes of a write
+    };
+    /// The last few accesses that had reached a BAR by now, oldest first.
+    std::vector<MmioAccess> recent_accesses() const;
+
     /// The line follows `pending` unless INTx is disabled or MSI-X enabled.
     void set_legacy_interrupt(bool pending);
 
@@ -32,11 +45,14 @@ private:
     void refuse_mmio(Payload& payload, Time at, std::string_view rule, std::string detail);
     void forward_dma(Payload& payload, Time at, Timing timing);
     void finish_dma(Payload& payload, Time at);
-    bool may_master() const { return space_.bus_master_enabled() && space_.powered(); }
+    bool may_master() const { return space_.bus_master_enabled() && space_.powered() && !removed_; }
 
     ConfigSpace space_;
     TimedQueue<Payload*> config_requests_{[this](Payload* payload) { access_config(*payload); }};
     sc_core::sc_signal<bool, sc_core::SC_UNCHECKED_WRITERS> intx_line_{"intx_line"};
+    std::array<MmioAccess, 32> history_;
+    std::size_t accesses_ = 0;
+    bool removed_ = false;
     bool legacy_pending_ = false;
     bool master_fault_reported_ = false;
 

@@ -106,6 +106,9 @@ void Options::shared_options(RunOptions& options) {
     text("--pcap", "FILE", options.pcap, "Write each frame as its host sends it");
     text("--pcap-at", "HOST", options.pcap_host, "Capture what this host sends and receives instead");
     options_.push_back({Kind::optional_value, "--log", "[MODULE,...]", "Say what these modules do, or all", log});
+    value("--silence", "RULE", append_to(options.silenced_rules), "Do not report this rule; '*' stands for any text");
+    value("--fatal", "RULE", append_to(options.fatal_rules),
+          "Stop with status 1 when this rule is broken; 'all' for any");
     flag("--explain", options.explain,
          "Also print where the time went, how busy each resource was, and the bottleneck");
     text("--report", "FILE.html", options.report,

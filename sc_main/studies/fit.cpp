@@ -44,6 +44,7 @@ std::vector<Knob> knobs_for(const Scenario& scenario) {
         {{"adapter.roce.transmit_latency", "adapter.roce.receive_latency"}, false, 40, 1500, 0.6},
         {{"adapter.roce.gather_latency"}, false, 0, 800, 1.2},
         {{"adapter.roce.response_latency"}, false, 0, 1000, 1.2},
+        {{"adapter.roce.atomic_latency"}, false, 0, 1000, 1.2},
         {{"adapter.roce.message_gap"}, false, 0, 200, 1.0},
         {{"adapter.roce.buffer_rate"}, true, 1.25 * rate, 6400, 1.5},
     };
@@ -106,7 +107,7 @@ public:
             at_ = next;
             errors_ = errors;
             damping_ /= 4;
-            return cost(at_, errors_) < 0.995 * before - 0.01;
+            return cost(at_, errors_) < 0.99 * before - 0.05;
         }
         return false;
     }

@@ -28,14 +28,16 @@ std::uint64_t short_length(const driver::PerfOptions& options) {
 double run_trial(const Scenario& scenario, const Trial& trial) {
     driver::PerfOptions options = trial.measurement->options;
     options.iterations = trial.iterations;
+    // A few large messages would be dominated by cold translations, so they are sent twice.
+    if (!options.latency && options.sizes[0] >= 128 * KiB) options.sizes.push_back(options.sizes[0]);
     simulation_settings().run_ahead = true;
     Platform platform(scenario);
     driver::PerfTest test(options);
     start_perf(platform, test);
     sc_core::sc_start(to_sc_time(scenario.simulation.time_limit), sc_core::SC_EXIT_ON_STARVATION);
-    if (test.results().empty())
+    if (test.results().size() != options.sizes.size())
         throw std::runtime_error(platform.program_error().empty() ? "the test stalled" : platform.program_error());
-    const driver::PerfResult& result = test.results()[0];
+    const driver::PerfResult& result = test.results().back();
     return options.latency ? to_microseconds(result.typical_latency())
                            : static_cast<double>(trial.iterations) / result.messages_per_second;
 }

@@ -1,0 +1,59 @@
+/// What the adapter does for those who debug a driver: faults on demand, and an account of its unfinished work.
+#include <rnicsim/adapter/adapter.hpp>
+
+namespace rnicsim::adapter {
+
+void Adapter::arm_faults() {
+    commands_.should_fail = [this](std::uint64_t number) { return number == faults_.failed_command; };
+    dma_.aborted_read = faults_.aborted_read;
+    const auto arrange = [this](Time at, std::function<void()> mishap) {
+        if (at != 0ns) mishaps_.push(at, std::move(mishap));
+    };
+    arrange(faults_.spurious_interrupt_at, [this] {
+        for (std::uint32_t cause = 0; cause < interrupt_vectors; ++cause) registers_.interrupt(InterruptCause{cause});
+    });
+    arrange(faults_.fatal_error_at, [this] {
+        raise({EventType::device_fatal, 0});
+        fail_qps(firmware_.qps());
+    });
+    arrange(faults_.removal_at, [this] {
+        endpoint.remove();
+        commands_.reset();
+        registers_.reset();
+    });
+}
+
+void Adapter::interrupt(InterruptCause cause) {
+    if (++interrupts_asked_ == faults_.lost_interrupt) return;
+    if (cause == InterruptCause::command && commands_.commands_taken() == faults_.late_command) {
+        return mishaps_.push(now() + faults_.lateness, [this, cause] { registers_.interrupt(cause); });
+    }
+    registers_.interrupt(cause);
+}
+
+std::vector<std::string> Adapter::outstanding_work() const {
+    std::vector<std::string> lines;
+    for (const QpHandle handle : firmware_.qps()) {
+        const auto sends = work_queues_.backlog_of({Doorbell::Kind::send, raw(handle)});
+        const auto receives = work_queues_.backlog_of(receive_queue_of(handle));
+        if (sends.unissued_slots + sends.unfinished_requests + receives.unfinished_requests == 0) continue;
+        const QpAttributes attributes = backend_->control().query_qp(handle);
+        std::string line = fmt::format("QP {} in {}:", raw(qps_[raw(handle)].number), name_of(attributes.state));
+        if (sends.unissued_slots != 0) line += fmt::format(" {} send slots wait to be fetched;", sends.unissued_slots);
+        if (sends.unfinished_requests != 0) {
+            line +=
+                attributes.state != QpState::rts
+                    ? fmt::format(" {} send requests wait for RTS;", sends.unfinished_requests)
+                    : fmt::format(" {} send requests wait for QP {} to answer{};", sends.unfinished_requests,
+                                  raw(attributes.destination_qp), attributes.timeout == 0 ? ", with no time-out" : "");
+        }
+        if (receives.unfinished_requests != 0) {
+            line += fmt::format(" {} receive requests wait for messages;", receives.unfinished_requests);
+        }
+        line.pop_back();
+        lines.push_back(std::move(line));
+    }
+    return lines;
+}
+
+} // namespace rnicsim::adapter

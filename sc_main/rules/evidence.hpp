@@ -1,0 +1,14 @@
+/// What helps to find the cause of a diagnosis or a stall.
+#pragma once
+
+#include <rnicsim/tlm/module.hpp>
+
+namespace rnicsim {
+
+/// A line for each of the last few register and doorbell accesses to the adapter of the module's host.
+std::string last_accesses(const Module& module);
+
+/// For each host, its spinning threads and its QPs' unfinished requests, each on a new line.
+std::string who_waits();
+
+} // namespace rnicsim

@@ -1,0 +1,37 @@
+"""What the program offers to those who debug a driver."""
+from xml.etree import ElementTree
+
+from program import ProgramTest
+
+# The 30th DMA read of a write test is on the data path.
+BROKEN = "perf", "write_lat", "--set", "host0.adapter.fault.aborted_read=30"
+
+
+class Debugging(ProgramTest):
+    def test_a_report_shows_the_last_accesses(self):
+        self.assertRegex(self.rnicsim(*BROKEN, status=1).stderr, r"error\[dma-[\s\S]*after .* write doorbell page 0")
+
+    def test_a_rule_can_be_silenced_or_made_fatal(self):
+        self.assertNotIn("error[", self.rnicsim(*BROKEN, "--silence", "lkey-pd,dma-*", status=1).stderr)
+        self.assertIn("is fatal", self.rnicsim(*BROKEN, "--fatal", "all", status=1).stderr)
+        self.assertIn("the nearest is 'lkey-range'", self.rnicsim("perf", "read_lat", "--fatal", "lkey-rang").stderr)
+
+    def test_a_stall_says_who_waits_for_what(self):
+        report = self.rnicsim("perf", "send_lat", "--set", "link.loss=1", "--set", "simulation.time_limit=5ms",
+                              status=1).stderr
+        self.assertRegex(report, r"host0: QP \d+ in RTS: 1 send requests wait for QP \d+ to answer")
+        self.assertRegex(report, r"host1: QP \d+ in RTS: 512 receive requests wait")
+
+    def test_the_catalogue_says_which_ways_in_can_break_a_rule(self):
+        ways_in = {row["rule"]: row["ways_in"] for row in self.tables("rules")["results"]}
+        self.assertEqual((ways_in["lkey-range"], ways_in["mmio-disabled"]), ("driver, exec, vm", "driver, vm"))
+
+    def test_the_registers_export_to_c_and_ipxact(self):
+        self.write("regs.h", self.rnicsim("regs", "--format", "c").stdout)
+        self.write("use.c", '#include "regs.h"\n_Static_assert(RNICSIM_REG_ERR == 0x14, "");\n')
+        self.execute("cc", "-Wall", "-Werror", "-fsyntax-only", "use.c")
+        component = ElementTree.fromstring(self.rnicsim("regs", "--format", "ipxact").stdout.encode())
+        offsets = {register.findtext("{*}name"): register.findtext("{*}addressOffset")
+                   for register in component.iterfind(".//{*}register")}
+        self.assertEqual((len(offsets), offsets["IMR"]), (10, "'h1c"))
+        self.assertIn("| 0x08 | `DSRHIGH` | write-only |", self.rnicsim("regs").stdout)

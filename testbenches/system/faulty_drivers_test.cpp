@@ -1,0 +1,302 @@
+/// A faulty driver for each rule of the catalogue. It must break that rule and no other.
+#include "pair.hpp"
+
+#include <rnicsim/abi/addresses.hpp>
+#include <rnicsim/abi/native.hpp>
+#include <rnicsim/abi/registers.hpp>
+#include <rnicsim/platform/rules/catalogue.hpp>
+
+namespace rnicsim::bench {
+namespace {
+
+using namespace driver;
+
+constexpr BusAddress nowhere{0x1000};
+
+/// A sound driver on each of two hosts, a registered buffer on each, and ways to go behind the first one's back.
+struct Scene {
+    Scene(Node& first, Node& second) : node(first), a(first), b(second) {}
+
+    void pause() const { machine.sleep_until(machine.now() + 100us); }
+    void config(std::uint32_t offset, std::uint32_t value) const {
+        machine.write_config(pcie::device_config_base + offset, 2, value);
+    }
+    BusAddress bar(unsigned index) const {
+        return BusAddress{machine.read_config(pcie::device_config_base + 0x10 + 4 * index, 4)};
+    }
+    void poke(BusAddress address, auto value) const { machine.write_mmio(address, bytes_of(value)); }
+    void set_register(std::uint32_t offset, std::uint32_t value) const {
+        poke(bar(register_bar) + offset, value);
+        pause();
+    }
+    void ring(native::DoorbellKind kind, auto handle, std::uint32_t index, std::uint32_t page = 0) const {
+        poke(a.device.doorbell_page(page), native::Doorbell{std::uint32_t{raw(kind)} << 24 | raw(handle), index});
+        pause();
+    }
+    std::uint32_t run(const Command& command) { return a.device.execute(command).handle; }
+
+    /// Loads a shared region of the scene's own, whose command slot is the second half of `buffer`.
+    void load_region(std::uint32_t version = native::version) {
+        const RingSpec ring{tables.directory(), buffer.address() + 1024, 0, 1, 8};
+        RingSpec notifications = ring;
+        notifications.stride = 4;
+        store(buffer.bytes().data(), native::SharedRegion{version, 0, buffer.address() + page_size,
+                                                          buffer.address() + 2048, ring, notifications});
+        set_register(register_offset("DSRLOW"), static_cast<std::uint32_t>(raw(buffer.address())));
+        set_register(register_offset("DSRHIGH"), raw(buffer.address()) >> 32);
+    }
+
+    RingSpec ring_spec(std::uint32_t slots = 4, std::uint32_t stride = 64) const {
+        return {tables.directory(), buffer.address() + page_size, 0, slots, stride};
+    }
+    command::CreateMr region(std::uint64_t length, std::uint32_t access = 0) const {
+        return {.directory = tables.directory(), .length = length, .pd = a.pd.handle(), .access = access};
+    }
+    command::CreateQp bare_qp() const {
+        return {.send_ring = ring_spec(),
+                .pd = a.pd.handle(),
+                .send_cq = a.cq.handle(),
+                .receive_cq = a.cq.handle(),
+                .capacity = {4, 4, 1, 1, 0}};
+    }
+    void move_bare(QpHandle qp, QpState state, std::uint32_t mask = 0, std::uint8_t port = 1) {
+        run(command::ModifyQp{qp, qp_mask::state | mask, {.state = state, .port = port}});
+    }
+    /// Rings for a descriptor that the driver would not write. In ERR, the transport has nothing to add.
+    void post_bare(const native::SendHeader& header, bool in_error_state = true) {
+        const QpHandle qp{run(bare_qp())};
+        move_bare(qp, QpState::init, for_init);
+        if (in_error_state) move_bare(qp, QpState::error);
+        store(buffer.bytes().data(), header);
+        ring(native::DoorbellKind::send, qp, 1);
+    }
+
+    void post(SendRequest request, std::initializer_list<Sge> sges = {}) {
+        if (!std::exchange(connected, true)) connect(a, b);
+        request.sges = {sges.begin(), sges.size()};
+        EXPECT_EQ(a.qp.post_send(request), Error::none);
+        pause();
+    }
+    void connect_with(const ConnectionOptions& here, const ConnectionOptions& there) {
+        a.qp.connect(b.qp.address(), here);
+        b.qp.connect(a.qp.address(), there);
+        connected = true;
+    }
+    void access(Opcode opcode, MemoryKey key, std::uint64_t offset = 0, std::uint32_t length = 8) {
+        post({.opcode = opcode, .remote_address = remote.address() + offset, .remote_key = key},
+             {local.sge(0, length)});
+    }
+    void bind(MemoryKey window, MemoryKey region_key, std::uint64_t length = 8) {
+        post({.opcode = Opcode::bind_window,
+              .binding = {window, region_key, local.address(), length, rights::remote_read}});
+    }
+    void fast_register(MemoryKey key, std::uint32_t access = 0, std::uint64_t length = 8) {
+        post({.opcode = Opcode::fast_register,
+              .binding = {.key = key, .length = length, .access = access, .directory = tables.directory()}});
+    }
+    void invalidate(MemoryKey key) { post({.opcode = Opcode::local_invalidate, .invalidate_key = key}); }
+    void send_datagram(Opcode opcode, std::uint32_t length, std::uint32_t qkey, std::uint8_t source_gid = 1) {
+        QueuePair from(a.pd, a.cq, a.cq, {.type = QpType::ud});
+        QueuePair to(b.pd, b.cq, b.cq, {.type = QpType::ud});
+        from.connect({});
+        to.connect({}, {.qkey = 1});
+        AddressVector path = from.path_to(to.address());
+        path.source_gid_index = source_gid;
+        const Sge data = local.sge(0, length);
+        from.post_send({.opcode = opcode, .sges = {&data, 1}, .datagram = {path, to.number(), qkey}});
+        pause();
+    }
+
+    static constexpr std::uint32_t for_init = qp_mask::pkey_index | qp_mask::port | qp_mask::access;
+    Node& node;
+    Machine& machine = node.machine();
+    Side a;
+    Side b;
+    HostBuffer buffer{machine, 2 * page_size};
+    PageTables tables{machine, buffer.pages()};
+    MemoryRegion local{a.pd, buffer};
+    ProtectionDomain other_pd{a.device};
+    HostBuffer remote_buffer{b.device.machine(), 2 * page_size};
+    MemoryRegion remote{b.pd, remote_buffer};
+    bool connected = false;
+};
+
+using Kind = native::DoorbellKind;
+using FaultyDrivers = std::map<std::string_view, void (*)(Scene&)>;
+
+// clang-format off
+const FaultyDrivers faulty_drivers{
+    {"config-access", [](Scene& s) { s.machine.read_config(pcie::device_config_base + 2, 4); }},
+    {"mmio-unmapped", [](Scene& s) { s.poke(BusAddress{0xd000'0000}, 0U); }},
+    {"mmio-disabled", [](Scene& s) { s.config(0x04, 4); s.set_register(register_offset("IMR"), 0); }},
+    {"mmio-powered-down", [](Scene& s) { s.config(0x44, 3); s.set_register(register_offset("IMR"), 0); }},
+    {"dma-bus-master-off", [](Scene& s) { s.connect_with({}, {}); s.config(0x04, 2);
+                                          const Sge data = s.remote.sge(0, 8);
+                                          s.b.qp.post_send({.opcode = Opcode::write, .sges = {&data, 1},
+                                                            .remote_address = s.local.address(),
+                                                            .remote_key = s.local.remote_key()}); }},
+    {"msix-access", [](Scene& s) { s.poke(s.bar(0) + 2, 0U); }},
+    {"register-unknown", [](Scene& s) { s.set_register(0x100, 0); }},
+    {"register-width", [](Scene& s) { s.poke(s.bar(register_bar) + register_offset("IMR"), std::uint16_t{}); }},
+    {"register-direction", [](Scene& s) { s.set_register(register_offset("VERSION"), 0); }},
+    {"register-value", [](Scene& s) { s.set_register(register_offset("CTL"), 9); }},
+    {"region-not-loaded", [](Scene& s) { s.config(0x58, 0x8000); s.config(0x16, 0xc000); s.config(0x04, 6);
+                                         s.set_register(register_offset("REQUEST"), 0); }},
+    {"device-inactive", [](Scene& s) { s.load_region(); s.set_register(register_offset("REQUEST"), 0); }},
+    {"reset-with-resources", [](Scene& s) { s.set_register(register_offset("CTL"), raw(DeviceControl::reset)); }},
+    {"driver-version", [](Scene& s) { s.load_region(99); }},
+
+    {"command-unknown", [](Scene& s) { s.load_region(); s.set_register(register_offset("CTL"), 0);
+                                       s.buffer.bytes()[page_size] = 200;
+                                       s.set_register(register_offset("REQUEST"), 0); }},
+    {"unknown-handle", [](Scene& s) { s.run(command::DestroyMr{MrHandle{77}}); }},
+    {"port-number", [](Scene& s) { s.run(command::QueryPort{0}); }},
+    {"privileged-command", [](Scene& s) { const ContextHandle user{s.run(command::CreateContext{1})};
+                                          s.run(command::CreateMr{.pd = PdHandle{s.run(command::CreatePd{user})},
+                                                                  .kind = MrKind::physical}); }},
+    {"context-mismatch", [](Scene& s) { auto qp = s.bare_qp();
+                                        const ContextHandle user{s.run(command::CreateContext{1})};
+                                        qp.pd = PdHandle{s.run(command::CreatePd{user})}; s.run(qp); }},
+    {"context-in-use", [](Scene& s) { const ContextHandle user{s.run(command::CreateContext{1})};
+                                      s.run(command::CreatePd{user}); s.run(command::DestroyContext{user}); }},
+    {"doorbell-page-range", [](Scene& s) { s.run(command::CreateContext{0}); }},
+    {"doorbell-page-shared", [](Scene& s) { s.run(command::CreateContext{1, 2}); s.run(command::CreateContext{2}); }},
+    {"page-directory", [](Scene& s) { auto mr = s.region(1); mr.directory.address = nowhere; s.run(mr); }},
+    {"mr-pages", [](Scene& s) { s.run(s.region(3 * page_size)); }},
+    {"ring-pages", [](Scene& s) { s.run(command::CreateCq{s.ring_spec(256)}); }},
+    {"ring-geometry", [](Scene& s) { s.run(command::CreateCq{s.ring_spec(3)}); }},
+    {"command-field", [](Scene& s) { s.run(command::CreateWindow{s.a.pd.handle(), WindowType{3}}); }},
+    {"table-index", [](Scene& s) { s.run(command::BindGid{1000}); }},
+    {"gid-unbound", [](Scene& s) { s.send_datagram(Opcode::send, 8, 1, 9); }},
+    {"feature-not-offered", [](Scene& s) { SharedReceiveQueue srq(s.a.pd, 4);
+                                           s.run(command::ModifySrq{srq.handle(), command::ModifySrq::change_size}); }},
+    {"size-limit", [](Scene& s) { s.run(s.region(2 * GiB)); }},
+    {"resource-limit", [](Scene& s) { while (s.run(command::CreatePd{}) != 0) {} }},
+    {"mr-range", [](Scene& s) { s.run(s.region(0)); }},
+    {"mr-access", [](Scene& s) { s.run(s.region(1, rights::remote_write)); }},
+    {"pd-in-use", [](Scene& s) { s.run(command::DestroyPd{s.a.pd.handle()}); }},
+    {"cq-in-use", [](Scene& s) { s.run(command::DestroyCq{s.a.cq.handle()}); }},
+    {"srq-in-use", [](Scene& s) { SharedReceiveQueue srq(s.a.pd, 4); QueuePair qp(s.a.pd, s.a.cq, s.a.cq, {.srq = &srq});
+                                  s.run(command::DestroySrq{srq.handle()}); }},
+    {"qp-transition", [](Scene& s) { s.a.qp.move_to(QpState::rts); }},
+    {"qp-attribute-missing", [](Scene& s) { s.a.qp.move_to(QpState::init); }},
+    {"qp-attribute-forbidden", [](Scene& s) { s.move_bare(s.a.qp.handle(), QpState::reset, qp_mask::qkey); }},
+    {"qp-attribute-range", [](Scene& s) { s.move_bare(s.a.qp.handle(), QpState::init, Scene::for_init, 2); }},
+    {"mr-in-use", [](Scene& s) { MemoryWindow window(s.a.pd, WindowType::type1);
+                                 s.bind(window.next_key(), s.local.local_key());
+                                 s.run(command::DestroyMr{s.local.handle()}); }},
+    {"qp-in-use", [](Scene& s) { QueuePair qp(s.a.pd, s.a.cq, s.a.cq, {.type = QpType::ud}); qp.attach({0xff, 1});
+                                 s.run(command::DestroyQp{qp.handle()}); }},
+    {"multicast-group", [](Scene& s) { s.run(command::AttachMulticast{s.a.qp.handle(), {0xff, 1}}); }},
+
+    {"doorbell-format", [](Scene& s) { s.poke(s.a.device.doorbell_page(0), 0U); }},
+    {"doorbell-unknown-queue", [](Scene& s) { s.ring(Kind::send, QpHandle{77}, 1); }},
+    {"doorbell-wrong-context", [](Scene& s) { s.run(command::CreateContext{1});
+                                              s.ring(Kind::send, s.a.qp.handle(), 1, 1); }},
+    {"doorbell-page-unowned", [](Scene& s) { s.ring(Kind::send, s.a.qp.handle(), 1, 5); }},
+    {"producer-index", [](Scene& s) { s.ring(Kind::send, s.a.qp.handle(), 100000); }},
+    {"consumer-index", [](Scene& s) { s.ring(Kind::arm, s.a.cq.handle(), 5); }},
+    {"cq-overrun", [](Scene& s) { for (int i = 0; i < 65; ++i) s.post({.opcode = Opcode::write}); }},
+    {"dma-unmapped", [](Scene& s) { MemoryRegion gone(s.b.pd, {s.remote.address(), 8, {nowhere}}, rights::all);
+                                    s.access(Opcode::write, gone.remote_key()); }},
+    {"dma-read", [](Scene& s) { MemoryRegion gone(s.a.pd, {0, 8, {nowhere}}, 0); s.post({}, {gone.sge(0, 8)}); }},
+    {"ring-overrun", [](Scene& s) { s.set_register(register_offset("IMR"), ~0U); // and never drains the rings
+                                    for (int i = 0; i < 1025; ++i) {
+                                        s.a.cq.arm(); s.post({.opcode = Opcode::write}); s.a.cq.wait();
+                                    }
+                                    s.machine.sleep_until(s.machine.now() + 20ms); }},
+
+    {"descriptor-opcode", [](Scene& s) { s.post_bare({.opcode = Opcode{99}}); }},
+    {"sge-count", [](Scene& s) { s.post_bare({.opcode = Opcode::send, .tail_bytes = 32}); }},
+    {"descriptor-size", [](Scene& s) { s.post_bare({.tail_bytes = 1000}); }},
+    {"inline-size", [](Scene& s) { s.post_bare({.flags = send_flags::inline_data, .tail_bytes = 8}); }},
+    {"send-before-rts", [](Scene& s) { s.post_bare({.opcode = Opcode::send}, false); }},
+    {"receive-in-reset", [](Scene& s) { s.ring(Kind::receive, s.a.qp.handle(), 1); }},
+    {"opcode-for-qp-type", [](Scene& s) { s.send_datagram(Opcode::read, 8, 1); }},
+    {"message-length", [](Scene& s) { s.post({}, {s.local.sge(0, 1U << 31), s.local.sge(0, 1)}); }},
+    {"datagram-length", [](Scene& s) { s.send_datagram(Opcode::send, 4097, 1); }},
+    {"atomic-length", [](Scene& s) { s.access(Opcode::fetch_add, s.remote.remote_key(), 0, 4); }},
+    {"atomic-alignment", [](Scene& s) { s.access(Opcode::fetch_add, s.remote.remote_key(), 4); }},
+    {"read-depth", [](Scene& s) { s.connect_with({}, {}); s.a.qp.move_to(QpState::sqd);
+                                  s.a.qp.modify(qp_mask::max_reads_outgoing, {.max_reads_outgoing = 0});
+                                  s.a.qp.move_to(QpState::rts); s.access(Opcode::read, s.remote.remote_key()); }},
+    {"gid-family", [](Scene& s) { s.send_datagram(Opcode::send, 8, 1, 0); }},
+
+    {"receiver-not-ready", [](Scene& s) { s.connect_with({.rnr_retry = 0}, {}); s.post({}); }},
+    {"receive-length", [](Scene& s) { s.connect_with({}, {}); s.b.qp.post_receive({.id = 1});
+                                      s.post({}, {s.local.sge(0, 8)}); }},
+    {"qp-rights", [](Scene& s) { s.connect_with({}, {.access = 0}); s.access(Opcode::read, s.remote.remote_key()); }},
+    {"responder-depth", [](Scene& s) { s.connect_with({}, {}); s.b.qp.move_to(QpState::sqd);
+                                       s.b.qp.modify(qp_mask::max_reads_incoming, {.max_reads_incoming = 0});
+                                       s.access(Opcode::read, s.remote.remote_key()); }},
+    {"qkey-mismatch", [](Scene& s) { s.send_datagram(Opcode::send, 8, 2); }},
+    {"request-length", [](Scene& s) { s.connect_with({.mtu = 512}, {.mtu = 256});
+                                      s.access(Opcode::write, s.remote.remote_key(), 0, 512); }},
+    {"response-length", [](Scene& s) { s.connect_with({.mtu = 512}, {.mtu = 256});
+                                       s.access(Opcode::read, s.remote.remote_key(), 0, 1024); }},
+
+    {"lkey-unknown", [](Scene& s) { s.post({}, {{0, 8, MemoryKey{0x123400}}}); }},
+    {"lkey-pd", [](Scene& s) { MemoryRegion other(s.other_pd, s.buffer); s.post({}, {other.sge(0, 8)}); }},
+    {"lkey-rights", [](Scene& s) { MemoryRegion fixed(s.a.pd, s.buffer, 0);
+                                   s.post({.opcode = Opcode::read}, {fixed.sge(0, 8)}); }},
+    {"lkey-range", [](Scene& s) { s.post({}, {s.local.sge(page_size, 2 * page_size)}); }},
+    {"lkey-invalidated", [](Scene& s) { MemoryRegion fast(s.a.pd, MemoryRegion::Fast{2}); s.post({}, {fast.sge(0, 8)}); }},
+    {"rkey-unknown", [](Scene& s) { s.access(Opcode::write, MemoryKey{0x123400}); }},
+    {"rkey-pd", [](Scene& s) { ProtectionDomain pd(s.b.device); MemoryRegion other(pd, s.remote_buffer);
+                               s.access(Opcode::write, other.remote_key()); }},
+    {"rkey-rights", [](Scene& s) { MemoryRegion shut(s.b.pd, s.remote_buffer, 0);
+                                   s.access(Opcode::read, shut.remote_key()); }},
+    {"rkey-range", [](Scene& s) { s.access(Opcode::write, s.remote.remote_key(), 2 * page_size - 4); }},
+    {"rkey-invalidated", [](Scene& s) { MemoryWindow unbound(s.b.pd, WindowType::type2);
+                                        s.access(Opcode::write, unbound.key()); }},
+    {"invalidate-key", [](Scene& s) { s.invalidate(MemoryKey{0x123400}); }},
+    {"invalidate-kind", [](Scene& s) { s.invalidate(s.local.local_key()); }},
+    {"invalidate-pd", [](Scene& s) { MemoryRegion fast(s.other_pd, MemoryRegion::Fast{2});
+                                     s.invalidate(fast.local_key()); }},
+    {"fast-register-key", [](Scene& s) { s.fast_register(s.local.local_key()); }},
+    {"fast-register-pd", [](Scene& s) { MemoryRegion fast(s.other_pd, MemoryRegion::Fast{2});
+                                        s.fast_register(fast.local_key()); }},
+    {"fast-register-state", [](Scene& s) { MemoryRegion fast(s.a.pd, MemoryRegion::Fast{2});
+                                           s.fast_register(fast.local_key()); s.fast_register(fast.local_key()); }},
+    {"fast-register-rights", [](Scene& s) { MemoryRegion fast(s.a.pd, MemoryRegion::Fast{2});
+                                            s.fast_register(fast.local_key(), rights::remote_write); }},
+    {"fast-register-pages", [](Scene& s) { MemoryRegion fast(s.a.pd, MemoryRegion::Fast{2});
+                                           s.fast_register(fast.local_key(), 0, 3 * page_size); }},
+    {"bind-key", [](Scene& s) { s.bind(s.local.local_key(), s.local.local_key()); }},
+    {"bind-region", [](Scene& s) { MemoryWindow window(s.a.pd, WindowType::type1);
+                                   s.bind(window.next_key(), MemoryKey{0x123400}); }},
+    {"bind-pd", [](Scene& s) { MemoryWindow window(s.other_pd, WindowType::type1);
+                               s.bind(window.next_key(), s.local.local_key()); }},
+    {"bind-rights", [](Scene& s) { MemoryRegion shut(s.a.pd, s.buffer, 0); MemoryWindow window(s.a.pd, WindowType::type1);
+                                   s.bind(window.next_key(), shut.local_key()); }},
+    {"bind-range", [](Scene& s) { MemoryWindow window(s.a.pd, WindowType::type1);
+                                  s.bind(window.next_key(), s.local.local_key(), 3 * page_size); }},
+    {"bind-state", [](Scene& s) { MemoryWindow window(s.a.pd, WindowType::type2);
+                                  for (int i = 0; i < 2; ++i) s.bind(window.next_key(), s.local.local_key()); }},
+};
+// clang-format on
+
+class FaultyDriver : public Pair, public testing::WithParamInterface<Rule> {
+protected:
+    FaultyDriver() : Pair({.interface = {.name = "native"}, .adapter = {.limits = {.max_pds = 8}}}) {}
+};
+
+TEST_P(FaultyDriver, BreaksItsRuleAndNoOther) {
+    expect_diagnosis(GetParam().name);
+    run([this] {
+        // Never destroyed: a driver whose device is in this state would break more rules on its way out.
+        static auto* const scene = new Scene(host0, host1);
+        faulty_drivers.at(GetParam().name)(*scene);
+        scene->pause();
+    });
+}
+
+INSTANTIATE_TEST_SUITE_P(Rules, FaultyDriver, testing::ValuesIn(rule_catalogue().begin(), rule_catalogue().end()),
+                         [](const auto& parameter) {
+                             std::string name(parameter.param.name);
+                             std::ranges::replace(name, '-', '_');
+                             return name;
+                         });
+
+} // namespace
+} // namespace rnicsim::bench
