@@ -25,6 +25,8 @@ struct SrqAttributes {
     std::uint32_t limit = 0;
 };
 
+enum class AhHandle : std::uint32_t {};
+
 enum class MrKind : std::uint32_t { paged, physical, fast_register };
 
 namespace command {
@@ -175,6 +177,16 @@ struct DetachMulticast {
     QpHandle qp{};
     Gid group{};
 };
+/// For host interfaces whose descriptors name an address by its handle.
+struct CreateAddress {
+    static constexpr std::string_view name = "CREATE_ADDRESS";
+    AddressVector vector;
+    ContextHandle context = kernel_context;
+};
+struct DestroyAddress {
+    static constexpr std::string_view name = "DESTROY_ADDRESS";
+    AhHandle address{};
+};
 
 } // namespace command
 
@@ -185,7 +197,8 @@ using Command =
                  command::ReregisterMr, command::DestroyMr, command::CreateWindow, command::DestroyWindow,
                  command::CreateCq, command::ResizeCq, command::DestroyCq, command::CreateSrq, command::ModifySrq,
                  command::QuerySrq, command::DestroySrq, command::CreateQp, command::ModifyQp, command::QueryQp,
-                 command::DestroyQp, command::AttachMulticast, command::DetachMulticast>;
+                 command::DestroyQp, command::AttachMulticast, command::DetachMulticast, command::CreateAddress,
+                 command::DestroyAddress>;
 
 inline std::string_view name_of(const Command& command) {
     return std::visit([](const auto& alternative) { return alternative.name; }, command);

@@ -42,6 +42,7 @@ void Firmware::reset() {
     for (const CqHandle cq : cqs_.handles()) run(command::DestroyCq{cq});
     for (const MwHandle window : windows_.handles()) run(command::DestroyWindow{window});
     for (const MrHandle mr : mrs_.handles()) run(command::DestroyMr{mr});
+    for (const AhHandle address : addresses_.handles()) run(command::DestroyAddress{address});
     for (const PdHandle pd : pds_.handles()) run(command::DestroyPd{pd});
     for (const ContextHandle context : contexts_.handles()) run(command::DestroyContext{context});
     for (std::uint32_t index = 0; index < gid_bound_.size(); ++index) {
@@ -150,6 +151,21 @@ void Firmware::run(const command::DestroyPd& command) {
     transport_.destroy_pd(command.pd);
     count_context_user(pd.context, -1);
     pds_.remove(command.pd);
+}
+
+void Firmware::run(const command::CreateAddress& command) {
+    check_context(command.context);
+    const AhHandle address = addresses_.next(limits_.max_address_handles);
+    hardware_.set_address(address, &command);
+    addresses_.add(command.context);
+    count_context_user(command.context, +1);
+    reply_.handle = raw(address);
+}
+
+void Firmware::run(const command::DestroyAddress& command) {
+    count_context_user(addresses_.at(command.address), -1);
+    hardware_.set_address(command.address, nullptr);
+    addresses_.remove(command.address);
 }
 
 } // namespace rnicsim::device

@@ -92,6 +92,8 @@ private:
     void run(const command::DestroyQp& command);
     void run(const command::AttachMulticast& command);
     void run(const command::DetachMulticast& command);
+    void run(const command::CreateAddress& command);
+    void run(const command::DestroyAddress& command);
 
     void require_feature(std::uint32_t feature, std::string_view what) const;
     static void require_at_most(std::uint64_t value, std::uint64_t limit, std::string_view what);
@@ -117,6 +119,7 @@ private:
     HandleTable<CqHandle, Cq> cqs_{"CQ"};
     HandleTable<SrqHandle, Srq> srqs_{"SRQ"};
     HandleTable<QpHandle, Qp> qps_{"QP"};
+    HandleTable<AhHandle, ContextHandle> addresses_{"address handle"};
     std::map<std::uint32_t, std::uint32_t> doorbell_pages_; ///< first page to page count, of each context
     std::map<Gid, std::uint32_t> group_sizes_;
     std::vector<bool> gid_bound_;

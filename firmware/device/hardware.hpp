@@ -42,6 +42,11 @@ public:
     /// After a move to RESET both rings start again from slot 0.
     virtual void qp_moved(QpHandle qp, QpState state) = 0;
     virtual void close_qp(QpHandle qp) = 0;
+    /// Whether completions lack the room for a QP number's upper bits.
+    virtual bool needs_short_qp_numbers() const = 0;
+
+    /// Null removes the entry.
+    virtual void set_address(AhHandle handle, const command::CreateAddress* entry) = 0;
 };
 
 } // namespace rnicsim::device

@@ -131,7 +131,8 @@ void Firmware::run(const command::CreateQp& command) {
                                                        .receive_cq = command.receive_cq,
                                                        .capacity = command.capacity,
                                                        .signal_all = command.signal_all != 0,
-                                                       .privileged = context == kernel_context});
+                                                       .privileged = context == kernel_context,
+                                                       .short_number = hardware_.needs_short_qp_numbers()});
     require_done(error);
     const Qp qp{{handle, number, context, command.send_cq, command.receive_cq, command.srq, command.capacity,
                  command.user_index, command.type},

@@ -31,6 +31,7 @@ public:
 
     Machine& machine() const { return machine_; }
     std::string_view interface_name() const;
+    Family& family() const;
     std::uint16_t pci_vendor() const;
     std::uint16_t pci_device() const;
     const Capabilities& capabilities() const { return capabilities_; }
@@ -62,12 +63,8 @@ public:
 
 private:
     friend class AddressHandle;
-    friend class CompletionQueue;
-    friend class QueuePair;
-    friend class SharedReceiveQueue;
     struct Hardware;
 
-    Family& family() const;
     void start();
     void load_shared_region();
     void bind_default_gids();

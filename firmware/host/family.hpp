@@ -71,6 +71,8 @@ public:
     virtual void continue_from(CqRing& /*old*/) {}
 };
 
+using AddressBook = std::vector<std::pair<AhHandle, AddressVector>>;
+
 class Family {
 public:
     virtual ~Family() = default;
@@ -86,6 +88,9 @@ public:
     /// Says how the device will answer, or that this interface cannot express the command.
     virtual Delivery encode_command(const Command& command, Bytes slot) = 0;
     virtual Reply decode_reply(const Command& command, ConstBytes slot) = 0;
+
+    /// Where descriptors name an address by its handle, the handles that exist; otherwise null.
+    virtual AddressBook* address_book() { return nullptr; }
 
     virtual std::unique_ptr<CqRing> make_cq(std::uint32_t entries, RingSpec& spec) = 0;
     virtual std::unique_ptr<SrqRing> make_srq(command::CreateSrq& command) = 0;

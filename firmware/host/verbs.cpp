@@ -142,7 +142,18 @@ AddressHandle::AddressHandle(Device& device, const AddressVector& vector) : devi
     if (device.address_handles_ >= device.capabilities().max_address_handles) {
         throw DriverError(Error::no_resources, "the adapter allows no more address handles");
     }
+    if (AddressBook* book = device.family().address_book()) {
+        handle_ = AhHandle{device.require(command::CreateAddress{vector}).handle};
+        book->emplace_back(*handle_, vector);
+    }
     ++device.address_handles_;
+}
+
+AddressHandle::~AddressHandle() {
+    --device_.address_handles_;
+    if (!handle_ || generation_ != device_.generation()) return;
+    std::erase_if(*device_.family().address_book(), [this](const auto& entry) { return entry.first == handle_; });
+    device_.execute(command::DestroyAddress{*handle_});
 }
 
 } // namespace rnicsim::driver

@@ -155,13 +155,15 @@ public:
     AddressHandle(Device& device, const AddressVector& vector);
     AddressHandle(const AddressHandle&) = delete;
     AddressHandle& operator=(const AddressHandle&) = delete;
-    ~AddressHandle() { --device_.address_handles_; }
+    ~AddressHandle();
 
     Datagram to(QpNumber qp, std::uint32_t qkey) const { return {vector_, qp, qkey}; }
 
 private:
     Device& device_;
     AddressVector vector_;
+    std::optional<AhHandle> handle_; ///< if the adapter keeps the address
+    std::uint32_t generation_ = device_.generation();
 };
 
 /// The attributes with which QueuePair::connect() goes through INIT and RTR to RTS.

@@ -80,6 +80,10 @@ private:
                  PageList receive_pages) override;
     void qp_moved(QpHandle qp, QpState state) override;
     void close_qp(QpHandle qp) override;
+    bool needs_short_qp_numbers() const override { return interface_->needs_short_qp_numbers(); }
+    void set_address(AhHandle handle, const command::CreateAddress* entry) override {
+        interface_->set_address(handle, entry);
+    }
 
     void complete(const Completion& completion, std::uint32_t slot, bool signalled) override;
     bool complete_with_payload(const Completion& completion, std::uint32_t slot, ConstBytes payload) override;

@@ -33,11 +33,12 @@ void DoorbellDecoder::accept(Payload& payload, Time at) {
 void DoorbellDecoder::decode(const Write& write) {
     const std::uint64_t page = write.offset / page_size;
     try {
-        const std::optional<ContextHandle> writer = page < page_owners_.size() ? page_owners_[page] : std::nullopt;
-        if (!writer) device::refuse(Error::invalid, "doorbell-page-unowned", "no user context has this page");
+        const std::optional<ContextHandle> owner = page < page_owners_.size() ? page_owners_[page] : std::nullopt;
+        device::require(owner || interface_.is_memory(write.offset), "doorbell-page-unowned",
+                        "no user context has this page");
         decoded_.clear();
         interface_.decode_doorbell(write.offset, write.data.bytes(), decoded_);
-        for (const Doorbell& doorbell : decoded_) deliver(doorbell, *writer);
+        for (const Doorbell& doorbell : decoded_) deliver(doorbell, owner.value_or(kernel_context));
     } catch (const device::Refusal& refusal) {
         ++ignored_;
         diagnose({refusal.rule, fmt::format("doorbell page {}, offset {:#x}", page, write.offset % page_size),

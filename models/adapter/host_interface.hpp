@@ -78,6 +78,8 @@ public:
 
     /// Software rings no doorbell, so the engine reads the producer index when it runs short of requests.
     bool polled = false;
+    /// The ring's bytes, if they lie in the adapter's own memory and so need no DMA.
+    ConstBytes resident;
     /// A receive queue that is a list from slot 0 on. Its descriptors are decoded with their slot as the index.
     bool linked = false;
 };
@@ -164,6 +166,12 @@ public:
     /// it.
     virtual AsyncEvent present(const AsyncEvent& event) const { return event; }
 
+    /// See device::Hardware for both.
+    virtual bool needs_short_qp_numbers() const { return false; }
+    virtual void set_address(AhHandle /*handle*/, const command::CreateAddress* /*entry*/) {}
+
+    /// Whether this part of the doorbell BAR is the adapter's own memory, which only the kernel's mappings protect.
+    virtual bool is_memory(std::uint64_t /*offset*/) const { return false; }
     /// Appends what a write at `offset` into the doorbell BAR means, which may be nothing yet.
     virtual void decode_doorbell(std::uint64_t offset, ConstBytes data, std::vector<Doorbell>& out) = 0;
     /// Answers a read of the doorbell BAR. `data` comes zeroed.

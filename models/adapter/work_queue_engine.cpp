@@ -212,6 +212,10 @@ void WorkQueueEngine::fetch(Queue& queue) {
         // Waiting for room for a whole batch saves reads, and is safe while the unit has work.
         if (at.requested_bytes + size > limit && !at.staged.empty()) return;
         at.requested_bytes += size;
+        if (!queue.codec->resident.empty()) {
+            resident_reads_.push(now(), {queue.reference(), queue.codec->resident.subspan(position, size)});
+            continue;
+        }
         ++fetches_;
         fetch_.pulse(1, now());
         dma.read(layout.address_of(position), size, [this, reference = queue.reference()](Transaction& read) {
@@ -254,6 +258,14 @@ void WorkQueueEngine::take_linked(Queue& queue, const Transaction& read) {
     }
     queue.at.reading_links = false;
     fetch_linked(queue);
+}
+
+void WorkQueueEngine::take_resident(const ResidentRead& read) {
+    Queue* queue = find(read.queue);
+    if (queue == nullptr) return;
+    pushed_ += read.bytes.size() / queue->layout().stride;
+    const Buffer copy = Buffer::copy_of(read.bytes);
+    take_slots(*queue, copy, copy.bytes());
 }
 
 void WorkQueueEngine::take_slots(Queue& queue, const Buffer& buffer, ConstBytes bytes) {

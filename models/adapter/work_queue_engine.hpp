@@ -64,6 +64,10 @@ private:
         std::uint32_t kind : 2 = 0;
         std::uint32_t serial : 30 = 0;
     };
+    struct ResidentRead {
+        Reference queue;
+        ConstBytes bytes;
+    };
     struct Unit {
         Unit(WorkQueueEngine& engine, std::string unit_name);
         std::string name;
@@ -80,6 +84,7 @@ private:
     void fetch(Queue& queue);
     void fetch_linked(Queue& queue);
     void take_linked(Queue& queue, const Transaction& read);
+    void take_resident(const ResidentRead& read);
     void take_slots(Queue& queue, const Buffer& buffer, ConstBytes bytes);
     void schedule_staged(Queue& queue);
     void issue(Queue& queue);
@@ -95,6 +100,7 @@ private:
     std::uint32_t max_fast_register_pages_;
     std::array<std::vector<std::unique_ptr<Queue>>, 3> queues_;
     std::deque<Unit> units_;
+    TimedQueue<ResidentRead> resident_reads_{[this](const ResidentRead& read) { take_resident(read); }};
     std::uint32_t serials_ = 0;
     Descriptor descriptor_;
     const Queue* searched_ = nullptr;

@@ -4,10 +4,20 @@
 
 namespace rnicsim::interfaces {
 
+struct IonicParameters {
+    std::uint32_t version = 2;
+    std::uint32_t opcodes = 11;
+    std::uint32_t pipelines = 2;
+    std::uint64_t controller_memory = 8 * MiB;
+    bool express_doorbells = true;
+    void declare(ParameterList& list);
+};
+
 /// Chooses and sets up a host interface.
 struct Parameters {
     std::string name = "pvrdma";
     std::uint32_t pvrdma_version = 20;
+    IonicParameters ionic;
     void declare(ParameterList& list);
 };
 

@@ -41,7 +41,8 @@ struct QpSpec {
     CqHandle receive_cq{};
     QpCapacity capacity;
     bool signal_all = false;
-    bool privileged = false; ///< the kernel's: may use fast registration
+    bool privileged = false;   ///< the kernel's: may use fast registration
+    bool short_number = false; ///< its number is small, so a handle that is used again has the same one
 };
 
 struct SrqSpec {

@@ -22,7 +22,7 @@ Outcome<QpNumber> Port::create_qp(const QpSpec& spec) {
     }
     std::unique_ptr<QueuePair>& qp = qps_[index];
     // Of the 16 generations, the last is left out: it holds the multicast QP number.
-    const std::uint32_t generation = qp ? ((raw(qp->number) >> qp_index_bits) + 1) % 15 : 0;
+    const std::uint32_t generation = qp && !spec.short_number ? ((raw(qp->number) >> qp_index_bits) + 1) % 15 : 0;
     if (!qp) qp = std::make_unique<QueuePair>();
     qp->spec = spec;
     qp->number = QpNumber{generation << qp_index_bits | (index + first_qp_number)};

@@ -110,11 +110,14 @@ bool Process::read(std::uint64_t offset, Bytes data) {
     return true;
 }
 
+void Process::note_write(std::uint64_t address, std::uint64_t length, Use use, Time at) {
+    last_writes_[raw(use)] = std::max(last_writes_[raw(use)], at);
+    for (Thread* thread : threads) thread->note_write(address, length, use, at);
+}
+
 bool Process::write(std::uint64_t offset, ConstBytes data, Time at) {
     const Ring* ring = ring_at(offset);
-    const Use use = ring != nullptr ? ring->use : Use::data;
-    last_writes_[raw(use)] = std::max(last_writes_[raw(use)], at);
-    for (Thread* thread : threads) thread->note_write(offset, data.size(), use, at);
+    note_write(offset, data.size(), ring != nullptr ? ring->use : Use::data, at);
     // Only now, for a thread that is spinning may read its clock as soon as it sees the data.
     copy_to(offset, data);
     return true;

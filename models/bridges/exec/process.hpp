@@ -60,6 +60,8 @@ public:
     std::uint64_t file_behind(int descriptor) const;
 
     bool is_pinned(std::uint64_t address);
+    /// Wakes whoever waits for a DMA write there.
+    void note_write(std::uint64_t address, std::uint64_t length, Use use, Time at);
     Time last_write(Use use) const { return last_writes_[raw(use)]; }
 
     Alarm set_alarm(Time from, const Alarm& alarm);

@@ -3,7 +3,7 @@
 
 #include <rnicsim/abi/commands.hpp>
 #include <rnicsim/bridges/exec/file.hpp>
-#include <rnicsim/driver/memory.hpp>
+#include <rnicsim/driver/device.hpp>
 
 #include <rdma/ib_user_verbs.h>
 
@@ -13,6 +13,7 @@ namespace rnicsim::exec {
 struct Holdings {
     std::vector<Process::Pin> pins;
     std::vector<driver::PageTables> directories;
+    std::vector<std::shared_ptr<void>> shares; ///< whatever else the provider has given it
 };
 
 struct UserRange {
@@ -42,6 +43,9 @@ public:
     /// Pins the ranges and lists their pages one after the other. Refuses memory that the program lacks.
     PageDirectory pin(std::initializer_list<UserRange> ranges, Use use, bool writable = true);
 
+    Process& process() const { return process_; }
+
+    ConstBytes common; ///< the part of the input that all providers have
     std::vector<std::uint8_t> output;
     Holdings holdings;
 
@@ -62,15 +66,25 @@ public:
     virtual void plan(command::CreateCq& command, Exchange& exchange) = 0;
     virtual void plan(command::CreateSrq& command, Exchange& exchange) = 0;
     virtual void plan(command::CreateQp& command, Exchange& exchange) = 0;
+    /// Like CreateCq. The adapter is not told if the ring is left without pages.
+    virtual void plan(command::ResizeCq& /*command*/, Exchange& /*exchange*/) { throw Refusal{EOPNOTSUPP}; }
 
     virtual void answer(const Command& command, const rnicsim::Reply& reply, Exchange& exchange) = 0;
 
+    /// Comes before a command that destroys an object, and may refuse it.
+    virtual void prepare_destruction(const Command& /*command*/) {}
+    /// The program's CQ, where one of them takes several of the adapter's.
+    virtual CqHandle visible_cq(CqHandle cq) const { return cq; }
+    virtual void describe(ib_uverbs_query_device_resp& /*attributes*/) const {}
+
+    /// Answers an mmap() of anything but doorbell pages: with a descriptor, or with a bus address.
+    virtual std::optional<Result> map(const Mapping& /*mapping*/) { return std::nullopt; }
+    /// Whether the context may store to these bus addresses, which are not among its doorbell pages.
+    virtual bool may_store(std::uint64_t /*address*/, std::uint64_t /*size*/) const { return false; }
     /// Which of the context's doorbell pages an mmap() of the device means.
     virtual std::uint32_t doorbell_page(const Mapping& mapping) = 0;
     /// Whether adjacent stores to that mapping reach store() together, up to a cache line at a time.
     virtual bool combines(const Mapping& /*mapping*/) const { return false; }
-    /// The file to map, if an mmap() means plain memory.
-    virtual bridges::Descriptor memory_for(const Mapping& /*mapping*/) { return {}; }
     /// Carries out a store to a doorbell page.
     virtual void store(host::Cpu& cpu, std::uint64_t address, ConstBytes data) { cpu.write_mmio(address, data); }
 };
@@ -79,7 +93,7 @@ struct ProviderKind {
     std::string_view interface;
     std::uint32_t driver_id = 0; ///< RDMA_DRIVER_*
     std::uint32_t abi_version = 0;
-    std::unique_ptr<Provider> (*make)(const Capabilities& capabilities) = nullptr;
+    std::unique_ptr<Provider> (*make)(driver::Device& device, host::Memory& memory) = nullptr;
 };
 
 /// Throws InputError if rdma-core has no provider for the interface.

@@ -53,7 +53,8 @@ void VerbsFile::Invocation::attach(bridges::Descriptor descriptor, std::size_t o
     result.value = output_address_ + offset;
 }
 
-VerbsFile::VerbsFile(VerbsDevice& device) : device_(device), provider_(device.provider.make(device.node.capabilities)) {
+VerbsFile::VerbsFile(VerbsDevice& device)
+    : device_(device), provider_(device.provider.make(device.driver, device.host.memory)) {
     device_.contexts.push_back(this);
 }
 
@@ -94,6 +95,14 @@ void VerbsFile::dispatch(Invocation& call) {
     case IB_USER_VERBS_CMD_DEALLOC_PD: destroy(Kind::pd, call.take<ib_uverbs_dealloc_pd>().pd_handle); return;
     case IB_USER_VERBS_CMD_REG_MR: return register_memory(call);
     case IB_USER_VERBS_CMD_DEREG_MR: destroy(Kind::mr, call.take<ib_uverbs_dereg_mr>().mr_handle); return;
+    case IB_USER_VERBS_CMD_REREG_MR: return reregister_memory(call);
+    case IB_USER_VERBS_CMD_ALLOC_MW: return allocate_window(call);
+    case IB_USER_VERBS_CMD_DEALLOC_MW: destroy(Kind::window, call.take<ib_uverbs_dealloc_mw>().mw_handle); return;
+    case IB_USER_VERBS_CMD_CREATE_AH: return create_address(call);
+    case IB_USER_VERBS_CMD_DESTROY_AH: destroy(Kind::address, call.take<ib_uverbs_destroy_ah>().ah_handle); return;
+    case IB_USER_VERBS_CMD_ATTACH_MCAST: return attach_multicast(call);
+    case IB_USER_VERBS_CMD_DETACH_MCAST: return detach_multicast(call);
+    case IB_USER_VERBS_CMD_RESIZE_CQ: return resize_cq(call);
     case IB_USER_VERBS_CMD_CREATE_COMP_CHANNEL: return create_channel(call);
     case IB_USER_VERBS_CMD_CREATE_CQ: return create_cq(call);
     case IB_USER_VERBS_CMD_DESTROY_CQ: return destroy_cq(call);
@@ -135,13 +144,20 @@ VerbsFile::Object& VerbsFile::find(Kind kind, std::uint32_t handle) {
 
 VerbsFile::Object VerbsFile::destroy(Kind kind, std::uint32_t handle) {
     find(kind, handle);
+    const auto is_its_address = [handle](const auto& entry) { return entry.second.pd == handle; };
+    require(kind != Kind::pd || std::ranges::none_of(objects_, is_its_address), EBUSY);
+    Command command;
     switch (kind) {
-    case Kind::qp: execute(command::DestroyQp{QpHandle{handle}}); break;
-    case Kind::srq: execute(command::DestroySrq{SrqHandle{handle}}); break;
-    case Kind::cq: execute(command::DestroyCq{CqHandle{handle}}); break;
-    case Kind::mr: execute(command::DestroyMr{MrHandle{handle}}); break;
-    case Kind::pd: execute(command::DestroyPd{PdHandle{handle}}); break;
+    case Kind::qp: command = command::DestroyQp{QpHandle{handle}}; break;
+    case Kind::srq: command = command::DestroySrq{SrqHandle{handle}}; break;
+    case Kind::cq: command = command::DestroyCq{CqHandle{handle}}; break;
+    case Kind::window: command = command::DestroyWindow{MwHandle{handle}}; break;
+    case Kind::mr: command = command::DestroyMr{MrHandle{handle}}; break;
+    case Kind::address: command = command::DestroyAddress{AhHandle{handle}}; break;
+    case Kind::pd: command = command::DestroyPd{PdHandle{handle}}; break;
     }
+    provider_->prepare_destruction(command);
+    execute(command);
     Object object = std::move(objects_.extract({kind, handle}).mapped());
     if (object.events > 0) object.events -= events_->withdraw(object.user_name);
     if (object.completion_events > 0) object.completion_events -= object.channel->withdraw(object.user_name);
@@ -153,8 +169,12 @@ bool VerbsFile::has_doorbells(std::uint64_t offset, std::uint64_t length) const 
     return offset < size && length > 0 && length <= size - offset;
 }
 
+void VerbsFile::require_feature(std::uint32_t feature) const {
+    require((device_.node.capabilities.features & feature) != 0, EOPNOTSUPP);
+}
+
 Result VerbsFile::map(Thread& /*caller*/, const Mapping& mapping) {
-    if (bridges::Descriptor memory = provider_->memory_for(mapping)) return {.descriptor = std::move(memory)};
+    if (auto result = provider_->map(mapping)) return std::move(*result);
     const std::uint32_t page = provider_->doorbell_page(mapping);
     require(has_doorbells(page * page_size, mapping.length));
     return {.value = raw(device_.driver.doorbell_page(doorbells_.first_page + page)) |
@@ -163,7 +183,9 @@ Result VerbsFile::map(Thread& /*caller*/, const Mapping& mapping) {
 
 Result VerbsFile::store(Thread& caller, const Store& store) {
     const std::uint64_t offset = store.address - raw(device_.driver.doorbell_page(doorbells_.first_page));
-    require(store.size <= store.bytes.size() && has_doorbells(offset, store.size), EFAULT);
+    require(store.size <= store.bytes.size() &&
+                (has_doorbells(offset, store.size) || provider_->may_store(store.address, store.size)),
+            EFAULT);
     host::Cpu& cpu = device_.host.cpu;
     caller.run_on(cpu);
     provider_->store(cpu, store.address, {store.bytes.data(), store.size});
@@ -182,6 +204,9 @@ Result VerbsFile::load_from(Thread& caller, const Store& place) {
 void VerbsFile::release() {
     take_turn();
     try {
+        for (const auto& [name, object] : objects_) {
+            for (const Gid& group : object.groups) execute(command::DetachMulticast{QpHandle{name.second}, group});
+        }
         while (!objects_.empty()) destroy(objects_.begin()->first.first, objects_.begin()->first.second);
         if (context_) execute(command::DestroyContext{*context_});
     } catch (const Refusal&) {
@@ -194,7 +219,7 @@ void VerbsFile::release() {
 }
 
 void VerbsFile::notify(CqHandle cq) {
-    const auto found = objects_.find({Kind::cq, raw(cq)});
+    const auto found = objects_.find({Kind::cq, raw(provider_->visible_cq(cq))});
     if (found == objects_.end() || !found->second.channel) return;
     Object& object = found->second;
     if (object.channel->queue(bytes_of(ib_uverbs_comp_event_desc{object.user_name}))) ++object.completion_events;
@@ -214,7 +239,8 @@ void VerbsFile::notify(const AsyncEvent& event) {
     case EventType::srq_limit_reached: kind = Kind::srq; break;
     default: break;
     }
-    const auto found = objects_.find({kind, event.subject});
+    const auto found =
+        objects_.find({kind, kind == Kind::cq ? raw(provider_->visible_cq(CqHandle{event.subject})) : event.subject});
     if (found == objects_.end()) return;
     Object& object = found->second;
     if (events_->queue(bytes_of(ib_uverbs_async_event_desc{object.user_name, raw(event.type)}))) ++object.events;

@@ -51,7 +51,7 @@ public:
 
 private:
     /// In the order in which they can be destroyed.
-    enum class Kind : std::uint8_t { qp, srq, cq, mr, pd };
+    enum class Kind : std::uint8_t { qp, srq, cq, window, mr, address, pd };
 
     struct Object {
         std::uint64_t user_name = 0;
@@ -61,6 +61,10 @@ private:
         std::uint32_t completion_events = 0;
         QpCapacity capacity; ///< of a QP, like the next
         bool signal_all = false;
+        std::set<Gid> groups;
+        UserRange range; ///< of a region, like the next
+        std::uint32_t access = 0;
+        std::optional<std::uint32_t> pd; ///< of an address handle
     };
 
     /// A command on its way through a handler.
@@ -104,6 +108,7 @@ private:
     /// Returns the object, counting only the events that the program has read.
     Object destroy(Kind kind, std::uint32_t handle);
     bool has_doorbells(std::uint64_t offset, std::uint64_t length) const;
+    void require_feature(std::uint32_t feature) const;
     void take_turn();
     void end_turn();
 
@@ -113,11 +118,23 @@ private:
     void query_device_extended(Invocation& call);
     void query_port(Invocation& call);
     void allocate_pd(Invocation& call);
+
+    // verbs_memory_commands.cpp
+    command::CreateMr pin_region(Invocation& call, UserRange range, std::uint64_t address, std::uint32_t access) const;
     void register_memory(Invocation& call);
+    void reregister_memory(Invocation& call);
+    void allocate_window(Invocation& call);
+
+    // verbs_address_commands.cpp
+    AddressVector resolve(const ib_uverbs_qp_dest& destination) const;
+    void create_address(Invocation& call);
+    void attach_multicast(Invocation& call);
+    void detach_multicast(Invocation& call);
 
     // verbs_queue_commands.cpp
     void create_channel(Invocation& call);
     void create_cq(Invocation& call);
+    void resize_cq(Invocation& call);
     void destroy_cq(Invocation& call);
     void create_srq(Invocation& call);
     void modify_srq(Invocation& call);
@@ -125,7 +142,6 @@ private:
     void create_qp(Invocation& call);
     void modify_qp(Invocation& call);
     void query_qp(Invocation& call);
-    AddressVector resolve(const ib_uverbs_qp_dest& destination) const;
 
     VerbsDevice& device_;
     std::unique_ptr<Provider> provider_;
@@ -141,7 +157,7 @@ template <typename T>
 T VerbsFile::Invocation::take() {
     const std::size_t size = extended_ ? common_input_size_ : sizeof(T);
     require(size <= input_.size());
-    exchange.emplace(machine_, process, input_.subspan(size));
+    exchange.emplace(machine_, process, input_.subspan(size)).common = input_.first(size);
     return Exchange(machine_, process, input_.first(size)).take<T>();
 }
 

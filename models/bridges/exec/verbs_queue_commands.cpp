@@ -23,6 +23,19 @@ void VerbsFile::create_cq(Invocation& call) {
     call.give(ib_uverbs_create_cq_resp{create(Kind::cq, command, call, std::move(cq)).handle, command.ring.slots});
 }
 
+void VerbsFile::resize_cq(Invocation& call) {
+    const auto input = call.take<ib_uverbs_resize_cq>();
+    Object& cq = find(Kind::cq, input.cq_handle);
+    require(input.cqe > 0 && input.cqe <= device_.node.capabilities.max_cq_entries);
+    command::ResizeCq command{.ring = {.slots = input.cqe}, .cq = CqHandle{input.cq_handle}};
+    provider_->plan(command, *call.exchange);
+    if (command.ring.directory.pages != 0) {
+        execute(command);
+        cq.holdings = std::move(call.exchange->holdings);
+    }
+    call.give(ib_uverbs_resize_cq_resp{command.ring.slots});
+}
+
 void VerbsFile::destroy_cq(Invocation& call) {
     const Object cq = destroy(Kind::cq, call.take<ib_uverbs_destroy_cq>().cq_handle);
     call.give(ib_uverbs_destroy_cq_resp{cq.completion_events, cq.events});
@@ -73,23 +86,6 @@ void VerbsFile::create_qp(Invocation& call) {
                {.user_name = input.user_handle, .capacity = size, .signal_all = input.sq_sig_all != 0});
     call.give(ib_uverbs_create_qp_resp{reply.handle, raw(reply.qp_number), size.send_requests, size.receive_requests,
                                        size.send_sges, size.receive_sges, size.inline_bytes});
-}
-
-AddressVector VerbsFile::resolve(const ib_uverbs_qp_dest& destination) const {
-    AddressVector address{.destination = std::to_array(destination.dgid),
-                          .flow_label = destination.flow_label,
-                          .source_gid_index = destination.sgid_index,
-                          .hop_limit = destination.hop_limit,
-                          .traffic_class = destination.traffic_class,
-                          .service_level = destination.sl};
-    const auto gids = device_.node.gids();
-    require(destination.is_global != 0 && destination.port_num == 1);
-    require(destination.sgid_index < gids.size(), ENODATA);
-    require(is_ipv4(gids[destination.sgid_index]) == is_ipv4(address.destination));
-    const auto mac = resolve_neighbour(device_.nodes, address.destination);
-    if (!mac) throw Refusal{EHOSTUNREACH};
-    address.destination_mac = *mac;
-    return address;
 }
 
 void VerbsFile::modify_qp(Invocation& call) {

@@ -77,8 +77,8 @@ private:
 
 ProviderKind pvrdma_provider() {
     return {"pvrdma", RDMA_DRIVER_VMW_PVRDMA, PVRDMA_UVERBS_ABI_VERSION,
-            [](const Capabilities& capabilities) -> std::unique_ptr<Provider> {
-                return std::make_unique<PvrdmaProvider>(capabilities);
+            [](driver::Device& device, host::Memory& /*memory*/) -> std::unique_ptr<Provider> {
+                return std::make_unique<PvrdmaProvider>(device.capabilities());
             }};
 }
 

@@ -1,0 +1,54 @@
+/// The commands for address handles and multicast groups.
+#include <rnicsim/bridges/exec/verbs_file.hpp>
+
+namespace rnicsim::exec {
+
+AddressVector VerbsFile::resolve(const ib_uverbs_qp_dest& destination) const {
+    AddressVector address{.destination = std::to_array(destination.dgid),
+                          .flow_label = destination.flow_label,
+                          .source_gid_index = destination.sgid_index,
+                          .hop_limit = destination.hop_limit,
+                          .traffic_class = destination.traffic_class,
+                          .service_level = destination.sl};
+    const auto gids = device_.node.gids();
+    require(destination.is_global != 0 && destination.port_num == 1);
+    require(destination.sgid_index < gids.size(), ENODATA);
+    require(is_ipv4(gids[destination.sgid_index]) == is_ipv4(address.destination));
+    const auto mac = resolve_neighbour(device_.nodes, address.destination);
+    if (!mac) throw Refusal{EHOSTUNREACH};
+    address.destination_mac = *mac;
+    return address;
+}
+
+void VerbsFile::create_address(Invocation& call) {
+    const auto input = call.take<ib_uverbs_create_ah>();
+    find(Kind::pd, input.pd_handle);
+    const ib_uverbs_global_route& route = input.attr.grh;
+    ib_uverbs_qp_dest destination{.flow_label = route.flow_label,
+                                  .sgid_index = route.sgid_index,
+                                  .hop_limit = route.hop_limit,
+                                  .traffic_class = route.traffic_class,
+                                  .sl = input.attr.sl,
+                                  .is_global = input.attr.is_global,
+                                  .port_num = input.attr.port_num};
+    std::ranges::copy(route.dgid, destination.dgid);
+    const command::CreateAddress command{resolve(destination), context_.value_or(kernel_context)};
+    call.give(ib_uverbs_create_ah_resp{create(Kind::address, command, call, {.pd = input.pd_handle}).handle});
+}
+
+void VerbsFile::attach_multicast(Invocation& call) {
+    require_feature(features::multicast);
+    const auto input = call.take<ib_uverbs_attach_mcast>();
+    Object& qp = find(Kind::qp, input.qp_handle);
+    execute(command::AttachMulticast{QpHandle{input.qp_handle}, std::to_array(input.gid)});
+    qp.groups.insert(std::to_array(input.gid));
+}
+
+void VerbsFile::detach_multicast(Invocation& call) {
+    require_feature(features::multicast);
+    const auto input = call.take<ib_uverbs_detach_mcast>();
+    require(find(Kind::qp, input.qp_handle).groups.erase(std::to_array(input.gid)) != 0);
+    execute(command::DetachMulticast{QpHandle{input.qp_handle}, std::to_array(input.gid)});
+}
+
+} // namespace rnicsim::exec
