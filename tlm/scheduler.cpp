@@ -136,9 +136,11 @@ void Scheduler::request_wake_up() {
     const Time due = next_due();
     if (due == never || due > horizon_) return;
     const SimulationSettings& settings = simulation_settings();
-    const bool ahead = settings.timing == Timing::at && settings.run_ahead && yield_;
-    // After a yield the woken threads run in this delta cycle, and the stages go on in the next.
-    wake_up_.notify(ahead ? sc_core::SC_ZERO_TIME : to_sc_time(due - kernel_time()));
+    const Duration delay = due - kernel_time();
+    // After a yield the woken threads run in this delta cycle, and the stages go on in the next. That also keeps a
+    // distant time-out from the kernel until the threads have had their say: it holds on to overridden notifications.
+    const bool next_delta = yield_ && ((settings.timing == Timing::at && settings.run_ahead) || delay > 100us);
+    wake_up_.notify(next_delta ? sc_core::SC_ZERO_TIME : to_sc_time(delay));
 }
 
 Timer::Timer(std::function<void()> stage)
