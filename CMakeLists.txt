@@ -19,9 +19,7 @@ include(cmake/layers.cmake)
 foreach(folder IN ITEMS
         support firmware/abi tlm models/roce models/pcie models/host models/net firmware/device models/adapter
         models/interfaces firmware/host firmware/uverbs models/bridges sc_main)
-    if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
-        add_subdirectory(${folder})
-    endif()
+    add_subdirectory(${folder})
 endforeach()
 
 include(cmake/package.cmake)

@@ -11,10 +11,7 @@ file(GENERATE OUTPUT presets.inc CONTENT "${preset_rows}")
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp analysis/*.cpp rules/*.cpp)
 file(GLOB commands CONFIGURE_DEPENDS cli/*.cpp)
-set(layers rnicsim::adapter rnicsim::driver rnicsim::host rnicsim::interfaces rnicsim::net)
-if(TARGET rnicsim::bridges)
-    list(APPEND layers rnicsim::bridges)
-endif()
+set(layers rnicsim::adapter rnicsim::driver rnicsim::host rnicsim::interfaces rnicsim::net rnicsim::bridges)
 rnicsim_layer(platform SOURCES ${sources} USES ${layers} PRIVATE_USES tomlplusplus::tomlplusplus
               INSTALL_HEADERS testbench.hpp)
 target_include_directories(rnicsim_platform PRIVATE ${CMAKE_CURRENT_BINARY_DIR})

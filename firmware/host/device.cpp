@@ -160,8 +160,11 @@ void Device::note_effect(const Command& command) {
 
 Reply Device::require(const Command& command) {
     const Reply reply = execute(command);
-    if (reply.error != Error::none) throw DriverError(reply.error, std::string(name_of(command)) + " was refused");
-    return reply;
+    if (reply.error == Error::none) return reply;
+    const std::string cause = reply.error == Error::unsupported
+                                  ? " asks for what the " + std::string(interface_name()) + " interface does not offer"
+                                  : " was refused";
+    throw DriverError(reply.error, std::string(name_of(command)) + cause);
 }
 
 void Device::handle_interrupt(std::optional<std::uint32_t> vector) {

@@ -22,7 +22,7 @@ public:
         options.number("-q,--qp", qps_, {1, 1 << 20}, "Queue pairs (1)");
         options.number("-t,--tx-depth", send_depth_, {1, 32768}, "Send queue depth (1 for latency, 128 for bandwidth)");
         options.number("-r,--rx-depth", receive_depth_, {1, 32768}, "Receive queue depth of send tests (512)");
-        options.size("-m,--mtu", mtu_, {256, 4096}, "Path MTU (the port's)");
+        options.size("-m,--mtu", mtu_, {256, 4096}, "Path MTU (the port's, which it raises if need be)");
         options.value(
             "-c,--connection", "RC|UC|UD", [this](const std::string& text) { take_transport(text); }, "Transport (RC)");
         options.size("-I,--inline_size", inline_bytes_, {0, 2048},
@@ -38,10 +38,14 @@ public:
     }
 
     int run() override {
+        Scenario scenario = scenario_of(run_);
+        std::uint64_t& port_mtu = scenario.every_host.node.adapter.roce.mtu;
+        if (mtu_ == 0 && transport_ == QpType::ud) mtu_ = port_mtu; // which bounds the sizes
         driver::PerfTest test = make_test();
+        port_mtu = std::max(port_mtu, mtu_);
         simulation_settings().run_ahead = true;
         run_.title = "rnicsim perf " + name_;
-        Session session(run_);
+        Session session(run_, scenario);
         if (Explainer* explainer = session.explainer()) explain_each_size(test, *explainer);
         start_perf(session.platform(), test);
         session.progress = [&test] {

@@ -45,7 +45,14 @@ class Perf(ProgramTest):
 
     def test_options_that_do_not_go_together_are_refused(self):
         self.assertIn("UD can only send", self.rnicsim("perf", "read_bw", "-c", "UD", status=2).stderr)
+        self.assertIn("pvrdma interface does not", self.rnicsim("perf", "send_bw", "-c", "UC", status=1).stderr)
         self.assertIn("write_bw", self.rnicsim("perf", "wirte_bw", status=2).stderr)
+
+    def test_the_mtu_and_the_port_follow_each_other(self):
+        small_port = "--set", "adapter.roce.mtu=1024"
+        self.assertEqual(self.tables("perf", "send_lat", "-c", "UD", "-a", "-n", 5, *small_port)["results"][-1]["bytes"],
+                         1024)
+        self.assertGreater(self.result("write_bw", "-n", 100, "-m", 4096, *small_port)["bw_avg_gbps"], 96)
 
     def test_lspci_reads_the_dump(self):
         dump = self.write("dump", self.rnicsim("lspci").stdout)
