@@ -6,23 +6,36 @@
 echo_from() {
     address=$1
     shift
-    says '^ *10000 +50 +500000' client rnicsim pingpong "$address" -s 10000 -n 50 "$@"
+    says '^ *3000 +50 +150000' client rnicsim pingpong "$address" -s 3000 -n 50 "$@"
 }
 
 through_backend() {
-    serve 1 ibv_rc_pingpong -g 1 -s 10000 -n 50 && echo_from "$RNICSIM_ADDR1" --backend verbs --ibdev rxe0 --ibport 1 "$@"
+    serve 1 ibv_rc_pingpong -g 1 -s 3000 -n 50 -e && echo_from "$RNICSIM_ADDR1" --backend verbs --ibdev rxe0 --ibport 1 "$@"
 }
 
 # The simulated host takes this guest's address, and the TAP device that of its peer.
-through_tap() {
+move_to_tap() {
     rdma link delete rxe0 && ip address flush eth0 && modprobe tun && ip tuntap add tap0 mode tap &&
-        ip address add 10.0.0.2/16 dev tap0 && ip link set tap0 up && rdma link add rxe1 type rxe netdev tap0 || return
-    timeout 200 ibv_rc_pingpong -g "$(gid_index_of 0a00:0002)" -s 10000 -n 50 &
-    server=$!
-    timeout 120 sh -c "until grep -q ':4853 0*:0000 0A' /proc/net/tcp /proc/net/tcp6; do sleep 0.1; done" &&
-        echo_from 127.0.0.1 --peer tap:tap0
+        ip address add 10.0.0.2/16 dev tap0 && ip link set tap0 up && rdma link add rxe1 type rxe netdev tap0
 }
-gid_index_of() { basename "$(grep -ls "ffff:$1" /sys/class/infiniband/rxe1/ports/1/gids/?)"; }
+tap_gid_index() { basename "$(grep -ls ffff:0a00:0002 /sys/class/infiniband/rxe1/ports/1/gids/?)"; }
+
+serve_here() {
+    timeout 200 "$@" &
+    server=$!
+    timeout 120 sh -c "until $listening; do sleep 0.1; done"
+}
+
+through_tap() {
+    move_to_tap && serve_here ibv_rc_pingpong -g "$(tap_gid_index)" -s 3000 -n 50 -e && echo_from 127.0.0.1 --peer tap:tap0
+}
+
+exec_through_tap() {
+    set -- --transports rc --operations send,write,read --max-size 5000 --events
+    serve_here verbs-check --gid-index "$(tap_gid_index)" --listen 18515 "$@" &&
+        client rnicsim exec --set fabric.hosts=1 --peer tap:tap0 -- \
+            verbs-check --gid-index 1 --connect 127.0.0.1 --port 18515 "$@"
+}
 
 with_port_down() { ip link set eth0 down && "$@"; }
 
@@ -37,3 +50,4 @@ check "verbs backend: a missing device is refused with a list" \
 check "verbs backend: a port that is down is refused" \
     says 'port 1 of rxe0 is not active' with_port_down exits 2 rnicsim run --backend verbs
 check "TAP bridge: the reference driver's data comes back from ibv_rc_pingpong" through_tap
+check "TAP bridge: verbs-check under exec, each way" exec_through_tap

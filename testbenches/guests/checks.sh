@@ -35,13 +35,15 @@ exits() {
 eventually() { rnicsim-on "$1" timeout 120 sh -c "until $2; do sleep 0.1; done"; }
 address_of() { eval "echo \$RNICSIM_ADDR$1"; }
 
-# serve HOST PROGRAM...: starts a server, and returns when it listens on port 18515 (0x4853).
+listening="grep -q ':4853 0*:0000 0A' /proc/net/tcp /proc/net/tcp6" # on port 18515
+
+# serve HOST PROGRAM...: starts a server, and returns when it listens.
 serve() {
     host=$1
     shift
     rnicsim-on "$host" timeout 200 "$@" &
     server=$!
-    eventually "$host" "grep -q ':4853 0*:0000 0A' /proc/net/tcp /proc/net/tcp6"
+    eventually "$host" "$listening"
 }
 
 # client PROGRAM...: both it and the server must succeed.

@@ -3,6 +3,7 @@
 
 A boot takes far longer than a check, so each runs many, from one of the scripts beside this file.
 """
+import atexit
 import json
 import os
 import re
@@ -39,6 +40,7 @@ class Run:
             self.process = subprocess.Popen(
                 [str(PROGRAMS / "rnicsim"), "vm", "--share", ".", "--stats", "--format", "json", *options.split(), "--",
                  *command], cwd=folder, env=environment, stdin=subprocess.DEVNULL, stdout=out, stderr=err)
+        atexit.register(self.process.kill)
 
     def wait_for(self, name: str) -> None:
         deadline = time.monotonic() + PATIENCE
@@ -128,12 +130,22 @@ def endings(folder: Path) -> None:
     check("that releases everything", run.holds_nothing() and not any((folder / "tmp").iterdir()), run.statistics)
 
 
+def disk(folder: Path) -> None:
+    # In 16-bit code: write "K" to port 0x3f8, the serial port; write 0x2000 to port 0x604, which powers off; halt.
+    code = bytes.fromhex("baf803 b04b ee ba0406 b80020 ef f4")
+    (folder / "a,b.img").write_bytes((code.ljust(510, b"\0") + b"\x55\xaa").ljust(1 << 20, b"\0"))
+    run = Run(folder, "--disk a,b.img")
+    check("a disk image boots, and its firmware finds the adapter",
+          run.finish() == 0 and "K" in run.output and run.count("endpoint", "config_reads") > 0, run.errors)
+
+
 def main() -> int:
     boots: dict[str, Callable[[Path], None]] = {
-        boot.__name__: boot for boot in (adapter, lossy, backend, debugger, endings)}
+        boot.__name__: boot for boot in (adapter, lossy, backend, debugger, endings, disk)}
     if not set(sys.argv[1:]) <= set(boots):
         print(f"the boots are: {', '.join(boots)}", file=sys.stderr)
         return 2
+    os.environ["XDG_CACHE_HOME"] = str(PROGRAMS.parent / "cache")
     for name in sys.argv[1:] or boots:
         start = time.monotonic()
         with tempfile.TemporaryDirectory(prefix="rnicsim-") as folder:

@@ -43,6 +43,8 @@ void EthernetBridge::take_from_peer(ConstBytes frame) {
     roce::Packet packet;
     if (roce::parse_headers(frame, packet) != roce::FrameFault::not_roce) {
         if (packet.route.source == ipv4_gid(parameters_.peer.ipv4)) real_mac_ = packet.route.source_mac;
+        constexpr std::size_t most_arrivals = 16384;
+        if (arrivals_.size() >= most_arrivals) return ++dropped_;
         return arrivals_.push(outside_.arrival(), Buffer::copy_of(frame));
     }
     if (const auto sender = arp_sender(frame); sender && sender->ipv4 == parameters_.peer.ipv4) real_mac_ = sender->mac;

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <thread>
+
 #include <sys/socket.h>
 
 namespace rnicsim::qemu {
@@ -18,6 +20,25 @@ std::string option_value(std::string_view text) {
 
 std::string shared_folder(const std::string& path, const std::string& tag) {
     return fmt::format("local,path={},mount_tag={},security_model=none,multidevs=remap", option_value(path), tag);
+}
+
+/// An emulated guest reads this machine's cycle counter, and on a busy machine misjudges its rate several times over.
+std::string cycle_rate_argument() {
+#ifdef __x86_64__
+    const auto sample = [] {
+        for (int attempt = 0;; ++attempt) {
+            const auto before = bridges::RealClock::now();
+            const std::uint64_t cycles = __builtin_ia32_rdtsc();
+            if (bridges::RealClock::now() - before < 20us || attempt == 100) return std::pair(before, cycles);
+        }
+    };
+    const auto [start, first] = sample();
+    std::this_thread::sleep_for(20ms);
+    const auto [end, last] = sample();
+    return fmt::format("tsc=reliable tsc_early_khz={}", (last - first) * 1000 / ((end - start) / 1us));
+#else
+    return "clocksource=hpet";
+#endif
 }
 
 } // namespace
@@ -105,9 +126,9 @@ void Guest::add_system() {
     add({"-virtfs", shared_folder("/", "root") + ",readonly=on", "-virtfs", shared_folder(job_.path(), "job")});
     add({"-kernel", job_.path("kernel"), "-initrd", job_.path("initrd"), "-append"});
     // Under emulation on a busy machine, the kernel's checks of timers and of its ciphers take long or fail.
-    add({fmt::format("console=ttyS0 {} nokaslr mitigations=off no_timer_check cryptomgr.notests tsc=reliable "
-                     "RNICSIM_HOST={} {}",
-                     settings_.show_console ? "" : "quiet", place_.number, settings_.kernel_arguments)});
+    add({fmt::format("console=ttyS0 {} nokaslr mitigations=off no_timer_check cryptomgr.notests {} RNICSIM_HOST={} {}",
+                     settings_.show_console ? "" : "quiet", cycle_rate_argument(), place_.number,
+                     settings_.kernel_arguments)});
 }
 
 void Guest::add_console() {
