@@ -2,6 +2,7 @@
 /// they are, so their layouts are fixed.
 #pragma once
 
+#include <rnicsim/abi/flows.hpp>
 #include <rnicsim/abi/verbs.hpp>
 
 #include <string_view>
@@ -122,6 +123,10 @@ struct CreateSrq {
     RingSpec ring;
     PdHandle pd{};
     SrqAttributes attributes;
+    PdHandle xrc_domain{};        ///< 0 for a plain SRQ; else it serves the XRC receive QPs of this PD
+    CqHandle cq{};                ///< XRC only, like the next
+    std::uint32_t user_index = 0; ///< as in CreateQp
+    std::uint32_t reserved = 0;
 };
 struct ModifySrq {
     static constexpr std::string_view name = "MODIFY_SRQ";
@@ -187,6 +192,14 @@ struct DestroyAddress {
     static constexpr std::string_view name = "DESTROY_ADDRESS";
     AhHandle address{};
 };
+struct CreateFlow {
+    static constexpr std::string_view name = "CREATE_FLOW";
+    FlowRule rule;
+};
+struct DestroyFlow {
+    static constexpr std::string_view name = "DESTROY_FLOW";
+    FlowHandle flow{};
+};
 
 } // namespace command
 
@@ -198,7 +211,7 @@ using Command =
                  command::CreateCq, command::ResizeCq, command::DestroyCq, command::CreateSrq, command::ModifySrq,
                  command::QuerySrq, command::DestroySrq, command::CreateQp, command::ModifyQp, command::QueryQp,
                  command::DestroyQp, command::AttachMulticast, command::DetachMulticast, command::CreateAddress,
-                 command::DestroyAddress>;
+                 command::DestroyAddress, command::CreateFlow, command::DestroyFlow>;
 
 inline std::string_view name_of(const Command& command) {
     return std::visit([](const auto& alternative) { return alternative.name; }, command);

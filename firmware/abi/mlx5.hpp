@@ -117,6 +117,23 @@ struct ControlSegment {
     Big32 immediate; ///< or the key to invalidate or change
 };
 
+/// Follows the control segment on an XRC send QP.
+struct XrcSegment {
+    Big32 srq;
+    std::array<std::uint8_t, 12> reserved{};
+};
+
+/// Follows the control segment on a raw packet QP. The frame's first `header_size` bytes start at `header`.
+struct EthernetSegment {
+    Big32 reserved;
+    std::uint8_t checksum_flags = 0;
+    std::uint8_t reserved2 = 0;
+    Big16 segment_size;
+    Big32 reserved3;
+    Big16 header_size;
+    std::array<std::uint8_t, 2> header{};
+};
+
 struct RemoteSegment {
     Big64 address;
     Big32 key;
@@ -204,6 +221,9 @@ enum class EntryKind : std::uint8_t {
     invalid,
 };
 
+/// 0 on the first pass through a CQ, then 1, and so on.
+constexpr std::uint8_t owner_bit(std::uint64_t index, std::uint32_t slots) { return (index & slots) != 0 ? 1 : 0; }
+
 /// The last 64 bytes of a CQ's slot. Scattered data takes the place of the first 32, or of the 64 before them.
 struct CompletionEntry {
     static constexpr std::uint8_t solicited = 0x02;
@@ -228,10 +248,10 @@ struct CompletionEntry {
     std::uint8_t kind_and_owner = raw(EntryKind::invalid) << 4;
 
     EntryKind kind() const { return static_cast<EntryKind>(kind_and_owner >> 4); }
+    bool belongs_to_software(std::uint64_t position, std::uint32_t slots) const {
+        return kind() != EntryKind::invalid && (kind_and_owner & 1) == owner_bit(position, slots);
+    }
 };
-
-/// 0 on the first pass through a CQ, then 1, and so on.
-constexpr std::uint8_t owner_bit(std::uint64_t index, std::uint32_t slots) { return (index & slots) != 0 ? 1 : 0; }
 
 inline constexpr std::array packet_types{NetworkType::roce_v1, NetworkType::ipv6, NetworkType::ipv4};
 

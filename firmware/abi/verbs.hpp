@@ -69,7 +69,8 @@ inline constexpr std::uint32_t remote = remote_write | remote_read | remote_atom
 inline constexpr std::uint32_t all = local_write | remote | window_bind;
 } // namespace rights
 
-enum class QpType : std::uint8_t { gsi = 1, rc, uc, ud };
+enum class QpType : std::uint8_t { gsi = 1, rc, uc, ud, raw_packet = 8, xrc_send, xrc_receive };
+constexpr bool is_xrc(QpType type) { return type == QpType::xrc_send || type == QpType::xrc_receive; }
 enum class QpState : std::uint8_t { reset, init, rtr, rts, sqd, sqe, error };
 enum class WindowType : std::uint8_t { type1 = 1, type2 };
 
@@ -158,6 +159,7 @@ inline constexpr std::uint8_t fence = 1U << 0;
 inline constexpr std::uint8_t signalled = 1U << 1;
 inline constexpr std::uint8_t solicited = 1U << 2;
 inline constexpr std::uint8_t inline_data = 1U << 3;
+inline constexpr std::uint8_t inline_prefix = 1U << 4; ///< the message is the inline data, then the SGEs
 } // namespace send_flags
 
 enum class Status : std::uint8_t {
@@ -215,6 +217,7 @@ struct SendRequest {
     MemoryKey remote_key{};
     std::uint32_t immediate = 0; ///< in host byte order
     MemoryKey invalidate_key{};
+    SrqHandle remote_srq{}; ///< XRC
     std::uint64_t compare = 0;
     std::uint64_t swap_or_add = 0;
     Datagram datagram;
@@ -242,7 +245,7 @@ struct Completion {
     QpHandle qp{};
     std::uint32_t length = 0;
     std::uint32_t immediate = 0; ///< in host byte order, or the invalidated key
-    QpNumber source_qp{};
+    QpNumber source_qp{};        ///< or the SRQ that an XRC message went to
     std::uint16_t pkey_index = 0;
     std::uint16_t vlan = 0;
     MacAddress source_mac{};
@@ -300,7 +303,9 @@ inline constexpr std::uint32_t unreliable_connected = 1U << 3;
 inline constexpr std::uint32_t multicast = 1U << 4;
 inline constexpr std::uint32_t cq_resize = 1U << 5;
 inline constexpr std::uint32_t reregistration = 1U << 6;
-inline constexpr std::uint32_t all = (1U << 7) - 1;
+inline constexpr std::uint32_t xrc = 1U << 7;
+inline constexpr std::uint32_t raw_packet = 1U << 8;
+inline constexpr std::uint32_t all = (1U << 9) - 1;
 } // namespace features
 
 /// What an adapter offers. Handles stay below the matching limit.

@@ -34,6 +34,7 @@ Reply Firmware::execute(const Command& command, std::vector<PageList> pages) {
 }
 
 void Firmware::reset() {
+    for (const FlowHandle flow : flows_.handles()) run(command::DestroyFlow{flow});
     for (const QpHandle qp : qps_.handles()) {
         for (const Gid& group : std::vector(qps_.at(qp).groups)) run(command::DetachMulticast{qp, group});
         run(command::DestroyQp{qp});

@@ -58,12 +58,15 @@ private:
     struct Srq {
         PdHandle pd{};
         SrqAttributes attributes;
+        PdHandle xrc_domain{};
+        CqHandle cq{};
         std::uint32_t users = 0;
     };
     struct Qp {
         QpInfo info;
         PdHandle pd{};
         std::vector<Gid> groups;
+        std::uint32_t flows = 0;
     };
 
     void run(const command::QueryPort& command);
@@ -94,6 +97,8 @@ private:
     void run(const command::DetachMulticast& command);
     void run(const command::CreateAddress& command);
     void run(const command::DestroyAddress& command);
+    void run(const command::CreateFlow& command);
+    void run(const command::DestroyFlow& command);
 
     void require_feature(std::uint32_t feature, std::string_view what) const;
     static void require_at_most(std::uint64_t value, std::uint64_t limit, std::string_view what);
@@ -103,6 +108,8 @@ private:
     void count_context_user(ContextHandle context, int change);
     void check_region_access(std::uint32_t access) const;
     roce::RegionSpec region_spec(const command::CreateMr& command);
+    void count_srq_users(const Srq& srq, int change);
+    void check_qp_type(const command::CreateQp& command);
     void check_qp(const command::CreateQp& command);
     void count_qp_users(const Qp& qp, int change);
 
@@ -120,6 +127,7 @@ private:
     HandleTable<SrqHandle, Srq> srqs_{"SRQ"};
     HandleTable<QpHandle, Qp> qps_{"QP"};
     HandleTable<AhHandle, ContextHandle> addresses_{"address handle"};
+    HandleTable<FlowHandle, FlowTargets> flows_{"flow rule"};
     std::map<std::uint32_t, std::uint32_t> doorbell_pages_; ///< first page to page count, of each context
     std::map<Gid, std::uint32_t> group_sizes_;
     std::vector<bool> gid_bound_;

@@ -113,8 +113,18 @@ AttributeSets attributes_of(const Transition& transition, QpType type) {
         sets.required |= more.required;
         sets.optional |= more.optional;
     };
-    include(type == QpType::rc || type == QpType::uc ? transition.connected : transition.datagram);
-    if (type == QpType::rc) include(transition.reliable);
+    const auto waive = [&sets](std::uint32_t bits) {
+        sets.optional |= sets.required & bits;
+        sets.required &= ~bits;
+    };
+    if (type == QpType::raw_packet) return {sets.required & attribute::port, sets.optional & attribute::current_state};
+    const bool reliable = type == QpType::rc || is_xrc(type);
+    include(reliable || type == QpType::uc ? transition.connected : transition.datagram);
+    if (reliable) include(transition.reliable);
+    // Each XRC QP is half of an RC QP, and ignores the other half's attributes.
+    if (type == QpType::xrc_send) waive(attribute::max_reads_incoming | attribute::min_rnr_timer);
+    if (type == QpType::xrc_receive)
+        waive(attribute::max_reads_outgoing | attribute::retry_count | attribute::rnr_retry);
     if (type == QpType::gsi) sets.required &= ~attribute::port; // it is made for its port
     return sets;
 }

@@ -52,13 +52,28 @@ void Firmware::run(const command::CreateSrq& command) {
     Pd& pd = pds_.at(command.pd);
     require_at_most(command.attributes.requests, limits_.max_queue_requests, "the SRQ's size");
     require_at_most(command.attributes.sges, limits_.max_sges, "the SRQ's SGE count");
+    std::optional<PdHandle> xrc_domain;
+    if (command.xrc_domain != PdHandle{}) {
+        require_feature(features::xrc, "XRC");
+        pds_.at(xrc_domain.emplace(command.xrc_domain));
+        require(cqs_.at(command.cq).context == pd.context, "context-mismatch",
+                "CQ {} belongs to another context than PD {}", raw(command.cq), raw(command.pd));
+    }
     const SrqHandle srq = srqs_.next(limits_.max_srqs);
-    require_done(transport_.create_srq({srq, command.pd, command.attributes.requests, command.attributes.sges}));
+    require_done(
+        transport_.create_srq({srq, command.pd, command.attributes.requests, command.attributes.sges, xrc_domain}));
     program_or_undo([&] { hardware_.open_srq(srq, pd.context, command, std::move(pages_.at(0))); },
                     [&] { transport_.destroy_srq(srq); });
-    srqs_.add({command.pd, command.attributes});
-    ++pd.users;
+    srqs_.add({command.pd, command.attributes, command.xrc_domain, command.cq});
+    count_srq_users(srqs_.at(srq), +1);
     reply_.handle = raw(srq);
+}
+
+void Firmware::count_srq_users(const Srq& srq, int change) {
+    pds_.at(srq.pd).users += change;
+    if (srq.xrc_domain == PdHandle{}) return;
+    pds_.at(srq.xrc_domain).users += change;
+    cqs_.at(srq.cq).users += change;
 }
 
 void Firmware::run(const command::ModifySrq& command) {
@@ -82,22 +97,35 @@ void Firmware::run(const command::DestroySrq& command) {
     require_unused(srq.users, "srq-in-use", "SRQ", raw(command.srq));
     hardware_.close_srq(command.srq);
     transport_.destroy_srq(command.srq);
-    --pds_.at(srq.pd).users;
+    count_srq_users(srq, -1);
     srqs_.remove(command.srq);
 }
 
+void Firmware::check_qp_type(const command::CreateQp& command) {
+    const QpType type = command.type;
+    require((type >= QpType::gsi && type <= QpType::ud) || is_xrc(type) || type == QpType::raw_packet, "command-field",
+            "QP type {} is unknown", raw(type));
+    if (type == QpType::uc) require_feature(features::unreliable_connected, "UC QPs");
+    if (type == QpType::raw_packet) require_feature(features::raw_packet, "raw packet QPs");
+    if (!is_xrc(type)) return;
+    require_feature(features::xrc, "XRC");
+    require(command.srq == no_srq && command.receive_ring.slots == 0 &&
+                (type == QpType::xrc_send || command.send_ring.slots == 0),
+            "command-field", "an XRC QP has no receive queue, and only an XRC send QP has a send queue");
+}
+
 void Firmware::check_qp(const command::CreateQp& command) {
+    check_qp_type(command);
     const ContextHandle context = pds_.at(command.pd).context;
     for (const CqHandle cq : {command.send_cq, command.receive_cq}) {
-        require(cqs_.at(cq).context == context, "context-mismatch", "CQ {} belongs to another context than PD {}",
-                raw(cq), raw(command.pd));
+        require(command.type == QpType::xrc_receive || cqs_.at(cq).context == context, "context-mismatch",
+                "CQ {} belongs to another context than PD {}", raw(cq), raw(command.pd));
     }
     require(command.srq == no_srq || pds_.at(srqs_.at(command.srq).pd).context == context, "context-mismatch",
             "SRQ {} belongs to another context than PD {}", raw(command.srq), raw(command.pd));
 
-    require(command.type >= QpType::gsi && command.type <= QpType::ud, "command-field", "QP type {} is unknown",
-            raw(command.type));
-    if (command.type == QpType::uc) require_feature(features::unreliable_connected, "UC QPs");
+    require(command.srq == no_srq || srqs_.at(command.srq).xrc_domain == PdHandle{}, "command-field",
+            "SRQ {} is for XRC", raw(command.srq));
     if (command.type == QpType::gsi && (has_gsi_qp_ || context != kernel_context)) {
         refuse(Error::not_permitted, "privileged-command", "there is one general-services QP, and it is the kernel's");
     }
@@ -113,6 +141,7 @@ void Firmware::check_qp(const command::CreateQp& command) {
 
 void Firmware::count_qp_users(const Qp& qp, int change) {
     pds_.at(qp.pd).users += change;
+    if (qp.info.type == QpType::xrc_receive) return; // its completions go to the CQs of its domain's SRQs
     cqs_.at(qp.info.send_cq).users += change;
     cqs_.at(qp.info.receive_cq).users += change;
     if (qp.info.srq != no_srq) srqs_.at(qp.info.srq).users += change;
@@ -177,6 +206,7 @@ void Firmware::run(const command::DestroyQp& command) {
     if (!qp.groups.empty()) {
         refuse(Error::busy, "qp-in-use", "QP {} is still attached to a multicast group", raw(command.qp));
     }
+    require_unused(qp.flows, "qp-in-use", "QP", raw(command.qp));
     hardware_.close_qp(command.qp);
     transport_.destroy_qp(command.qp);
     count_qp_users(qp, -1);
@@ -206,6 +236,29 @@ void Firmware::run(const command::DetachMulticast& command) {
     require(removed != 0, "multicast-group", "QP {} is not attached to this group", raw(command.qp));
     transport_.detach_multicast(command.qp, command.group);
     if (--group_sizes_[command.group] == 0) group_sizes_.erase(command.group);
+}
+
+void Firmware::run(const command::CreateFlow& command) {
+    constexpr std::uint32_t most_flows = 4096;
+    require_feature(features::raw_packet, "flow steering");
+    const FlowTargets& targets = command.rule.targets;
+    require(targets.count >= 1 && targets.count <= FlowTargets::most_qps && (targets.hashed & ~hash_fields::all) == 0,
+            "command-field", "a rule cannot spread frames over {} QPs by the fields {:#x}", targets.count,
+            targets.hashed);
+    for (const QpHandle qp : targets.used()) {
+        require(qps_.at(qp).info.type == QpType::raw_packet, "command-field", "QP {} is no raw packet QP", raw(qp));
+    }
+    const FlowHandle flow = flows_.next(most_flows);
+    require_done(transport_.create_flow(flow, command.rule));
+    for (const QpHandle qp : targets.used()) ++qps_.at(qp).flows;
+    flows_.add(targets);
+    reply_.handle = raw(flow);
+}
+
+void Firmware::run(const command::DestroyFlow& command) {
+    for (const QpHandle qp : flows_.at(command.flow).used()) --qps_.at(qp).flows;
+    transport_.destroy_flow(command.flow);
+    flows_.remove(command.flow);
 }
 
 bool Firmware::fail_qp(QpHandle qp) {

@@ -8,7 +8,9 @@
 #include <fcntl.h>
 #include <linux/netlink.h>
 #include <poll.h>
+#include <rdma/ib_user_ioctl_cmds.h>
 #include <rdma/rdma_netlink.h>
+#include <rdma/rdma_user_ioctl_cmds.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <sys/sysmacros.h>
@@ -132,6 +134,16 @@ HOOK(int, fstat, int descriptor, struct stat* status) {
 }
 HOOK(int, fstat64, int descriptor, struct stat* status) { return hook_fstat(descriptor, status); }
 HOOK(int, __fxstat, int /*version*/, int descriptor, struct stat* status) { return hook_fstat(descriptor, status); }
+
+/// The device's pipe fails every ioctl with ENOTTY, on which libibverbs uses write(). A driver's own methods have no
+/// such way, and their callers expect the error of a kernel that lacks them.
+HOOK(int, ioctl, int descriptor, unsigned long request, void* argument) {
+    if (request == RDMA_VERBS_IOCTL && device_behind(descriptor) != 0) {
+        const auto* header = static_cast<const ib_uverbs_ioctl_hdr*>(argument);
+        if (((header->object_id | header->method_id) & UVERBS_ID_NS_MASK) != 0) return fail_with(EPROTONOSUPPORT);
+    }
+    return static_cast<int>(syscall(SYS_ioctl, descriptor, request, argument));
+}
 
 HOOK(void*, mmap, void* address, size_t length, int protection, int flags, int descriptor, off_t offset) {
     if ((flags & MAP_FIXED) != 0) remove_windows(reinterpret_cast<std::uintptr_t>(address), length);

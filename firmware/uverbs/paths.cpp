@@ -67,8 +67,12 @@ REDIRECT(int, fstatat, (int at, const char* given, void* status, int flags), (at
 REDIRECT(int, fstatat64, (int at, const char* given, void* status, int flags), (at, path, status, flags))
 REDIRECT(int, statx, (int at, const char* given, int flags, unsigned mask, void* status),
          (at, path, flags, mask, status))
+REDIRECT(char*, __realpath_chk, (const char* given, char* resolved, size_t size), (path, resolved, size))
 REDIRECT(ssize_t, getxattr, (const char* given, const char* name, void* value, size_t size), (path, name, value, size))
 REDIRECT(ssize_t, lgetxattr, (const char* given, const char* name, void* value, size_t size), (path, name, value, size))
+
+// dlsym() might find the old version of realpath(), which cannot allocate its result.
+HOOK(char*, realpath, const char* given, char* resolved) { return hook___realpath_chk(given, resolved, PATH_MAX); }
 
 // Programs built against a C library older than 2.33 call this for stat().
 HOOK(int, __xstat, int /*version*/, const char* path, void* status) { return hook_stat(path, status); }

@@ -178,9 +178,13 @@ void Adapter::close_cq(CqHandle cq) { completions_.close(cq); }
 void Adapter::open_srq(SrqHandle srq, ContextHandle context, const command::CreateSrq& command, PageList pages) {
     work_queues_.open(shared_queue(srq), raw(srq), context,
                       interface_->open_shared_queue(srq, command, std::move(pages)));
+    if (command.xrc_domain != PdHandle{}) xrc_srqs_[srq] = command;
 }
 
-void Adapter::close_srq(SrqHandle srq) { work_queues_.close(shared_queue(srq)); }
+void Adapter::close_srq(SrqHandle srq) {
+    work_queues_.close(shared_queue(srq));
+    xrc_srqs_.erase(srq);
+}
 
 void Adapter::open_qp(const QpInfo& qp, const command::CreateQp& command, PageList send_pages, PageList receive_pages) {
     std::unique_ptr<WorkQueueCodec> sends;
@@ -202,6 +206,7 @@ void Adapter::qp_moved(QpHandle qp, QpState state) {
     } else {
         // A queue without doorbells may hold requests by now, to use or to flush.
         work_queues_.find_receives(receive_queue_of(qp), {});
+        if (state == QpState::error) work_queues_.watch_for_flush(own_receive_queue(qp));
     }
 }
 
@@ -216,26 +221,37 @@ QueueId Adapter::receive_queue_of(QpHandle qp) const {
     return srq == no_srq ? own_receive_queue(qp) : shared_queue(srq);
 }
 
+const QpInfo* Adapter::qp_of(const Completion& completion) {
+    QpInfo& qp = qps_[raw(completion.qp)];
+    if (qp.handle != completion.qp) return nullptr; // a backend's last words
+    if (qp.type != QpType::xrc_receive) return &qp;
+    const auto srq = xrc_srqs_.find(SrqHandle{raw(completion.source_qp)});
+    if (srq == xrc_srqs_.end()) return nullptr;
+    qp.srq = srq->first;
+    qp.receive_cq = srq->second.cq;
+    qp.user_index = srq->second.user_index;
+    return &qp;
+}
+
 void Adapter::complete(const Completion& completion, std::uint32_t slot, bool signalled) {
-    const QpInfo& qp = qps_[raw(completion.qp)];
-    if (qp.handle != completion.qp) return; // a backend's last words for a QP that is gone
-    deliver({completion, qp, slot, signalled, now()});
+    if (const QpInfo* qp = qp_of(completion)) deliver({completion, *qp, slot, signalled, now()});
 }
 
 bool Adapter::complete_with_payload(const Completion& completion, std::uint32_t slot, ConstBytes payload) {
-    const QpInfo& qp = qps_[raw(completion.qp)];
+    const QpInfo* qp = qp_of(completion);
     const bool is_receive = completion.is_receive();
-    if (qp.handle != completion.qp ||
-        payload.size() > completions_.payload_room(is_receive ? qp.receive_cq : qp.send_cq, qp, is_receive)) {
+    if (qp == nullptr ||
+        payload.size() > completions_.payload_room(is_receive ? qp->receive_cq : qp->send_cq, *qp, is_receive)) {
         return false;
     }
-    deliver({completion, qp, slot, true, now(), payload});
+    deliver({completion, *qp, slot, true, now(), payload});
     return true;
 }
 
 void Adapter::deliver(const CompletionRecord& record) {
     const QpInfo& qp = record.qp;
     const bool is_receive = record.completion.is_receive();
+    if (record.completion.status != Status::success) work_queues_.watch_for_flush(own_receive_queue(qp.handle));
     // Software may post again as soon as it sees the completion, so the slot is freed first.
     work_queues_.retire(is_receive ? receive_queue_of(qp.handle) : send_queue(qp.handle), record.signalled);
     completions_.complete(is_receive ? qp.receive_cq : qp.send_cq, record);
@@ -243,8 +259,19 @@ void Adapter::deliver(const CompletionRecord& record) {
         observer->completed(*this, qp.handle);
 }
 
+void Adapter::raise(const AsyncEvent& event) {
+    if (event.type >= EventType::qp_fatal && event.type <= EventType::qp_access_error) {
+        work_queues_.watch_for_flush(own_receive_queue(QpHandle{event.subject}));
+    }
+    async_ring_.raise(event);
+}
+
 bool Adapter::find_receives(QpHandle qp, std::function<void()> done) {
     return work_queues_.find_receives(receive_queue_of(qp), std::move(done));
+}
+
+bool Adapter::find_shared_receives(SrqHandle srq, const std::function<void()>& done) {
+    return work_queues_.find_receives(shared_queue(srq), done);
 }
 
 std::optional<ContextHandle> Adapter::owner_of(const Doorbell& doorbell) const {

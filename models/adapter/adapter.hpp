@@ -66,6 +66,8 @@ private:
     void arm_faults();
     void interrupt(InterruptCause cause);
     QueueId receive_queue_of(QpHandle qp) const;
+    /// Null if the QP is gone. An XRC receive QP takes on the SRQ that the completion names, and its CQ.
+    const QpInfo* qp_of(const Completion& completion);
     void deliver(const CompletionRecord& record);
     void fail_qps(const std::vector<QpHandle>& qps);
 
@@ -87,9 +89,10 @@ private:
 
     void complete(const Completion& completion, std::uint32_t slot, bool signalled) override;
     bool complete_with_payload(const Completion& completion, std::uint32_t slot, ConstBytes payload) override;
-    void raise(const AsyncEvent& event) override { async_ring_.raise(event); }
+    void raise(const AsyncEvent& event) override;
     void diagnose(const Diagnosis& diagnosis) override { Module::diagnose(diagnosis); }
     bool find_receives(QpHandle qp, std::function<void()> done) override;
+    bool find_shared_receives(SrqHandle srq, const std::function<void()>& done) override;
 
     std::optional<ContextHandle> owner_of(const Doorbell& doorbell) const override;
     void ring(const Doorbell& doorbell) override;
@@ -106,6 +109,7 @@ private:
     DeviceFaults faults_;
     std::uint64_t interrupts_asked_ = 0;
     TimedQueue<std::function<void()>> mishaps_{[](const std::function<void()>& mishap) { mishap(); }};
+    std::map<SrqHandle, command::CreateSrq> xrc_srqs_;
 };
 
 } // namespace rnicsim::adapter

@@ -171,7 +171,7 @@ void RoceEngine::start_gather(std::uint64_t sequence) {
 
 void RoceEngine::read_payload(std::uint64_t sequence) {
     Outgoing& outgoing = outgoing_[sequence - first_outgoing_];
-    Bytes rest = outgoing.packet.frame.subspan(outgoing.packet.payload_offset);
+    Bytes rest = outgoing.packet.frame.subspan(outgoing.packet.payload_offset + outgoing.packet.inline_bytes);
     outgoing.reads = static_cast<std::uint32_t>(outgoing.packet.gather.size());
     for (const roce::Extent& extent : outgoing.packet.gather) {
         dma.read(extent.address, outgoing.buffer, rest.first(extent.length), [this, sequence](Transaction& read) {

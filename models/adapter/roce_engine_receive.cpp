@@ -81,6 +81,10 @@ bool RoceEngine::prepare(const roce::Packet& packet) {
         preparation_.waiting = host_.find_receives(qp, [this] { resume_receiving(); });
         if (preparation_.waiting) return false;
     }
+    if (const std::optional<SrqHandle> srq = std::exchange(needs_.starved_srq, std::nullopt)) {
+        preparation_.waiting = host_.find_shared_receives(*srq, [this] { resume_receiving(); });
+        if (preparation_.waiting) return false;
+    }
     const std::optional<BusAddress> target = std::exchange(needs_.atomic_target, std::nullopt);
     if (!target) return true;
 

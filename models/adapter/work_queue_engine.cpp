@@ -23,6 +23,8 @@ struct WorkQueueEngine::Queue {
         std::uint32_t scheduled = 0;       ///< staged descriptors that have a place in their unit's queue
         std::uint32_t overdue = 0;         ///< those of them whose turn came while a page list was being read
         std::uint32_t head = 0;            ///< the next slot of a linked queue
+        Duration flush_gap{};              ///< before the next look at a failed QP's queue
+        Time next_flush_look = never;
         bool reading_links = false;
         bool reading_index = false;
         bool index_changed = false; ///< a doorbell came after that read left
@@ -250,7 +252,7 @@ void WorkQueueEngine::take_linked(Queue& queue, const Transaction& read) {
          rest = rest.subspan(layout.stride)) {
         const std::uint32_t next = queue.codec->next_slot(rest.first(layout.stride));
         if (next >= layout.slots) {
-            return fail(queue, "descriptor-link",
+            return fail(queue, "ring-geometry",
                         fmt::format("slot {} links to slot {} of {}", queue.at.head, next, layout.slots));
         }
         take_slots(queue, read.buffer, rest.first(layout.stride));
@@ -418,6 +420,22 @@ bool WorkQueueEngine::find_receives(QueueId id, std::function<void()> done) {
         search_done_ = std::move(done);
     }
     return true;
+}
+
+void WorkQueueEngine::watch_for_flush(QueueId id) {
+    Queue* queue = find(id);
+    if (queue == nullptr || !queue->codec->polled) return;
+    queue->at.flush_gap = 1us;
+    queue->at.next_flush_look = now() + queue->at.flush_gap;
+    flush_looks_.push(queue->at.next_flush_look, queue->reference());
+}
+
+void WorkQueueEngine::look_for_flush(Reference reference) {
+    Queue* queue = find(reference);
+    if (queue == nullptr || now() < queue->at.next_flush_look) return;
+    read_producer_index(*queue);
+    queue->at.next_flush_look = (queue->at.flush_gap *= 2) < 1s ? now() + queue->at.flush_gap : never;
+    if (queue->at.next_flush_look != never) flush_looks_.push(queue->at.next_flush_look, reference);
 }
 
 void WorkQueueEngine::end_search(const Queue& queue) {

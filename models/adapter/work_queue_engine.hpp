@@ -55,6 +55,9 @@ public:
     /// Looks for receive requests that the backend has not been given yet. If there may be some, returns true and
     /// calls `done` when one has been handed over or there turns out to be none. One search runs at a time.
     bool find_receives(QueueId id, std::function<void()> done);
+    /// The QP has failed, so no packet will make a queue without doorbells look for requests, which must still be
+    /// flushed. It is now looked at ever more rarely, until it has been empty for a second.
+    void watch_for_flush(QueueId id);
 
 private:
     struct Queue;
@@ -81,6 +84,7 @@ private:
     void take_producer_index(Reference reference, const Transaction& read);
     bool advance_producer(Queue& queue, Doorbell::Index meaning, std::uint32_t index);
     void load_context(Queue& queue);
+    void look_for_flush(Reference reference);
     void fetch(Queue& queue);
     void fetch_linked(Queue& queue);
     void take_linked(Queue& queue, const Transaction& read);
@@ -101,6 +105,7 @@ private:
     std::array<std::vector<std::unique_ptr<Queue>>, 3> queues_;
     std::deque<Unit> units_;
     TimedQueue<ResidentRead> resident_reads_{[this](const ResidentRead& read) { take_resident(read); }};
+    TimedQueue<Reference> flush_looks_{[this](Reference reference) { look_for_flush(reference); }};
     std::uint32_t serials_ = 0;
     Descriptor descriptor_;
     const Queue* searched_ = nullptr;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <rnicsim/abi/flows.hpp>
 #include <rnicsim/abi/verbs.hpp>
 #include <rnicsim/support/diagnosis.hpp>
 
@@ -50,6 +51,7 @@ struct SrqSpec {
     PdHandle pd{};
     std::uint32_t requests = 0;
     std::uint32_t sges = 0;
+    std::optional<PdHandle> xrc_domain{}; ///< the PD of the XRC receive QPs that may use it
 };
 
 template <typename T>
@@ -102,6 +104,10 @@ public:
 
     virtual Error attach_multicast(QpHandle qp, const Gid& group) = 0;
     virtual Error detach_multicast(QpHandle qp, const Gid& group) = 0;
+
+    /// Needed only with features::raw_packet.
+    virtual Error create_flow(FlowHandle /*flow*/, const FlowRule& /*rule*/) { return Error::unsupported; }
+    virtual void destroy_flow(FlowHandle /*flow*/) {}
 };
 
 /// What the work-queue engine found out about a descriptor besides its meaning.

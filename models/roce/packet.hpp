@@ -44,6 +44,7 @@ struct Packet {
     PacketOpcode opcode{};
     bool solicited = false;
     bool ack_requested = false;
+    bool is_raw = false;        ///< not RoCE: it stands as a UD SEND whose payload is the whole frame
     std::uint8_t pad_bytes = 0; ///< as parsed; the builder works it out
     std::uint16_t pkey = default_pkey;
     Syndrome syndrome = Syndrome::ack; ///< AETH

@@ -19,6 +19,7 @@ std::string format_gid(const Gid& gid) {
 }
 
 std::string describe(const Packet& packet) {
+    if (packet.is_raw) return fmt::format("raw frame of {} bytes", packet.payload.size());
     const OpcodeInfo& info = packet.info();
     std::string text =
         fmt::format("{} > {} {} qp {} psn {}", format_gid(packet.route.source), format_gid(packet.route.destination),

@@ -10,7 +10,8 @@ Port::Port(const Transport::Settings& settings, Environment& environment)
 Outcome<QpNumber> Port::create_qp(const QpSpec& spec) {
     const std::uint32_t index = raw(spec.handle);
     if (index >= max_qps) return {Error::no_resources};
-    if (spec.type < QpType::gsi || spec.type > QpType::ud) return {Error::invalid};
+    const bool is_basic = spec.type >= QpType::gsi && spec.type <= QpType::ud;
+    if (!is_basic && !is_xrc(spec.type) && spec.type != QpType::raw_packet) return {Error::invalid};
     if (spec.srq != no_srq && find_srq(spec.srq) == nullptr) return {Error::not_found};
     if (find_qp(spec.handle) != nullptr) return {Error::busy};
     if (spec.type == QpType::gsi && find_qp(gsi_qp_number) != nullptr) return {Error::busy};
@@ -65,7 +66,7 @@ bool Port::loops_back(Route& route) const {
 void Port::address(Packet& header, const QueuePair& qp, PacketOpcode opcode, Psn psn) const {
     header.route = qp.route;
     header.opcode = opcode;
-    header.solicited = header.ack_requested = false;
+    header.solicited = header.ack_requested = header.is_raw = false;
     header.pkey = settings.pkeys[qp.attributes.pkey_index];
     header.destination_qp = qp.attributes.destination_qp;
     header.psn = psn;
@@ -77,12 +78,23 @@ void Port::build(OutgoingPacket& packet, std::size_t payload_bytes, QpHandle qp,
     if (loops_back) route.destination_mac = settings.mac;
     packet.frame = build_headers(packet.header, payload_bytes, packet.frame);
     packet.payload_offset = packet.header.payload.data() - packet.frame.data();
+    packet.inline_bytes = 0;
     packet.gather.clear();
     packet.qp = qp;
     packet.request_id = 0;
     packet.may_overtake = false;
     packet.to_wire = !loops_back;
     packet.to_self = loops_back || is_multicast(route.destination);
+}
+
+void Port::build_raw(OutgoingPacket& packet, std::size_t bytes, QpHandle qp) {
+    packet.frame = packet.frame.first(bytes);
+    packet.header.is_raw = true;
+    packet.header.payload = packet.frame;
+    packet.payload_offset = packet.inline_bytes = 0;
+    packet.gather.clear();
+    packet.qp = qp;
+    packet.may_overtake = false;
 }
 
 void Port::gather(OutgoingPacket& packet, const Placement& placement) {
@@ -131,6 +143,7 @@ void Port::complete_send(QueuePair& qp, Status status) {
 void Port::complete_receive(QueuePair& qp, Completion completion) {
     completion.id = qp.inbound.receive.id;
     completion.qp = qp.spec.handle;
+    if (qp.spec.type == QpType::xrc_receive) completion.source_qp = QpNumber{raw(qp.spec.srq)};
     if (!completion.is_receive()) completion.opcode = Opcode::receive;
     if (completion.status != Status::success) counters.count_failure(completion);
     qp.inbound.holds_receive = false;

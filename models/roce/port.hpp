@@ -5,6 +5,7 @@
 #include <rnicsim/roce/counters.hpp>
 #include <rnicsim/roce/memory_keys.hpp>
 #include <rnicsim/roce/queue_pair.hpp>
+#include <rnicsim/roce/steering.hpp>
 #include <rnicsim/roce/timers.hpp>
 
 #include <map>
@@ -35,6 +36,7 @@ public:
     KeyTable keys;
     std::vector<std::unique_ptr<ReceiveQueue>> srqs;
     std::map<Gid, std::vector<QpHandle>> groups;
+    FlowTable flows;
     Timers timers;
     ReadyList ready;
     ReadyList urgent; ///< QPs with a packet that may overtake
@@ -63,6 +65,11 @@ public:
     ReceiveQueue* receive_queue_of(QueuePair& qp) const {
         return qp.spec.srq == no_srq ? &qp.receives : find_srq(qp.spec.srq);
     }
+    /// The PD in which a peer's keys are looked up: under XRC, that of the SRQ which its request names.
+    PdHandle remote_pd(const QueuePair& qp, SrqHandle srq) const {
+        const ReceiveQueue* queue = qp.spec.type == QpType::xrc_receive ? find_srq(srq) : nullptr;
+        return queue != nullptr ? queue->pd : qp.spec.pd;
+    }
     /// The index of the P_Key under which the QP takes a packet; the table's size if it does not.
     std::size_t match_pkey(const QueuePair& qp, std::uint16_t pkey) const;
     /// Whether a route leads to this port alone. Corrects its destination MAC address if so.
@@ -72,6 +79,8 @@ public:
     void address(Packet& header, const QueuePair& qp, PacketOpcode opcode, Psn psn) const;
     /// Writes the frame around `packet.header` and resets the other fields of `packet`.
     void build(OutgoingPacket& packet, std::size_t payload_bytes, QpHandle qp, bool loops_back) const;
+    /// Likewise, for a frame that software has written whole.
+    static void build_raw(OutgoingPacket& packet, std::size_t bytes, QpHandle qp);
     static void gather(OutgoingPacket& packet, const Placement& placement);
     void write(const Placement& placement, ConstBytes data);
     /// Writes `data` at `offset` of the buffer that `sges` describe.

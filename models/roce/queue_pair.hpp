@@ -39,6 +39,7 @@ struct Fetch {
     bool at_start = false;
     Psn next_psn;
     MemoryKey key{};
+    PdHandle pd{};
     std::uint32_t bytes_left = 0;
     std::uint64_t address = 0;
     std::uint64_t original = 0; ///< an atomic's result
@@ -71,7 +72,7 @@ struct ReplyState {
 };
 
 struct QueuePair {
-    QpSpec spec;
+    QpSpec spec; ///< the SRQ of an XRC receive QP is that of its latest message
     QpNumber number{};
     /// Changes on reset and destruction, so that packets taken earlier are known to be stale. 0: no such QP.
     std::uint64_t ticket = 0;
@@ -86,10 +87,14 @@ struct QueuePair {
     Time paced_until{};
 
     QpState state() const { return attributes.state; }
-    bool is_reliable() const { return spec.type == QpType::rc; }
+    bool is_reliable() const { return spec.type == QpType::rc || is_xrc(spec.type); }
+    bool is_raw() const { return spec.type == QpType::raw_packet; }
     bool is_datagram() const { return spec.type == QpType::ud || spec.type == QpType::gsi; }
     bool can_receive() const { return state() >= QpState::rtr && state() != QpState::error; }
-    Service service() const { return is_reliable() ? Service::rc : is_datagram() ? Service::ud : Service::uc; }
+    Service service() const {
+        if (is_reliable()) return spec.type == QpType::rc ? Service::rc : Service::xrc;
+        return spec.type == QpType::uc ? Service::uc : Service::ud;
+    }
     std::uint32_t qkey() const { return spec.type == QpType::gsi ? gsi_qkey : attributes.qkey; }
     /// How many packets carry `bytes` on this connection.
     std::uint32_t packets_for(std::uint32_t bytes) const {

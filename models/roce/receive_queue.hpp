@@ -12,6 +12,7 @@ struct ReceiveQueue {
     PdHandle pd{};
     std::uint32_t max_sges = 0;
     std::uint32_t limit = 0; ///< shared queues only; 0 is disarmed
+    std::optional<PdHandle> xrc_domain{};
 
     /// A request that breaks a rule is queued too, and fails when a message takes it.
     Verdict post(const ReceiveRequest& request, Origin origin) {

@@ -29,6 +29,7 @@ void Replier::answer(const Packet& request, std::uint64_t original) {
                            .packets = is_atomic ? 1 : qp_.packets_for(request.dma_length),
                            .message_number = qp_.inbound.message_number,
                            .is_atomic = is_atomic,
+                           .pd = port_.remote_pd(qp_, qp_.spec.srq),
                            .original = original});
     replies_.ack.reset(); // the response acknowledges all before it
     start(replies_.fetches.back(), request);
@@ -101,7 +102,7 @@ void Replier::schedule() {
 }
 
 void Replier::address_ack(Packet& header, Operation operation, Psn psn) const {
-    port_.address(header, qp_, opcode_of(Service::rc, operation), psn);
+    port_.address(header, qp_, opcode_of(qp_.service(), operation), psn);
     header.route.traffic_class &= ~3U; // nothing would slow down if it were marked
     header.syndrome = Syndrome::ack;
 }
@@ -162,7 +163,7 @@ bool Replier::next_packet(OutgoingPacket& packet) {
 
 bool Replier::take_read_response(Fetch& fetch, OutgoingPacket& packet) {
     const std::uint32_t bytes = std::min<std::uint32_t>(fetch.bytes_left, qp_.attributes.path_mtu);
-    const Access access{fetch.key, fetch.address, bytes, rights::remote_read, qp_.spec.pd, qp_.number};
+    const Access access{fetch.key, fetch.address, bytes, rights::remote_read, fetch.pd, qp_.number};
     const Placement placement = bytes == 0 ? Placement{} : port_.keys.resolve(access);
     if (!placement) {
         // The network may repeat a request long after its key has rightly gone.
@@ -178,7 +179,7 @@ bool Replier::take_read_response(Fetch& fetch, OutgoingPacket& packet) {
     const Operation operation = std::exchange(fetch.at_start, false)
                                     ? (last ? read_response_only : read_response_first)
                                     : (last ? read_response_last : read_response_middle);
-    port_.address(packet.header, qp_, opcode_of(Service::rc, operation), fetch.next_psn);
+    port_.address(packet.header, qp_, opcode_of(qp_.service(), operation), fetch.next_psn);
     packet.header.syndrome = Syndrome::ack;
     packet.header.message_number = fetch.message_number;
     port_.build(packet, bytes, qp_.spec.handle, qp_.loops_back);

@@ -2,11 +2,15 @@
 #include <rnicsim/abi/names.hpp>
 #include <rnicsim/roce/completer.hpp>
 #include <rnicsim/roce/requester.hpp>
+#include <rnicsim/roce/wire.hpp>
 
 namespace rnicsim::roce {
 namespace {
 
 bool supports(QpType type, Opcode opcode) {
+    if (type == QpType::xrc_receive) return false;
+    if (type == QpType::raw_packet) return opcode == Opcode::send || opcode == Opcode::no_operation;
+    if (type == QpType::xrc_send) type = QpType::rc;
     switch (opcode) {
     case Opcode::send:
     case Opcode::send_with_immediate:
@@ -64,13 +68,15 @@ void Requester::post(const SendRequest& request, Origin origin, std::span<const 
     work.remote_address = request.remote_address;
     const bool invalidates = work.opcode == Opcode::send_with_invalidate || work.opcode == Opcode::local_invalidate;
     work.immediate = invalidates ? raw(request.invalidate_key) : request.immediate;
+    work.remote_srq = request.remote_srq;
     work.compare = request.compare;
     work.swap_or_add = request.swap_or_add;
     // Adapters ignore the inline flag where there is nothing to send.
-    if (work.fetches() || work.is_local()) work.flags &= ~send_flags::inline_data;
+    if (work.fetches() || work.is_local()) work.flags &= ~(send_flags::inline_data | send_flags::inline_prefix);
     const bool is_inline = work.has(send_flags::inline_data);
-    const std::uint64_t length =
-        is_inline ? request.inline_data.size() : work.sges.assign(work.is_local() ? std::span<Sge>{} : request.sges);
+    const bool brings_data = work.has(send_flags::inline_data | send_flags::inline_prefix);
+    const std::uint64_t length = (brings_data ? request.inline_data.size() : 0) +
+                                 (is_inline ? 0 : work.sges.assign(work.is_local() ? std::span<Sge>{} : request.sges));
     work.length = static_cast<std::uint32_t>(length);
 
     if (qp_.state() == QpState::error || qp_.state() == QpState::sqe) return port_.flush_sends(qp_);
@@ -82,7 +88,7 @@ void Requester::post(const SendRequest& request, Origin origin, std::span<const 
         return condemn(work, Status::local_qp_operation_error, std::move(*verdict));
     if (Verdict verdict = check_length(work, length))
         return condemn(work, Status::local_length_error, std::move(*verdict));
-    if (is_inline || qp_.is_datagram() || work.is_local()) keep_extras(work, request, pages);
+    if (brings_data || qp_.is_datagram() || work.is_local()) keep_extras(work, request, pages);
 }
 
 void Requester::handle_post_outside_rts(const SendWork& work) {
@@ -95,7 +101,7 @@ void Requester::handle_post_outside_rts(const SendWork& work) {
 void Requester::keep_extras(SendWork& work, const SendRequest& request, std::span<const BusAddress> pages) const {
     if (!work.extras) work.extras = std::make_unique<SendWork::Extras>();
     SendWork::Extras& extras = *work.extras;
-    if (work.has(send_flags::inline_data))
+    if (work.has(send_flags::inline_data | send_flags::inline_prefix))
         extras.inline_data.assign(request.inline_data.begin(), request.inline_data.end());
     if (qp_.is_datagram()) extras.datagram = request.datagram;
     if (work.is_local()) {
@@ -123,6 +129,9 @@ Verdict Requester::check_length(const SendWork& work, std::uint64_t length) cons
                          qp_.spec.capacity.inline_bytes);
     if (qp_.is_datagram() && length > port_.settings.port_mtu)
         return violation("datagram-length", "{} bytes exceed the port's MTU of {}", length, port_.settings.port_mtu);
+    if (qp_.is_raw() && !work.is_local() && (length < wire::ethernet_bytes || length > max_frame_bytes))
+        return violation("message-length", "a frame has {} to {} bytes, not {}", wire::ethernet_bytes, max_frame_bytes,
+                         length);
     if (work.is_atomic() && length != sizeof(std::uint64_t))
         return violation("atomic-length", "the result of an atomic takes 8 bytes, not {}", length);
     return {};
@@ -179,7 +188,7 @@ void Requester::start(SendWork& work) {
         if (Verdict verdict = run_locally(work)) condemn(work, Status::window_bind_error, std::move(*verdict));
         return;
     }
-    const std::uint32_t packets = qp_.is_datagram() ? 1 : qp_.packets_for(work.length);
+    const std::uint32_t packets = qp_.service() == Service::ud ? 1 : qp_.packets_for(work.length);
     work.end_psn += packets;
     if (work.fetches() || packets > 1) check_before_sending(work);
 }
@@ -191,7 +200,8 @@ void Requester::check_before_sending(SendWork& work) {
                        violation("read-depth", "{} on a QP whose max_rd_atomic is 0", name_of(work.opcode)));
     if (work.has(send_flags::inline_data)) return;
     const std::uint32_t needed = work.fetches() ? rights::local_write : 0;
-    if (Verdict verdict = port_.keys.walk(work.sges.view(), 0, work.length, qp_.spec.pd, needed, [](auto&) {}))
+    if (Verdict verdict =
+            port_.keys.walk(work.sges.view(), 0, work.length - work.prefix_bytes(), qp_.spec.pd, needed, [](auto&) {}))
         condemn(work, Status::local_protection_error, std::move(*verdict));
 }
 
@@ -230,6 +240,7 @@ bool Requester::build(SendWork& work, OutgoingPacket& packet) {
     header.remote_key = work.remote_key;
     header.dma_length = work.length - offset;
     header.immediate = work.immediate;
+    if (qp_.spec.type == QpType::xrc_send) header.source_qp = QpNumber{raw(work.remote_srq)};
     header.compare = work.opcode == Opcode::compare_swap ? work.compare : 0;
     header.swap_or_add = work.swap_or_add;
     bool loops_back = qp_.loops_back;
@@ -241,14 +252,26 @@ bool Requester::build(SendWork& work, OutgoingPacket& packet) {
     }
 
     const Bytes room = packet.frame;
-    port_.build(packet, bytes, qp_.spec.handle, loops_back);
+    if (qp_.is_raw())
+        Port::build_raw(packet, bytes, qp_.spec.handle);
+    else
+        port_.build(packet, bytes, qp_.spec.handle, loops_back);
     packet.request_id = work.id;
     packet.ticket = qp_.ticket;
     packet.sequence = send_.completed + send_.cursor;
     if (work.has(send_flags::inline_data)) {
         std::copy_n(work.extras->inline_data.begin() + offset, bytes, &packet.frame[packet.payload_offset]);
-    } else if (Verdict verdict = port_.keys.walk(work.sges.view(), offset, bytes, qp_.spec.pd, 0,
-                                                 [&](const Placement& piece) { Port::gather(packet, piece); })) {
+        return true;
+    }
+    const std::uint32_t prefix = work.prefix_bytes();
+    if (offset < prefix) {
+        packet.inline_bytes = std::min(bytes, prefix - offset);
+        std::copy_n(work.extras->inline_data.begin() + offset, packet.inline_bytes,
+                    &packet.frame[packet.payload_offset]);
+    }
+    if (Verdict verdict =
+            port_.keys.walk(work.sges.view(), std::max(offset, prefix) - prefix, bytes - packet.inline_bytes,
+                            qp_.spec.pd, 0, [&](const Placement& piece) { Port::gather(packet, piece); })) {
         condemn(work, Status::local_protection_error, std::move(*verdict));
         packet.frame = room;
         return false;

@@ -39,7 +39,10 @@ void Responder::post_receive(const ReceiveRequest& request, Origin origin) {
 void Responder::prerequisites(const Packet& packet, Prerequisites& needs) const {
     const OpcodeInfo& info = packet.info();
     if (qp_.is_reliable() && packet.psn != inbound_.expected_psn) return;
-    if (consumes_receive(info) && !inbound_.holds_receive) {
+    if (consumes_receive(info) && !inbound_.holds_receive && qp_.spec.type == QpType::xrc_receive) {
+        const SrqHandle srq{raw(packet.source_qp)};
+        if (!check_shared_queue(packet) && port_.find_srq(srq)->requests.empty()) needs.starved_srq = srq;
+    } else if (consumes_receive(info) && !inbound_.holds_receive) {
         const ReceiveQueue* queue = port_.receive_queue_of(qp_);
         if (queue != nullptr && queue->requests.empty()) needs.starved_qps.push_back(qp_.spec.handle);
     } else if (info.kind == PacketKind::atomic && !check_request(packet)) {
@@ -53,6 +56,7 @@ void Responder::receive(const Packet& packet, std::optional<std::uint64_t> atomi
         port_.raise(EventType::communication_established, qp_);
     if (!(qp_.is_reliable() ? check_reliable_sequence(packet) : check_unreliable_sequence(packet))) return;
     if (Verdict verdict = check_request(packet)) return refuse(packet, Syndrome::invalid_request, std::move(*verdict));
+    if (qp_.spec.type == QpType::xrc_receive) qp_.spec.srq = SrqHandle{raw(packet.source_qp)};
 
     const OpcodeInfo& info = packet.info();
     if (consumes_receive(info) && !take_receive()) {
@@ -112,7 +116,8 @@ bool Responder::execute_send(const Packet& packet) {
     const std::uint64_t offset = inbound_.received_bytes;
     if (!deliver(packet, offset, packet.payload, offset + packet.payload.size())) return false;
     if (!packet.info().has(trait::ieth)) return true;
-    Verdict verdict = port_.keys.invalidate(MemoryKey{packet.immediate}, qp_.spec.pd, qp_.number);
+    Verdict verdict =
+        port_.keys.invalidate(MemoryKey{packet.immediate}, port_.remote_pd(qp_, qp_.spec.srq), qp_.number);
     if (!verdict) return true;
     refuse(packet, Syndrome::invalid_request, std::move(*verdict));
     return false;
@@ -186,6 +191,11 @@ Completion Responder::completion_for(const Packet& packet) const {
         completion.vlan = packet.route.vlan;
     }
     return completion;
+}
+
+void Responder::receive_frame(const Packet& packet) {
+    if (!take_receive() || !deliver(packet, 0, packet.payload, packet.payload.size())) return;
+    port_.complete_receive(qp_, {.length = static_cast<std::uint32_t>(packet.payload.size())});
 }
 
 void Responder::receive_datagram(const Packet& packet, std::uint16_t pkey_index) {

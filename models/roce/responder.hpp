@@ -14,6 +14,7 @@ public:
     void prerequisites(const Packet& packet, Prerequisites& needs) const;
     void receive(const Packet& packet, std::optional<std::uint64_t> atomic_operand);
     void receive_datagram(const Packet& packet, std::uint16_t pkey_index);
+    void receive_frame(const Packet& packet);
 
 private:
     bool check_reliable_sequence(const Packet& packet);
@@ -21,6 +22,7 @@ private:
     bool continues_properly(const OpcodeInfo& info) const;
     Verdict check_request(const Packet& packet) const;
     Verdict check_operation(const Packet& packet) const;
+    Verdict check_shared_queue(const Packet& packet) const;
     Verdict check_length(const Packet& packet) const;
     Verdict check_write_length(const Packet& packet) const;
     Access remote_access(const Packet& packet) const;

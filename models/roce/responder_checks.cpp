@@ -50,7 +50,19 @@ bool Responder::continues_properly(const OpcodeInfo& info) const {
 
 Verdict Responder::check_request(const Packet& packet) const {
     if (Verdict verdict = check_operation(packet)) return verdict;
+    if (Verdict verdict = check_shared_queue(packet)) return verdict;
     return check_length(packet);
+}
+
+Verdict Responder::check_shared_queue(const Packet& packet) const {
+    if (qp_.spec.type != QpType::xrc_receive) return {};
+    const SrqHandle srq{raw(packet.source_qp)};
+    const ReceiveQueue* queue = port_.find_srq(srq);
+    if (queue == nullptr || queue->xrc_domain != qp_.spec.pd)
+        return violation("qp-rights", "the QP's XRC domain has no SRQ {}", raw(srq));
+    if (!packet.info().has(trait::first) && srq != qp_.spec.srq)
+        return violation("qp-rights", "it names SRQ {}, but its message began in SRQ {}", raw(srq), raw(qp_.spec.srq));
+    return {};
 }
 
 Verdict Responder::check_operation(const Packet& packet) const {
@@ -96,8 +108,12 @@ Verdict Responder::check_write_length(const Packet& packet) const {
 /// A first packet is checked for all of its message, a later one for its own bytes.
 Access Responder::remote_access(const Packet& packet) const {
     const OpcodeInfo& info = packet.info();
-    Access access{packet.remote_key,          packet.remote_address, packet.dma_length,
-                  right_needed_by(info.kind), qp_.spec.pd,           qp_.number};
+    Access access{packet.remote_key,
+                  packet.remote_address,
+                  packet.dma_length,
+                  right_needed_by(info.kind),
+                  port_.remote_pd(qp_, SrqHandle{raw(packet.source_qp)}),
+                  qp_.number};
     if (info.kind == PacketKind::atomic) access.length = sizeof(std::uint64_t);
     if (!info.has(trait::first)) {
         access.key = inbound_.write_key;

@@ -11,6 +11,8 @@ namespace {
 /// Whether the QP's type, state and connection let it take the packet.
 bool listens_to(const QueuePair& qp, const Packet& packet) {
     if (!qp.can_receive()) return false;
+    if (qp.is_raw() || packet.is_raw) return qp.is_raw() && packet.is_raw;
+    if (qp.spec.type == QpType::xrc_send && packet.info().is_request()) return false;
     if (qp.is_datagram()) return service_of(packet.opcode) == Service::ud;
     return (service_of(packet.opcode) == qp.service() || packet.opcode == PacketOpcode::cnp) &&
            same(packet.route.source, qp.route.destination) && same(packet.route.destination, qp.route.source);
@@ -32,6 +34,18 @@ bool for_each_listener(const Port& port, const Packet& packet, Visit&& visit) {
         for (const QpHandle member : group->second) offer(port.find_qp(member));
     }
     return heard;
+}
+
+/// A frame also comes back if a rule gives it to another QP of this port.
+void route_raw_frame(const Port& port, OutgoingPacket& packet) {
+    packet.header.payload = packet.frame;
+    packet.to_wire = !same(load<MacAddress>(packet.frame.data()), port.settings.mac);
+    packet.to_self = port.flows.steer(packet.frame).value_or(packet.qp) != packet.qp;
+}
+
+const QueuePair* raw_qp_for(const Port& port, ConstBytes frame) {
+    const std::optional<QpHandle> target = port.flows.steer(frame);
+    return target ? port.find_qp(*target) : nullptr;
 }
 
 void take_notification(Port& port, Time now, QueuePair& qp) {
@@ -73,14 +87,18 @@ bool Transport::finish_packet(Time now, OutgoingPacket& packet, bool gathered) {
             return false;
         }
     }
+    ++port.counters.port_xmit_packets;
+    port.counters.xmit_bytes += packet.frame.size();
+    if (packet.header.is_raw) {
+        route_raw_frame(port, packet);
+        return true;
+    }
     // The owner may have moved the frame since it was built.
     const std::size_t header_gap = packet.header.payload.data() - packet.header.network_header.data();
     packet.header.payload = packet.frame.subspan(packet.payload_offset, packet.header.payload.size());
     packet.header.network_header =
         packet.frame.subspan(packet.payload_offset - header_gap, packet.header.network_header.size());
     if (port.settings.icrc) seal_frame(packet.header, packet.frame);
-    ++port.counters.port_xmit_packets;
-    port.counters.xmit_bytes += packet.frame.size();
     if (packet.to_wire && packet.to_self) ++port.counters.multicast_xmit_packets;
     return true;
 }
@@ -93,10 +111,18 @@ std::optional<Packet> Transport::admit(ConstBytes frame) {
     Packet& packet = *admitted;
     const FrameFault fault = port.settings.icrc ? parse_frame(frame, packet) : parse_headers(frame, packet);
     // A reserved opcode on a reliable connection is owed a NAK.
-    const bool sound =
-        fault == FrameFault::none || (fault == FrameFault::unknown_opcode && service_of(packet.opcode) == Service::rc);
+    const Service service = service_of(packet.opcode);
+    const bool sound = fault == FrameFault::none ||
+                       (fault == FrameFault::unknown_opcode && (service == Service::rc || service == Service::xrc));
     const Route& route = packet.route;
-    if (!sound) {
+    if (const QueuePair* taker = fault == FrameFault::not_roce ? raw_qp_for(port, frame) : nullptr) {
+        packet = {.opcode = opcode_of(Service::ud, Operation::send_only),
+                  .is_raw = true,
+                  .destination_qp = taker->number,
+                  .payload = frame};
+        ++counters.port_rcv_packets;
+        counters.rcv_bytes += frame.size();
+    } else if (!sound) {
         ++(fault == FrameFault::not_roce ? counters.rx_roce_discards : counters.port_rcv_errors);
         if (fault == FrameFault::bad_icrc) ++counters.rx_icrc_encapsulated;
         admitted.reset();
@@ -115,11 +141,12 @@ std::optional<Packet> Transport::admit(ConstBytes frame) {
 
 bool Transport::prerequisites(const Packet& packet, Prerequisites& needs) const {
     needs.starved_qps.clear();
+    needs.starved_srq.reset();
     needs.atomic_target.reset();
     const OpcodeInfo& info = packet.info();
     if (info.kind != PacketKind::send && !info.has(trait::immediate | trait::atomic_eth)) return false;
     for_each_listener(*port_, packet, [&](QueuePair& qp) { Responder{*port_, qp}.prerequisites(packet, needs); });
-    return !needs.starved_qps.empty() || needs.atomic_target;
+    return !needs.starved_qps.empty() || needs.starved_srq || needs.atomic_target;
 }
 
 void Transport::receive(Time now, const Packet& packet, std::optional<std::uint64_t> atomic_operand) {
@@ -128,6 +155,7 @@ void Transport::receive(Time now, const Packet& packet, std::optional<std::uint6
     if (congested) ++port.counters.np_ecn_marked_roce_packets;
     const bool heard = for_each_listener(port, packet, [&](QueuePair& qp) {
         if (packet.opcode == PacketOpcode::cnp) return take_notification(port, now, qp);
+        if (packet.is_raw) return Responder{port, qp}.receive_frame(packet);
         const std::size_t pkey_index = port.match_pkey(qp, packet.pkey);
         if (pkey_index == port.settings.pkeys.size()) {
             ++port.counters.port_rcv_constraint_errors;

@@ -20,6 +20,7 @@ struct Extent {
 struct OutgoingPacket {
     Bytes frame;                    ///< in: room for max_frame_bytes; out: cut to the frame's length
     std::size_t payload_offset = 0; ///< where in the frame the gathered bytes go
+    std::size_t inline_bytes = 0;   ///< of an inline prefix: they are in place, and the gathered ones follow them
     std::vector<Extent> gather;     ///< physically contiguous pieces are merged; empty for inline data
     Packet header;
     QpHandle qp{};
@@ -34,6 +35,7 @@ struct OutgoingPacket {
 /// What a received packet needs from host memory before it can be processed.
 struct Prerequisites {
     std::vector<QpHandle> starved_qps; ///< it would take a receive request from these (or their SRQs), which have none
+    std::optional<SrqHandle> starved_srq;    ///< likewise, for an XRC packet
     std::optional<BusAddress> atomic_target; ///< it is a new, valid atomic on these 8 bytes
 };
 
@@ -135,6 +137,8 @@ public:
     void destroy_qp(QpHandle qp) override;
     Error attach_multicast(QpHandle qp, const Gid& group) override;
     Error detach_multicast(QpHandle qp, const Gid& group) override;
+    Error create_flow(FlowHandle flow, const FlowRule& rule) override;
+    void destroy_flow(FlowHandle flow) override;
 
     void post_send(QpHandle qp, const SendRequest& request, Origin origin, std::span<const BusAddress> pages) override;
     void post_receive(QpHandle qp, const ReceiveRequest& request, Origin origin) override;

@@ -148,7 +148,8 @@ Error Transport::create_srq(const SrqSpec& spec) {
     if (index >= most_srqs) return Error::no_resources;
     if (port_->find_srq(spec.handle) != nullptr) return Error::busy;
     if (index >= port_->srqs.size()) port_->srqs.resize(index + 1);
-    port_->srqs[index] = std::make_unique<ReceiveQueue>(ReceiveQueue{.pd = spec.pd, .max_sges = spec.sges});
+    port_->srqs[index] = std::make_unique<ReceiveQueue>(
+        ReceiveQueue{.pd = spec.pd, .max_sges = spec.sges, .xrc_domain = spec.xrc_domain});
     return Error::none;
 }
 
@@ -230,5 +231,13 @@ Error Transport::detach_multicast(QpHandle handle, const Gid& group) {
     if (found->second.empty()) port_->groups.erase(found);
     return Error::none;
 }
+
+Error Transport::create_flow(FlowHandle flow, const FlowRule& rule) {
+    if (rule.targets.count == 0 || rule.targets.count > FlowTargets::most_qps) return Error::invalid;
+    port_->flows.add(flow, rule);
+    return Error::none;
+}
+
+void Transport::destroy_flow(FlowHandle flow) { port_->flows.remove(flow); }
 
 } // namespace rnicsim::roce

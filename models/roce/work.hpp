@@ -52,12 +52,16 @@ struct SendWork {
     MemoryKey remote_key{};
     std::uint64_t remote_address = 0;
     std::uint32_t immediate = 0; ///< or the key to invalidate
+    SrqHandle remote_srq{};
     std::uint64_t compare = 0;
     std::uint64_t swap_or_add = 0;
     SgeList sges;
     std::unique_ptr<Extras> extras;
 
     bool has(std::uint8_t flag) const { return (flags & flag) != 0; }
+    std::uint32_t prefix_bytes() const {
+        return has(send_flags::inline_prefix) && extras ? extras->inline_data.size() : 0;
+    }
     bool is_atomic() const { return opcode == Opcode::compare_swap || opcode == Opcode::fetch_add; }
     /// Only its own response can complete such a request.
     bool fetches() const { return opcode == Opcode::read || is_atomic(); }

@@ -165,7 +165,11 @@ struct RandomProgramsOnPvrdma : RandomPrograms {
 struct RandomProgramsOnNative : RandomPrograms {
     RandomProgramsOnNative() : RandomPrograms("native") {}
 };
+struct RandomProgramsOnMlx5 : RandomPrograms {
+    RandomProgramsOnMlx5() : RandomPrograms("mlx5") {}
+};
 
+BENCH(RandomProgramsOnMlx5, EveryMessageLandsOnceInOrderOrItsQpFailsRightly) { run_seeds(); }
 BENCH(RandomProgramsOnPvrdma, EveryMessageLandsOnceInOrderOrItsQpFailsRightly) { run_seeds(); }
 BENCH(RandomProgramsOnNative, EveryMessageLandsOnceInOrderOrItsQpFailsRightly) { run_seeds(); }
 

@@ -207,10 +207,7 @@ public:
         std::size_t count = 0;
         for (; count < out.size(); ++consumed_) {
             const auto entry = load<Entry>(ring_.slot(consumed_));
-            if ((entry.kind_and_owner & 1) != mlx5::owner_bit(consumed_, ring_.slots) ||
-                entry.kind() == mlx5::EntryKind::invalid || entry.kind() == mlx5::EntryKind::resize) {
-                break;
-            }
+            if (!entry.belongs_to_software(consumed_, ring_.slots) || entry.kind() == mlx5::EntryKind::resize) break;
             const auto qp = family_.qps_.find(QpNumber{entry.opcode_and_qp & mlx5::number_mask});
             if (qp == family_.qps_.end()) continue;
             out[count] = completion_of(entry);

@@ -52,7 +52,14 @@ void write_port(const fs::path& port, const Node& node) {
     }
 }
 
+/// As in Linux, the adapter lies below its PCI function, which UCX finds by going up from there.
+fs::path adapter_path(const fs::path& adapters, const Node& node) {
+    return adapters / fmt::format("{:04x}:01:00.0", node.index) / "infiniband" / node.device_name();
+}
+
 void write_adapter(const fs::path& device, const Node& node) {
+    fs::create_directories(device);
+    fs::create_directory_symlink("../..", device / "device");
     const std::string guid = in_groups(bytes_of(big_endian(node.capabilities.node_guid)));
     write_line(device / "node_type", fmt::format("{}: CA", channel_adapter));
     write_line(device / "node_guid", guid);
@@ -78,7 +85,7 @@ void write_view(const fs::path& view, const fs::path& adapters, std::span<const 
         write_line(verbs / "ibdev", node.device_name());
         write_line(verbs / "dev", fmt::format("{}:{}", device_major, device_minor));
         write_line(verbs / "abi_version", std::to_string(node.abi_version));
-        fs::create_directory_symlink(adapters / node.device_name(), classes / "infiniband" / node.device_name());
+        fs::create_directory_symlink(adapter_path(adapters, node), classes / "infiniband" / node.device_name());
         fs::create_symlink("/dev/null", view / "dev/infiniband" / node.file_name());
     }
 }
@@ -158,7 +165,7 @@ void write_device_trees(const fs::path& directory, const Nodes& nodes) {
     const fs::path adapters = directory / "adapters";
     write_view(directory / "all", adapters, nodes);
     for (const Node& node : nodes) {
-        write_adapter(adapters / node.device_name(), node);
+        write_adapter(adapter_path(adapters, node), node);
         write_view(directory / fmt::format("host{}", node.index), adapters, {&node, 1});
     }
 }

@@ -5,7 +5,7 @@
 namespace rnicsim::exec {
 
 const ProviderKind& provider_for(std::string_view interface) {
-    static const std::array kinds{pvrdma_provider()};
+    static const std::array kinds{pvrdma_provider(), mlx5_provider()};
     const auto* found = std::ranges::find(kinds, interface, &ProviderKind::interface);
     if (found != kinds.end()) return *found;
     throw InputError(fmt::format("rdma-core has no provider for the {} interface", interface));
@@ -23,6 +23,13 @@ PageDirectory Exchange::pin(std::initializer_list<UserRange> ranges, Use use, bo
     }
     require(!pages.empty() && pages.size() <= most_pages);
     return holdings.directories.emplace_back(machine_, pages).directory();
+}
+
+BusAddress Exchange::pin_record(std::uint64_t address) {
+    constexpr std::uint64_t size = 8;
+    require(address % size == 0 && process_.is_mapped(address, size, true), EFAULT);
+    holdings.pins.emplace_back(process_.shared_from_this(), address, size, Use::work_queue);
+    return process_.bus_address(address);
 }
 
 } // namespace rnicsim::exec

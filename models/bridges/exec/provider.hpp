@@ -43,6 +43,9 @@ public:
     /// Pins the ranges and lists their pages one after the other. Refuses memory that the program lacks.
     PageDirectory pin(std::initializer_list<UserRange> ranges, Use use, bool writable = true);
 
+    /// Likewise for a doorbell record of 8 bytes.
+    BusAddress pin_record(std::uint64_t address);
+
     Process& process() const { return process_; }
 
     ConstBytes common; ///< the part of the input that all providers have
@@ -69,6 +72,15 @@ public:
     /// Like CreateCq. The adapter is not told if the ring is left without pages.
     virtual void plan(command::ResizeCq& /*command*/, Exchange& /*exchange*/) { throw Refusal{EOPNOTSUPP}; }
 
+    /// Needed only with features::raw_packet: a receive work queue, and the hash of a QP that spreads over such.
+    virtual void plan_work_queue(command::CreateQp& /*command*/, Exchange& /*exchange*/) { throw Refusal{EOPNOTSUPP}; }
+    virtual void plan_hashing(FlowTargets& /*targets*/, Exchange& /*exchange*/) { throw Refusal{EOPNOTSUPP}; }
+    /// What the program is told: a CQ's slots less these, and this of a QP.
+    virtual std::uint32_t spare_cq_slots() const { return 0; }
+    virtual QpCapacity granted(const QpCapacity& /*asked*/, const command::CreateQp& planned) const {
+        return planned.capacity;
+    }
+
     virtual void answer(const Command& command, const rnicsim::Reply& reply, Exchange& exchange) = 0;
 
     /// Comes before a command that destroys an object, and may refuse it.
@@ -76,6 +88,7 @@ public:
     /// The program's CQ, where one of them takes several of the adapter's.
     virtual CqHandle visible_cq(CqHandle cq) const { return cq; }
     virtual void describe(ib_uverbs_query_device_resp& /*attributes*/) const {}
+    virtual void describe_extended(ib_uverbs_ex_query_device_resp& /*attributes*/, Exchange& /*exchange*/) const {}
 
     /// Answers an mmap() of anything but doorbell pages: with a descriptor, or with a bus address.
     virtual std::optional<Result> map(const Mapping& /*mapping*/) { return std::nullopt; }
@@ -100,5 +113,6 @@ struct ProviderKind {
 const ProviderKind& provider_for(std::string_view interface);
 
 ProviderKind pvrdma_provider();
+ProviderKind mlx5_provider();
 
 } // namespace rnicsim::exec

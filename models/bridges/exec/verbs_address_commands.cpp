@@ -33,7 +33,8 @@ void VerbsFile::create_address(Invocation& call) {
                                   .port_num = input.attr.port_num};
     std::ranges::copy(route.dgid, destination.dgid);
     const command::CreateAddress command{resolve(destination), context_.value_or(kernel_context)};
-    call.give(ib_uverbs_create_ah_resp{create(Kind::address, command, call, {.pd = input.pd_handle}).handle});
+    call.give(
+        ib_uverbs_create_ah_resp{create(Kind::address, command, call, {.uses = {{Kind::pd, input.pd_handle}}}).handle});
 }
 
 void VerbsFile::attach_multicast(Invocation& call) {

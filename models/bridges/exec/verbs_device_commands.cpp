@@ -27,11 +27,13 @@ ib_uverbs_query_device_resp device_attributes(const Node& node, const Provider& 
         .vendor_part_id = node.device_id,
         .max_qp = limits.max_qps,
         .max_qp_wr = limits.max_queue_requests,
-        .device_cap_flags = always | if_offered(features::windows, windows),
+        .device_cap_flags = always | if_offered(features::windows, windows) |
+                            if_offered(features::xrc, IB_UVERBS_DEVICE_XRC) |
+                            if_offered(features::raw_packet, IB_UVERBS_DEVICE_MANAGED_FLOW_STEERING),
         .max_sge = limits.max_sges,
         .max_sge_rd = limits.max_sges,
         .max_cq = limits.max_cqs,
-        .max_cqe = limits.max_cq_entries,
+        .max_cqe = limits.max_cq_entries - provider.spare_cq_slots(),
         .max_mr = limits.max_mrs,
         .max_pd = limits.max_pds,
         .max_qp_rd_atom = limits.max_reads,
@@ -82,9 +84,15 @@ void VerbsFile::query_device(Invocation& call) {
 void VerbsFile::query_device_extended(Invocation& call) {
     require(call.take<ib_uverbs_ex_query_device>().comp_mask == 0);
     const ib_uverbs_query_device_resp base = device_attributes(device_.node, *provider_);
-    call.give(ib_uverbs_ex_query_device_resp{.base = base,
-                                             .response_length = offsetof(ib_uverbs_ex_query_device_resp, rss_caps),
-                                             .device_cap_flags_ex = base.device_cap_flags});
+    ib_uverbs_ex_query_device_resp response{.base = base,
+                                            .response_length = offsetof(ib_uverbs_ex_query_device_resp, tm_caps),
+                                            .device_cap_flags_ex = base.device_cap_flags};
+    if ((device_.node.capabilities.features & features::raw_packet) != 0) {
+        response.rss_caps = {1U << raw(QpType::raw_packet), most_indirection_tables, FlowTargets::most_qps};
+        response.max_wq_type_rq = base.max_qp;
+    }
+    provider_->describe_extended(response, *call.exchange);
+    call.give(response);
 }
 
 void VerbsFile::query_port(Invocation& call) {

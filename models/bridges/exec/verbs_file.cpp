@@ -89,7 +89,6 @@ void VerbsFile::dispatch(Invocation& call) {
     switch (call.code) {
     case IB_USER_VERBS_CMD_GET_CONTEXT: return get_context(call);
     case IB_USER_VERBS_CMD_QUERY_DEVICE: return query_device(call);
-    case IB_USER_VERBS_CMD_FLAG_EXTENDED | IB_USER_VERBS_EX_CMD_QUERY_DEVICE: return query_device_extended(call);
     case IB_USER_VERBS_CMD_QUERY_PORT: return query_port(call);
     case IB_USER_VERBS_CMD_ALLOC_PD: return allocate_pd(call);
     case IB_USER_VERBS_CMD_DEALLOC_PD: destroy(Kind::pd, call.take<ib_uverbs_dealloc_pd>().pd_handle); return;
@@ -118,6 +117,33 @@ void VerbsFile::dispatch(Invocation& call) {
     case IB_USER_VERBS_CMD_DESTROY_QP:
         return call.give(
             ib_uverbs_destroy_qp_resp{destroy(Kind::qp, call.take<ib_uverbs_destroy_qp>().qp_handle).events});
+    case IB_USER_VERBS_CMD_OPEN_XRCD: return open_xrc_domain(call);
+    case IB_USER_VERBS_CMD_CLOSE_XRCD: destroy(Kind::xrc_domain, call.take<ib_uverbs_close_xrcd>().xrcd_handle); return;
+    case IB_USER_VERBS_CMD_CREATE_XSRQ: return create_xrc_srq(call);
+    case IB_USER_VERBS_CMD_OPEN_QP: return open_qp(call);
+    default: return dispatch_extended(call);
+    }
+}
+
+void VerbsFile::dispatch_extended(Invocation& call) {
+    switch (call.code ^ IB_USER_VERBS_CMD_FLAG_EXTENDED) {
+    case IB_USER_VERBS_EX_CMD_QUERY_DEVICE: return query_device_extended(call);
+    case IB_USER_VERBS_EX_CMD_CREATE_CQ: return create_cq_extended(call);
+    case IB_USER_VERBS_EX_CMD_CREATE_QP: return create_qp_extended(call);
+    case IB_USER_VERBS_EX_CMD_CREATE_FLOW: return create_flow(call);
+    case IB_USER_VERBS_EX_CMD_DESTROY_FLOW:
+        destroy(Kind::flow, call.take<ib_uverbs_destroy_flow>().flow_handle);
+        return;
+    case IB_USER_VERBS_EX_CMD_CREATE_WQ: return create_work_queue(call);
+    case IB_USER_VERBS_EX_CMD_MODIFY_WQ: return modify_work_queue(call);
+    case IB_USER_VERBS_EX_CMD_DESTROY_WQ:
+        return call.give(ib_uverbs_ex_destroy_wq_resp{
+            0, sizeof(ib_uverbs_ex_destroy_wq_resp),
+            destroy(Kind::work_queue, call.take<ib_uverbs_ex_destroy_wq>().wq_handle).events});
+    case IB_USER_VERBS_EX_CMD_CREATE_RWQ_IND_TBL: return create_indirection_table(call);
+    case IB_USER_VERBS_EX_CMD_DESTROY_RWQ_IND_TBL:
+        destroy(Kind::indirection_table, call.take<ib_uverbs_ex_destroy_rwq_ind_table>().ind_tbl_handle);
+        return;
     default: throw Refusal{EOPNOTSUPP};
     }
 }
@@ -142,22 +168,36 @@ VerbsFile::Object& VerbsFile::find(Kind kind, std::uint32_t handle) {
     return found->second;
 }
 
-VerbsFile::Object VerbsFile::destroy(Kind kind, std::uint32_t handle) {
-    find(kind, handle);
-    const auto is_its_address = [handle](const auto& entry) { return entry.second.pd == handle; };
-    require(kind != Kind::pd || std::ranges::none_of(objects_, is_its_address), EBUSY);
-    Command command;
+std::optional<Command> VerbsFile::destruction_of(Kind kind, std::uint32_t handle) {
     switch (kind) {
-    case Kind::qp: command = command::DestroyQp{QpHandle{handle}}; break;
-    case Kind::srq: command = command::DestroySrq{SrqHandle{handle}}; break;
-    case Kind::cq: command = command::DestroyCq{CqHandle{handle}}; break;
-    case Kind::window: command = command::DestroyWindow{MwHandle{handle}}; break;
-    case Kind::mr: command = command::DestroyMr{MrHandle{handle}}; break;
-    case Kind::address: command = command::DestroyAddress{AhHandle{handle}}; break;
-    case Kind::pd: command = command::DestroyPd{PdHandle{handle}}; break;
+    case Kind::flow: return command::DestroyFlow{FlowHandle{handle}};
+    case Kind::qp:
+    case Kind::work_queue: return command::DestroyQp{QpHandle{handle}};
+    case Kind::srq: return command::DestroySrq{SrqHandle{handle}};
+    case Kind::cq: return command::DestroyCq{CqHandle{handle}};
+    case Kind::window: return command::DestroyWindow{MwHandle{handle}};
+    case Kind::mr: return command::DestroyMr{MrHandle{handle}};
+    case Kind::address: return command::DestroyAddress{AhHandle{handle}};
+    case Kind::xrc_domain:
+    case Kind::pd: return command::DestroyPd{PdHandle{handle}};
+    default: return std::nullopt;
     }
-    provider_->prepare_destruction(command);
-    execute(command);
+}
+
+VerbsFile::Object VerbsFile::destroy(Kind kind, std::uint32_t handle) {
+    if (Object& held = find(kind, handle); held.opens > 1) {
+        --held.opens;
+        return {};
+    }
+    const auto uses_it = [&](const auto& entry) {
+        return std::ranges::count(entry.second.uses, std::pair{kind, handle}) != 0;
+    };
+    require(std::ranges::none_of(objects_, uses_it), EBUSY);
+    if (const std::optional<Command> command = destruction_of(kind, handle);
+        command && !let_go_of_shared(kind, handle)) {
+        provider_->prepare_destruction(*command);
+        execute(*command);
+    }
     Object object = std::move(objects_.extract({kind, handle}).mapped());
     if (object.events > 0) object.events -= events_->withdraw(object.user_name);
     if (object.completion_events > 0) object.completion_events -= object.channel->withdraw(object.user_name);

@@ -51,7 +51,22 @@ public:
 
 private:
     /// In the order in which they can be destroyed.
-    enum class Kind : std::uint8_t { qp, srq, cq, window, mr, address, pd };
+    enum class Kind : std::uint8_t {
+        flow,
+        qp,
+        indirection_table,
+        work_queue,
+        srq,
+        cq,
+        window,
+        mr,
+        address,
+        xrc_domain,
+        pd
+    };
+    /// By which other contexts find an object: a domain's file, or an XRC receive QP's domain and number.
+    using SharedName = std::pair<std::uint64_t, std::uint64_t>;
+    static constexpr std::uint32_t most_indirection_tables = 1024;
 
     struct Object {
         std::uint64_t user_name = 0;
@@ -64,7 +79,10 @@ private:
         std::set<Gid> groups;
         UserRange range; ///< of a region, like the next
         std::uint32_t access = 0;
-        std::optional<std::uint32_t> pd; ///< of an address handle
+        std::vector<std::pair<Kind, std::uint32_t>> uses; ///< what must outlive it
+        std::optional<FlowTargets> targets;               ///< of a raw packet QP or an indirection table
+        std::optional<SharedName> shared_name;
+        std::uint32_t opens = 1;
     };
 
     /// A command on its way through a handler.
@@ -101,6 +119,9 @@ private:
 
     // verbs_file.cpp: what every command goes through.
     void dispatch(Invocation& call);
+    void dispatch_extended(Invocation& call);
+    /// Empty for an object that the adapter does not know.
+    static std::optional<Command> destruction_of(Kind kind, std::uint32_t handle);
     rnicsim::Reply execute(const Command& command);
     /// Executes the command, lets the provider answer and keeps the new object.
     rnicsim::Reply create(Kind kind, const Command& command, Invocation& call, Object object);
@@ -133,15 +154,37 @@ private:
 
     // verbs_queue_commands.cpp
     void create_channel(Invocation& call);
+    ib_uverbs_create_cq_resp make_cq(Invocation& call, const ib_uverbs_ex_create_cq& input);
     void create_cq(Invocation& call);
+    void create_cq_extended(Invocation& call);
     void resize_cq(Invocation& call);
     void destroy_cq(Invocation& call);
     void create_srq(Invocation& call);
     void modify_srq(Invocation& call);
     void query_srq(Invocation& call);
+    ib_uverbs_create_qp_resp make_qp(Invocation& call, const ib_uverbs_ex_create_qp& input);
     void create_qp(Invocation& call);
+    void create_qp_extended(Invocation& call);
     void modify_qp(Invocation& call);
     void query_qp(Invocation& call);
+
+    // verbs_xrc_commands.cpp
+    std::optional<std::uint32_t> find_shared(Kind kind, const SharedName& name) const;
+    void hold_shared(Kind kind, std::uint32_t handle, Object object);
+    /// Says whether another context still has the object.
+    bool let_go_of_shared(Kind kind, std::uint32_t handle);
+    void hold_xrc_receive_qp(std::uint32_t handle, const SharedName& domain_and_number, std::uint64_t user_name);
+    ib_uverbs_create_qp_resp make_xrc_receive_qp(const ib_uverbs_ex_create_qp& input);
+    void open_xrc_domain(Invocation& call);
+    void create_xrc_srq(Invocation& call);
+    void open_qp(Invocation& call);
+
+    // verbs_raw_commands.cpp
+    ib_uverbs_create_qp_resp make_hashing_qp(Invocation& call, const ib_uverbs_ex_create_qp& input);
+    void create_flow(Invocation& call);
+    void create_work_queue(Invocation& call);
+    void modify_work_queue(Invocation& call);
+    void create_indirection_table(Invocation& call);
 
     VerbsDevice& device_;
     std::unique_ptr<Provider> provider_;

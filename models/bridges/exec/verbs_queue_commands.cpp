@@ -12,6 +12,16 @@ void VerbsFile::create_channel(Invocation& call) {
 
 void VerbsFile::create_cq(Invocation& call) {
     const auto input = call.take<ib_uverbs_create_cq>();
+    call.give(make_cq(call, {input.user_handle, input.cqe, input.comp_vector, input.comp_channel}));
+}
+
+void VerbsFile::create_cq_extended(Invocation& call) {
+    const auto input = call.take<ib_uverbs_ex_create_cq>();
+    require(input.comp_mask == 0 && (input.flags & ~IB_UVERBS_CQ_FLAGS_TIMESTAMP_COMPLETION) == 0, EOPNOTSUPP);
+    call.give(ib_uverbs_ex_create_cq_resp{make_cq(call, input), 0, sizeof(ib_uverbs_ex_create_cq_resp)});
+}
+
+ib_uverbs_create_cq_resp VerbsFile::make_cq(Invocation& call, const ib_uverbs_ex_create_cq& input) {
     require(input.comp_vector == 0 && input.cqe > 0 && input.cqe <= device_.node.capabilities.max_cq_entries);
     Object cq{.user_name = input.user_handle};
     if (input.comp_channel >= 0) {
@@ -20,7 +30,7 @@ void VerbsFile::create_cq(Invocation& call) {
     }
     command::CreateCq command{.ring = {.slots = input.cqe}, .context = context_.value_or(kernel_context)};
     provider_->plan(command, *call.exchange);
-    call.give(ib_uverbs_create_cq_resp{create(Kind::cq, command, call, std::move(cq)).handle, command.ring.slots});
+    return {create(Kind::cq, command, call, std::move(cq)).handle, command.ring.slots - provider_->spare_cq_slots()};
 }
 
 void VerbsFile::resize_cq(Invocation& call) {
@@ -30,10 +40,10 @@ void VerbsFile::resize_cq(Invocation& call) {
     command::ResizeCq command{.ring = {.slots = input.cqe}, .cq = CqHandle{input.cq_handle}};
     provider_->plan(command, *call.exchange);
     if (command.ring.directory.pages != 0) {
-        execute(command);
+        provider_->answer(command, execute(command), *call.exchange);
         cq.holdings = std::move(call.exchange->holdings);
     }
-    call.give(ib_uverbs_resize_cq_resp{command.ring.slots});
+    call.give(ib_uverbs_resize_cq_resp{command.ring.slots - provider_->spare_cq_slots()});
 }
 
 void VerbsFile::destroy_cq(Invocation& call) {
@@ -65,27 +75,50 @@ void VerbsFile::query_srq(Invocation& call) {
 
 void VerbsFile::create_qp(Invocation& call) {
     const auto input = call.take<ib_uverbs_create_qp>();
-    require(input.qp_type >= raw(QpType::rc) && input.qp_type <= raw(QpType::ud), EOPNOTSUPP);
+    call.give(
+        make_qp(call, {input.user_handle, input.pd_handle, input.send_cq_handle, input.recv_cq_handle, input.srq_handle,
+                       input.max_send_wr, input.max_recv_wr, input.max_send_sge, input.max_recv_sge,
+                       input.max_inline_data, input.sq_sig_all, input.qp_type, input.is_srq}));
+}
+
+void VerbsFile::create_qp_extended(Invocation& call) {
+    const auto input = call.take<ib_uverbs_ex_create_qp>();
+    require((input.comp_mask & ~IB_UVERBS_CREATE_QP_MASK_IND_TABLE) == 0 && input.create_flags == 0, EOPNOTSUPP);
+    call.give(ib_uverbs_ex_create_qp_resp{input.comp_mask != 0 ? make_hashing_qp(call, input) : make_qp(call, input), 0,
+                                          sizeof(ib_uverbs_ex_create_qp_resp)});
+}
+
+ib_uverbs_create_qp_resp VerbsFile::make_qp(Invocation& call, const ib_uverbs_ex_create_qp& input) {
+    const QpType type{input.qp_type};
+    if (is_xrc(type) || type == QpType::raw_packet) {
+        require_feature(is_xrc(type) ? features::xrc : features::raw_packet);
+    } else {
+        require(type >= QpType::rc && type <= QpType::ud, EOPNOTSUPP);
+    }
+    if (type == QpType::xrc_receive) return make_xrc_receive_qp(input);
+    const std::uint32_t receive_cq = type == QpType::xrc_send ? input.send_cq_handle : input.recv_cq_handle;
     find(Kind::pd, input.pd_handle);
     require(std::max(input.max_send_sge, input.max_recv_sge) <= device_.node.capabilities.max_sges);
     find(Kind::cq, input.send_cq_handle);
-    find(Kind::cq, input.recv_cq_handle);
+    find(Kind::cq, receive_cq);
     if (input.is_srq != 0) find(Kind::srq, input.srq_handle);
     command::CreateQp command{.pd = PdHandle{input.pd_handle},
                               .send_cq = CqHandle{input.send_cq_handle},
-                              .receive_cq = CqHandle{input.recv_cq_handle},
+                              .receive_cq = CqHandle{receive_cq},
                               .srq = input.is_srq != 0 ? SrqHandle{input.srq_handle} : no_srq,
                               .capacity = {input.max_send_wr, input.max_recv_wr, input.max_send_sge, input.max_recv_sge,
                                            input.max_inline_data},
-                              .type = QpType{input.qp_type},
+                              .type = type,
                               .signal_all = input.sq_sig_all};
+    const QpCapacity asked = command.capacity;
     provider_->plan(command, *call.exchange);
-    const QpCapacity& size = command.capacity;
+    const QpCapacity size = provider_->granted(asked, command);
     const rnicsim::Reply reply =
         create(Kind::qp, command, call,
                {.user_name = input.user_handle, .capacity = size, .signal_all = input.sq_sig_all != 0});
-    call.give(ib_uverbs_create_qp_resp{reply.handle, raw(reply.qp_number), size.send_requests, size.receive_requests,
-                                       size.send_sges, size.receive_sges, size.inline_bytes});
+    if (type == QpType::raw_packet) find(Kind::qp, reply.handle).targets = FlowTargets{.qps = {QpHandle{reply.handle}}};
+    return {reply.handle,   raw(reply.qp_number), size.send_requests, size.receive_requests,
+            size.send_sges, size.receive_sges,    size.inline_bytes};
 }
 
 void VerbsFile::modify_qp(Invocation& call) {

@@ -42,7 +42,7 @@ public:
         SendRequest& request = out.request;
         request.id = index % mlx5::work_index_modulus;
         request.opcode = opcode_of(control.head.opcode());
-        require(control.head.index() == request.id && control.head.qp() == number_, "descriptor-stale",
+        require(control.head.index() == request.id && control.head.qp() == number_, "producer-index",
                 "the descriptor calls itself index {} of QP {}, but the adapter is at index {}", control.head.index(),
                 raw(control.head.qp()), request.id);
         request.flags = ((control.flags & mlx5::ControlSegment::signalled) != 0 ? send_flags::signalled : 0) |
@@ -54,6 +54,10 @@ public:
 
         ConstBytes rest = descriptor.first(control.head.size()).subspan(sizeof(control));
         if (request.opcode == Opcode::bind_window) return decode_key_change(rest, request);
+        inline_data_.clear();
+        if (type_ == QpType::raw_packet) decode_frame_header(rest);
+        if (type_ == QpType::xrc_send)
+            request.remote_srq = SrqHandle{take_segment<mlx5::XrcSegment>(rest).srq & mlx5::number_mask};
         decode_operands(rest, request);
         decode_data(rest, out);
     }
@@ -84,24 +88,33 @@ private:
         }
     }
 
+    /// Keeps the `size` bytes at `offset` of `rest`, and steps over the segments that hold them.
+    void take_inline_data(ConstBytes& rest, std::size_t offset, std::size_t size) {
+        require(offset + size <= rest.size(), "inline-size", "{} inline bytes run past the descriptor's end", size);
+        inline_data_.insert(inline_data_.end(), rest.begin() + offset, rest.begin() + offset + size);
+        rest = rest.subspan(round_up(offset + size, mlx5::segment_size));
+    }
+
+    void decode_frame_header(ConstBytes& rest) {
+        ConstBytes unused = rest;
+        const auto ethernet = take_segment<mlx5::EthernetSegment>(unused);
+        require(ethernet.checksum_flags == 0, "feature-not-offered", "this adapter does not offer checksum offload");
+        take_inline_data(rest, offsetof(mlx5::EthernetSegment, header), ethernet.header_size);
+    }
+
     void decode_data(ConstBytes rest, Descriptor& out) {
-        inline_data_.clear();
         while (!rest.empty()) {
             const std::uint32_t length = load<mlx5::Big32>(rest.data());
             if ((length & mlx5::DataSegment::is_inline) == 0) {
                 out.sges.push_back(sge_of(take_segment<mlx5::DataSegment>(rest)));
                 continue;
             }
-            const std::size_t end = sizeof(length) + (length & ~mlx5::DataSegment::is_inline);
-            require(end <= rest.size(), "inline-size", "{} inline bytes run past the descriptor's end",
-                    end - sizeof(length));
-            inline_data_.insert(inline_data_.end(), rest.begin() + sizeof(length), rest.begin() + end);
-            rest = rest.subspan(round_up(end, mlx5::segment_size));
+            require(out.sges.empty(), "feature-not-offered", "inline data must come before a descriptor's pointers");
+            take_inline_data(rest, sizeof(length), length & ~mlx5::DataSegment::is_inline);
         }
         if (inline_data_.empty()) return;
-        require(out.sges.empty(), "inline-mixed", "inline data and pointers in one descriptor are not offered");
         out.request.inline_data = inline_data_;
-        out.request.flags |= send_flags::inline_data;
+        out.request.flags |= out.sges.empty() ? send_flags::inline_data : send_flags::inline_prefix;
     }
 
     static void decode_key_change(ConstBytes rest, SendRequest& request) {

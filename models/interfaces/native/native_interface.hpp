@@ -8,7 +8,10 @@ namespace rnicsim::interfaces {
 class NativeInterface final : public MailboxInterface {
 public:
     pcie::Identity identity() const override;
-    Capabilities limit(Capabilities wanted) const override { return wanted; }
+    Capabilities limit(Capabilities wanted) const override {
+        wanted.features &= ~features::xrc; // a send descriptor has no room for the SRQ
+        return wanted;
+    }
     void decode_doorbell(std::uint64_t offset, ConstBytes data, std::vector<Doorbell>& out) override;
     std::unique_ptr<adapter::WorkQueueCodec> open_send_queue(const QpInfo& qp, const RingSpec& spec,
                                                              PageList pages) override;
