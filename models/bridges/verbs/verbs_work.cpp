@@ -58,7 +58,9 @@ bool VerbsBackend::address_datagram(Qp& qp, const Datagram& datagram, Request& r
 }
 
 Status VerbsBackend::start_send(Qp& qp, const SendRequest& request, Request& record) {
-    if (request.opcode > Opcode::fetch_add) return Status::local_qp_operation_error;
+    if (request.opcode > Opcode::fetch_add || (request.flags & send_flags::inline_prefix) != 0) {
+        return Status::local_qp_operation_error;
+    }
     if ((request.flags & send_flags::inline_data) != 0) {
         sges_ = {{reinterpret_cast<std::uintptr_t>(request.inline_data.data()),
                   static_cast<std::uint32_t>(request.inline_data.size()), 0}};
