@@ -16,9 +16,9 @@ SweepPlan::SweepPlan(const std::string& file, RunOptions overrides, PerfWords pe
         if (key == keys_.end()) key = keys_.emplace(keys_.end());
         key->push_back(std::move(setting));
     }
-    const auto others =
-        std::ranges::stable_partition(keys_, [](const std::vector<Setting>& values) { return values[0].in_array; });
-    axes_ = keys_.size() - others.size();
+    const auto others = std::stable_partition(keys_.begin(), keys_.end(),
+                                              [](const std::vector<Setting>& values) { return values[0].in_array; });
+    axes_ = others - keys_.begin();
     if (axes_ == 0) throw InputError(file + ": no key has a list of values, so there is nothing to sweep");
 
     std::vector<const Setting*> first;
@@ -86,7 +86,11 @@ SweepPlan::Point SweepPlan::point_of(const std::vector<const Setting*>& settings
     for (auto& [path, value] : scenario_of(run).values()) {
         const auto known =
             std::ranges::find(point.values.begin(), point.values.begin() + typed, path, &Values::value_type::first);
-        if (known == point.values.begin() + typed) { point.values.emplace_back(path, value); } else if (path != "traffic.flows") { known->second = value; }
+        if (known == point.values.begin() + typed) {
+            point.values.emplace_back(path, value);
+        } else if (path != "traffic.flows") {
+            known->second = value;
+        }
     }
 
     point.arguments = test.empty() ? std::vector<std::string>{"run"} : std::vector<std::string>{"perf", test};

@@ -34,11 +34,11 @@ std::string file_holding(std::string_view text) {
 } // namespace
 
 std::vector<std::vector<std::uint8_t>> fuzz_seeds() {
+    const char* perftest_log = "Send BW Test\nMtu : 1024[B]\nPost List : 2\n"
+                               "#bytes #iterations BW average[MB/sec] MsgRate[Mpps]\n2 10 1.5 0.7\n";
     std::vector<std::vector<std::uint8_t>> seeds;
     for (const std::string_view text :
-         {"1,5 µs", "12.5 GB/s", "1,048,576", "0x10 KiB", "delay read-resp from=host0 qp=5 nth=3 by=2 us",
-          "Send BW Test\nMtu : 1024[B]\nPost List : 2\n#bytes #iterations BW average[MB/sec] MsgRate[Mpps]\n2 10 1.5 "
-          "0.7\n",
+         {"1,5 µs", "12.5 GB/s", "1,048,576", "0x10 KiB", "delay read-resp from=host0 qp=5 nth=3 by=2 us", perftest_log,
           "test: Read_Latency_Test,\nMsgSize: 2,\nt_avg: 1.5\ntest,bytes,metric,value\nsend_bw,8,bw_avg_gbps,1\n",
           "# format 1\nsrc;dst;Size (KiB);start_us;op\nhost1;0;\"4\";1,5;send\n",
           "format = 1\nfaults = [\"drop\"]\n[host1.link]\ndelay = \"1us\"\nloss = 0.5\n"}) {

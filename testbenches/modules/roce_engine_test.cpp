@@ -7,8 +7,21 @@
 namespace rnicsim::adapter {
 namespace {
 
+struct RecordingHost : BackendHost {
+    void complete(const Completion& completion, std::uint32_t, bool) override { completions.push_back(completion); }
+    void raise(const AsyncEvent&) override {}
+    void diagnose(const Diagnosis&) override {}
+    bool find_receives(QpHandle, std::function<void()> done) override {
+        search = std::move(done);
+        return true;
+    }
+
+    std::vector<Completion> completions;
+    std::function<void()> search;
+};
+
 /// One UD QP with a key to all memory. What the engine sends can be fed back to it.
-class RoceEngineBench : public bench::Bench, private BackendHost {
+class RoceEngineBench : public bench::Bench {
 protected:
     static constexpr QpHandle qp{1};
     static constexpr MacAddress own_mac{2, 0, 0, 0, 0, 1};
@@ -42,24 +55,16 @@ protected:
                          {});
     }
 
-    void complete(const Completion& completion, std::uint32_t, bool) override { completions.push_back(completion); }
-    void raise(const AsyncEvent&) override {}
-    void diagnose(const Diagnosis& diagnosis) override { rules.emplace_back(diagnosis.rule); }
-    bool find_receives(QpHandle, std::function<void()> done) override {
-        search = std::move(done);
-        return true;
-    }
-
+    RecordingHost host;
     ContextCache cache{"cache", {}};
-    RoceEngine engine{"engine", {}, {}, *this, cache, cache};
+    RoceEngine engine{"engine", {}, {}, host, cache, cache};
     bench::Target memory{"memory"};
     bench::Target transmitter{"transmitter"};
     bench::Initiator receiver{"receiver"};
     MemoryKey key{};
     QpNumber number{};
-    std::vector<Completion> completions;
-    std::vector<std::string> rules;
-    std::function<void()> search;
+    const std::vector<Completion>& completions = host.completions;
+    const std::function<void()>& search = host.search;
 };
 
 BENCH(RoceEngineBench, SendsAFrameWhenItsPayloadHasBeenRead) {

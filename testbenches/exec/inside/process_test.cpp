@@ -130,7 +130,7 @@ TEST_F(Process, CannotRegisterMemoryThatItLacks) {
     munmap(pages + 4096, 4096);
     EXPECT_EQ(ibv_reg_mr(device.pd.get(), pages, 4097, 0), nullptr);
     EXPECT_EQ(errno, EFAULT);
-    EXPECT_EQ(ibv_reg_mr(device.pd.get(), pages, 4096, IBV_ACCESS_LOCAL_WRITE), nullptr);
+    EXPECT_EQ(ibv_reg_mr(device.pd.get(), pages, 4096, int{IBV_ACCESS_LOCAL_WRITE}), nullptr);
     EXPECT_EQ(errno, EFAULT);
     EXPECT_NO_THROW(check::own(ibv_reg_mr(device.pd.get(), pages, 4096, 0), ibv_dereg_mr, "ibv_reg_mr"));
 }
