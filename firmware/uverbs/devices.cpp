@@ -135,12 +135,15 @@ HOOK(int, fstat, int descriptor, struct stat* status) {
 HOOK(int, fstat64, int descriptor, struct stat* status) { return hook_fstat(descriptor, status); }
 HOOK(int, __fxstat, int /*version*/, int descriptor, struct stat* status) { return hook_fstat(descriptor, status); }
 
-/// The device's pipe fails every ioctl with ENOTTY, on which libibverbs uses write(). A driver's own methods have no
-/// such way, and their callers expect the error of a kernel that lacks them.
+/// The device's pipe fails every ioctl with ENOTTY, on which libibverbs uses write(). Importing and a driver's own
+/// methods have no such way, and their callers expect the error of a kernel that lacks them.
 HOOK(int, ioctl, int descriptor, unsigned long request, void* argument) {
     if (request == RDMA_VERBS_IOCTL && device_behind(descriptor) != 0) {
         const auto* header = static_cast<const ib_uverbs_ioctl_hdr*>(argument);
-        if (((header->object_id | header->method_id) & UVERBS_ID_NS_MASK) != 0) return fail_with(EPROTONOSUPPORT);
+        const bool imports =
+            header->object_id == UVERBS_OBJECT_DEVICE && header->method_id == UVERBS_METHOD_QUERY_CONTEXT;
+        if (imports || ((header->object_id | header->method_id) & UVERBS_ID_NS_MASK) != 0)
+            return fail_with(EPROTONOSUPPORT);
     }
     return static_cast<int>(syscall(SYS_ioctl, descriptor, request, argument));
 }

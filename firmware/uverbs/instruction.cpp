@@ -2,6 +2,8 @@
 
 #include <rnicsim/support/bytes.hpp>
 
+#include <cpuid.h>
+
 namespace rnicsim::exec {
 namespace {
 
@@ -43,15 +45,32 @@ std::uint64_t Instruction::address_of(const ZydisDecodedOperand& memory) const {
            memory.mem.disp.value;
 }
 
-bool Instruction::read(const ZydisDecodedOperand& operand, std::array<std::uint8_t, 16>& value) const {
+// The signal frame is an XSAVE area, which keeps a wide register in parts and leaves out the parts that are all zero.
+void Instruction::read_vector(unsigned number, std::size_t size, std::uint8_t* to) const {
+    enum Part : std::uint8_t { ymm_upper = 2, zmm_upper = 6, later_registers = 7 };
+    const auto* area = reinterpret_cast<const std::uint8_t*>(context_.uc_mcontext.fpregs);
+    const auto copy_part = [area](Part part, std::size_t index, std::size_t bytes, std::uint8_t* into) {
+        constexpr std::size_t present_parts = 512;
+        std::array<unsigned, 4> layout{};
+        __cpuid_count(0xd, part, layout[0], layout[1], layout[2], layout[3]);
+        std::memset(into, 0, bytes);
+        if ((area[present_parts] >> part & 1) != 0) std::memcpy(into, area + layout[1] + index * bytes, bytes);
+    };
+    if (number >= 16) return copy_part(later_registers, number - 16, 64, to);
+    store(to, context_.uc_mcontext.fpregs->_xmm[number]);
+    if (size > 16) copy_part(ymm_upper, number, 16, to + 16);
+    if (size > 32) copy_part(zmm_upper, number, 32, to + 32);
+}
+
+bool Instruction::read(const ZydisDecodedOperand& operand, std::array<std::uint8_t, 64>& value) const {
     if (operand.type == ZYDIS_OPERAND_TYPE_IMMEDIATE) {
         store(value.data(), operand.imm.value.u);
         return true;
     }
     if (operand.type != ZYDIS_OPERAND_TYPE_REGISTER) return false;
     const ZydisRegister name = operand.reg.value;
-    if (name >= ZYDIS_REGISTER_XMM0 && name <= ZYDIS_REGISTER_XMM15) {
-        store(value.data(), context_.uc_mcontext.fpregs->_xmm[name - ZYDIS_REGISTER_XMM0]);
+    if (name >= ZYDIS_REGISTER_XMM0 && name <= ZYDIS_REGISTER_ZMM31) {
+        read_vector(ZydisRegisterGetId(name), operand.size / 8U, value.data());
         return true;
     }
     store(value.data(), general_register(name));

@@ -22,8 +22,8 @@ public:
 
     /// Without the base of a segment.
     std::uint64_t address_of(const ZydisDecodedOperand& memory) const;
-    /// False unless the operand is an immediate, a general register or an XMM register.
-    bool read(const ZydisDecodedOperand& operand, std::array<std::uint8_t, 16>& value) const;
+    /// False unless the operand is an immediate, a general register or a vector register.
+    bool read(const ZydisDecodedOperand& operand, std::array<std::uint8_t, 64>& value) const;
 
     /// False unless the operand is a general register of 32 or 64 bits.
     bool write(const ZydisDecodedOperand& operand, std::uint64_t value);
@@ -35,6 +35,8 @@ public:
 
 private:
     std::uint64_t general_register(ZydisRegister name) const;
+
+    void read_vector(unsigned number, std::size_t size, std::uint8_t* to) const;
 
     ucontext_t& context_;
     ZydisDecodedInstruction decoded_;

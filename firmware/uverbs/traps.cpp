@@ -25,10 +25,11 @@ std::span<WindowSlot> used_slots() { return {window_slots.data(), window_slots_u
 
 bool is_plain_move(ZydisMnemonic mnemonic) {
     static constexpr std::array moves{
-        ZYDIS_MNEMONIC_MOV,     ZYDIS_MNEMONIC_MOVNTI,  ZYDIS_MNEMONIC_MOVD,    ZYDIS_MNEMONIC_MOVQ,
-        ZYDIS_MNEMONIC_MOVLPS,  ZYDIS_MNEMONIC_MOVAPS,  ZYDIS_MNEMONIC_MOVUPS,  ZYDIS_MNEMONIC_MOVDQA,
-        ZYDIS_MNEMONIC_MOVDQU,  ZYDIS_MNEMONIC_MOVNTDQ, ZYDIS_MNEMONIC_VMOVD,   ZYDIS_MNEMONIC_VMOVQ,
-        ZYDIS_MNEMONIC_VMOVAPS, ZYDIS_MNEMONIC_VMOVUPS, ZYDIS_MNEMONIC_VMOVDQA, ZYDIS_MNEMONIC_VMOVDQU};
+        ZYDIS_MNEMONIC_MOV,       ZYDIS_MNEMONIC_MOVNTI,    ZYDIS_MNEMONIC_MOVD,    ZYDIS_MNEMONIC_MOVQ,
+        ZYDIS_MNEMONIC_MOVLPS,    ZYDIS_MNEMONIC_MOVAPS,    ZYDIS_MNEMONIC_MOVUPS,  ZYDIS_MNEMONIC_MOVDQA,
+        ZYDIS_MNEMONIC_MOVDQU,    ZYDIS_MNEMONIC_MOVNTDQ,   ZYDIS_MNEMONIC_VMOVD,   ZYDIS_MNEMONIC_VMOVQ,
+        ZYDIS_MNEMONIC_VMOVAPS,   ZYDIS_MNEMONIC_VMOVUPS,   ZYDIS_MNEMONIC_VMOVDQA, ZYDIS_MNEMONIC_VMOVDQU,
+        ZYDIS_MNEMONIC_VMOVDQA64, ZYDIS_MNEMONIC_VMOVDQU64, ZYDIS_MNEMONIC_VMOVNTDQ};
     return std::ranges::find(moves, mnemonic) != moves.end();
 }
 
@@ -50,7 +51,7 @@ void send_store(const Store& store, std::uint64_t file) {
 
 bool emulate_store(const Window& window, std::uint64_t address, const Instruction& instruction) {
     const auto operands = instruction.operands();
-    std::array<std::uint8_t, 16> value{};
+    std::array<std::uint8_t, 64> value{};
     if (!instruction.read(operands[1], value)) return false;
     const std::size_t size = operands[0].size / 8U;
     const std::size_t line_size = open_line.bytes.size();

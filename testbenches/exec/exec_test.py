@@ -253,6 +253,7 @@ class RdmaCoreSuite(ExecCase):
     # These ask for 2^32 - 1 requests, which the provider's signed arithmetic rounds to 1 before the device is asked.
     failures_of_the_provider = {"test_create_raw_qp_ex_with_illegal_caps_max_send_wr",
                                 "test_create_raw_qp_ex_with_illegal_caps_max_recv_wr"}
+    least_passes = 45
 
     def test_has_no_failure_that_is_ours(self):
         if not (self.source / "run_tests.py").exists():
@@ -270,7 +271,7 @@ class RdmaCoreSuite(ExecCase):
         for reason, count in skipped.most_common():
             print(f"{count:5} {reason}")
         self.assertLessEqual(failed, self.failures_of_the_provider, self.errors)
-        self.assertGreaterEqual(passed, 45, self.errors)
+        self.assertGreaterEqual(passed, self.least_passes, self.errors)
         self.assertNotIn("net interface", self.errors)
         self.assertRegex(self.errors, r"test_rdmacm_async_traffic .* ok")
 

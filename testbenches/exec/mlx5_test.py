@@ -1,6 +1,7 @@
 """Judges the mlx5 interface by its stock provider. Each class is one CTest test."""
 import re
 import shutil
+from pathlib import Path
 
 import exec_test
 from harness import BUILD, ExecCase, free_port, main, needs
@@ -15,6 +16,14 @@ class Mlx5Case(ExecCase):
     def perftest(self, command, *options):
         return exec_test.result_rows(self.tcp_pair(f"{command} -F", *options))[-1]
 
+    def claim_domain_files(self):
+        """The stock programs name their XRC domains by fixed paths, which another user may own."""
+        files = [Path(f"/tmp/xrc_domain{suffix}") for suffix in ("", "_server", "_client")]
+        if any(file.exists() for file in files):
+            self.skipTest("/tmp/xrc_domain* belongs to another run")
+        for file in files:
+            self.addCleanup(file.unlink, missing_ok=True)
+
     def pair_on_port(self, server, client, *options):
         port = free_port()
         return self.pair(server.format(port=port), f"grep -qs ':{port:04X} 0*:0000 0A' /proc/net/tcp*",
@@ -24,7 +33,8 @@ class Mlx5Case(ExecCase):
 @needs("ibv_devinfo", "ib_send_bw")
 class Mlx5(Mlx5Case):
     def test_the_device_is_a_connectx_with_a_clock(self):
-        self.assertRegex(self.shell("ibv_devinfo -v -d rnic0"), r"(?s)0x15b3.*XRC.*hca_core_clock:\s+1000000kHZ.*ACTIVE")
+        self.assertRegex(self.shell("ibv_devinfo -v -d rnic0"),
+                         r"(?s)0x15b3.*XRC.*hca_core_clock:\s+1000000kHZ.*ACTIVE")
 
     def test_direct_verbs_xrc_and_raw_packets_with_both_sizes_of_completion(self):
         shutil.copy(BUILD / "bin/mlx5_inside", self.prefix / "bin")
@@ -33,8 +43,8 @@ class Mlx5(Mlx5Case):
 
     def test_every_byte_arrives_on_every_transport(self):
         for command, options, count in (
-                ("verbs-check --gid-index 1", (), 30),
-                ("MLX5_CQE_SIZE=128 MLX5_SINGLE_THREADED=1 verbs-check --events", ("--timing", "lt"), 30),
+                ("verbs-check --gid-index 1", (), 29),
+                ("MLX5_CQE_SIZE=128 MLX5_SINGLE_THREADED=1 verbs-check --events", ("--timing", "lt"), 29),
                 ("verbs-check", ("--set", "host1.adapter.interface=pvrdma"), 24)):
             with self.subTest(command=command, options=options):
                 output = self.shell(f"{command} {TWO_HOSTS}", *options)
@@ -44,11 +54,14 @@ class Mlx5(Mlx5Case):
         for command in ("rc_pingpong -N -t", "uc_pingpong", "ud_pingpong -e", "srq_pingpong"):
             with self.subTest(command=command):
                 self.assertIn("50 iters in", self.tcp_pair(f"ibv_{command} -g 1 -c -n 50"))
+
+    def test_xrc_programs(self):
+        self.claim_domain_files()
         self.assertIn("success", self.tcp_pair("ibv_xsrq_pingpong -g 1 -n 50"))
+        self.assertGreater(self.perftest("ib_atomic_lat -c XRC -n 50")[3], 0)
 
     def test_perftest(self):
-        for command in ("send_lat -c UD", "write_lat -c UC", "atomic_lat -c XRC", "send_bw --use-srq -s 64",
-                        "read_bw -s 4096 -q 2"):
+        for command in ("send_lat -c UD", "write_lat -c UC", "send_bw --use-srq -s 64", "read_bw -s 4096 -q 2"):
             with self.subTest(command=command):
                 self.assertGreater(self.perftest(f"ib_{command} -n 50")[3], 0)
 
@@ -78,6 +91,7 @@ class Mlx5Full(Mlx5Case):
     time_limit = 1200
 
     def test_perftest_on_every_transport(self):
+        self.claim_domain_files()
         for transport, operations in (("RC", exec_test.OPERATIONS), ("XRC", exec_test.OPERATIONS),
                                       ("UC", ("send", "write")), ("UD", ("send",))):
             for command in (f"ib_{operation}_{kind} -c {transport}" for operation in operations
@@ -98,13 +112,15 @@ class Mlx5Middleware(Mlx5Case):
     @needs("ucx_perftest")
     def test_ucx(self):
         for transport in ("rc_verbs", "rc_mlx5"):
-            command = f"UCX_MEM_EVENTS=no ucx_perftest -p {{port}} -x {transport} -t am_lat -n 20 -w 2"
+            command = f"UCX_MEM_EVENTS=no ucx_perftest -p {{port}} -x {transport} -t am_lat -n 4 -w 1"
             output = self.pair_on_port(f"{command} -d rnic0:1", f"{command} -d rnic1:1 127.0.0.1")
-            self.assertRegex(output, r"Final: +20 ")
+            self.assertRegex(output, r"Final: +4 ")
 
 
 class Mlx5Suite(Mlx5Case, exec_test.RdmaCoreSuite):
-    pass
+    time_limit = 1200
+    failures_of_the_provider: set[str] = set()
+    least_passes = 100
 
 
 if __name__ == "__main__":

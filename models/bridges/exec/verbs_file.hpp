@@ -170,7 +170,7 @@ private:
 
     // verbs_xrc_commands.cpp
     std::optional<std::uint32_t> find_shared(Kind kind, const SharedName& name) const;
-    void hold_shared(Kind kind, std::uint32_t handle, Object object);
+    void hold_shared(Kind kind, std::uint32_t handle, Object&& object);
     /// Says whether another context still has the object.
     bool let_go_of_shared(Kind kind, std::uint32_t handle);
     void hold_xrc_receive_qp(std::uint32_t handle, const SharedName& domain_and_number, std::uint64_t user_name);

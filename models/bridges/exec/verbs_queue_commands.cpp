@@ -37,6 +37,8 @@ void VerbsFile::resize_cq(Invocation& call) {
     const auto input = call.take<ib_uverbs_resize_cq>();
     Object& cq = find(Kind::cq, input.cq_handle);
     require(input.cqe > 0 && input.cqe <= device_.node.capabilities.max_cq_entries);
+    // Whether the entries fit is judged after a command's time, as by the adapter, when those on their way have landed.
+    execute(command::QueryPort{});
     command::ResizeCq command{.ring = {.slots = input.cqe}, .cq = CqHandle{input.cq_handle}};
     provider_->plan(command, *call.exchange);
     if (command.ring.directory.pages != 0) {
