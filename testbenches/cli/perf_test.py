@@ -50,8 +50,8 @@ class Perf(ProgramTest):
 
     def test_the_mtu_and_the_port_follow_each_other(self):
         small_port = "--set", "adapter.roce.mtu=1024"
-        self.assertEqual(self.tables("perf", "send_lat", "-c", "UD", "-a", "-n", 5, *small_port)["results"][-1]["bytes"],
-                         1024)
+        datagrams = self.tables("perf", "send_lat", "-c", "UD", "-a", "-n", 5, *small_port)["results"]
+        self.assertEqual(datagrams[-1]["bytes"], 1024)
         self.assertGreater(self.result("write_bw", "-n", 100, "-m", 4096, *small_port)["bw_avg_gbps"], 96)
 
     def test_lspci_reads_the_dump(self):

@@ -115,6 +115,6 @@ class FullSlurm(ProgramTest):
         self.rnicsim("sweep", self.write("s.toml", GRID), "-o", "local.csv")
         cluster = ('hostname localhost; ip link set lo up; ip address add 127.0.0.2/8 dev lo; '
                    'slurmctld -D & slurmd -D & "$0" sweep s.toml -o slurm.csv --runner slurm -j 3')
-        self.execute("unshare", "--net", "--uts", "--pid", "--fork", "--mount-proc", "--kill-child", "sh", "-c", cluster,
-                     RNICSIM, env={**os.environ, "SLURM_CONF": str(self.folder / "slurm.conf")}, timeout=200)
+        self.execute("unshare", "--net", "--uts", "--pid", "--fork", "--mount-proc", "--kill-child", "sh", "-c",
+                     cluster, RNICSIM, env={**os.environ, "SLURM_CONF": str(self.folder / "slurm.conf")}, timeout=200)
         self.assertEqual((self.folder / "slurm.csv").read_text(), (self.folder / "local.csv").read_text())
