@@ -1,9 +1,12 @@
 #include <rnicsim/driver/family.hpp>
 
 #include <rnicsim/abi/native.hpp>
+#include <rnicsim/abi/ocrdma.hpp>
 #include <rnicsim/abi/pvrdma.hpp>
+#include <rnicsim/driver/ionic/ionic_family.hpp>
 #include <rnicsim/driver/mlx5/mlx5_family.hpp>
 #include <rnicsim/driver/native/native_family.hpp>
+#include <rnicsim/driver/ocrdma/ocrdma_family.hpp>
 #include <rnicsim/driver/pci.hpp>
 #include <rnicsim/driver/pvrdma/pvrdma_family.hpp>
 
@@ -29,6 +32,8 @@ FamilyFactory family_for(const PciFunction& function) {
     case pvrdma::vendor_id: return make_family<PvrdmaFamily>;
     case native::vendor_id: return make_family<NativeFamily>;
     case mlx5::vendor_id: return make_family<Mlx5Family>;
+    case ionic::vendor_id: return make_family<IonicFamily>;
+    case ocrdma::vendor_id: return make_family<OcrdmaFamily>;
     default: return nullptr;
     }
 }

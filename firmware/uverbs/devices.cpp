@@ -160,7 +160,9 @@ HOOK(void*, mmap64, void* address, size_t length, int protection, int flags, int
 }
 
 HOOK(int, munmap, void* address, size_t length) {
-    remove_windows(reinterpret_cast<std::uintptr_t>(address), length);
+    // The kernel refuses an address inside a page, and the ocrdma provider passes one.
+    const auto start = reinterpret_cast<std::uintptr_t>(address);
+    if (start % getpagesize() == 0) remove_windows(start, length);
     return static_cast<int>(syscall(SYS_munmap, address, length));
 }
 

@@ -76,10 +76,23 @@ bool emulate_load(const Window& window, std::uint64_t address, Instruction& inst
     return answer.error == 0 && instruction.write(operands[0], answer.value);
 }
 
+/// MOVDIR64B copies a whole cache line from memory.
+void emulate_line_store(const Window& window, std::uint64_t address, const Instruction& instruction) {
+    Store line{address, sizeof(Store::bytes)};
+    const auto* source = reinterpret_cast<const std::uint8_t*>(instruction.address_of(instruction.operands()[1]));
+    std::copy_n(source, line.size, line.bytes.begin());
+    send_store(line, window.file);
+}
+
 bool emulate_access(const Window& window, std::uintptr_t address, ucontext_t& context) {
     Instruction instruction(context);
-    if (!is_plain_move(instruction.mnemonic())) return false;
     const std::uint64_t bus_address = window.bus_address + (address - window.start);
+    if (instruction.mnemonic() == ZYDIS_MNEMONIC_MOVDIR64B) {
+        emulate_line_store(window, bus_address, instruction);
+        instruction.skip();
+        return true;
+    }
+    if (!is_plain_move(instruction.mnemonic())) return false;
     const bool done = instruction.operands()[0].type == ZYDIS_OPERAND_TYPE_MEMORY
                           ? emulate_store(window, bus_address, instruction)
                           : emulate_load(window, bus_address, instruction);

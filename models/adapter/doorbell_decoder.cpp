@@ -33,12 +33,13 @@ void DoorbellDecoder::accept(Payload& payload, Time at) {
 void DoorbellDecoder::decode(const Write& write) {
     const std::uint64_t page = write.offset / page_size;
     try {
-        const std::optional<ContextHandle> owner = page < page_owners_.size() ? page_owners_[page] : std::nullopt;
-        device::require(owner || interface_.is_memory(write.offset), "doorbell-page-unowned",
+        const bool owned = page < page_owners_.size() && page_owners_[page].has_value();
+        device::require(owned || interface_.is_memory(write.offset), "doorbell-page-unowned",
                         "no user context has this page");
+        const ContextHandle writer = owned ? page_owners_[page].value_or(kernel_context) : kernel_context;
         decoded_.clear();
         interface_.decode_doorbell(write.offset, write.data.bytes(), decoded_);
-        for (const Doorbell& doorbell : decoded_) deliver(doorbell, owner.value_or(kernel_context));
+        for (const Doorbell& doorbell : decoded_) deliver(doorbell, writer);
     } catch (const device::Refusal& refusal) {
         ++ignored_;
         diagnose({refusal.rule, fmt::format("doorbell page {}, offset {:#x}", page, write.offset % page_size),

@@ -38,6 +38,16 @@ class Perf(ProgramTest):
             with self.subTest(options=options):
                 self.assertEqual(self.result(*options, "-n", 40, "--interface", "native")["iterations"], 40)
 
+    def test_ocrdma_and_ionic_run_what_they_have_and_refuse_the_rest(self):
+        for interface in "ocrdma", "ionic":
+            for options in (("send_bw", "-c", "UD", "-s", 64), ("send_bw", "-l", 4, "-Q", 2, "-I", 64, "-s", 64),
+                            ("send_lat", "-e"), ("write_lat",), ("read_bw", "-s", 64, "-b", "-q", 2)):
+                with self.subTest(interface=interface, options=options):
+                    self.assertEqual(self.result(*options, "-n", 600, "--interface", interface)["iterations"], 600)
+        for version in 1, 2:
+            self.result("atomic_lat", "-n", 40, "--interface", "ionic", "--set", f"adapter.ionic.version={version}")
+        self.rnicsim("perf", "atomic_lat", "--interface", "ocrdma", status=1)
+
     def test_a_duration_gives_what_a_count_does(self):
         for test, field in ("write_lat", "lat_avg_us"), ("send_lat", "lat_typical_us"), ("send_bw", "bw_avg_gbps"):
             timed, counted = self.result(test, "-D", "2ms"), self.result(test, "-n", 2000)

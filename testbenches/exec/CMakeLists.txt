@@ -28,6 +28,15 @@ function(rnicsim_exec_test name)
         "RNICSIM_BUILD=${PROJECT_BINARY_DIR};RNICSIM_PRELOAD=$<TARGET_FILE:rnicsim_uverbs>;CMAKE=${CMAKE_COMMAND}" ${ARGN})
 endfunction()
 
+set(script interfaces_test.py)
+foreach(name IN ITEMS Ocrdma OcrdmaSuite Ionic EveryPair)
+    rnicsim_exec_test(${name})
+endforeach()
+foreach(name IN ITEMS OcrdmaFull IonicFull)
+    rnicsim_exec_test(${name} LABELS full TIMEOUT 3600)
+endforeach()
+
+set(script exec_test.py)
 foreach(name IN ITEMS Devices Command Inside VerbsCheck Pingpong Perftest Figures ConnectionManager Debugger Installed
                       RdmaCoreSuite)
     rnicsim_exec_test(${name})

@@ -111,6 +111,14 @@ class NativePayloads : public Payloads {
 protected:
     NativePayloads() : Payloads({.name = "native"}) {}
 };
+class IonicPayloads : public Payloads {
+protected:
+    IonicPayloads() : Payloads({.name = "ionic"}) {}
+};
+class OcrdmaPayloads : public Payloads {
+protected:
+    OcrdmaPayloads() : Payloads({.name = "ocrdma"}) {}
+};
 class Version17Payloads : public Payloads {
 protected:
     Version17Payloads() : Payloads({.pvrdma_version = 17}) {}
@@ -120,6 +128,8 @@ BENCH(Payloads, ArriveIntactUnalignedAndScattered) {
     move_every_size({0, 1, 3, 64, 4095, 4096, 4097, 65537, 2 * MiB + 1, 8 * MiB});
 }
 BENCH(NativePayloads, ArriveIntactUnalignedAndScattered) { move_every_size({0, 1, 3, 4097, 65537, 8 * MiB}); }
+BENCH(IonicPayloads, ArriveIntactUnalignedAndScattered) { move_every_size({0, 1, 3, 4097, 65537}); }
+BENCH(OcrdmaPayloads, ArriveIntactUnalignedAndScattered) { move_every_size({0, 1, 3, 4097, 65537}); }
 BENCH(Version17Payloads, ArriveIntactWithQpNumbersForHandles) { move_every_size({0, 5000}); }
 
 } // namespace

@@ -52,6 +52,7 @@ void PerfEnd::connect() {
         if (std::ranges::max(options_.sizes) > mtu) {
             throw DriverError(Error::invalid, "a UD message cannot be longer than the MTU of " + std::to_string(mtu));
         }
+        peer_address_.emplace(pd_.device(), qps_[0].path_to(peer_.qps[0]));
     }
     if (!options_.events) return;
     send_cq_.arm();
@@ -140,9 +141,7 @@ void PerfEnd::post_sends(std::uint32_t qp, std::uint32_t count) {
         request.remote_address = peer_.address + (reads ? 0 : area_);
         request.remote_key = peer_.key;
         request.swap_or_add = 1;
-        if (options_.transport == QpType::ud) {
-            request.datagram = {qps_[qp].path_to(peer_.qps[qp]), peer_.qps[qp].qp, ConnectionOptions{}.qkey};
-        }
+        if (peer_address_) request.datagram = peer_address_->to(peer_.qps[qp].qp, ConnectionOptions{}.qkey);
     }
     own_.sent += count;
     if (const Error error = qps_[qp].post_send(std::span(requests_).first(count)); error != Error::none) {

@@ -59,6 +59,7 @@ private:
     CompletionQueue send_cq_;
     CompletionQueue receive_cq_;
     std::deque<QueuePair> qps_;
+    std::optional<AddressHandle> peer_address_; ///< for datagrams
     std::vector<Flow> flows_;
 
     std::uint32_t size_ = 0;

@@ -5,7 +5,7 @@
 namespace rnicsim::exec {
 
 const ProviderKind& provider_for(std::string_view interface) {
-    static const std::array kinds{pvrdma_provider(), mlx5_provider()};
+    static const std::array kinds{pvrdma_provider(), mlx5_provider(), ionic_provider(), ocrdma_provider()};
     const auto* found = std::ranges::find(kinds, interface, &ProviderKind::interface);
     if (found != kinds.end()) return *found;
     throw InputError(fmt::format("rdma-core has no provider for the {} interface", interface));

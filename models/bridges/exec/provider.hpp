@@ -112,6 +112,8 @@ struct ProviderKind {
 /// Throws InputError if rdma-core has no provider for the interface.
 const ProviderKind& provider_for(std::string_view interface);
 
+ProviderKind ionic_provider();
+ProviderKind ocrdma_provider();
 ProviderKind pvrdma_provider();
 ProviderKind mlx5_provider();
 

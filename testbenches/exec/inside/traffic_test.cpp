@@ -66,6 +66,38 @@ struct Pair {
     Side far;
 };
 
+TEST(Traffic, AWindowOpensPartOfARegionUntilItIsInvalidated) {
+    Pair pair;
+    Side& far = pair.far;
+    if (far.device.attributes.max_mw == 0) GTEST_SKIP() << "the device has no memory windows";
+    ibv_pd* pd = far.device.pd.get();
+    const auto region =
+        check::own(ibv_reg_mr(pd, far.memory.data(), far.memory.size(), IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_MW_BIND),
+                   ibv_dereg_mr, "ibv_reg_mr");
+    const auto first = check::own(ibv_alloc_mw(pd, IBV_MW_TYPE_1), ibv_dealloc_mw, "ibv_alloc_mw");
+    const auto second = check::own(ibv_alloc_mw(pd, IBV_MW_TYPE_2), ibv_dealloc_mw, "ibv_alloc_mw");
+    const auto start = reinterpret_cast<std::uintptr_t>(far.memory.data());
+
+    ibv_mw_bind bind{.bind_info = {region.get(), start + 1, 1, IBV_ACCESS_REMOTE_WRITE}};
+    ASSERT_EQ(ibv_bind_mw(far.endpoint.qp(), first.get(), &bind), 0);
+    const std::uint32_t key = ibv_inc_rkey(second->rkey);
+    far.endpoint.post_send({.opcode = IBV_WR_BIND_MW,
+                            .send_flags = IBV_SEND_SIGNALED,
+                            .bind_mw = {second.get(), key, {region.get(), start + 2, 1, IBV_ACCESS_REMOTE_WRITE}}});
+    far.endpoint.take_send_completion(0);
+
+    pair.near.memory[0] = 7;
+    pair.near.write_to(start + 1, first->rkey);
+    pair.near.write_to(start + 2, key);
+    for (int i = 0; i < 2; ++i) pair.near.endpoint.take_send_completion(0);
+    far.endpoint.post_send({.opcode = IBV_WR_LOCAL_INV, .send_flags = IBV_SEND_SIGNALED, .invalidate_rkey = key});
+    far.endpoint.take_send_completion(0);
+    pair.near.memory[0] = 8;
+    pair.near.write_to(start + 2, key);
+    pair.near.endpoint.take_send_completion(0, IBV_WC_REM_ACCESS_ERR);
+    EXPECT_EQ(far.memory, (std::array<std::uint8_t, 8>{0, 7, 7}));
+}
+
 TEST(Traffic, SpinOnMemoryEndsWhenTheWriteLands) {
     Pair pair;
     const auto plain = [](volatile std::uint8_t& byte, std::uint8_t wanted) {

@@ -298,8 +298,12 @@ void check_access_error(const Run& run) {
     run.peer.meet();
     run.endpoint.post_send(request);
     run.endpoint.take_send_completion(1, IBV_WC_REM_ACCESS_ERR);
+    // A provider that knows of the failure may refuse a further request instead of flushing it.
     request.wr_id = 2;
-    run.endpoint.post_send(request);
+    ibv_send_wr* refused = nullptr;
+    const int error = ibv_post_send(run.endpoint.qp(), &request, &refused);
+    if (error == EINVAL) return run.endpoint.expect_no_completion();
+    succeed(error, "ibv_post_send");
     run.endpoint.take_send_completion(2, IBV_WC_WR_FLUSH_ERR);
 }
 
