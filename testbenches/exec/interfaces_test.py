@@ -151,7 +151,7 @@ class OcrdmaSuite(InterfaceCase, exec_test.RdmaCoreSuite):
 
 class EveryPair(InterfaceCase):
     interface = "pvrdma"
-    others = ("pvrdma", "ocrdma")
+    others = ("pvrdma", "ocrdma", "mlx5")
 
     def exchange(self, first, second):
         port = free_port()

@@ -72,6 +72,8 @@ void ConnectionManager::execute(std::uint32_t command, const Invocation& call) {
     case RDMA_USER_CM_CMD_GET_EVENT: return get_event(call);
     case RDMA_USER_CM_CMD_SET_OPTION: return set_option(call);
     case RDMA_USER_CM_CMD_MIGRATE_ID: return migrate(call);
+    case RDMA_USER_CM_CMD_JOIN_IP_MCAST: return join_group(call);
+    case RDMA_USER_CM_CMD_LEAVE_MCAST: return leave_group(call);
     case RDMA_USER_CM_CMD_LISTEN: return listen(find(call, call.take<rdma_ucm_listen>().id));
     case RDMA_USER_CM_CMD_DISCONNECT: return disconnect(find(call, call.take<rdma_ucm_disconnect>().id));
     case RDMA_USER_CM_CMD_DESTROY_ID: {
@@ -191,13 +193,15 @@ void ConnectionManager::resolve_address(Identifier& id, const rdma_ucm_resolve_i
         bind(id, command.src_addr.sin6_family != 0 ? command.src_addr : sockaddr_in6{destination.sin6_family});
     }
     require(id.state == State::bound && id.source.sin6_family == destination.sin6_family);
-    const Node* peer = node_at(id, destination);
+    const bool to_group = is_multicast(gid_of(destination));
+    const Node* own = id.node != nullptr ? id.node : &nodes_[id.confined_to != any_host ? id.confined_to : 0];
+    const Node* peer = to_group ? own : node_at(id, destination);
     if (peer == nullptr) return report(id, cm_event::address_error, -EHOSTUNREACH);
 
     if (id.node == nullptr) {
         // A process that could be on any host is put on another one than its peer, so that its traffic crosses the
         // wire.
-        const bool local = is_loopback(destination) || is_wildcard(destination) || nodes_.size() == 1;
+        const bool local = to_group || is_loopback(destination) || is_wildcard(destination) || nodes_.size() == 1;
         id.node = local ? peer : &nodes_[id.confined_to != any_host ? id.confined_to : peer->index == 0 ? 1 : 0];
         id.source = address_of(*id.node, destination.sin6_family, id.source.sin6_port);
     }
@@ -205,6 +209,40 @@ void ConnectionManager::resolve_address(Identifier& id, const rdma_ucm_resolve_i
     id.peer_node = peer;
     id.state = State::address_resolved;
     report(id, cm_event::address_resolved);
+}
+
+// On Ethernet a group's GID is its address, so joining asks nobody. The library attaches the QP.
+void ConnectionManager::join_group(const Invocation& call) {
+    const auto input = call.take<rdma_ucm_join_ip_mcast>();
+    Identifier& id = find(call, input.id);
+    require_ip(input.addr);
+    require(id.datagrams && id.node != nullptr && (id.state == State::bound || id.state == State::address_resolved));
+    const Gid group = gid_of(input.addr);
+    require(is_multicast(group));
+    const std::uint32_t number = ++last_number_;
+    call.give(input.response, rdma_ucm_create_id_resp{number});
+    id.groups.push_back(number);
+
+    rdma_ucm_event_resp content{.uid = input.uid, .id = number, .event = cm_event::multicast_join};
+    content.param.ud = {.qp_num = raw(multicast_qp_number), .qkey = datagram_qkey};
+    content.param.ud.ah_attr = {
+        .grh = {.sgid_index = gid_index_of(input.addr), .hop_limit = 64, .traffic_class = id.traffic_class},
+        .is_global = 1,
+        .port_num = 1};
+    std::ranges::copy(group, content.param.ud.ah_attr.grh.dgid);
+    call.channel.events.push_back({id.number, content});
+    call.channel.show_readiness();
+}
+
+void ConnectionManager::leave_group(const Invocation& call) {
+    const auto input = call.take<rdma_ucm_destroy_id>();
+    std::size_t left = 0;
+    for (auto& [number, id] : identifiers_) left += id.channel == &call.channel ? std::erase(id.groups, input.id) : 0;
+    require(left != 0, ENOENT);
+    const bool unread = std::erase_if(call.channel.events,
+                                      [&](const Channel::Event& event) { return event.content.id == input.id; }) != 0;
+    call.channel.show_readiness();
+    call.give(input.response, rdma_ucm_destroy_id_resp{unread ? 0U : 1U});
 }
 
 void ConnectionManager::query_route(const Invocation& call) {

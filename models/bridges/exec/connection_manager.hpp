@@ -80,7 +80,8 @@ private:
         std::uint8_t ack_timeout = 17;
         std::uint32_t psn = 0;
         std::uint32_t peer_psn = 0;
-        rdma_ucm_conn_param terms{}; ///< the peer's QP and retry counts, and this side's read depths
+        rdma_ucm_conn_param terms{};       ///< the peer's QP and retry counts, and this side's read depths
+        std::vector<std::uint32_t> groups; ///< the numbers of its multicast memberships
     };
 
     enum class Kind : std::uint8_t {
@@ -122,6 +123,8 @@ private:
     bool port_is_taken(const Identifier& id, const Node* node, const sockaddr_in6& address, bool to_listen) const;
     void listen(Identifier& id);
     void resolve_address(Identifier& id, const rdma_ucm_resolve_ip& command);
+    void join_group(const Invocation& call);
+    void leave_group(const Invocation& call);
     void query_route(const Invocation& call);
     void qp_attributes(const Invocation& call);
     void get_event(const Invocation& call);
@@ -169,6 +172,7 @@ enum : std::uint32_t {
     rejected = 8,
     established = 9,
     disconnected = 10,
+    multicast_join = 12,
     timewait_exit = 15,
 };
 } // namespace cm_event

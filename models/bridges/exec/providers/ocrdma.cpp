@@ -37,6 +37,7 @@ public:
 
     // The provider clears the QP number of each entry that it has taken.
     void plan(command::ResizeCq& command, Exchange& /*exchange*/) override {
+        device_.execute(command::QueryPort{}); // any command lets the entries that are under way land
         const ConstBytes ring = cqs_.at(command.cq).lock()->bytes();
         std::uint32_t waiting = 0;
         for (std::size_t at = 0; at < ring.size(); at += sizeof(ocrdma::CompletionEntry)) {
