@@ -144,9 +144,7 @@ class IonicFull(OcrdmaFull):
 
 class OcrdmaSuite(InterfaceCase, exec_test.RdmaCoreSuite):
     interface = "ocrdma"
-    # The connection manager has no multicast, and resizing does not wait for requests that are under way.
-    failures_of_the_provider = {"test_rdmacm_async_multicast_traffic", "test_rdmacm_async_ex_multicast_traffic",
-                                "test_rdmacm_async_ex_leave_multicast_traffic", "test_resize_cq"}
+    failures_of_the_provider: set[str] = set()
 
 
 class EveryPair(InterfaceCase):
