@@ -145,6 +145,7 @@ class IonicFull(OcrdmaFull):
 class OcrdmaSuite(InterfaceCase, exec_test.RdmaCoreSuite):
     interface = "ocrdma"
     failures_of_the_provider: set[str] = set()
+    least_passes = 42
 
 
 class EveryPair(InterfaceCase):
