@@ -43,7 +43,7 @@ void VerbsFile::reregister_memory(Invocation& call) {
     require_feature(features::reregistration);
     const auto input = call.take<ib_uverbs_rereg_mr>();
     Object& region = find(Kind::mr, input.mr_handle);
-    const auto changes = [&](std::uint32_t what) { return (input.flags & what) != 0; };
+    const auto changes = [flags = input.flags](std::uint32_t what) { return (flags & what) != 0; };
     require(input.flags != 0 && !changes(~(Change::change_translation | Change::change_pd | Change::change_access)));
     if (changes(Change::change_pd)) find(Kind::pd, input.pd_handle);
     const std::uint32_t access = changes(Change::change_access) ? region_access(input.access_flags) : region.access;
