@@ -22,7 +22,8 @@ void check_combination(const PerfOptions& options) {
     forbid(options.events && options.latency && options.opcode == Opcode::write,
            "write_lat watches memory, so it cannot use events");
     forbid(fetches && options.inline_bytes.value_or(0) != 0, "only sends and writes can be inline");
-    forbid(options.opcode == Opcode::fetch_add && any_size([](auto size) { return size != 8; }), "an atomic is 8 bytes long");
+    forbid(options.opcode == Opcode::fetch_add && any_size([](auto size) { return size != 8; }),
+           "an atomic is 8 bytes long");
     forbid(options.latency && options.opcode == Opcode::write && any_size([](auto size) { return size == 0; }),
            "write_lat needs at least 1 byte to watch");
     forbid(options.post_list > options.send_depth, "the post list is longer than the send queue");
@@ -77,7 +78,8 @@ Duration PerfResult::typical_latency() const {
 
 Duration PerfResult::average_latency() const {
     if (latencies.empty()) return {};
-    return std::accumulate(latencies.begin(), latencies.end(), Duration{}) / static_cast<std::int64_t>(latencies.size());
+    return std::accumulate(latencies.begin(), latencies.end(), Duration{}) /
+           static_cast<std::int64_t>(latencies.size());
 }
 
 Duration PerfResult::latency_percentile(double fraction) const {

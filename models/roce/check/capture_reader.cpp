@@ -44,7 +44,8 @@ void CaptureReader::convert(ConstBytes data) {
     if (data.size() <= link_.header_bytes) return;
     const ConstBytes carried = data.subspan(link_.header_bytes);
     const std::uint16_t by_version = carried[0] >> 4 == 6 ? wire::ethertype_ipv6 : wire::ethertype_ipv4;
-    store(&frame_[12], link_.ethertype_offset ? load<std::uint16_t>(&data[*link_.ethertype_offset]) : big_endian(by_version));
+    store(&frame_[12],
+          link_.ethertype_offset ? load<std::uint16_t>(&data[*link_.ethertype_offset]) : big_endian(by_version));
     frame_.insert(frame_.end(), carried.begin(), carried.end());
 }
 
@@ -66,7 +67,8 @@ std::optional<CapturedFrame> CaptureReader::next() {
     convert({data, header->caplen});
     const std::size_t captured = frame_.size();
     if (header->len > header->caplen) frame_.resize(captured + std::min(header->len - header->caplen, most_cut_off));
-    return CapturedFrame{count_, std::chrono::seconds{second - first_second_} + std::chrono::nanoseconds{header->ts.tv_usec},
+    return CapturedFrame{count_,
+                         std::chrono::seconds{second - first_second_} + std::chrono::nanoseconds{header->ts.tv_usec},
                          frame_, captured};
 }
 

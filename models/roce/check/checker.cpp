@@ -20,9 +20,12 @@ constexpr Position new_life_distance = 1 << 16;
 
 StreamKey key_of(const roce::Packet& packet) {
     const roce::Service service = service_of(packet.opcode);
-    return {packet.route.source, packet.route.destination,
-            packet.destination_qp, service == roce::Service::ud ? packet.source_qp : QpNumber{},
-            service, packet.info().is_response()};
+    return {packet.route.source,
+            packet.route.destination,
+            packet.destination_qp,
+            service == roce::Service::ud ? packet.source_qp : QpNumber{},
+            service,
+            packet.info().is_response()};
 }
 
 Record record_of(const CapturedFrame& frame, const roce::Packet& packet) {
@@ -71,7 +74,9 @@ void count_responses(const Stream& stream, Connection& connection) {
     connection.packets += stream.records.size();
     for (const Record& response : stream.records) {
         if (response.kind() != PacketKind::ack) continue;
-        ++(is_ack(response.syndrome) ? connection.acks : is_rnr_nak(response.syndrome) ? connection.rnr_naks : connection.naks);
+        ++(is_ack(response.syndrome)       ? connection.acks
+           : is_rnr_nak(response.syndrome) ? connection.rnr_naks
+                                           : connection.naks);
     }
 }
 
@@ -143,7 +148,8 @@ std::uint32_t Checker::check_mtu(const std::vector<Record>& requests, const std:
     const Record* model = nullptr;
     for (const auto* records : {&requests, &responses})
         for (const Record& record : *records)
-            if (!record.is_last() && is_path_mtu(record.payload_bytes) && (model == nullptr || record.frame < model->frame))
+            if (!record.is_last() && is_path_mtu(record.payload_bytes) &&
+                (model == nullptr || record.frame < model->frame))
                 model = &record;
     if (model == nullptr) return 0;
     const std::uint32_t mtu = model->payload_bytes;
@@ -208,7 +214,8 @@ Report Checker::finish() && {
         if (!stream.key.responses) {
             report.connections.push_back(check_connection(stream, answers[index]));
         } else if (partners[index] == nullptr) {
-            Connection unmatched{stream.records[0].frame, stream.key.service, stream.key.destination, stream.key.source};
+            Connection unmatched{stream.records[0].frame, stream.key.service, stream.key.destination,
+                                 stream.key.source};
             count_responses(stream, unmatched);
             unmatched.mtu = check_mtu({}, stream.records);
             report.connections.push_back(unmatched);

@@ -11,8 +11,10 @@ void check_payload(std::uint64_t frame, const roce::Packet& packet, Findings& fi
     const roce::OpcodeInfo& info = packet.info();
     const std::size_t bytes = packet.payload.size();
     if (!info.has(trait::payload)) {
-        if (bytes != 0) findings.add(frame, rules::payload_unexpected, "{} carries {} bytes", name_of(packet.opcode), bytes);
-    } else if (info.has(trait::last) ? bytes > largest_mtu || (bytes == 0 && !info.has(trait::first)) : !is_path_mtu(bytes)) {
+        if (bytes != 0)
+            findings.add(frame, rules::payload_unexpected, "{} carries {} bytes", name_of(packet.opcode), bytes);
+    } else if (info.has(trait::last) ? bytes > largest_mtu || (bytes == 0 && !info.has(trait::first))
+                                     : !is_path_mtu(bytes)) {
         findings.add(frame, rules::payload_size, "{} carries {} bytes", name_of(packet.opcode), bytes);
     }
 }

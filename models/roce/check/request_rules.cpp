@@ -12,7 +12,8 @@ RequestLayout::RequestLayout(const std::vector<Record>& requests, std::uint32_t 
     std::vector<const Record*> sorted;
     sorted.reserve(requests.size());
     for (const Record& request : requests) sorted.push_back(&request);
-    std::stable_sort(sorted.begin(), sorted.end(), [](auto* one, auto* other) { return one->position < other->position; });
+    std::stable_sort(sorted.begin(), sorted.end(),
+                     [](auto* one, auto* other) { return one->position < other->position; });
 
     const Record* previous = nullptr;
     for (const Record* request : sorted) {
@@ -43,9 +44,11 @@ const Record* RequestLayout::request_at(Position position) const {
 }
 
 void RequestLayout::check_repeat(const Record& original, const Record& repeat) {
-    if (original.kind() == PacketKind::read && repeat.kind() == PacketKind::read) return check_read_retry(original, repeat);
+    if (original.kind() == PacketKind::read && repeat.kind() == PacketKind::read)
+        return check_read_retry(original, repeat);
     const auto content = [](const Record& record) {
-        return std::tie(record.opcode, record.payload_bytes, record.address, record.key, record.dma_length, record.operand);
+        return std::tie(record.opcode, record.payload_bytes, record.address, record.key, record.dma_length,
+                        record.operand);
     };
     const std::uint32_t psn = psn_at(repeat.position);
     if (original.opcode != repeat.opcode)
@@ -55,7 +58,8 @@ void RequestLayout::check_repeat(const Record& original, const Record& repeat) {
         findings_.add(repeat.frame, rules::psn_reused, "PSN {} had another length or other headers in frame {}", psn,
                       original.frame);
     else if (original.payload_crc != repeat.payload_crc && original.payload_crc != 0 && repeat.payload_crc != 0)
-        findings_.add(repeat.frame, rules::payload_changed, "PSN {} carried other data in frame {}", psn, original.frame);
+        findings_.add(repeat.frame, rules::payload_changed, "PSN {} carried other data in frame {}", psn,
+                      original.frame);
 }
 
 void RequestLayout::check_read_retry(const Record& original, const Record& retry) {

@@ -45,8 +45,9 @@ void ResponseChecker::see_request(const Record& request) {
     const std::chrono::nanoseconds waited = request.time - rnr_nak_->time;
     const auto asked = std::chrono::duration_cast<std::chrono::nanoseconds>(roce::rnr_delay(raw(rnr_nak_->syndrome)));
     if (waited < asked - 1us) // many captures count in microseconds
-        findings_.add(request.frame, rules::rnr_wait, "PSN {} comes {} us after the RNR NAK in frame {}, which asks for {}",
-                      psn_at(request.position), waited / 1us, rnr_nak_->frame, asked / 1us);
+        findings_.add(request.frame, rules::rnr_wait,
+                      "PSN {} comes {} us after the RNR NAK in frame {}, which asks for {}", psn_at(request.position),
+                      waited / 1us, rnr_nak_->frame, asked / 1us);
     rnr_nak_ = nullptr;
 }
 
@@ -65,19 +66,22 @@ void ResponseChecker::cover(Position start, Position end) {
 
 bool ResponseChecker::check_was_sent(const Record& response) {
     // A sequence NAK names the first PSN that did not arrive; any other response, one that did.
-    const bool names_missing = response.kind() == PacketKind::ack && response.syndrome == roce::Syndrome::sequence_error;
+    const bool names_missing =
+        response.kind() == PacketKind::ack && response.syndrome == roce::Syndrome::sequence_error;
     const Position arrived_end = response.position + (names_missing ? 0 : 1);
     while (!only_damaged_.empty() && only_damaged_.begin()->first < arrived_end) {
         const auto [position, record] = *only_damaged_.begin();
         if (position > gapless_end_) break;
         only_damaged_.erase(position);
         if (record->frame > response.frame) continue;
-        findings_.add(record->frame, rules::icrc, "the ICRC is wrong, yet frame {} acknowledges this only copy of PSN {}",
-                      response.frame, psn_at(position));
+        findings_.add(record->frame, rules::icrc,
+                      "the ICRC is wrong, yet frame {} acknowledges this only copy of PSN {}", response.frame,
+                      psn_at(position));
         cover(position, position + (layout_.furthest_end_of(*record) - record->position));
     }
 
-    const std::string_view name = response.kind() == PacketKind::ack ? name_of(response.syndrome) : response.info().name;
+    const std::string_view name =
+        response.kind() == PacketKind::ack ? name_of(response.syndrome) : response.info().name;
     if (response.position < start_) return false;
     if (arrived_end > sent_end_) {
         findings_.add(response.frame, rules::ack_unsent, "{} names PSN {}; the capture has shown none after {}", name,
@@ -85,8 +89,8 @@ bool ResponseChecker::check_was_sent(const Record& response) {
         return false;
     }
     if (arrived_end > gapless_end_) {
-        findings_.add(response.frame, rules::ack_over_gap, "{} names PSN {}, but the capture has not shown PSN {}", name,
-                      psn_at(response.position), psn_at(gapless_end_));
+        findings_.add(response.frame, rules::ack_over_gap, "{} names PSN {}, but the capture has not shown PSN {}",
+                      name, psn_at(response.position), psn_at(gapless_end_));
         cover(gapless_end_, arrived_end);
     }
     return true;
@@ -134,10 +138,12 @@ void ResponseChecker::check_read_response(const Record& request, const Record& r
     const bool is_final = mtu_ == 0 || left <= mtu_;
     const std::uint64_t bytes = is_final ? left : mtu_;
     const bool may_end = is_final || read_ends_.contains(response.position + 1); // a retry may ask for less
-    if (response.payload_bytes == bytes && (response.is_last() ? may_end : !is_final) && (index != 0 || response.is_first()))
+    if (response.payload_bytes == bytes && (response.is_last() ? may_end : !is_final) &&
+        (index != 0 || response.is_first()))
         return;
-    findings_.add(response.frame, rules::read_response, "{} of {} bytes stands at byte {} of the {} that frame {} asks for",
-                  name_of(response.opcode), response.payload_bytes, index * mtu_, request.dma_length, request.frame);
+    findings_.add(response.frame, rules::read_response,
+                  "{} of {} bytes stands at byte {} of the {} that frame {} asks for", name_of(response.opcode),
+                  response.payload_bytes, index * mtu_, request.dma_length, request.frame);
 }
 
 } // namespace rnicsim::check
