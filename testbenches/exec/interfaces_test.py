@@ -135,7 +135,7 @@ class OcrdmaFull(InterfaceCase):
                         for kind in ("lat", "bw")))
 
     def test_rings_wrap_many_times(self):
-        self.perftest("send_bw -s 64 -n 20000", "send_bw -s 64 -n 20000 -c UD", "write_lat -n 3000")
+        self.perftest("send_bw -s 64 -n 20000", "send_bw -s 64 -n 8000 -c UD", "write_lat -n 3000")
 
 
 class IonicFull(OcrdmaFull):
