@@ -94,7 +94,8 @@ private:
         driver::QueuePair& qp = choice < 128 ? rc_ : ud_;
         const Datagram to_self{ud_.path_to(ud_.address()), ud_.number(), driver::ConnectionOptions{}.qkey};
         if (choice % 16 == 15) cq_.arm();
-        if (choice % 16 == 14) srq_.post({1, {&sge, 1}});
+        if (choice % 16 == 14 && !srq_) rc_.post_receive({1, {&sge, 1}});
+        if (choice % 16 == 14 && srq_) srq_->post({1, {&sge, 1}});
         if (choice % 16 == 13) ud_.post_receive({1, {&sge, 1}});
         if (choice % 16 >= raw(Opcode::receive)) return;
         qp.post_send({.opcode = static_cast<Opcode>(choice % 16),
@@ -136,8 +137,9 @@ private:
     driver::Device device_{machine_, {driver::InterruptMode::polling, node_.address().ipv4}};
     driver::ProtectionDomain pd_{device_};
     driver::CompletionQueue cq_{device_, 8};
-    driver::SharedReceiveQueue srq_{pd_, 4};
-    driver::QueuePair rc_{pd_, cq_, cq_, {.capacity = {8, 4}, .srq = &srq_}};
+    std::unique_ptr<driver::SharedReceiveQueue> srq_ =
+        device_.capabilities().max_srqs != 0 ? std::make_unique<driver::SharedReceiveQueue>(pd_, 4) : nullptr;
+    driver::QueuePair rc_{pd_, cq_, cq_, {.capacity = {8, 4}, .srq = srq_.get()}};
     driver::QueuePair ud_{pd_, cq_, cq_, {.type = QpType::ud, .capacity = {8, 4}}};
     driver::HostBuffer buffer_{machine_, 3 * page_size};
     driver::PageTables tables_{machine_, buffer_.pages()};

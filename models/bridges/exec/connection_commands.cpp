@@ -64,6 +64,20 @@ ConnectionManager::Identifier& ConnectionManager::find(const Invocation& call, s
     return found->second;
 }
 
+namespace {
+
+/// Newer than Debian 12's kernel headers. rdma_resolve_addrinfo() reports its result with it.
+struct WriteEvent {
+    static constexpr std::uint32_t command = 24;
+    std::uint32_t id;
+    std::uint32_t reserved;
+    std::uint32_t event;
+    std::int32_t status;
+    std::uint64_t argument;
+};
+
+} // namespace
+
 void ConnectionManager::execute(std::uint32_t command, const Invocation& call) {
     switch (command) {
     case RDMA_USER_CM_CMD_CREATE_ID: return create_identifier(call);
@@ -72,6 +86,13 @@ void ConnectionManager::execute(std::uint32_t command, const Invocation& call) {
     case RDMA_USER_CM_CMD_GET_EVENT: return get_event(call);
     case RDMA_USER_CM_CMD_SET_OPTION: return set_option(call);
     case RDMA_USER_CM_CMD_MIGRATE_ID: return migrate(call);
+    case WriteEvent::command: {
+        const auto input = call.take<WriteEvent>();
+        require(input.event == cm_event::user || input.event == cm_event::internal);
+        rdma_ucm_event_resp content{};
+        std::memcpy(&content.param, &input.argument, sizeof(input.argument));
+        return report(find(call, input.id), input.event, input.status, content);
+    }
     case RDMA_USER_CM_CMD_JOIN_IP_MCAST: return join_group(call);
     case RDMA_USER_CM_CMD_LEAVE_MCAST: return leave_group(call);
     case RDMA_USER_CM_CMD_LISTEN: return listen(find(call, call.take<rdma_ucm_listen>().id));

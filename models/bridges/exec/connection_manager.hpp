@@ -175,6 +175,8 @@ enum : std::uint32_t {
     multicast_join = 12,
     timewait_exit = 15,
 };
+inline constexpr std::uint32_t user = 18;
+inline constexpr std::uint32_t internal = 19;
 } // namespace cm_event
 
 /// The Q_Key of the UDP port space.
