@@ -174,9 +174,9 @@ enum : std::uint32_t {
     disconnected = 10,
     multicast_join = 12,
     timewait_exit = 15,
+    user = 18,
+    internal = 19,
 };
-inline constexpr std::uint32_t user = 18;
-inline constexpr std::uint32_t internal = 19;
 } // namespace cm_event
 
 /// The Q_Key of the UDP port space.
