@@ -109,7 +109,7 @@ void Scheduler::remove(Timer& timer) {
     // The kernel gets a turn now and then, for updates from other threads of this process.
     constexpr Duration longest_lead = 100us;
     if (due - kernel_now > longest_lead) return false;
-    return !sc_core::sc_pending_activity() || sc_core::sc_time_to_pending_activity() > to_sc_time(due - kernel_now);
+    return sc_core::sc_time_to_pending_activity() > to_sc_time(due - kernel_now);
 }
 
 void Scheduler::dispatch() {

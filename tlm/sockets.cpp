@@ -55,7 +55,7 @@ void InitiatorSocket::send(Payload& payload, Time at, Timing timing) {
     }
 }
 
-void InitiatorSocket::begin_request(Payload& payload, Time at) {
+[[gnu::always_inline]] inline void InitiatorSocket::begin_request(Payload& payload, Time at) {
     tlm::tlm_phase phase = tlm::BEGIN_REQ;
     const sc_core::sc_time sent_delay = annotation_for(std::max(at, target_ready_at_));
     sc_core::sc_time delay = sent_delay;
@@ -193,7 +193,7 @@ void TargetSocket::respond(Payload& payload, Time at) {
     if (!waiting_.empty()) respond_waiting();
 }
 
-void TargetSocket::begin_response(Payload& payload, Time at) {
+[[gnu::always_inline]] inline void TargetSocket::begin_response(Payload& payload, Time at) {
     tlm::tlm_phase phase = tlm::BEGIN_RESP;
     const sc_core::sc_time sent_delay = annotation_for(std::max(at, initiator_ready_at_));
     sc_core::sc_time delay = sent_delay;

@@ -39,7 +39,9 @@ void DmaEngine::accept(TargetSocket& client, Payload& payload, Time at, Timing t
     (payload.is_write() ? write_ : read_).pulse(1, at);
     address_.set(address, at);
     length_.set(size, at);
-    log("{} {} bytes at {:#x} for {}", payload.is_write() ? "write" : "read", size, address, client.basename());
+    if (logging()) {
+        log("{} {} bytes at {:#x} for {}", payload.is_write() ? "write" : "read", size, address, client.basename());
+    }
     if (auto* observer = RequestObserver::current; observer != nullptr && payload.is_write())
         observer->write_posted(*this);
     if (payload.is_read() && aborted_read != 0 && --aborted_read == 0) {
