@@ -2,6 +2,7 @@
 
 #include <rnicsim/platform/joins.hpp>
 #include <rnicsim/platform/table.hpp>
+#include <rnicsim/platform/wave_options.hpp>
 
 namespace rnicsim {
 
@@ -19,7 +20,7 @@ struct RunOptions {
     std::vector<std::string> faults;
     Joins joins;
 
-    std::string vcd;
+    WaveOptions waves;
     std::string pcap;
     std::string pcap_host;
     std::vector<std::string> logged_modules;

@@ -1,3 +1,4 @@
+#include <rnicsim/platform/module_names.hpp>
 #include <rnicsim/platform/progress.hpp>
 #include <rnicsim/platform/rules/evidence.hpp>
 #include <rnicsim/platform/session.hpp>
@@ -64,37 +65,24 @@ Session::Session(RunOptions options, const Scenario& scenario, const std::functi
       time_limit_(scenario.simulation.time_limit), platform_(scenario) {
     std::signal(SIGXFSZ, SIG_IGN); // a write beyond the file size limit then fails like one to a full disk
     if (extend) extend(platform_);
-    enable_logs();
+    for (Module* module : in_context("--log", [&] { return modules_called(options_.logged_modules); }))
+        module->enable_log(true);
     start_capture();
-    if (!options_.vcd.empty()) waves_ = std::make_unique<VcdWriter>(options_.vcd, all_modules());
+
     if (Analysis::wanted(options_)) analysis_ = std::make_unique<Analysis>(options_, scenario);
+    waves_ = std::make_unique<Waves>(options_.waves, analysis_ ? &analysis_->explainer.recorder() : nullptr);
     set_observer(this);
 }
 
 Session::~Session() { set_observer(nullptr); }
-
-void Session::enable_logs() const {
-    for (const std::string& pattern : options_.logged_modules) {
-        std::vector<std::string_view> names;
-        bool found = false;
-        for (Module* module : all_modules()) {
-            names.emplace_back(pattern.find('.') == std::string::npos ? module->basename() : module->name());
-            if (pattern != "all" && !name_matches(pattern, module->name())) continue;
-            module->enable_log(true);
-            found = true;
-        }
-        if (found) continue;
-        throw InputError(fmt::format("--log: no module is called {}; did you mean '{}'?", in_quotes(pattern),
-                                     nearest_name(pattern, names)));
-    }
-}
 
 void Session::start_capture() {
     if (options_.pcap.empty()) {
         if (!options_.pcap_host.empty()) throw InputError("--pcap-at needs --pcap");
         return;
     }
-    if (options_.pcap == options_.vcd) throw InputError("--pcap and --vcd name the same file");
+    if (options_.pcap == options_.waves.vcd) throw InputError("--pcap and --vcd name the same file");
+    if (options_.pcap == options_.waves.fst) throw InputError("--pcap and --fst name the same file");
     const net::Lane::Tap tap = [this](ConstBytes frame, Time at) { capture_->capture(frame, at); };
     bool found = false;
     for (std::size_t i = 0; i < platform_.ports(); ++i) {
@@ -114,6 +102,7 @@ void Session::diagnose(const Module& module, Time at, const Diagnosis& diagnosis
     const RulePolicy::Action action = rules_.action_for(diagnosis.rule);
     if (action == RulePolicy::Action::silence || broke_fatal_rule()) return;
     failed_ = failed_ || diagnoses_fail;
+    waves_->note_error(at);
     fmt::print(stderr, "{}{}", format_diagnosis(module.name(), at, diagnosis), last_accesses(module));
     if (action != RulePolicy::Action::stop) return;
     fatal_rule_ = diagnosis.rule;
@@ -127,7 +116,7 @@ std::string Session::reason_to_stop() const {
     if (platform_.programs_running() == 0) return {};
     const auto at = [](std::string_view what) { return fmt::format("{} at {:.3f} us", what, to_microseconds(now())); };
     if (stop_signal != 0) return at("interrupted");
-    if ((waves_ && !waves_->error().empty()) || (capture_ && !capture_->error().empty())) return at("stopped");
+    if (waves_->failed() || (capture_ && !capture_->error().empty())) return at("stopped");
     if (!sc_core::sc_pending_activity())
         return at("the software is waiting for something that will never happen") + who_waits();
     if (kernel_time() + from_sc_time(sc_core::sc_time_to_pending_activity()) > time_limit_) {
@@ -152,6 +141,7 @@ bool Session::simulate() {
                 sc_core::sc_is_running() ? from_sc_time(sc_core::sc_time_to_pending_activity()) : 0ns;
             const Duration length = std::max(std::min(slice, time_limit_ - kernel_time()), to_next + Duration{1});
             sc_core::sc_start(to_sc_time(length), sc_core::SC_EXIT_ON_STARVATION);
+            waves_->keep_up();
             slice =
                 std::chrono::steady_clock::now() - start < 20ms ? std::min<Duration>(slice * 2, 1ms) : slice / 2 + 1ns;
             if (options_.quiet || !options_.logged_modules.empty() || !line.due()) continue;
@@ -177,10 +167,13 @@ int Session::finish(std::vector<Table> results) {
         if (!options_.quiet) fmt::print(stderr, "{} written to {}\n", what, path);
     };
     if (const std::string error = analysis_ ? analysis_->finish(results) : ""; !error.empty()) fail(error);
+    if (options_.waves.follow) results.push_back(waves_->followed_request());
     if (options_.statistics) results.push_back(statistics_table());
     if (!results.empty()) fmt::print("{}", format_tables(results, options_.format));
     std::fflush(stdout);
-    close(waves_, "Waves", options_.vcd);
+    const Waves::Outcome waves = waves_->close();
+    for (const std::string& error : waves.errors) fail(error);
+    if (!options_.quiet) fmt::print(stderr, "{}", waves.notes);
     close(capture_, "Frames", options_.pcap);
     return failed_ ? 1 : 0;
 }

@@ -5,7 +5,7 @@
 #include <rnicsim/platform/platform.hpp>
 #include <rnicsim/platform/rules/policy.hpp>
 #include <rnicsim/platform/run_options.hpp>
-#include <rnicsim/tlm/vcd_writer.hpp>
+#include <rnicsim/platform/waves/waves.hpp>
 
 namespace rnicsim {
 
@@ -54,7 +54,7 @@ public:
 
 private:
     void diagnose(const Module& module, Time at, const Diagnosis& diagnosis) override;
-    void enable_logs() const;
+
     void start_capture();
     std::string reason_to_stop() const;
 
@@ -62,9 +62,10 @@ private:
     RulePolicy rules_;
     Duration time_limit_;
     Platform platform_;
-    std::unique_ptr<VcdWriter> waves_;
+
     std::unique_ptr<net::PcapWriter> capture_;
     std::unique_ptr<Analysis> analysis_;
+    std::unique_ptr<Waves> waves_;
     std::string fatal_rule_;
     bool failed_ = false;
 };

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <rnicsim/driver/verbs.hpp>
+#include <rnicsim/platform/wave_options.hpp>
 #include <rnicsim/support/input_error.hpp>
 
 #include <functional>
@@ -23,6 +24,7 @@ public:
     void set(const std::string& path, const std::string& value);
     void add_fault(const std::string& rule);
     void write_waves(const std::string& vcd_file);
+    void write_waves(const WaveOptions& options);
     void write_capture(const std::string& pcap_file);
 
     /// Gives a host its one program, which starts when the driver has brought the adapter up.

@@ -11,7 +11,8 @@ namespace rnicsim {
 class Analysis {
 public:
     static bool wanted(const RunOptions& options) {
-        return options.explain || !options.report.empty() || !options.timeline.empty();
+        return options.explain || !options.report.empty() || !options.timeline.empty() ||
+               options.waves.follow.has_value();
     }
 
     /// Makes the files at once, so that a bad path is refused before the run. Throws InputError.

@@ -30,7 +30,7 @@ struct Explanation {
 /// Explains a whole run, or each stretch between a begin() and an end().
 class Explainer {
 public:
-    const RequestRecorder& recorder() const { return recorder_; }
+    RequestRecorder& recorder() { return recorder_; }
 
     void begin();
     void end(Journey journey, std::optional<std::uint64_t> bytes = {});

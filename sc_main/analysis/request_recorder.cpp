@@ -27,6 +27,12 @@ const sc_core::sc_object* host_of(const sc_core::sc_object& module) {
     return top;
 }
 
+Milestone RequestRecord::last_milestone() const {
+    std::size_t last = milestone_count - 1;
+    while (last > 0 && times[last] == never) --last;
+    return static_cast<Milestone>(last);
+}
+
 std::array<Duration, milestone_count> RequestRecord::stage_times(Milestone last) const {
     std::array<Duration, milestone_count> result{};
     Time reached = start();
@@ -87,6 +93,7 @@ void RequestRecorder::issued(const Module& at, QpHandle qp, QpNumber number, con
     for (const Sge& sge : request.sges) record->bytes += sge.length;
     if (request.opcode <= Opcode::send_with_invalidate) own.unsent.push_back(record);
     own.uncompleted.push_back(record);
+    if (on_issued) on_issued(*record);
 }
 
 void RequestRecorder::packet_sent(const Module& at, const roce::OutgoingPacket& packet, Time taken, Time leaves) {

@@ -55,6 +55,7 @@ struct RequestRecord {
     Time& at(Milestone milestone) { return times[raw(milestone)]; }
     Time at(Milestone milestone) const { return times[raw(milestone)]; }
     Time start() const { return *std::min_element(times.begin(), times.end()); }
+    Milestone last_milestone() const;
     /// The time of each stage up to `last`. They add up to the time from start() to there: a stage that was skipped,
     /// or that overlaps the next, is cut short.
     std::array<Duration, milestone_count> stage_times(Milestone last) const;
@@ -80,6 +81,8 @@ public:
 
     const std::deque<RequestRecord>& requests() const { return requests_; }
     bool full() const { return requests_.size() >= most_requests; }
+    /// Hears of each request once its id is known.
+    std::function<void(const RequestRecord&)> on_issued;
 
 private:
     /// The requests of one QP, each in the queue of the point that it passes next.

@@ -9,7 +9,7 @@ namespace {
 class TimelineWriter {
 public:
     void add(const RequestRecord& request) {
-        const Milestone last = last_milestone_of(request);
+        const Milestone last = request.last_milestone();
         const Time start = request.start();
         const std::string track = track_for(request, start, request.at(last));
         add_slice(track, fmt::format("{} {} B", name_of(request.opcode), request.bytes), start,
@@ -34,12 +34,6 @@ private:
         std::size_t thread;
         Time free_at;
     };
-
-    static Milestone last_milestone_of(const RequestRecord& request) {
-        std::size_t last = milestone_count - 1;
-        while (last > 0 && request.times[last] == never) --last;
-        return static_cast<Milestone>(last);
-    }
 
     /// Slices of one track may not overlap, so a QP gets as many tracks as it has requests in flight.
     std::string track_for(const RequestRecord& request, Time start, Time end) {

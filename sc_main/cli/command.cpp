@@ -20,6 +20,13 @@ Options::Handler append_to(std::vector<std::string>& values) {
     return [&values](const std::string& text) { values.push_back(text); };
 }
 
+Options::Handler append_modules_to(std::vector<std::string>& names) {
+    return [&names](const std::string& text) {
+        std::istringstream list(text.empty() ? "all" : text);
+        for (std::string name; std::getline(list, name, ',');) names.emplace_back(trim(name));
+    };
+}
+
 } // namespace
 
 std::vector<CommandEntry>& commands() {
@@ -97,12 +104,9 @@ void Options::shared_options(RunOptions& options) {
     options_.back().group = "Model";
 
     const std::size_t first = options_.size();
-    const auto log = [&options](const std::string& text) {
-        std::istringstream list(text.empty() ? "all" : text);
-        for (std::string name; std::getline(list, name, ',');) options.logged_modules.emplace_back(trim(name));
-    };
+    const Handler log = append_modules_to(options.logged_modules);
     output_format(options.format);
-    text("--vcd", "FILE", options.vcd, "Write waves");
+
     text("--pcap", "FILE", options.pcap, "Write each frame as its host sends it");
     text("--pcap-at", "HOST", options.pcap_host, "Capture what this host sends and receives instead");
     options_.push_back({Kind::optional_value, "--log", "[MODULE,...]", "Say what these modules do, or all", log});
@@ -117,6 +121,30 @@ void Options::shared_options(RunOptions& options) {
     flag("--stats", options.statistics, "Also print each module's statistics");
     flag("--quiet", options.quiet, "Show no progress or notes");
     group_since(first, "Output");
+    wave_options(options.waves);
+}
+
+void Options::wave_options(WaveOptions& options) {
+    const std::size_t first = options_.size();
+    const auto time = [this](const char* name, auto& field, const char* help) {
+        value(
+            name, "TIME", [&field](const std::string& text) { field = parse_duration(text); }, help);
+    };
+    const auto follow = [&options](const std::string& text) {
+        const std::size_t colon = text.find(':');
+        options.follow_host = colon == std::string::npos ? "" : text.substr(0, colon);
+        options.follow = parse_integer(text.substr(colon + 1));
+    };
+    text("--vcd", "FILE", options.vcd, "Write waves");
+    text("--fst", "FILE", options.fst, "Write waves in GTKWave's compact format");
+    text("--gtkw", "FILE", options.layout, "Also write a GTKWave layout for them, which names the states");
+    value("--wave-modules", "MODULE,...", append_modules_to(options.modules), "Trace only these modules");
+    time("--wave-from", options.from, "Trace from this simulated time on");
+    time("--wave-to", options.to, "Trace until this simulated time");
+    time("--wave-before-error", options.before_error, "Trace only this long before the first error, or before the end");
+    value("--follow", "[HOST:]ID", follow,
+          "Print the stages of the send request with this id, and trace only its life");
+    group_since(first, "Waves");
 }
 
 void Options::peer_option(RunOptions& options) {

@@ -48,6 +48,7 @@ public:
     const std::vector<Option>& all() const { return options_; }
 
 private:
+    void wave_options(WaveOptions& options);
     void group_since(std::size_t first, const std::string& group);
 
     std::vector<Option> options_;

@@ -64,5 +64,23 @@ BENCH_AT(Waves, AreWrittenAsTimePassesAndNotKept) {
     EXPECT_GT(during, read_text_file(file.path, GiB).size() * 8 / 10);
 }
 
+class HeldWaves : public Bench {
+protected:
+    Room room{"room"};
+    ScratchFile file;
+    VcdWriter writer{file.path, all_modules(), {}, 1s};
+};
+
+BENCH_AT(HeldWaves, KeepOnlySoManyChangesHoweverLongTheTimeAskedFor) {
+    constexpr std::int64_t pulses = VcdWriter::most_held_changes / 2 + 1000;
+    for (std::int64_t i = 0; i < pulses; ++i) {
+        room.open.pulse(1, i * 2ns);
+        if (i % 1000 == 0) wait_for(i * 2ns - now());
+    }
+    writer.close();
+    EXPECT_TRUE(writer.overflowed());
+    EXPECT_EQ(writer.written().from, 1999ns);
+}
+
 } // namespace
 } // namespace rnicsim::bench

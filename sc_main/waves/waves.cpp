@@ -1,0 +1,101 @@
+#include <rnicsim/platform/waves/waves.hpp>
+
+#include <rnicsim/platform/module_names.hpp>
+#include <rnicsim/platform/waves/fst.hpp>
+#include <rnicsim/tlm/text.hpp>
+
+#include <filesystem>
+
+namespace rnicsim {
+
+Waves::Waves(WaveOptions options, RequestRecorder* recorder) : options_(std::move(options)) {
+    check_options();
+    if (options_.follow) follower_ = std::make_unique<RequestFollower>(options_, *recorder);
+    if (options_.vcd.empty() && options_.fst.empty()) return;
+
+    if (options_.modules.empty()) options_.modules = {"all"};
+    modules_ = in_context("--wave-modules", [&] { return modules_called(options_.modules); });
+    if (follower_) {
+        std::erase(modules_, follower_.get());
+        modules_.insert(modules_.begin(), follower_.get());
+    }
+    if (std::ranges::all_of(modules_, [](const Module* module) { return module->probes().empty(); }))
+        throw InputError("--wave-modules: these modules have no signals");
+
+    if (!options_.fst.empty()) prepare_fst(options_.fst);
+    if (!options_.layout.empty()) layout_ = std::make_unique<WaveLayout>(options_.layout, options_.vcd + options_.fst);
+    trace_ = std::make_unique<VcdWriter>(vcd_path(), modules_, VcdWriter::Window{options_.from, options_.to},
+                                         follower_ ? never : options_.before_error);
+}
+
+void Waves::check_options() const {
+    const auto require = [](bool holds, const char* complaint) {
+        if (!holds) throw InputError(complaint);
+    };
+    const WaveOptions& asked = options_;
+    const bool has_window = asked.to != never || asked.before_error || (asked.from != 0ns && !asked.follow);
+    require(!asked.vcd.empty() || !asked.fst.empty() || (asked.layout.empty() && asked.modules.empty() && !has_window),
+            "--gtkw and the --wave options need --vcd or --fst");
+    require(asked.from >= 0ns && asked.from < asked.to, "--wave-to must be later than --wave-from");
+    require(asked.before_error.value_or(1ns) > 0ns, "--wave-before-error must be more than 0");
+    require(!asked.before_error || !asked.follow, "--wave-before-error and --follow each choose the time; give one");
+    require(asked.to == never || (!asked.before_error && !asked.follow),
+            "--wave-to goes with neither --wave-before-error nor --follow");
+    require(asked.fst.empty() || asked.fst != asked.vcd, "--vcd and --fst name the same file");
+    require(asked.layout.empty() || (asked.layout != vcd_path() && asked.layout != asked.fst),
+            "--gtkw names the file of the waves");
+}
+
+void Waves::note_error(Time at) {
+    if (first_error_ != never || at < options_.from) return;
+    first_error_ = at;
+    // A little of what follows shows the device's reaction.
+    if (const auto length = options_.before_error; length && trace_) trace_->release({at - *length, at + *length / 10});
+}
+
+void Waves::keep_up() {
+    if (follower_ && trace_ && trace_->holding() && follower_->completed()) trace_->release(follower_->draw(*trace_));
+}
+
+/// Returns the file that best holds the waves.
+std::string Waves::convert(Outcome& outcome) const {
+    if (options_.fst.empty()) return options_.vcd;
+    if (std::string error = convert_to_fst(vcd_path(), options_.fst); !error.empty()) {
+        outcome.errors.push_back(std::move(error));
+        return vcd_path();
+    }
+    std::error_code ignored;
+    if (options_.vcd.empty()) std::filesystem::remove(vcd_path(), ignored);
+    if (failed()) outcome.errors.back() += fmt::format(", and {} holds them", options_.fst);
+    return options_.fst;
+}
+
+Waves::Outcome Waves::close() {
+    Outcome outcome;
+    if (follower_ && !follower_->found()) outcome.errors.push_back(follower_->why_not_found());
+    if (!trace_) return outcome;
+    if (follower_ && follower_->found() && trace_->holding()) trace_->release(follower_->draw(*trace_));
+    trace_->close();
+    if (failed()) outcome.errors.push_back(trace_->error());
+    const std::string path = convert(outcome);
+
+    const auto [from, to] = trace_->written();
+    const bool whole = from == 0ns && options_.to == never && !options_.before_error && !follower_;
+    const std::string window = fmt::format(" from {:.3f} to {:.3f} us", to_microseconds(from), to_microseconds(to));
+    if (!failed()) outcome.notes += fmt::format("Waves{} written to {}\n", whole ? "" : window, path);
+    if (from > now())
+        outcome.notes += fmt::format("They are empty: the run ended at {:.3f} us\n", to_microseconds(now()));
+    if (trace_->overflowed()) {
+        outcome.notes += fmt::format("They start late, because only {} changes are kept; choose fewer modules\n",
+                                     VcdWriter::most_held_changes);
+    }
+    if (layout_) {
+        const std::string error = layout_->write(*trace_, modules_, path, first_error_ <= to ? first_error_ : never);
+        if (!error.empty()) outcome.errors.push_back(error);
+        if (error.empty()) outcome.notes += fmt::format("Layout written to {}, for GTKWave to open\n", options_.layout);
+    }
+    trace_.reset();
+    return outcome;
+}
+
+} // namespace rnicsim

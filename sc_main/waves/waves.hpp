@@ -1,0 +1,42 @@
+#pragma once
+
+#include <rnicsim/platform/waves/layout.hpp>
+#include <rnicsim/platform/waves/request_follower.hpp>
+
+namespace rnicsim {
+
+/// Serves WaveOptions for one run. Build it last during elaboration.
+class Waves {
+public:
+    /// `recorder` is needed only to follow a request. Throws InputError.
+    Waves(WaveOptions options, RequestRecorder* recorder);
+
+    void note_error(Time at);
+    /// Call this now and then while simulating.
+    void keep_up();
+    bool failed() const { return trace_ && !trace_->error().empty(); }
+
+    Table followed_request() const { return follower_->stages_table(); }
+
+    struct Outcome {
+        std::vector<std::string> errors;
+        std::string notes; ///< whole lines
+    };
+    /// Completes the files. Must come before the modules are destroyed.
+    Outcome close();
+
+private:
+    void check_options() const;
+    /// Without --vcd, the VCD file lasts only until it has been converted.
+    std::string vcd_path() const { return options_.vcd.empty() ? options_.fst + ".vcd" : options_.vcd; }
+    std::string convert(Outcome& outcome) const;
+
+    WaveOptions options_;
+    std::unique_ptr<RequestFollower> follower_;
+    std::vector<Module*> modules_;
+    std::unique_ptr<WaveLayout> layout_;
+    std::unique_ptr<VcdWriter> trace_;
+    Time first_error_ = never;
+};
+
+} // namespace rnicsim
