@@ -16,7 +16,7 @@ find_package(Python3 REQUIRED COMPONENTS Interpreter)
 
 file(GLOB sources CONFIGURE_DEPENDS inside/*.cpp)
 add_executable(exec_inside ${sources} verbs_check/endpoint.cpp verbs_check/peer.cpp)
-target_link_libraries(exec_inside PRIVATE ${RNICSIM_IBVERBS} ${RNICSIM_RDMACM} GTest::gtest_main)
+target_link_libraries(exec_inside PRIVATE rnicsim::abi ${RNICSIM_IBVERBS} ${RNICSIM_RDMACM} GTest::gtest_main)
 rnicsim_compile_settings(exec_inside)
 target_compile_options(exec_inside PRIVATE -O0 -fno-sanitize=all)
 target_link_options(exec_inside PRIVATE -fno-sanitize=all)

@@ -86,6 +86,10 @@ class Inside(ExecCase):
     def test_the_cases_that_run_under_exec(self):
         self.assertIn("[  PASSED  ]", self.shell("exec_inside"))
 
+    def test_long_waits_do_not_overflow_the_clock(self):
+        output = self.shell("exec_inside --gtest_also_run_disabled_tests --gtest_filter=*LongWaits*")
+        self.assertIn("[  PASSED  ] 1 test", output)
+
 
 class VerbsCheck(ExecCase):
     sizes = "--max-size 70000"

@@ -44,6 +44,9 @@ class InterfaceCase(ExecCase):
             output = self.shell(f"verbs-check --max-size 70000 {arguments}", *options)
             self.assertEqual(len(re.findall("^passed", output, re.MULTILINE)), count, output)
 
+    def isolation(self):
+        self.assertIn("[  PASSED  ] 4 tests", self.shell("exec_inside --gtest_filter=Isolation.*"))
+
     def pingpong(self, *commands):
         for command in commands:
             with self.subTest(command=command):
@@ -73,6 +76,9 @@ class Ocrdma(InterfaceCase):
     def test_the_device_says_what_it_has(self):
         self.assertRegex(self.shell("ibv_devinfo -v -d rnic0"), r"(?s)0x10df.*ATOMIC_NONE.*max_mw:\s+0.*PORT_ACTIVE")
 
+    def test_contexts_are_isolated(self):
+        self.isolation()
+
     def test_every_byte_arrives(self):
         self.verify(20, f"{TWO_HOSTS} --gid-index 1")
         self.verify(20, "--events --seed 2", "--timing", "lt")
@@ -96,6 +102,9 @@ class Ionic(InterfaceCase):
 
     def test_the_device_says_what_it_has(self):
         self.assertRegex(self.shell("ibv_devinfo -v -d rnic0"), r"(?s)0x1dd8.*MEM_WINDOW.*max_srq:\s+0.*PORT_ACTIVE")
+
+    def test_contexts_are_isolated(self):
+        self.isolation()
 
     def test_every_byte_arrives_in_each_configuration(self):
         self.verify(12, f"{TWO_HOSTS} --gid-index 1")

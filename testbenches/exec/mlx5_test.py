@@ -41,6 +41,9 @@ class Mlx5(Mlx5Case):
         for size in (64, 128):
             self.assertIn("[  PASSED  ]", self.shell(f"MLX5_CQE_SIZE={size} mlx5_inside"))
 
+    def test_contexts_are_isolated(self):
+        self.assertIn("[  PASSED  ] 4 tests", self.shell("exec_inside --gtest_filter=Isolation.*"))
+
     def test_every_byte_arrives_on_every_transport(self):
         for command, options, count in (
                 ("verbs-check --gid-index 1", (), 29),

@@ -6,6 +6,8 @@ namespace {
 
 constexpr std::uint16_t first_ephemeral_port = 32768;
 constexpr std::uint16_t ephemeral_ports = 28232;
+/// Unread events of a channel, and groups of an identifier.
+constexpr std::size_t most_waiting = 65536;
 constexpr std::uint32_t communication_established = raw(EventType::communication_established);
 
 Gid gid_of(const sockaddr_in6& address) {
@@ -89,6 +91,7 @@ void ConnectionManager::execute(std::uint32_t command, const Invocation& call) {
     case WriteEvent::command: {
         const auto input = call.take<WriteEvent>();
         require(input.event == cm_event::user || input.event == cm_event::internal);
+        require(call.channel.events.size() < most_waiting, ENOMEM);
         rdma_ucm_event_resp content{};
         std::memcpy(&content.param, &input.argument, sizeof(input.argument));
         return report(find(call, input.id), input.event, input.status, content);
@@ -153,7 +156,12 @@ void ConnectionManager::create_identifier(const Invocation& call) {
     id.port_space = input.ps;
     id.datagrams = datagrams;
     id.confined_to = call.process.host();
-    call.give(input.response, rdma_ucm_create_id_resp{id.number});
+    try {
+        call.give(input.response, rdma_ucm_create_id_resp{id.number});
+    } catch (const Refusal&) {
+        destroy(id);
+        throw;
+    }
 }
 
 const Node* ConnectionManager::node_at(const Identifier& id, const sockaddr_in6& address) const {
@@ -240,6 +248,7 @@ void ConnectionManager::join_group(const Invocation& call) {
     require(id.datagrams && id.node != nullptr && (id.state == State::bound || id.state == State::address_resolved));
     const Gid group = gid_of(input.addr);
     require(is_multicast(group));
+    require(std::max(id.groups.size(), call.channel.events.size()) < most_waiting, ENOMEM);
     const std::uint32_t number = ++last_number_;
     call.give(input.response, rdma_ucm_create_id_resp{number});
     id.groups.push_back(number);

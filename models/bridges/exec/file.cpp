@@ -8,6 +8,14 @@ Result File::write(Thread& /*caller*/, ConstBytes /*data*/) { return {EINVAL}; }
 Result File::map(Thread& /*caller*/, const Mapping& /*mapping*/) { return {ENODEV}; }
 Result File::store(Thread& /*caller*/, const Store& /*store*/) { return {EFAULT}; }
 
+bool File::is_held_by(Process& process) {
+    if (std::ranges::any_of(holders_, [&](const auto& holder) { return holder.lock().get() == &process; })) return true;
+    if (!process.has_file(inode_)) return false;
+    std::erase_if(holders_, [](const auto& holder) { return holder.expired(); });
+    holders_.push_back(process.weak_from_this());
+    return true;
+}
+
 bool File::queue(ConstBytes record) {
     if (!pipe_) return true;
     while (::write(pipe_.get(), record.data(), record.size()) < 0 && errno == EAGAIN) {
@@ -35,7 +43,7 @@ Files::~Files() {
     for (const auto& [inode, file] : files_) outside_.unwatch(file->pipe_.get());
 }
 
-bridges::Descriptor Files::open(const std::shared_ptr<File>& file) {
+bridges::Descriptor Files::open(const std::shared_ptr<File>& file, Process& opener) {
     std::array<int, 2> ends{};
     if (pipe2(ends.data(), O_CLOEXEC) != 0) throw Refusal{ENFILE};
     bridges::Descriptor program_end(ends[0]);
@@ -45,6 +53,8 @@ bridges::Descriptor Files::open(const std::shared_ptr<File>& file) {
     require(fcntl(ends[1], F_SETFL, O_NONBLOCK) == 0 && fchmod(ends[1], device_file_mode) == 0 &&
                 fstat(ends[1], &status) == 0,
             EIO);
+    file->inode_ = status.st_ino;
+    file->holders_ = {opener.weak_from_this()};
     files_[status.st_ino] = file;
     outside_.watch(ends[1], [this, inode = status.st_ino] { close(inode); });
     return program_end;

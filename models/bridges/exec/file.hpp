@@ -20,6 +20,10 @@ public:
     /// Runs on a SystemC thread of its own after the last close.
     virtual void release() {}
 
+    /// A request names its file by a number that anybody could guess, so only a process that has opened or inherited
+    /// the file may use it.
+    bool is_held_by(Process& process);
+
     /// Makes `record` readable. False if the program has let a megabyte pile up.
     bool queue(ConstBytes record);
     /// Takes back all that has not been read.
@@ -28,6 +32,8 @@ public:
 private:
     friend class Files;
     bridges::Descriptor pipe_;
+    std::uint64_t inode_ = 0;
+    std::vector<std::weak_ptr<Process>> holders_;
     Threads* threads_ = nullptr;
 };
 
@@ -47,7 +53,7 @@ public:
     ~Files();
 
     /// Returns the program's end.
-    bridges::Descriptor open(const std::shared_ptr<File>& file);
+    bridges::Descriptor open(const std::shared_ptr<File>& file, Process& opener);
 
     /// Null unless there is such a file, and of that kind.
     template <typename Kind = File>

@@ -15,11 +15,12 @@ T argument_in(ConstBytes payload) {
 
 Kernel::Kernel(const sc_core::sc_module_name& name, bridges::Outside& outside, std::vector<Host> hosts,
                Settings settings)
-    : Module(name), outside_(outside), hosts_(std::move(hosts)), command_(std::move(settings.command)),
-      peers_(std::move(settings.peers)), nodes_(hosts_.size()), devices_(hosts_.size()),
-      threads_("threads", outside, *this, settings.real_clocks), files_(outside, threads_, hosts_.at(0).hardware.cpu),
-      connections_("connection_manager", nodes_, files_), program_(outside) {
-    threads_.listen(program_.open_socket());
+    : Module(name), outside_(outside), hosts_(std::move(hosts)), peers_(std::move(settings.peers)),
+      nodes_(hosts_.size()), devices_(hosts_.size()), threads_("threads", outside, *this, settings.real_clocks),
+      files_(outside, threads_, hosts_.at(0).hardware.cpu), connections_("connection_manager", nodes_, files_),
+      program_(settings.user_space ? std::move(settings.user_space)
+                                   : std::make_shared<Program>(outside, std::move(settings.command))) {
+    threads_.listen(program_->open_socket());
     files_.on_released = [this] { stop_when_clean(); };
     for (std::uint32_t host = 0; host < hosts_.size(); ++host) {
         hosts_[host].hardware.cpu.spawn("driver", [this, host] {
@@ -68,24 +69,24 @@ void Kernel::run_driver(std::uint32_t host) {
     device.on_notification = pass_on;
     device.on_event = pass_on;
 
-    if (++drivers_running_ == hosts_.size()) program_.start(command_, nodes_, [this] { stop_when_clean(); });
+    if (++drivers_running_ == hosts_.size()) program_->start(nodes_, [this] { stop_when_clean(); });
     sc_core::wait(shut_down_);
 }
 
 void Kernel::stop_when_clean() {
-    if (program_.exit_status() && !files_.busy()) shut_down_.notify(sc_core::SC_ZERO_TIME);
+    if (program_->exit_status() && is_idle()) shut_down_.notify(sc_core::SC_ZERO_TIME);
 }
 
 std::span<const Node> Kernel::visible_to(const Process& process) const {
     return process.host() == any_host ? std::span(nodes_) : std::span(&nodes_[process.host()], 1);
 }
 
-Result Kernel::open(const Process& process, std::string_view name) {
-    require(!program_.exit_status(), ENODEV);
-    if (name == "rdma_cm") return {.descriptor = files_.open(connections_.open_channel())};
+Result Kernel::open(Process& process, std::string_view name) {
+    require(!program_->exit_status(), ENODEV);
+    if (name == "rdma_cm") return {.descriptor = files_.open(connections_.open_channel(), process)};
     for (const Node& node : visible_to(process)) {
         if (name != node.file_name()) continue;
-        return {.descriptor = files_.open(std::make_shared<VerbsFile>(*devices_[node.index])),
+        return {.descriptor = files_.open(std::make_shared<VerbsFile>(*devices_[node.index]), process),
                 .payload = payload_of(costs_of(cpu_of(node.index)))};
     }
     return {ENOENT};
@@ -94,7 +95,7 @@ Result Kernel::open(const Process& process, std::string_view name) {
 Result Kernel::dispatch(Thread& caller, Call call, std::uint64_t file, ConstBytes payload) {
     const auto open_file = [&] {
         auto found = files_.find(file);
-        require(found != nullptr, EBADF);
+        require(found != nullptr && found->is_held_by(caller.process()), EBADF);
         return found;
     };
     switch (call) {

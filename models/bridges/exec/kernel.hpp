@@ -21,12 +21,15 @@ public:
         std::vector<std::string> command;
         bool real_clocks = false;
         std::vector<bridges::Station> peers;
+        std::shared_ptr<UserSpace> user_space; ///< if set, takes the place of the command
     };
 
     Kernel(const sc_core::sc_module_name& name, bridges::Outside& outside, std::vector<Host> hosts, Settings settings);
 
     /// Empty if the command has not ended.
-    std::optional<int> exit_status() const { return program_.exit_status(); }
+    std::optional<int> exit_status() const { return program_->exit_status(); }
+    /// Whether every file has been closed, and its resources freed.
+    bool is_idle() const { return !files_.busy(); }
     /// Throws what kept the command from starting, if anything did.
     void check_start() const;
 
@@ -39,12 +42,11 @@ private:
     Node describe(std::uint32_t host, driver::Device& device, const ProviderKind& provider) const;
     void stop_when_clean();
     Result dispatch(Thread& caller, Call call, std::uint64_t file, ConstBytes payload);
-    Result open(const Process& process, std::string_view name);
+    Result open(Process& process, std::string_view name);
     std::span<const Node> visible_to(const Process& process) const;
 
     bridges::Outside& outside_;
     std::vector<Host> hosts_;
-    std::vector<std::string> command_;
     std::vector<bridges::Station> peers_;
     Nodes nodes_;
     std::vector<VerbsDevice*> devices_;
@@ -54,7 +56,7 @@ private:
     Threads threads_;
     Files files_;
     ConnectionManager connections_;
-    Program program_;
+    std::shared_ptr<UserSpace> program_;
 };
 
 } // namespace rnicsim::exec

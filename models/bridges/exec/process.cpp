@@ -3,6 +3,7 @@
 #include <rnicsim/bridges/exec/threads.hpp>
 
 #include <cstdio>
+#include <filesystem>
 
 namespace rnicsim::exec {
 namespace {
@@ -89,6 +90,15 @@ std::uint64_t Process::file_behind(int descriptor) const {
     return found && S_ISFIFO(status.st_mode) ? status.st_ino : 0;
 }
 
+bool Process::has_file(std::uint64_t inode) const {
+    std::error_code error;
+    for (std::filesystem::directory_iterator entry(fmt::format("/proc/{}/fd", id_), error), end; entry != end;
+         entry.increment(error)) {
+        if (file_behind(std::atoi(entry->path().filename().c_str())) == inode) return true;
+    }
+    return false;
+}
+
 Process::Ring* Process::ring_at(std::uint64_t address) {
     const auto next = rings_.upper_bound(address);
     return next != rings_.begin() && address < std::prev(next)->second.end ? &std::prev(next)->second : nullptr;
@@ -126,7 +136,8 @@ bool Process::write(std::uint64_t offset, ConstBytes data, Time at) {
 Alarm Process::set_alarm(Time from, const Alarm& alarm) {
     const Alarm previous{alarm_.pending() ? std::max<Duration>(alarm_due_ - from, 1ns) : 0ns, alarm_interval_};
     alarm_.cancel();
-    alarm_interval_ = std::clamp(alarm.interval, Duration::zero(), longest_delay);
+    constexpr Duration shortest_interval = 1us; // that setitimer() can express
+    alarm_interval_ = alarm.interval > 0ns ? std::clamp(alarm.interval, shortest_interval, longest_delay) : 0ns;
     alarm_due_ = from + std::clamp(alarm.delay, Duration::zero(), longest_delay);
     if (alarm_due_ > from) alarm_.wake_at(alarm_due_);
     return previous;

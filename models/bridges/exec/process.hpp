@@ -58,6 +58,7 @@ public:
     bool copy_to(std::uint64_t address, ConstBytes data) const;
     /// The inode number of what one of its descriptors refers to, or 0.
     std::uint64_t file_behind(int descriptor) const;
+    bool has_file(std::uint64_t inode) const;
 
     bool is_pinned(std::uint64_t address);
     /// Wakes whoever waits for a DMA write there.

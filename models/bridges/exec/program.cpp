@@ -79,7 +79,8 @@ void ask_for_prompt_wake_ups() {
 
 } // namespace
 
-Program::Program(bridges::Outside& outside) : outside_(outside), library_(find_library()) {
+Program::Program(bridges::Outside& outside, std::vector<std::string> command)
+    : outside_(outside), command_(std::move(command)), library_(find_library()) {
     sigset_t handled;
     sigemptyset(&handled);
     for (const int number : {SIGCHLD, SIGINT, SIGTERM, SIGHUP, SIGQUIT}) sigaddset(&handled, number);
@@ -110,7 +111,7 @@ bridges::Descriptor Program::open_socket() const {
     return listener;
 }
 
-void Program::start(const std::vector<std::string>& command, const Nodes& nodes, std::function<void()> on_end) {
+void Program::start(const Nodes& nodes, std::function<void()> on_end) {
     on_end_ = std::move(on_end);
     write_device_trees(directory_, nodes);
     // LD_PRELOAD has no way to quote its separators.
@@ -122,12 +123,12 @@ void Program::start(const std::vector<std::string>& command, const Nodes& nodes,
     fflush(nullptr);
     const int parent = getpid();
     child_ = checked(fork(), "start a process");
-    if (child_ == 0) become(command, nodes, parent);
+    if (child_ == 0) become(nodes, parent);
     ask_for_prompt_wake_ups();
     raise_descriptor_limit();
 }
 
-void Program::become(const std::vector<std::string>& command, const Nodes& nodes, int parent) const {
+void Program::become(const Nodes& nodes, int parent) const {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (getppid() != parent) _exit(1);
     sigprocmask(SIG_SETMASK, &original_mask_, nullptr);
@@ -142,8 +143,8 @@ void Program::become(const std::vector<std::string>& command, const Nodes& nodes
                fmt::format("{}.{}.{}.{}", octets[0], octets[1], octets[2], octets[3]).c_str(), 1);
     }
     std::vector<char*> arguments;
-    arguments.reserve(command.size() + 1);
-    for (const std::string& word : command) arguments.push_back(const_cast<char*>(word.c_str()));
+    arguments.reserve(command_.size() + 1);
+    for (const std::string& word : command_) arguments.push_back(const_cast<char*>(word.c_str()));
     arguments.push_back(nullptr);
     execvp(arguments[0], arguments.data());
     const int error = errno;

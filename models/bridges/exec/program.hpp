@@ -9,30 +9,43 @@
 
 namespace rnicsim::exec {
 
+/// Whatever makes requests of the stand-in kernel.
+class UserSpace {
+public:
+    virtual ~UserSpace() = default;
+
+    /// A listening socket, to which each thread connects.
+    virtual bridges::Descriptor open_socket() const = 0;
+    /// The adapters are up. `on_end` is called once there is an exit status.
+    virtual void start(const Nodes& nodes, std::function<void()> on_end) = 0;
+    virtual std::optional<int> exit_status() const = 0;
+};
+
 /// The command under `rnicsim exec`, with all that it starts, and the private directory through which they find the
 /// simulator. Neither a process nor a file outlives this object.
-class Program {
+class Program : public UserSpace {
 public:
     /// Throws if the preloaded library is not installed.
-    explicit Program(bridges::Outside& outside);
+    Program(bridges::Outside& outside, std::vector<std::string> command);
     Program(const Program&) = delete;
     Program& operator=(const Program&) = delete;
-    ~Program();
+    ~Program() override;
 
-    bridges::Descriptor open_socket() const;
+    bridges::Descriptor open_socket() const override;
     /// `on_end` is called once the command has ended and whatever it left behind has been killed.
-    void start(const std::vector<std::string>& command, const Nodes& nodes, std::function<void()> on_end);
+    void start(const Nodes& nodes, std::function<void()> on_end) override;
 
     /// As a shell reports it: 128 plus the number of a fatal signal; 127 or 126 if it could not be run.
-    std::optional<int> exit_status() const { return exit_status_; }
+    std::optional<int> exit_status() const override { return exit_status_; }
 
 private:
-    [[noreturn]] void become(const std::vector<std::string>& command, const Nodes& nodes, int parent) const;
+    [[noreturn]] void become(const Nodes& nodes, int parent) const;
     void take_signal();
     void reap();
     void kill_remaining();
 
     bridges::Outside& outside_;
+    std::vector<std::string> command_;
     std::filesystem::path library_;
     std::filesystem::path directory_;
     sigset_t original_mask_{};

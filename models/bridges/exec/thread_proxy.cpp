@@ -10,6 +10,12 @@ namespace {
 /// After this many vain rounds a polling thread is no longer woken for each packet of a long message.
 constexpr std::uint32_t rounds_woken_by_data = 8;
 
+/// The time nearest to `wanted` that a request at `from` may ask for. Many long waits must not overflow the clock.
+Time within_reach(Time wanted, Time from) {
+    constexpr Time last_instant{2 * longest_delay};
+    return std::max(from, std::min({wanted, from + longest_delay, last_instant}));
+}
+
 template <typename T>
 std::optional<T> payload_as(const Request& request) {
     return request.size == sizeof(T) ? std::optional{load<T>(request.payload.data())} : std::nullopt;
@@ -61,7 +67,7 @@ void Thread::receive() {
     interrupted_ = false;
     // A spin is reported at once, lest the write that ends it be missed.
     const Time present = threads_.present_;
-    call_proxy(request_.call == Call::spin ? present : std::clamp(request_.time, present, present + longest_delay));
+    call_proxy(request_.call == Call::spin ? present : within_reach(request_.time, present));
     wake_spinning_siblings();
 }
 
@@ -129,7 +135,7 @@ Result Thread::carry_out() {
     case Call::catch_up: return {};
     case Call::sleep: {
         const auto sleep = payload_as<Sleep>(request_);
-        if (sleep) await(Awaits::time, std::clamp(sleep->until, time_, time_ + longest_delay));
+        if (sleep) await(Awaits::time, within_reach(sleep->until, time_));
         return {sleep ? 0 : EINVAL};
     }
     case Call::idle: {
@@ -164,10 +170,10 @@ Result Thread::await_news(const Idle& idle) {
     if (idle.store.size != 0)
         result = threads_.services_.carry_out(*this, Call::store, request_.file, bytes_of(idle.store));
     cpu_ = nullptr;
-    const Time earliest = std::clamp(idle.earliest, time_, time_ + longest_delay);
+    const Time earliest = within_reach(idle.earliest, time_);
     if (earliest > time_) await(Awaits::time, earliest);
 
-    const Time until = std::clamp(idle.until, time_, time_ + longest_delay);
+    const Time until = within_reach(idle.until, time_);
     if (idle.overdue != 0) threads_.outside_.hurry_to(until);
     const bool minds_data = idle.rounds < rounds_woken_by_data && idle.overdue == 0;
     const Time news =

@@ -73,7 +73,7 @@ void VerbsFile::get_context(Invocation& call) {
     context_ = ContextHandle{reply.handle};
     provider_->answer(command, reply, *call.exchange);
     call.give(ib_uverbs_get_context_resp{.num_comp_vectors = 1});
-    call.attach(device_.files.open(events_), offsetof(ib_uverbs_get_context_resp, async_fd));
+    call.attach(device_.files.open(events_, call.process), offsetof(ib_uverbs_get_context_resp, async_fd));
 }
 
 void VerbsFile::query_device(Invocation& call) {

@@ -73,15 +73,27 @@ Result VerbsFile::write(Thread& caller, ConstBytes data) {
     caller.process().appear_in(device_.host.memory);
     Invocation call(device_.driver.machine(), caller.process(), data);
     take_turn();
+    created_.reset();
     try {
+        require(!released_, EBADF); // while this thread waited for its turn
         dispatch(call);
     } catch (const Refusal& refusal) {
         call.result = {refusal.error};
     } catch (const driver::DriverError& failure) {
         call.result = {static_cast<int>(failure.error)};
     }
+    if (call.result.error != 0) undo_creation();
     end_turn();
     return std::move(call.result);
+}
+
+// A program that has not been told of an object could never destroy it.
+void VerbsFile::undo_creation() {
+    try {
+        if (created_) destroy(created_->first, created_->second);
+    } catch (const Refusal&) {
+        // It goes with its context.
+    }
 }
 
 void VerbsFile::dispatch(Invocation& call) {
@@ -157,7 +169,7 @@ rnicsim::Reply VerbsFile::execute(const Command& command) {
 rnicsim::Reply VerbsFile::create(Kind kind, const Command& command, Invocation& call, Object object) {
     const rnicsim::Reply reply = execute(command);
     object.holdings = std::move(call.exchange->holdings);
-    objects_[{kind, reply.handle}] = std::move(object);
+    objects_[created_.emplace(kind, reply.handle)] = std::move(object);
     provider_->answer(command, reply, *call.exchange);
     return reply;
 }
@@ -254,6 +266,7 @@ void VerbsFile::release() {
     }
     device_.driver.free_doorbell_pages(doorbells_.first_page, std::exchange(doorbells_.pages, 0));
     context_.reset();
+    released_ = true;
     std::erase(device_.contexts, this);
     end_turn();
 }

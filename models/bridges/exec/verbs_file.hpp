@@ -128,6 +128,7 @@ private:
     Object& find(Kind kind, std::uint32_t handle);
     /// Returns the object, counting only the events that the program has read.
     Object destroy(Kind kind, std::uint32_t handle);
+    void undo_creation();
     bool has_doorbells(std::uint64_t offset, std::uint64_t length) const;
     void require_feature(std::uint32_t feature) const;
     void take_turn();
@@ -192,6 +193,8 @@ private:
     command::CreateContext doorbells_{.pages = 0};
     std::shared_ptr<EventFile> events_ = std::make_shared<EventFile>(sizeof(ib_uverbs_async_event_desc));
     std::map<std::pair<Kind, std::uint32_t>, Object> objects_;
+    std::optional<std::pair<Kind, std::uint32_t>> created_; ///< by the command that is running
+    bool released_ = false;
     bool busy_ = false;
     sc_core::sc_event turn_ended_;
 };

@@ -6,7 +6,7 @@ namespace rnicsim::exec {
 void VerbsFile::create_channel(Invocation& call) {
     call.take<ib_uverbs_create_comp_channel>();
     call.give(ib_uverbs_create_comp_channel_resp{});
-    call.attach(device_.files.open(std::make_shared<EventFile>(sizeof(ib_uverbs_comp_event_desc))),
+    call.attach(device_.files.open(std::make_shared<EventFile>(sizeof(ib_uverbs_comp_event_desc)), call.process),
                 offsetof(ib_uverbs_create_comp_channel_resp, fd));
 }
 

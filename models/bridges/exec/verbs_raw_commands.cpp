@@ -166,7 +166,7 @@ void VerbsFile::create_indirection_table(Invocation& call) {
     std::uint32_t handle = 1;
     while (objects_.contains({Kind::indirection_table, handle})) ++handle;
     require(handle <= most_indirection_tables, ENOMEM);
-    objects_[{Kind::indirection_table, handle}] = std::move(table);
+    objects_[created_.emplace(Kind::indirection_table, handle)] = std::move(table);
     call.give(
         ib_uverbs_ex_create_rwq_ind_table_resp{0, sizeof(ib_uverbs_ex_create_rwq_ind_table_resp), handle, handle});
 }

@@ -22,7 +22,7 @@ bool VerbsFile::let_go_of_shared(Kind kind, std::uint32_t handle) {
 }
 
 void VerbsFile::hold_shared(Kind kind, std::uint32_t handle, Object&& object) {
-    const auto [held, is_new] = objects_.try_emplace({kind, handle}, std::move(object));
+    const auto [held, is_new] = objects_.try_emplace(created_.emplace(kind, handle), std::move(object));
     if (!is_new) ++held->second.opens;
 }
 

@@ -3,11 +3,13 @@
 
 #include <sys/mman.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 
 namespace rnicsim::qemu {
 namespace {
 
 constexpr std::size_t most_regions = 8;
+constexpr std::size_t most_waiting = 4096;
 
 struct MessageHeader {
     std::uint32_t code;
@@ -36,14 +38,23 @@ Body body_as(const std::vector<std::uint8_t>& bytes) {
 
 PciProxy::PciProxy(const sc_core::sc_module_name& name, bridges::Outside& outside, host::Host& host, Descriptor device,
                    Descriptor qtest)
-    : Module(name), outside_(outside), host_(host), device_(std::move(device)), qtest_(std::move(qtest)) {
+    : Module(name), outside_(outside), host_(host) {
+    connect(std::move(device), std::move(qtest));
+    host_.cpu.on_interrupt([this](const host::Cpu::Interrupt& interrupt) { forward(interrupt); });
+}
+
+void PciProxy::connect(Descriptor device, Descriptor qtest) {
+    outside_.unwatch(qtest_.get());
+    device_ = std::move(device);
+    qtest_ = std::move(qtest);
+    error_.clear();
+    connected_ = serving_ = true;
     outside_.watch(device_.get(), [this] { receive(); });
     outside_.watch(qtest_.get(), [this] {
         std::array<char, 4096> answers;
         if (read(qtest_.get(), answers.data(), answers.size()) <= 0) outside_.unwatch(qtest_.get());
     });
     host_.cpu.spawn("guest", [this] { serve(); });
-    host_.cpu.on_interrupt([this](const host::Cpu::Interrupt& interrupt) { forward(interrupt); });
 }
 
 PciProxy::~PciProxy() {
@@ -51,36 +62,56 @@ PciProxy::~PciProxy() {
     outside_.unwatch(qtest_.get());
 }
 
+// A message may come in parts, and the simulation must not wait for the rest.
 void PciProxy::receive() {
-    Request& request = requests_.emplace_back();
-    if (!read_request(request)) {
-        request = {};
-        outside_.unwatch(device_.get());
-        shutdown(device_.get(), SHUT_RDWR);
+    if (!read_some()) return hang_up({});
+    if (attached_.size() > most_regions) return hang_up("QEMU sent a message with more than 8 descriptors");
+    if (arrived_.size() < sizeof(MessageHeader)) return;
+    const auto header = load<MessageHeader>(arrived_.data());
+    if (header.code >= raw(Code::hang_up) || header.size > sizeof(MemoryMap)) {
+        return hang_up(fmt::format("QEMU sent an unknown message: code {}, {} bytes", header.code, header.size));
     }
-    if (!std::exchange(serving_, true)) server_.wake_at(outside_.arrival());
+    if (arrived_.size() == sizeof header && header.size != 0 && !read_some()) return hang_up({});
+    if (arrived_.size() < sizeof header + header.size) return;
+    if (requests_.size() == most_waiting) return hang_up("QEMU sends messages without waiting for their answers");
+    queue({Code{header.code}, {arrived_.begin() + sizeof header, arrived_.end()}, std::exchange(attached_, {})});
+    arrived_.clear();
 }
 
-bool PciProxy::read_request(Request& request) {
-    MessageHeader header{};
-    iovec vector{&header, sizeof header};
+/// Reads no further than the end of the header or the body. False at the end of the stream.
+bool PciProxy::read_some() {
+    const std::size_t start = arrived_.size();
+    arrived_.resize(sizeof(MessageHeader) +
+                    (start < sizeof(MessageHeader) ? 0 : load<MessageHeader>(arrived_.data()).size));
+    iovec vector{&arrived_[start], arrived_.size() - start};
     alignas(cmsghdr) std::array<std::uint8_t, CMSG_SPACE(most_regions * sizeof(int))> control{};
     msghdr message{
         .msg_iov = &vector, .msg_iovlen = 1, .msg_control = control.data(), .msg_controllen = control.size()};
-    if (recvmsg(device_.get(), &message, MSG_WAITALL | MSG_CMSG_CLOEXEC) != sizeof header) return false;
+    const ssize_t size = recvmsg(device_.get(), &message, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
+    arrived_.resize(start + std::max<ssize_t>(size, 0));
+    if (size <= 0) return size < 0 && (errno == EAGAIN || errno == EINTR);
     if (const cmsghdr* rights = CMSG_FIRSTHDR(&message)) {
         for (std::size_t at = 0; CMSG_LEN(at) < rights->cmsg_len; at += sizeof(int)) {
-            request.descriptors.emplace_back(load<int>(CMSG_DATA(rights) + at));
+            attached_.emplace_back(load<int>(CMSG_DATA(rights) + at));
         }
     }
-    if (header.code >= raw(Code::hang_up) || header.size > sizeof(MemoryMap)) {
-        error_ = fmt::format("QEMU sent an unknown message: code {}, {} bytes", header.code, header.size);
-        return false;
-    }
-    request.code = Code{header.code};
-    request.body.resize(header.size);
-    return header.size == 0 ||
-           recv(device_.get(), request.body.data(), header.size, MSG_WAITALL) == static_cast<ssize_t>(header.size);
+    return true;
+}
+
+/// What has arrived whole is still carried out.
+void PciProxy::hang_up(std::string cause) {
+    if (error_.empty()) error_ = std::move(cause);
+    if (!std::exchange(connected_, false)) return;
+    outside_.unwatch(device_.get());
+    shutdown(device_.get(), SHUT_RDWR);
+    arrived_.clear();
+    attached_.clear();
+    queue({});
+}
+
+void PciProxy::queue(Request request) {
+    requests_.push_back(std::move(request));
+    if (!std::exchange(serving_, true)) server_.wake_at(outside_.arrival());
 }
 
 void PciProxy::serve() {
@@ -93,8 +124,11 @@ void PciProxy::serve() {
         const std::optional<std::uint64_t> value = perform(requests_.front());
         if (!value) continue;
         const std::array<std::uint64_t, 3> reply{raw(Code::reply), sizeof *value, *value};
-        send(device_.get(), reply.data(), sizeof reply, MSG_NOSIGNAL);
+        if (send(device_.get(), reply.data(), sizeof reply, MSG_NOSIGNAL | MSG_DONTWAIT) < 0 && errno == EAGAIN) {
+            hang_up("QEMU does not read its answers");
+        }
     }
+    requests_.clear();
     reset_function();
     unmap_memory();
     if (on_release) on_release();
@@ -137,17 +171,26 @@ void PciProxy::map_memory(const Request& request) {
     const auto map = body_as<MemoryMap>(request.body);
     unmap_memory();
     for (std::size_t i = 0; i < std::min(request.descriptors.size(), most_regions); ++i) {
-        void* start = mmap(nullptr, map.sizes[i], PROT_READ | PROT_WRITE, MAP_SHARED, request.descriptors[i].get(),
-                           static_cast<off_t>(map.offsets[i]));
-        const Bytes bytes{static_cast<std::uint8_t*>(start), map.sizes[i]};
-        if (start != MAP_FAILED && host_.memory.map(map.addresses[i], bytes)) {
-            regions_[map.addresses[i]] = bytes;
-            continue;
-        }
-        if (start != MAP_FAILED) munmap(start, bytes.size());
-        error_ = fmt::format("cannot map {} bytes of the guest's memory at {:#x}", bytes.size(), map.addresses[i]);
-        shutdown(device_.get(), SHUT_RDWR);
+        if (map_region(map.addresses[i], map.sizes[i], request.descriptors[i].get(), map.offsets[i])) continue;
+        return hang_up(
+            fmt::format("cannot map {} bytes of the guest's memory at {:#x}", map.sizes[i], map.addresses[i]));
     }
+}
+
+bool PciProxy::map_region(std::uint64_t address, std::uint64_t size, int file, std::uint64_t offset) {
+    // mmap() would allow pages past the file's end, and the first DMA there would kill us.
+    struct stat status {};
+    const std::uint64_t file_size = fstat(file, &status) == 0 ? status.st_size : 0;
+    if (offset > file_size || size > file_size - offset) return false;
+    void* start = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, file, static_cast<off_t>(offset));
+    if (start == MAP_FAILED) return false;
+    const Bytes bytes{static_cast<std::uint8_t*>(start), size};
+    if (host_.memory.map(address, bytes)) {
+        regions_[address] = bytes;
+        return true;
+    }
+    munmap(start, size);
+    return false;
 }
 
 void PciProxy::unmap_memory() {
@@ -165,7 +208,10 @@ void PciProxy::reset_function() {
         return host_.cpu.read_config(pcie::device_config_base + offset, 1);
     };
     std::uint32_t capability = byte_at(0x34);
-    while (capability != 0 && byte_at(capability) != express_capability) capability = byte_at(capability + 1);
+    // A function that has been removed reads as all ones.
+    for (; byte_at(capability) != express_capability; capability = byte_at(capability + 1)) {
+        if (capability == 0 || capability == 0xff) return;
+    }
     host_.cpu.write_config(pcie::device_config_base + capability + device_control, 2, function_level_reset);
     ++resets_;
     log("the function has been reset");

@@ -21,6 +21,9 @@ public:
              Descriptor qtest);
     ~PciProxy() override;
 
+    /// After on_release, serves another guest.
+    void connect(Descriptor device, Descriptor qtest);
+
     /// Why the proxy hung up on QEMU, or empty.
     const std::string& error() const { return error_; }
 
@@ -43,12 +46,15 @@ private:
     };
 
     void receive();
-    bool read_request(Request& request);
+    bool read_some();
+    void hang_up(std::string cause);
+    void queue(Request request);
     void serve();
     std::optional<std::uint64_t> perform(const Request& request);
     std::uint64_t access_config(const Request& request);
     std::uint64_t access_bar(const Request& request);
     void map_memory(const Request& request);
+    bool map_region(std::uint64_t address, std::uint64_t size, int file, std::uint64_t offset);
     void unmap_memory();
     void reset_function();
     void forward(const host::Cpu::Interrupt& interrupt);
@@ -57,9 +63,12 @@ private:
     host::Host& host_;
     Descriptor device_;
     Descriptor qtest_;
+    std::vector<std::uint8_t> arrived_; ///< of the next message
+    std::vector<Descriptor> attached_;  ///< to it
     std::deque<Request> requests_;
     Sleeper server_;
     bool serving_ = true;
+    bool connected_ = false;
     std::map<std::uint64_t, Bytes> regions_;
     std::string error_;
 

@@ -1,0 +1,1 @@
+rnicsim_testbench(hostile USES rnicsim_bench_main rnicsim::platform)
