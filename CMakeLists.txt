@@ -3,6 +3,7 @@ project(rnicsim VERSION 0.1.0 DESCRIPTION "A timed SystemC/TLM-2.0 model of an R
 
 option(RNICSIM_BUILD_TESTS "Build the testbenches and benchmarks" ${PROJECT_IS_TOP_LEVEL})
 option(RNICSIM_WERROR "Treat compiler warnings as errors" OFF)
+option(RNICSIM_COVERAGE "Count the lines that run, for gcov" OFF)
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
     set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
@@ -14,6 +15,9 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 include(GNUInstallDirs)
 include(cmake/dependencies.cmake)
 include(cmake/layers.cmake)
+if(RNICSIM_COVERAGE)
+    include(cmake/coverage.cmake)
+endif()
 
 # Lowest layer first.
 foreach(folder IN ITEMS

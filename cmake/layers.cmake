@@ -4,6 +4,9 @@ function(rnicsim_compile_settings target)
     target_compile_options(${target} PRIVATE -Wall -Wextra -Wno-missing-field-initializers
                            -ffile-prefix-map=${PROJECT_SOURCE_DIR}=. $<$<BOOL:${RNICSIM_WERROR}>:-Werror>)
     set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 10)
+    if(RNICSIM_COVERAGE)
+        rnicsim_count_lines(${target})
+    endif()
 endfunction()
 
 # rnicsim_layer(NAME [USES targets...] [PRIVATE_USES targets...] [INSTALL_HEADERS files...] [SOURCES files...])

@@ -11,6 +11,10 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#ifdef RNICSIM_COVERAGE
+extern "C" void rnicsim_write_counters();
+#endif
+
 namespace rnicsim::exec {
 namespace {
 
@@ -34,6 +38,9 @@ void* start_thread(void* shared) {
 template <typename Start>
 auto untrapped(const Start& start) {
     trap_cycle_counter(false);
+#ifdef RNICSIM_COVERAGE
+    rnicsim_write_counters();
+#endif
     const auto result = start();
     trap_cycle_counter(true);
     return result;

@@ -11,6 +11,8 @@ from typing import Any
 
 BUILD = Path(os.environ["RNICSIM_BUILD"])
 NOBODY = 65534
+# Line counters are written into the build folder, which only its owner may do.
+COUNTS_LINES = "RNICSIM_COVERAGE:BOOL=ON" in (BUILD / "CMakeCache.txt").read_text()
 
 
 def free_port() -> int:
@@ -49,7 +51,8 @@ class ExecCase(unittest.TestCase):
         self.assertEqual(list(self.home.glob("rnicsim-*")), [], "a run left its directory behind")
 
     def start(self, *arguments: str, **streams: Any) -> subprocess.Popen[str]:
-        user: dict[str, Any] = {"user": NOBODY, "group": NOBODY, "extra_groups": []} if os.getuid() == 0 else {}
+        drops_root = os.getuid() == 0 and not COUNTS_LINES
+        user: dict[str, Any] = {"user": NOBODY, "group": NOBODY, "extra_groups": []} if drops_root else {}
         environment = {"PATH": f"{self.prefix}/bin:{os.defpath}:/usr/sbin", "HOME": str(self.home),
                        "TMPDIR": str(self.home)}
         return subprocess.Popen([self.prefix / "bin/rnicsim", *arguments], cwd=self.home, env=environment, text=True,
