@@ -26,6 +26,7 @@ foreach(folder IN ITEMS
     add_subdirectory(${folder})
 endforeach()
 
+include(cmake/sanitizers.cmake)
 include(cmake/package.cmake)
 
 if(RNICSIM_BUILD_TESTS)

@@ -249,14 +249,14 @@ public:
         for (Node& node : nodes) hosts.push_back({node.host, node.machine(), node.address().ipv4});
         kernel_.emplace("exec", outside_, hosts, exec::Kernel::Settings{.user_space = program_});
         simulate([this] { wait_until([this] { return program_->may_start; }, "the adapters have not come up"); });
-        descriptors_ = open_descriptors();
-    }
+        }
 
     void run(Input input) {
-        simulate([&] {
+        const std::size_t descriptors = open_descriptors();
+simulate([&] {
             program_->begin(input);
             wait_until([this] { return !program_->running(); }, "a request has not been answered");
-            wait_until([this] { return kernel_->is_idle() && open_descriptors() == descriptors_; },
+            wait_until([&] { return kernel_->is_idle() && open_descriptors() == descriptors; },
                        "a file or a descriptor has leaked");
             check_that_nothing_is_left();
         });
@@ -276,7 +276,7 @@ private:
     std::shared_ptr<HostileProgram> program_ = std::make_shared<HostileProgram>(outside_);
     std::optional<exec::Kernel> kernel_;
     Sleeper sleeper_;
-    std::size_t descriptors_ = 0;
+    
 };
 
 struct Step {
