@@ -18,7 +18,7 @@ include(cmake/layers.cmake)
 # Lowest layer first.
 foreach(folder IN ITEMS
         support firmware/abi tlm models/roce models/pcie models/host models/net firmware/device models/adapter
-        models/interfaces firmware/host firmware/uverbs models/bridges sc_main)
+        models/interfaces firmware/host firmware/uverbs models/bridges sc_main kit)
     add_subdirectory(${folder})
 endforeach()
 

@@ -13,7 +13,7 @@ file(GLOB sources CONFIGURE_DEPENDS *.cpp analysis/*.cpp waves/*.cpp rules/*.cpp
 file(GLOB commands CONFIGURE_DEPENDS cli/*.cpp)
 set(layers rnicsim::adapter rnicsim::driver rnicsim::host rnicsim::interfaces rnicsim::net rnicsim::bridges)
 rnicsim_layer(platform SOURCES ${sources} USES ${layers} PRIVATE_USES tomlplusplus::tomlplusplus
-              INSTALL_HEADERS testbench.hpp wave_options.hpp)
+              INSTALL_HEADERS nic.hpp testbench.hpp wave_options.hpp wave_trace.hpp)
 target_include_directories(rnicsim_platform PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 
 # Calibration and sweeps, which only the program uses.

@@ -12,11 +12,7 @@ std::vector<bridges::Station> stations_of(std::size_t count) {
 
 Platform::Platform(const Scenario& scenario) {
     scenario.validate();
-    SimulationSettings& settings = simulation_settings();
-    settings.timing = scenario.simulation.timing == "lt" ? Timing::lt : Timing::at;
-    settings.quantum = scenario.simulation.quantum;
-    settings.seed = scenario.simulation.seed;
-    Scheduler::instance();
+    scenario.simulation.apply();
 
     add_hosts(scenario);
     add_ethernet_bridges(scenario);

@@ -32,6 +32,14 @@ void Scenario::Simulation::declare(ParameterList& list) {
     list.add("time_limit", time_limit, {1ns, 1'000'000s}, "Simulated time after which an unfinished run fails");
 }
 
+void Scenario::Simulation::apply() const {
+    SimulationSettings& settings = simulation_settings();
+    settings.timing = timing == "lt" ? Timing::lt : Timing::at;
+    settings.quantum = quantum;
+    settings.seed = seed;
+    Scheduler::instance();
+}
+
 void Scenario::Host::declare(ParameterList& list) {
     node.declare(list);
     list.group("link", link);

@@ -21,6 +21,8 @@ public:
         Duration time_limit = 100s;
 
         void declare(ParameterList& list);
+        /// Makes these the settings of the process. Comes before the first module is built.
+        void apply() const;
     };
     /// What one host may have of its own.
     struct Host {

@@ -42,6 +42,10 @@ public:
     /// What to add to the progress line: "12 of 32 flows done".
     std::function<std::string()> progress;
 
+    Waves& waves() { return *waves_; }
+    /// Hears each diagnosis first. One that it calls expected is not reported.
+    std::function<bool(const Diagnosis&)> is_expected;
+
     bool diagnoses_fail = true;
     /// Whether a rule named by --fatal has been broken, which pauses the simulation.
     bool broke_fatal_rule() const { return !fatal_rule_.empty(); }

@@ -1,22 +1,7 @@
-#include <rnicsim/platform/barrier.hpp>
-#include <rnicsim/platform/session.hpp>
-#include <rnicsim/platform/testbench.hpp>
+#include <rnicsim/platform/testbench_state.hpp>
 #include <rnicsim/tlm/text.hpp>
 
 namespace rnicsim {
-
-struct Testbench::State {
-    Scenario scenario;
-    RunOptions options{.quiet = true};
-    std::map<std::size_t, std::function<void(driver::Device&)>> programs;
-    Barrier barrier{0};
-    std::unique_ptr<Session> session;
-
-    State& before_run() {
-        if (session) throw InputError("the testbench has already run");
-        return *this;
-    }
-};
 
 Testbench::Testbench() : state_(std::make_unique<State>()) {}
 Testbench::~Testbench() = default;
@@ -30,6 +15,10 @@ void Testbench::add_fault(const std::string& rule) { state_->before_run().scenar
 void Testbench::write_waves(const std::string& vcd_file) { state_->before_run().options.waves.vcd = vcd_file; }
 void Testbench::write_waves(const WaveOptions& options) { state_->before_run().options.waves = options; }
 void Testbench::write_capture(const std::string& pcap_file) { state_->before_run().options.pcap = pcap_file; }
+
+void Testbench::replace_msix(const pcie::MsixRtl::Factory& make_rtl) {
+    state_->before_run().scenario.every_host.node.adapter.msix.make_rtl = make_rtl;
+}
 
 void Testbench::add_program(std::size_t host, std::function<void(driver::Device&)> program) {
     if (state_->before_run().programs.emplace(host, std::move(program)).second) return;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <rnicsim/driver/verbs.hpp>
+#include <rnicsim/pcie/msix_rtl.hpp>
 #include <rnicsim/platform/wave_options.hpp>
 #include <rnicsim/support/input_error.hpp>
 
@@ -26,6 +27,8 @@ public:
     void write_waves(const std::string& vcd_file);
     void write_waves(const WaveOptions& options);
     void write_capture(const std::string& pcap_file);
+    /// Gives every adapter an instance of your RTL as its MSI-X controller.
+    void replace_msix(const pcie::MsixRtl::Factory& make_rtl);
 
     /// Gives a host its one program, which starts when the driver has brought the adapter up.
     void add_program(std::size_t host, std::function<void(driver::Device&)> program);
@@ -39,7 +42,7 @@ public:
     /// After run(): a value as --stats names it.
     double statistic(const std::string& module, const std::string& name) const;
 
-private:
+protected:
     struct State;
     std::unique_ptr<State> state_;
 };

@@ -64,7 +64,8 @@ Adapter::Adapter(const sc_core::sc_module_name& name, const Parameters& paramete
                    firmware_.capabilities().max_fast_register_pages),
       completions_("completions", parameters.completions, *interface_), async_ring_("async_ring", *interface_),
       commands_("firmware", parameters.firmware, *interface_, firmware_, async_ring_, completions_.notifications),
-      registers_("registers", interface_->version(), mac_address, commands_), msix_("msix", parameters.msix),
+      registers_("registers", interface_->version(), mac_address, commands_),
+      msix_(pcie::MsixBlock::make("msix", parameters.msix)),
       dma_("dma", parameters.dma, link,
            {"firmware", "descriptors", "payload", "completions", "notifications", "events", "messages", "intx",
             "qp_contexts", "translations"}) {
@@ -99,7 +100,7 @@ pcie::Identity Adapter::identity(const Parameters& parameters) const {
 }
 
 void Adapter::bind_sockets() {
-    endpoint.bars[pcie::msix_bar].bind(msix_.table);
+    endpoint.bars[pcie::msix_bar].bind(msix_->table);
     endpoint.bars[register_bar].bind(registers_.registers);
     endpoint.bars[doorbell_bar].bind(doorbells_.pages);
     dma_.upstream.bind(endpoint.device_dma);
@@ -110,7 +111,7 @@ void Adapter::bind_sockets() {
     completions_.dma.socket.bind(dma_.client("completions"));
     completions_.notifications.dma.socket.bind(dma_.client("notifications"));
     async_ring_.dma.socket.bind(dma_.client("events"));
-    msix_.writes.bind(dma_.client("messages"));
+    msix_->writes.bind(dma_.client("messages"));
     registers_.dma.socket.bind(dma_.client("intx"));
     qp_cache_.dma.socket.bind(dma_.client("qp_contexts"));
     translation_cache_.dma.socket.bind(dma_.client("translations"));
@@ -118,19 +119,19 @@ void Adapter::bind_sockets() {
 
 void Adapter::connect_control() {
     endpoint.on_config_change = [this] {
-        msix_.set_control(endpoint.config_space().msix_enabled(), endpoint.config_space().msix_function_masked());
+        msix_->set_control(endpoint.config_space().msix_enabled(), endpoint.config_space().msix_function_masked());
     };
     endpoint.on_function_reset = [this] {
         commands_.reset();
         registers_.reset();
-        msix_.reset();
+        msix_->reset();
     };
 
     commands_.interrupt = [this] { interrupt(InterruptCause::command); };
     async_ring_.interrupt = [this] { interrupt(InterruptCause::async_event); };
     completions_.notifications.interrupt = [this] { interrupt(InterruptCause::completion); };
     registers_.send_message = [this](InterruptCause cause) {
-        if (endpoint.config_space().msix_enabled()) msix_.raise(pcie::Vector{raw(cause)});
+        if (endpoint.config_space().msix_enabled()) msix_->raise(pcie::Vector{raw(cause)});
         return endpoint.config_space().msix_enabled();
     };
     registers_.set_legacy_interrupt = [this](bool pending) { endpoint.set_legacy_interrupt(pending); };

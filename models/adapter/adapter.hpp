@@ -19,7 +19,7 @@ public:
     struct Parameters {
         Capabilities limits;
         std::uint64_t pci_device_id = 0;
-        pcie::MsixController::Parameters msix;
+        pcie::MsixBlock::Parameters msix;
         DoorbellDecoder::Parameters doorbells;
         CommandProcessor::Parameters firmware;
         DmaEngine::Parameters dma;
@@ -103,7 +103,7 @@ private:
     EventRingEngine async_ring_;
     CommandProcessor commands_;
     RegisterBlock registers_;
-    pcie::MsixController msix_;
+    std::unique_ptr<pcie::MsixBlock> msix_;
     DmaEngine dma_;
     std::vector<QpInfo> qps_;
     DeviceFaults faults_;

@@ -21,8 +21,8 @@ void print_registers_as_markdown() {
 }
 
 void print_registers_as_c() {
-    fmt::print("/* The control registers of rnicsim: offsets into BAR {}. Each is 32 bits wide. */\n"
-               "#ifndef RNICSIM_REGS_H\n#define RNICSIM_REGS_H\n\n",
+    fmt::print("/* The control registers of rnicsim: offsets into BAR {0}. Each is 32 bits wide. */\n"
+               "#ifndef RNICSIM_REGS_H\n#define RNICSIM_REGS_H\n\n#define RNICSIM_REG_BAR {0}\n\n",
                register_bar);
     for (const Register& row : control_registers) {
         fmt::print("#define RNICSIM_REG_{:<8} {:#04x}u /* {}: {} */\n", row.name, row.offset, access_name(row.access),

@@ -70,6 +70,14 @@ std::string Waves::convert(Outcome& outcome) const {
     return options_.fst;
 }
 
+void Waves::discard() {
+    trace_->release({never, never});
+    trace_.reset();
+    layout_.reset();
+    std::error_code ignored;
+    for (const std::string& path : {vcd_path(), options_.layout}) std::filesystem::remove(path, ignored);
+}
+
 Waves::Outcome Waves::close() {
     Outcome outcome;
     if (follower_ && !follower_->found()) outcome.errors.push_back(follower_->why_not_found());

@@ -24,6 +24,8 @@ public:
     };
     /// Completes the files. Must come before the modules are destroyed.
     Outcome close();
+    /// Leaves no file, in place of close(). Only for a trace that is being held.
+    void discard();
 
 private:
     void check_options() const;

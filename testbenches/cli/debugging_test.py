@@ -1,6 +1,4 @@
 """What the program offers to those who debug a driver."""
-from xml.etree import ElementTree
-
 from program import ProgramTest
 
 # The 30th DMA read of a write test is on the data path.
@@ -25,13 +23,3 @@ class Debugging(ProgramTest):
     def test_the_catalogue_says_which_ways_in_can_break_a_rule(self):
         ways_in = {row["rule"]: row["ways_in"] for row in self.tables("rules")["results"]}
         self.assertEqual((ways_in["lkey-range"], ways_in["mmio-disabled"]), ("driver, exec, vm", "driver, vm"))
-
-    def test_the_registers_export_to_c_and_ipxact(self):
-        self.write("regs.h", self.rnicsim("regs", "--format", "c").stdout)
-        self.write("use.c", '#include "regs.h"\n_Static_assert(RNICSIM_REG_ERR == 0x14, "");\n')
-        self.execute("cc", "-Wall", "-Werror", "-fsyntax-only", "use.c")
-        component = ElementTree.fromstring(self.rnicsim("regs", "--format", "ipxact").stdout.encode())
-        offsets = {register.findtext("{*}name"): register.findtext("{*}addressOffset")
-                   for register in component.iterfind(".//{*}register")}
-        self.assertEqual((len(offsets), offsets["IMR"]), (10, "'h1c"))
-        self.assertIn("| 0x08 | `DSRHIGH` | write-only |", self.rnicsim("regs").stdout)

@@ -1,8 +1,10 @@
 """A project outside the checkout builds against the library."""
 import os
+import re
 import shutil
 
 from program import BUILD, ROOT, ProgramTest
+from waves_test import parse_trace
 
 
 def build_and_run_example(test, *options):
@@ -12,14 +14,67 @@ def build_and_run_example(test, *options):
     test.assertIn("host1 got: hello over RDMA\nframes dropped: 1\n", test.execute("build/write_under_loss").stdout)
 
 
+def install(test):
+    program = (BUILD / "bin" / "rnicsim").read_bytes()
+    if b"__asan_init" in program or b".gcda" in program:
+        raise SystemExit(77)  # an instrumented library links only into programs that are too
+    test.execute("cmake", "--install", BUILD, "--prefix", test.folder / "first")
+    return (test.folder / "first").rename(test.folder / "moved")
+
+
+def build_installed_example(test, name):
+    prefix = install(test)
+    test.execute("cmake", "-S", prefix / "share" / "rnicsim" / "examples" / name, "-B", "build", "-G", "Ninja",
+                 f"-DCMAKE_PREFIX_PATH={prefix}")
+    test.execute("cmake", "--build", "build", "--parallel", 2)
+
+
 class InstalledPackage(ProgramTest):
     def test_find_package_finds_it_after_it_has_been_moved(self):
-        if b"__asan_init" in (BUILD / "bin" / "rnicsim").read_bytes():
-            raise SystemExit(77)  # a library built with sanitizers links only into programs that are
-        self.execute("cmake", "--install", BUILD, "--prefix", self.folder / "first")
-        prefix = (self.folder / "first").rename(self.folder / "moved")
+        prefix = install(self)
         self.assertIn("write", self.execute(prefix / "bin" / "rnicsim", "run").stdout)
         build_and_run_example(self, f"-DCMAKE_PREFIX_PATH={prefix}")
+
+
+class InstalledFixture(ProgramTest):
+    def test_it_closes_its_coverage_and_a_failure_replays_from_its_seed(self):
+        build_installed_example(self, "fixture")
+        self.assertRegex(self.execute("build/random_traffic").stdout, r"total +(\d+) +\1 +100.0")
+        self.assertEqual(list(self.folder.glob("random_traffic*")), [])
+
+        def faulty_run(seed):
+            result = self.execute("build/random_traffic", "host1.adapter.fault.aborted_read=200", status=1,
+                                  env={**os.environ, "RNICSIM_SEED": seed})
+            seed = re.search(r"To replay it: RNICSIM_SEED=(\d+)", result.stderr)[1]
+            waves = self.folder / f"random_traffic-{seed}.vcd"
+            self.execute("vcd2fst", waves, "x.fst")
+            return seed, result.stderr, waves.rename(self.folder / "x.vcd").read_bytes()
+
+        first = faulty_run("random")
+        self.assertTrue(faulty_run(first[0]) == first, first[1])
+        self.assertNotEqual(faulty_run("7")[1].splitlines()[0], first[1].splitlines()[0])
+
+
+class InstalledForeignPlatform(ProgramTest):
+    def test_it_moves_data_and_traces_under_the_foreign_hierarchy(self):
+        build_installed_example(self, "foreign_platform")
+        self.assertIn("20000 bytes arrived", self.execute("build/foreign_platform", "at", "x.vcd").stdout)
+        waves = parse_trace((self.folder / "x.vcd").read_text())
+        self.assertEqual([value for _, value in waves["right.nic.roce.rx_packet"]].count(1), 5)
+
+
+class InstalledRtl(ProgramTest):
+    def test_it_runs_inside_the_adapter(self):
+        if not shutil.which("verilator"):
+            raise SystemExit(77)  # Verilator is not installed
+        build_installed_example(self, "rtl")
+        self.assertRegex(self.execute("build/rtl_in_the_adapter").stdout, r"RTL sent \d{3,} interrupts in \d+ cycles")
+
+
+class InstalledRegisters(ProgramTest):
+    def test_c_code_reads_the_adapter_through_the_generated_header(self):
+        build_installed_example(self, "registers")
+        self.assertEqual(self.execute("build/peek_registers").stdout, "02:00:0a:00:00:01\n")
 
 
 class FullFetchContent(ProgramTest):

@@ -1,24 +1,35 @@
+/// Built twice: for the controller in C++, and in testbenches/rtl for the RTL.
 #include <support/bench.hpp>
 #include <support/endpoints.hpp>
 
 #include <rnicsim/pcie/config_space.hpp>
 #include <rnicsim/pcie/msix_controller.hpp>
 
+#ifdef RNICSIM_MSIX_IS_RTL
+#include <verilated_msix.hpp>
+#endif
+
 namespace rnicsim::pcie {
 namespace {
+
+#ifdef RNICSIM_MSIX_IS_RTL
+const MsixRtl::Factory rtl_under_test = make_verilated_msix;
+#else
+const MsixRtl::Factory rtl_under_test;
+#endif
 
 class MsixBench : public bench::Bench {
 protected:
     MsixBench() {
-        driver.socket.bind(msix.table);
-        msix.writes.bind(host.socket);
+        driver.socket.bind(msix->table);
+        msix->writes.bind(host.socket);
     }
 
     void program_vector_2() {
         driver.write(32, bytes_of(std::uint64_t{0xfee0'1000}));
         driver.write32(40, 0x42);
         mask(false);
-        msix.set_control(true, false);
+        msix->set_control(true, false);
     }
     void mask(bool masked) { driver.write32(44, masked ? 1 : 0); }
     const std::vector<bench::Access>& messages() {
@@ -26,14 +37,14 @@ protected:
         return host.requests;
     }
 
-    MsixController msix{"msix", {.moderation = 10us}};
+    std::unique_ptr<MsixBlock> msix = MsixBlock::make("msix", {.moderation = 10us, .make_rtl = rtl_under_test});
     bench::Initiator driver{"driver"};
     bench::Target host{"host"};
 };
 
 BENCH(MsixBench, WritesTheVectorsDataToItsAddress) {
     program_vector_2();
-    msix.raise(Vector{2});
+    msix->raise(Vector{2});
     ASSERT_EQ(messages().size(), 1);
     EXPECT_EQ(messages()[0].address, 0xfee0'1000);
     EXPECT_EQ(messages()[0].as<std::uint32_t>(), 0x42);
@@ -42,8 +53,8 @@ BENCH(MsixBench, WritesTheVectorsDataToItsAddress) {
 BENCH(MsixBench, MaskedVectorIsPendingAndFiresOnceWhenUnmasked) {
     program_vector_2();
     mask(true);
-    msix.raise(Vector{2});
-    msix.raise(Vector{2});
+    msix->raise(Vector{2});
+    msix->raise(Vector{2});
     EXPECT_THAT(messages(), testing::IsEmpty());
     EXPECT_EQ(driver.read32(msix_pending_offset), 0b100);
 
@@ -54,18 +65,18 @@ BENCH(MsixBench, MaskedVectorIsPendingAndFiresOnceWhenUnmasked) {
 
 BENCH(MsixBench, FunctionMaskHoldsEveryVector) {
     program_vector_2();
-    msix.set_control(true, true);
-    msix.raise(Vector{2});
+    msix->set_control(true, true);
+    msix->raise(Vector{2});
     EXPECT_THAT(messages(), testing::IsEmpty());
-    msix.set_control(true, false);
+    msix->set_control(true, false);
     EXPECT_EQ(messages().size(), 1);
 }
 
 BENCH(MsixBench, ModerationSpacesMessages) {
     program_vector_2();
-    msix.raise(Vector{2});
+    msix->raise(Vector{2});
     wait_for(2us);
-    msix.raise(Vector{2});
+    msix->raise(Vector{2});
     ASSERT_EQ(messages().size(), 2);
     EXPECT_EQ(messages()[1].at - messages()[0].at, 10us);
 }

@@ -30,14 +30,6 @@ void for_each_page(const Buffer& buffer, std::size_t offset, std::size_t length,
 
 } // namespace
 
-Data pattern(std::size_t length, std::uint64_t seed) {
-    Random random{seed, "pattern"};
-    Data data(round_up(length, 8));
-    for (std::size_t at = 0; at < length; at += 8) store(&data[at], random.next());
-    data.resize(length);
-    return data;
-}
-
 roce::Packet Frame::packet() const {
     roce::Packet packet;
     roce::parse_headers(bytes, packet);

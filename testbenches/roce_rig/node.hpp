@@ -1,15 +1,11 @@
 #pragma once
 
 #include <rnicsim/roce/transport.hpp>
+#include <rnicsim/stimulus/verbs_program.hpp>
 
 #include <deque>
 
 namespace rnicsim::rig {
-
-using Data = std::vector<std::uint8_t>;
-
-/// Bytes that differ from place to place and from seed to seed.
-Data pattern(std::size_t length, std::uint64_t seed = 1);
 
 /// A registered buffer whose pages are out of order in memory.
 struct Buffer {

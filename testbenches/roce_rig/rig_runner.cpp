@@ -68,7 +68,7 @@ Judgement run_on(Rig& rig, const Program& program, std::uint64_t seed) {
         if (!running.flow->late_receives) running.post_receives();
     }
     std::vector<Sge> sges;
-    for (std::size_t index = 0; index < Program::most_steps; ++index) {
+    for (std::size_t index = 0; index < kit::Constraints{}.most_messages; ++index) {
         for (const RunningFlow& running : flows)
             if (index < running.flow->steps.size())
                 running.requester->post(running.near_qp, send_request(*running.flow, index, running.placed(), sges));

@@ -1,5 +1,5 @@
+#include <rnicsim/tlm/protocol_checker.hpp>
 #include <support/bench.hpp>
-#include <support/protocol_checker.hpp>
 
 #include <unistd.h>
 

@@ -1,6 +1,6 @@
+#include <rnicsim/tlm/protocol_checker.hpp>
 #include <support/bench.hpp>
 #include <support/endpoints.hpp>
-#include <support/protocol_checker.hpp>
 
 #include <gtest/gtest-spi.h>
 

@@ -1,1 +1,1 @@
-rnicsim_testbench(transport_system USES rnicsim::platform rnicsim_roce_rig rnicsim_bench_main)
+rnicsim_testbench(transport_system USES rnicsim::kit rnicsim_roce_rig rnicsim_bench_main)

@@ -5,29 +5,13 @@
 
 #include <rnicsim/abi/names.hpp>
 #include <rnicsim/driver/verbs.hpp>
+#include <rnicsim/kit/round.hpp>
 #include <rnicsim/net/link.hpp>
 #include <rnicsim/platform/node.hpp>
 
 namespace rnicsim::bench {
 
-/// A host buffer, registered.
-struct Registered {
-    driver::HostBuffer buffer;
-    driver::MemoryRegion region;
-    Bytes bytes;
-
-    Registered(driver::ProtectionDomain& pd, const rig::Data& content)
-        : buffer(pd.device().machine(), content.size()),
-          region(pd, {raw(buffer.address()), content.size(), buffer.pages()}, rights::all),
-          bytes(buffer.bytes().first(content.size())) {
-        std::copy(content.begin(), content.end(), bytes.begin());
-    }
-
-    rig::Data read() const { return {bytes.begin(), bytes.end()}; }
-    rig::Data read(std::size_t offset, std::size_t length) const {
-        return {bytes.begin() + offset, bytes.begin() + offset + length};
-    }
-};
+using kit::Registered;
 
 /// Two whole hosts and a link. One thread drives both.
 class TwoHosts : public Bench {

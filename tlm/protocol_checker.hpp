@@ -4,10 +4,10 @@
 
 #include <unordered_map>
 
-namespace rnicsim::bench {
+namespace rnicsim {
 
 /// Checks the calls through one socket against the TLM-2.0 base protocol (IEEE 1666, clauses 11, 14 and 15).
-class ProtocolChecker final : public SocketMonitor {
+class ProtocolChecker : public SocketMonitor {
 public:
     using Report = std::function<void(const std::string& violation)>;
 
@@ -60,4 +60,4 @@ private:
     Path calling_ = Path::none;
 };
 
-} // namespace rnicsim::bench
+} // namespace rnicsim

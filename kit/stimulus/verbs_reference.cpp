@@ -1,5 +1,5 @@
 /// The reference: a flow's steps, carried out one after another on two arrays.
-#include <roce_rig/verbs_program.hpp>
+#include <rnicsim/stimulus/verbs_program.hpp>
 
 #include <rnicsim/abi/names.hpp>
 
@@ -49,6 +49,13 @@ bool lies_between(const Data& seen, const Data& before, const Data& after) {
     for (std::size_t at = 0; at < seen.size(); ++at)
         if (seen[at] != before[at] && seen[at] != after[at]) return false;
     return true;
+}
+
+std::string difference(const char* whose, const Data& seen, const Data& expected) {
+    const auto [at, wanted] = std::ranges::mismatch(seen, expected);
+    if (at == seen.end() || wanted == expected.end()) return fmt::format("the {}'s memory is wrong", whose);
+    return fmt::format("the {}'s memory is wrong: byte {} is {:#04x}, not {:#04x}", whose, at - seen.begin(), *at,
+                       *wanted);
 }
 
 Status status_of(Mistake mistake) {
@@ -128,12 +135,12 @@ public:
                                        : index >= received_ && lies_between(observed_.far, before, memories.far))
                 far_matches = true;
             if (index == succeeded_ && !lies_between(observed_.near, confirmed.near, memories.near))
-                return "the requester's memory is wrong";
+                return difference("requester", observed_.near, confirmed.near);
             if (index == first_mistake(flow_)) break;
         }
         if (succeeded_ == flow_.steps.size() && observed_.near != confirmed.near)
-            return "the requester's memory is wrong";
-        return far_matches ? "" : "the responder's memory is wrong";
+            return difference("requester", observed_.near, confirmed.near);
+        return far_matches ? "" : difference("responder", observed_.far, confirmed.far);
     }
 
 private:
@@ -179,7 +186,7 @@ Judgement judge(const Connection& connection, const LinkFaults& faults, const st
             complaint = fmt::format("step {} failed with {}", failure->id, name_of(failure->status));
         if (complaint.empty()) complaint = flow_judge.check_receives();
         if (complaint.empty()) complaint = flow_judge.check_memory();
-        if (!complaint.empty()) return {fmt::format("flow from host {}: {}", host, complaint)};
+        if (!complaint.empty()) return {complaint, false, host};
         failed = failed || failure != nullptr;
         mistaken = mistaken || first_mistake(flow) < flow.steps.size();
     }

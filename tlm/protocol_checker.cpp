@@ -1,6 +1,6 @@
-#include <support/protocol_checker.hpp>
+#include <rnicsim/tlm/protocol_checker.hpp>
 
-namespace rnicsim::bench {
+namespace rnicsim {
 
 using sc_core::sc_time;
 using sc_core::sc_time_stamp;
@@ -154,4 +154,4 @@ void ProtocolChecker::invalidate_direct_mem_ptr(sc_dt::uint64 first, sc_dt::uint
     initiator_.invalidate_direct_mem_ptr(first, last);
 }
 
-} // namespace rnicsim::bench
+} // namespace rnicsim

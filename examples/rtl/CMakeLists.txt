@@ -1,0 +1,16 @@
+# A project of its own: copy this folder anywhere.
+cmake_minimum_required(VERSION 3.25)
+project(rtl_in_the_adapter LANGUAGES CXX)
+
+if(NOT TARGET rnicsim::kit)
+    find_package(rnicsim 0.1 REQUIRED)
+endif()
+find_package(verilator REQUIRED)
+
+add_library(verilated_msix STATIC verilated_msix.cpp)
+verilate(verilated_msix SOURCES msix_controller.sv VERILATOR_ARGS -Wall)
+target_include_directories(verilated_msix PUBLIC .)
+target_link_libraries(verilated_msix PUBLIC rnicsim::pcie)
+
+add_executable(rtl_in_the_adapter rtl_in_the_adapter.cpp)
+target_link_libraries(rtl_in_the_adapter PRIVATE verilated_msix rnicsim::kit)

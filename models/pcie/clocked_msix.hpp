@@ -1,0 +1,35 @@
+#pragma once
+
+#include <rnicsim/pcie/msix_controller.hpp>
+
+namespace rnicsim::pcie {
+
+/// The block as RTL: turns calls and transactions into pins and cycles, and back. The clock runs only while there is
+/// work.
+class ClockedMsix final : public MsixBlock {
+public:
+    /// Throws InputError if there is no RTL, or its clock has no period.
+    ClockedMsix(const sc_core::sc_module_name& name, const Parameters& parameters);
+
+    void raise(Vector vector) override;
+    void set_control(bool enabled, bool function_masked) override;
+    void reset() override;
+
+private:
+    void access_table(Payload& payload) override;
+    void start_clock();
+    void clock();
+    void drive_bus();
+    void finish_word(const MsixRtl::Outputs& outputs);
+
+    std::unique_ptr<MsixRtl> rtl_;
+    Duration period_{};
+    MsixRtl::Inputs inputs_;
+    Fifo<Payload*> accesses_;
+    std::uint32_t bytes_done_ = 0; ///< of the first access
+    Time last_edge_{};
+    Timer edge_{[this] { clock(); }};
+    Counter cycles_{*this, "cycles"};
+};
+
+} // namespace rnicsim::pcie

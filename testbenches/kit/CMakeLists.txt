@@ -1,0 +1,1 @@
+rnicsim_testbench(kit USES rnicsim_bench_main rnicsim::kit)

@@ -1,0 +1,56 @@
+#include <support/bench.hpp>
+
+#include <rnicsim/kit/coverage.hpp>
+
+namespace rnicsim::kit {
+namespace {
+
+Coverage lamp_coverage() {
+    Coverage coverage;
+    coverage.add_point("state", {"off", "dim", "bright"});
+    coverage.add_cross("switching", {"on", "off"}, {"warm", "cold"});
+    return coverage;
+}
+
+TEST(Coverage, ReportsEachPointsHolesButNotIgnoredBins) {
+    Coverage coverage = lamp_coverage();
+    coverage.hit("state", "off");
+    coverage.hit("state", "bright");
+    coverage.hit("switching", "on/cold");
+    coverage.ignore("switching", "off/cold");
+    EXPECT_EQ(coverage.percent(), 50);
+    EXPECT_EQ(coverage.report(), R"(point      bins   hit  percent  holes
+state         3     2     66.6  dim
+switching     3     1     33.3  on/warm, off/warm
+total         6     3     50.0
+)");
+}
+
+TEST(Coverage, RunsAddUpThroughFiles) {
+    const bench::ScratchFile file;
+    Coverage run = lamp_coverage();
+    run.hit("state", "dim");
+    run.save(file.path);
+    Coverage sum;
+    sum.merge(file.path);
+    EXPECT_EQ(sum.report(), run.report());
+    sum.merge(file.path);
+    EXPECT_EQ(sum.hits("state", "dim"), 2);
+}
+
+TEST(Coverage, RefusesUnknownNamesAndBadFilesWithoutChange) {
+    Coverage coverage = lamp_coverage();
+    EXPECT_THAT(bench::error_of([&] { coverage.hit("state", "on"); }), testing::HasSubstr("has no bin 'on'"));
+    EXPECT_THAT(bench::error_of([&] { coverage.percent("colour"); }), testing::HasSubstr("no coverage point"));
+    EXPECT_THAT(bench::error_of([&] { coverage.add_point("a\tb", {}); }), testing::HasSubstr("cannot name"));
+    for (const char* line : {"state\t1", "state\toff\tmany", "state\t\t1", "a\tb\tc\t1"}) {
+        const bench::ScratchFile file(fmt::format("rnicsim coverage 1\nstate\tdim\t1\n{}\n", line));
+        EXPECT_THAT(bench::error_of([&] { coverage.merge(file.path); }), testing::StartsWith(file.path + ":3: "));
+    }
+    EXPECT_THAT(bench::error_of([&] { coverage.merge(bench::ScratchFile("rnicsim coverage 2\n").path); }),
+                testing::HasSubstr("does not begin with"));
+    EXPECT_EQ(coverage.percent(), 0);
+}
+
+} // namespace
+} // namespace rnicsim::kit
