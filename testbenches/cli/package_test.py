@@ -52,7 +52,7 @@ class InstalledFixture(ProgramTest):
 
         first = faulty_run("random")
         self.assertTrue(faulty_run(first[0]) == first, first[1])
-        self.assertNotEqual(faulty_run("7")[1].splitlines()[0], first[1].splitlines()[0])
+        self.assertFalse(faulty_run("7")[2] == first[2], "the seed changes nothing")
 
 
 class InstalledForeignPlatform(ProgramTest):

@@ -30,9 +30,9 @@ TEST(RandomPrograms, TheReferenceNoticesAWrongByteALostMessageAndARepeatedOne) {
         return judge(connection, {}, {Observed{{Completion{}}, receives, {7, 8}, far}}).complaint;
     };
     EXPECT_EQ(complaint({received}, {0, 7, 8}), "");
-    EXPECT_EQ(complaint({received}, {0, 7, 0}), "flow from host 0: the responder's memory is wrong");
-    EXPECT_EQ(complaint({}, {0, 7, 8}), "flow from host 0: receive 0 never completed");
-    EXPECT_EQ(complaint({received, received}, {0, 7, 8}), "flow from host 0: there are too many receive completions");
+    EXPECT_EQ(complaint({received}, {0, 7, 0}), "the responder's memory is wrong: byte 2 is 0x00, not 0x08");
+    EXPECT_EQ(complaint({}, {0, 7, 8}), "receive 0 never completed");
+    EXPECT_EQ(complaint({received, received}, {0, 7, 8}), "there are too many receive completions");
 }
 
 } // namespace
