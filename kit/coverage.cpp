@@ -123,7 +123,7 @@ void Coverage::save(const std::string& file) const {
 }
 
 void Coverage::merge(const std::string& file) {
-    std::istringstream lines(read_text_file(file, 4 * MiB));
+    std::istringstream lines(read_text_file(file, MiB));
     std::string line;
     if (!std::getline(lines, line) || line != coverage_heading)
         throw InputError(fmt::format("{} does not begin with '{}'", file, coverage_heading));

@@ -12,7 +12,9 @@ Node::Parameters nic_parameters(const Nic::Options& options) {
     scenario.simulation = shared.value_or(scenario.simulation);
     for (const auto& [path, value] : options.settings) {
         scenario.set(path, value);
-        if (path.starts_with("adapter.") || path.starts_with("pcie.") || path.starts_with("simulation.")) continue;
+        if (path.starts_with("adapter.") || path.starts_with("pcie.") ||
+            (path.starts_with("simulation.") && !path.ends_with("limit")))
+            continue;
         throw InputError(in_quotes(path) + " is no parameter of the adapter");
     }
     scenario.validate();

@@ -142,7 +142,7 @@ bool Session::simulate() {
                 sc_core::sc_is_running() ? from_sc_time(sc_core::sc_time_to_pending_activity()) : 0ns;
             const Duration length = std::max(std::min(slice, time_limit_ - kernel_time()), to_next + Duration{1});
             sc_core::sc_start(to_sc_time(length), sc_core::SC_EXIT_ON_STARVATION);
-            waves_->keep_up();
+
             slice =
                 std::chrono::steady_clock::now() - start < 20ms ? std::min<Duration>(slice * 2, 1ms) : slice / 2 + 1ns;
             if (options_.quiet || !options_.logged_modules.empty() || !line.due()) continue;

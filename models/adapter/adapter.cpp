@@ -2,6 +2,7 @@
 
 #include <rnicsim/abi/addresses.hpp>
 #include <rnicsim/adapter/request_observer.hpp>
+#include <rnicsim/adapter/retry_observer.hpp>
 
 namespace rnicsim::adapter {
 namespace {
@@ -252,7 +253,11 @@ bool Adapter::complete_with_payload(const Completion& completion, std::uint32_t 
 void Adapter::deliver(const CompletionRecord& record) {
     const QpInfo& qp = record.qp;
     const bool is_receive = record.completion.is_receive();
-    if (record.completion.status != Status::success) work_queues_.watch_for_flush(own_receive_queue(qp.handle));
+    if (const Status status = record.completion.status; status != Status::success) {
+        work_queues_.watch_for_flush(own_receive_queue(qp.handle));
+        if (on_retries_exhausted && (status == Status::retry_exceeded || status == Status::rnr_retry_exceeded))
+            on_retries_exhausted();
+    }
     // Software may post again as soon as it sees the completion, so the slot is freed first.
     work_queues_.retire(is_receive ? receive_queue_of(qp.handle) : send_queue(qp.handle), record.signalled);
     completions_.complete(is_receive ? qp.receive_cq : qp.send_cq, record);

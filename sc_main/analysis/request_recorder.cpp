@@ -167,6 +167,7 @@ void RequestRecorder::write_landed(const Module& at, Time time) {
         *waiting.front().second = host.last_landing;
         waiting.pop_front();
     }
+    if (on_write_landed) on_write_landed();
 }
 
 } // namespace rnicsim

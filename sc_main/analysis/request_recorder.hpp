@@ -83,6 +83,7 @@ public:
     bool full() const { return requests_.size() >= most_requests; }
     /// Hears of each request once its id is known.
     std::function<void(const RequestRecord&)> on_issued;
+    std::function<void()> on_write_landed;
 
 private:
     /// The requests of one QP, each in the queue of the point that it passes next.

@@ -54,6 +54,13 @@ bool is_whole_fst(const std::string& path) {
     return type == hierarchy || type == hierarchy_lz4 || type == hierarchy_lz4_twice;
 }
 
+bool try_conversion(const std::string& vcd, const std::string& fst) {
+    if (run_vcd2fst(vcd, {"--vcdname=-", "--fstname=" + fst}) && is_whole_fst(fst)) return true;
+    ::unlink(fst.c_str());
+    ::unlink((fst + ".hier").c_str());
+    return false;
+}
+
 } // namespace
 
 void prepare_fst(const std::string& fst) {
@@ -67,11 +74,24 @@ void prepare_fst(const std::string& fst) {
     ::unlink(fst.c_str());
 }
 
-std::string convert_to_fst(const std::string& vcd, const std::string& fst) {
-    if (run_vcd2fst(vcd, {"--vcdname=-", "--fstname=" + fst}) && is_whole_fst(fst)) return {};
-    ::unlink(fst.c_str());
-    ::unlink((fst + ".hier").c_str());
-    return fmt::format("vcd2fst could not write {}; is the disk full? The waves are in {}", fst, vcd);
+std::string convert_to_fst(const std::string& vcd, const std::string& fst, bool remove_vcd) {
+    if (try_conversion(vcd, fst)) {
+        if (remove_vcd) ::unlink(vcd.c_str());
+        return {};
+    }
+    // On a full disk, convert elsewhere, and use the room that the VCD file leaves.
+    std::error_code error;
+    std::string folder = std::filesystem::temp_directory_path(error) / "rnicsim-XXXXXX";
+    const bool has_folder = remove_vcd && !error && mkdtemp(folder.data()) != nullptr;
+    const std::string elsewhere = folder + "/waves.fst";
+    const bool converted = has_folder && try_conversion(vcd, elsewhere);
+    if (converted) ::unlink(vcd.c_str());
+    if (converted && !std::filesystem::copy_file(elsewhere, fst, error)) {
+        ::unlink(fst.c_str());
+        return fmt::format("cannot write {}: {}. The waves are in {}", fst, error.message(), elsewhere);
+    }
+    if (has_folder) std::filesystem::remove_all(folder, error);
+    return converted ? "" : fmt::format("vcd2fst could not write {}; is the disk full? The waves are in {}", fst, vcd);
 }
 
 } // namespace rnicsim

@@ -9,7 +9,7 @@ namespace rnicsim {
 /// Throws InputError if vcd2fst is not installed or `fst` cannot be made.
 void prepare_fst(const std::string& fst);
 
-/// Returns what went wrong, if anything; there is then no file `fst`.
-std::string convert_to_fst(const std::string& vcd, const std::string& fst);
+/// Returns what went wrong, if anything, and where the waves are instead.
+std::string convert_to_fst(const std::string& vcd, const std::string& fst, bool remove_vcd);
 
 } // namespace rnicsim

@@ -15,6 +15,8 @@ public:
 
     bool found() const { return request_ != nullptr; }
     bool completed() const { return found() && request_->at(Milestone::visible) != never; }
+    /// So long ago that its payload has landed too, which the ACK does not wait for.
+    bool long_completed() const { return completed() && now() > request_->at(Milestone::visible) + 100us; }
     std::string why_not_found() const;
 
     /// Adds the stages to a trace that is being held, and returns the request's life with a margin.

@@ -1,5 +1,6 @@
 #include <rnicsim/platform/waves/waves.hpp>
 
+#include <rnicsim/adapter/retry_observer.hpp>
 #include <rnicsim/platform/module_names.hpp>
 #include <rnicsim/platform/waves/fst.hpp>
 #include <rnicsim/tlm/text.hpp>
@@ -26,7 +27,17 @@ Waves::Waves(WaveOptions options, RequestRecorder* recorder) : options_(std::mov
     if (!options_.layout.empty()) layout_ = std::make_unique<WaveLayout>(options_.layout, options_.vcd + options_.fst);
     trace_ = std::make_unique<VcdWriter>(vcd_path(), modules_, VcdWriter::Window{options_.from, options_.to},
                                          follower_ ? never : options_.before_error);
+    if (follower_) {
+        recorder->on_write_landed = [this] {
+            if (follower_->long_completed()) release_followed_request();
+        };
+    }
+    adapter::on_retries_exhausted = [this] {
+        if (notes_retries) note_error(now());
+    };
 }
+
+Waves::~Waves() { adapter::on_retries_exhausted = nullptr; }
 
 void Waves::check_options() const {
     const auto require = [](bool holds, const char* complaint) {
@@ -53,19 +64,18 @@ void Waves::note_error(Time at) {
     if (const auto length = options_.before_error; length && trace_) trace_->release({at - *length, at + *length / 10});
 }
 
-void Waves::keep_up() {
-    if (follower_ && trace_ && trace_->holding() && follower_->completed()) trace_->release(follower_->draw(*trace_));
+void Waves::release_followed_request() {
+    if (trace_ && trace_->holding() && follower_->found()) trace_->release(follower_->draw(*trace_));
 }
 
 /// Returns the file that best holds the waves.
 std::string Waves::convert(Outcome& outcome) const {
     if (options_.fst.empty()) return options_.vcd;
-    if (std::string error = convert_to_fst(vcd_path(), options_.fst); !error.empty()) {
+    if (std::string error = convert_to_fst(vcd_path(), options_.fst, options_.vcd.empty()); !error.empty()) {
         outcome.errors.push_back(std::move(error));
         return vcd_path();
     }
-    std::error_code ignored;
-    if (options_.vcd.empty()) std::filesystem::remove(vcd_path(), ignored);
+
     if (failed()) outcome.errors.back() += fmt::format(", and {} holds them", options_.fst);
     return options_.fst;
 }
@@ -82,7 +92,7 @@ Waves::Outcome Waves::close() {
     Outcome outcome;
     if (follower_ && !follower_->found()) outcome.errors.push_back(follower_->why_not_found());
     if (!trace_) return outcome;
-    if (follower_ && follower_->found() && trace_->holding()) trace_->release(follower_->draw(*trace_));
+    if (follower_) release_followed_request();
     trace_->close();
     if (failed()) outcome.errors.push_back(trace_->error());
     const std::string path = convert(outcome);

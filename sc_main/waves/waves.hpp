@@ -10,10 +10,14 @@ class Waves {
 public:
     /// `recorder` is needed only to follow a request. Throws InputError.
     Waves(WaveOptions options, RequestRecorder* recorder);
+    Waves(const Waves&) = delete;
+    Waves& operator=(const Waves&) = delete;
+    ~Waves();
 
     void note_error(Time at);
-    /// Call this now and then while simulating.
-    void keep_up();
+    /// Unless this is cleared, a QP that runs out of retries counts as an error too.
+    bool notes_retries = true;
+
     bool failed() const { return trace_ && !trace_->error().empty(); }
 
     Table followed_request() const { return follower_->stages_table(); }
@@ -29,6 +33,7 @@ public:
 
 private:
     void check_options() const;
+    void release_followed_request();
     /// Without --vcd, the VCD file lasts only until it has been converted.
     std::string vcd_path() const { return options_.vcd.empty() ? options_.fst + ".vcd" : options_.vcd; }
     std::string convert(Outcome& outcome) const;

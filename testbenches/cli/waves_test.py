@@ -89,6 +89,11 @@ class WaveChoice(ProgramTest):
         self.assertAlmostEqual(start, error - 5 * US, delta=1000)
         expect_same(self, part, cut(whole, start, start + 5.5 * US))
 
+    def test_running_out_of_retries_is_an_error_too(self):
+        part, _ = trace(self, "perf", "read_lat", "--fault", "drop read", "--wave-before-error", "10us", status=1)
+        retry_exceeded = 12
+        self.assertIn((start_of(part) + 10 * US, retry_exceeded), part["host0.adapter.completions.status"])
+
     def test_without_an_error_the_end_of_the_run_is_kept(self):
         whole, _ = trace(self, *WRITES)
         part, _ = trace(self, *WRITES, "--wave-before-error", "20us")
@@ -106,6 +111,12 @@ class WaveChoice(ProgramTest):
         expect_same(self, part, cut(whole, drawn[0][0] - US, drawn[-1][0] + US))
         issued = next(time for time, value in whole["host0.adapter.work_queues.request_id"] if value == 100)
         self.assertIn(issued, [time for time, _ in drawn])
+
+    def test_an_early_request_is_not_pushed_out_by_a_long_run(self):
+        long_run = ("perf", "write_bw", "--size", "64", "--iters", "60000")
+        part, result = trace(self, *long_run, "--follow", "100")
+        self.assertNotIn("start late", result.stderr)
+        self.assertGreater(len(part["request.stage"]), 8)
 
     def test_an_id_that_never_comes_fails_the_run(self):
         for request in ("0x999", "host1:100"):
@@ -172,9 +183,12 @@ class WavesOnASmallDisk(ProgramTest):
             raise SystemExit(77)  # this user cannot make a file system of its own
         (self.folder / "disk").mkdir()
         script = 'mount -t tmpfs -o size=1m disk disk && cd disk && { "$@"; status=$?; cp * ..; exit $status; }'
-        for option, name, left in (("--vcd", "x.vcd", "x.vcd"), ("--fst", "x.fst", "x.fst.vcd")):
-            result = self.execute("unshare", "-rm", "sh", "-c", script, "sh", RNICSIM, *ENDLESS, option, name, status=1)
-            self.assertIn(f"cannot write {left}: No space left on device; its first", result.stderr)
+        # The last case has no room in the temporary folder either.
+        for option, name, left, spare in (("--vcd", "x.vcd", "x.vcd", "."), ("--fst", "x.fst", "x.fst", "."),
+                                          ("--fst", "y.fst", "y.fst.vcd", "disk")):
+            result = self.execute("unshare", "-rm", "sh", "-c", script, "sh", RNICSIM, *ENDLESS, option, name, status=1,
+                                  env={**os.environ, "TMPDIR": str(self.folder / spare)})
+            self.assertRegex(result.stderr, f"No space left on device; its first .* good(, and {left} holds them)?\n")
             self.assertGreater(len(read_trace(self, left)["host0.adapter.roce.rx_packet"]), 10)
-        self.assertIn("The waves are in x.fst.vcd", result.stderr)
-        self.assertFalse((self.folder / "x.fst").exists())
+        self.assertIn("The waves are in y.fst.vcd", result.stderr)
+        self.assertEqual(sorted(os.listdir(self.folder)), ["disk", "x.fst", "x.vcd", "y.fst.vcd"])

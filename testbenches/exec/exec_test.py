@@ -72,6 +72,13 @@ class Command(ExecCase):
         self.assertIn("doorbell", (self.home / "run.vcd").read_text())
         self.assertGreater((self.home / "run.pcap").stat().st_size, 600_000)
 
+    @needs("ibv_rc_pingpong", "fst2vcd")
+    def test_a_programs_request_is_followed_by_its_wr_id(self):
+        output = self.tcp_pair("ibv_rc_pingpong -g 1 -n 5", "--follow", "host1:2", "--fst", "x.fst", "--gtkw", "x.gtkw")
+        self.assertRegex(output, r"descriptor fetch +host1.adapter.dma[\s\S]*completion write")
+        self.assertIn("request.stage", (self.home / "x.gtkw").read_text())
+        self.assertIn("module request", subprocess.check_output(["fst2vcd", self.home / "x.fst"], text=True))
+
     @needs("python3")
     def test_an_option_leaves_the_clocks_real(self):
         script = ("import ctypes, time; ctypes.CDLL('libibverbs.so.1').ibv_get_device_list(None)\n"

@@ -1,6 +1,8 @@
 #include <support/bench.hpp>
 
 #include <rnicsim/kit/coverage.hpp>
+#include <rnicsim/support/input_error.hpp>
+#include <rnicsim/support/random.hpp>
 
 namespace rnicsim::kit {
 namespace {
@@ -50,6 +52,24 @@ TEST(Coverage, RefusesUnknownNamesAndBadFilesWithoutChange) {
     EXPECT_THAT(bench::error_of([&] { coverage.merge(bench::ScratchFile("rnicsim coverage 2\n").path); }),
                 testing::HasSubstr("does not begin with"));
     EXPECT_EQ(coverage.percent(), 0);
+}
+
+TEST(Coverage, AMangledFileIsMergedOrRefused) {
+    int refused = 0;
+    for (std::uint64_t seed = 0; seed < 500; ++seed) {
+        Random random{seed, "mangling"};
+        std::string text = "rnicsim coverage 1\nstate\tdim\t18446744073709551615\nstate\tdim\t2\na\tb\t0\n";
+        for (int i = 0; i < 2; ++i)
+            text[random.below(text.size())] = random.chance(0.5) ? "\t\n\09-"[random.below(5)] : random.next();
+        Coverage coverage = lamp_coverage();
+        try {
+            coverage.merge(bench::ScratchFile(text).path);
+        } catch (const InputError&) {
+            ++refused;
+            EXPECT_EQ(coverage.report(), lamp_coverage().report());
+        }
+    }
+    EXPECT_THAT(refused, testing::AllOf(testing::Gt(0), testing::Lt(500)));
 }
 
 } // namespace
