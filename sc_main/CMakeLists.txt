@@ -9,7 +9,7 @@ foreach(file IN LISTS presets)
 endforeach()
 file(GENERATE OUTPUT presets.inc CONTENT "${preset_rows}")
 
-file(GLOB sources CONFIGURE_DEPENDS *.cpp analysis/*.cpp waves/*.cpp rules/*.cpp)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp analysis/*.cpp replay/*.cpp waves/*.cpp rules/*.cpp)
 file(GLOB commands CONFIGURE_DEPENDS cli/*.cpp)
 set(layers rnicsim::adapter rnicsim::driver rnicsim::host rnicsim::interfaces rnicsim::net rnicsim::bridges)
 rnicsim_layer(platform SOURCES ${sources} USES ${layers} PRIVATE_USES tomlplusplus::tomlplusplus

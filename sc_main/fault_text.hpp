@@ -10,6 +10,7 @@ struct Fault {
     bool outage = false; ///< the link is down between the rule's `from` and `until`
     std::string sender;  ///< the name of a host or switch; with neither this nor the next, every host
     std::string receiver;
+    std::string text;  ///< as the user wrote it
     std::string place; ///< where the user wrote it, for errors
 };
 

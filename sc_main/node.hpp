@@ -35,6 +35,8 @@ public:
     driver::Device::Options driver_options() const { return {.ipv4_address = address_.ipv4}; }
 
 private:
+    void check_free(const driver::DmaRange& range);
+
     HostAddress address_;
     SimulatedMachine machine_{host};
 };

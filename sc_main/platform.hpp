@@ -29,7 +29,7 @@ public:
     std::deque<bridges::EthernetBridge>& ethernet_bridges() { return ethernet_bridges_; }
     /// Made on first use, which must be during elaboration.
     bridges::Outside& outside();
-    bool reaches_outside() const { return outside_ != nullptr; }
+    bool reaches_outside() const { return outside_ != nullptr && !outside_->stopped(); }
     /// The IPv4 address under which real peers reach a host: with the verbs backend, the real port's.
     std::uint32_t outside_address(std::size_t host) const;
 

@@ -26,6 +26,7 @@ struct RunOptions {
     std::vector<std::string> logged_modules;
     std::vector<std::string> silenced_rules; ///< names or patterns, like the next
     std::vector<std::string> fatal_rules;
+    std::string record; ///< only for real software
     std::string report;
     std::string timeline;
     std::string title = "rnicsim"; ///< of the report

@@ -99,7 +99,7 @@ void Session::start_capture() {
 }
 
 void Session::diagnose(const Module& module, Time at, const Diagnosis& diagnosis) {
-    if (is_expected && is_expected(diagnosis)) return;
+    if (admits && !admits(module, at, diagnosis)) return;
     const RulePolicy::Action action = rules_.action_for(diagnosis.rule);
     if (action == RulePolicy::Action::silence || broke_fatal_rule()) return;
     failed_ = failed_ || diagnoses_fail;

@@ -43,9 +43,9 @@ public:
     std::function<std::string()> progress;
 
     Waves& waves() { return *waves_; }
-    /// Hears each diagnosis first. One that it calls expected is not reported.
-    std::function<bool(const Diagnosis&)> is_expected;
 
+    /// Sees each diagnosis first, silenced or not. One for which it returns false is dropped.
+    std::function<bool(const Module&, Time, const Diagnosis&)> admits;
     bool diagnoses_fail = true;
     /// Whether a rule named by --fatal has been broken, which pauses the simulation.
     bool broke_fatal_rule() const { return !fatal_rule_.empty(); }

@@ -11,6 +11,7 @@ driver::DmaRange SimulatedMachine::allocate(std::size_t size) {
 }
 
 void SimulatedMachine::free(const driver::DmaRange& range) {
+    if (on_free) on_free(range);
     memory_.unwatch(raw(range.address), range.bytes.size());
     memory_.ram().free(raw(range.address) - memory_.ram_base(), range.bytes.size());
 }

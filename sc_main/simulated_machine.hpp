@@ -8,6 +8,8 @@ namespace rnicsim {
 /// Runs the reference driver on a simulated host.
 class SimulatedMachine final : public driver::Machine {
 public:
+    std::function<void(const driver::DmaRange&)> on_free;
+
     explicit SimulatedMachine(host::Host& host) : cpu_(host.cpu), memory_(host.memory) {}
 
     std::uint32_t read_config(std::uint32_t address, unsigned size) override { return cpu_.read_config(address, size); }

@@ -24,16 +24,18 @@ std::vector<PageDirectory> directories_of(const Command& command) {
 }
 
 Firmware::Firmware(const Capabilities& limits, Hardware& hardware, roce::Control& transport)
-    : limits_(limits), hardware_(hardware), transport_(transport), gid_bound_(limits.gid_table_size) {}
+    : limits_(limits), hardware_(hardware), transport_(transport), gids_(limits.gid_table_size) {}
 
 Reply Firmware::execute(const Command& command, std::vector<PageList> pages) {
     reply_ = {};
-    pages_ = std::move(pages);
+    pages_ = keeps_ledger_ ? pages : std::exchange(pages, {});
     std::visit([this](const auto& alternative) { run(alternative); }, command);
+    if (keeps_ledger_) ledger_.note(command, reply_, pages);
     return reply_;
 }
 
 void Firmware::reset() {
+    ledger_.clear();
     for (const FlowHandle flow : flows_.handles()) run(command::DestroyFlow{flow});
     for (const QpHandle qp : qps_.handles()) {
         for (const Gid& group : std::vector(qps_.at(qp).groups)) run(command::DetachMulticast{qp, group});
@@ -46,8 +48,8 @@ void Firmware::reset() {
     for (const AhHandle address : addresses_.handles()) run(command::DestroyAddress{address});
     for (const PdHandle pd : pds_.handles()) run(command::DestroyPd{pd});
     for (const ContextHandle context : contexts_.handles()) run(command::DestroyContext{context});
-    for (std::uint32_t index = 0; index < gid_bound_.size(); ++index) {
-        if (gid_bound_[index]) run(command::UnbindGid{index});
+    for (std::uint32_t index = 0; index < gids_.size(); ++index) {
+        if (gids_[index]) run(command::UnbindGid{index});
     }
 }
 
@@ -88,20 +90,20 @@ void Firmware::run(const command::QueryPkey& command) {
 }
 
 void Firmware::run(const command::BindGid& command) {
-    require(command.index < gid_bound_.size(), "table-index", "GID index {} is past the table of {}", command.index,
-            gid_bound_.size());
+    require(command.index < gids_.size(), "table-index", "GID index {} is past the table of {}", command.index,
+            gids_.size());
     require(command.entry.type <= GidType::roce_v2, "command-field", "GID type {} is unknown", raw(command.entry.type));
     require(command.entry.vlan == no_vlan || command.entry.vlan < 0xfff, "command-field", "VLAN {} is past 4094",
             command.entry.vlan);
     require_done(transport_.set_gid(command.index, command.entry));
-    gid_bound_[command.index] = true;
+    gids_[command.index] = command.entry;
 }
 
 void Firmware::run(const command::UnbindGid& command) {
-    require(command.index < gid_bound_.size() && gid_bound_[command.index], "gid-unbound",
-            "no GID is bound at index {}", command.index);
+    require(command.index < gids_.size() && gids_[command.index], "gid-unbound", "no GID is bound at index {}",
+            command.index);
     require_done(transport_.set_gid(command.index, std::nullopt));
-    gid_bound_[command.index] = false;
+    gids_[command.index].reset();
 }
 
 void Firmware::run(const command::CreateContext& command) {

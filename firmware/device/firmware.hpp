@@ -2,6 +2,7 @@
 
 #include <rnicsim/device/handle_table.hpp>
 #include <rnicsim/device/hardware.hpp>
+#include <rnicsim/device/page_ledger.hpp>
 #include <rnicsim/roce/control.hpp>
 
 #include <map>
@@ -28,6 +29,10 @@ public:
     std::vector<QpHandle> qps() const { return qps_.handles(); }
     std::vector<QpHandle> users_of(CqHandle cq);
     std::vector<QpHandle> users_of(SrqHandle srq);
+
+    /// The ledger stays empty unless it is kept, from before the first command.
+    void keep_ledger() { keeps_ledger_ = true; }
+    const PageLedger& ledger() const { return ledger_; }
 
     /// Destroys every object.
     void reset();
@@ -130,7 +135,9 @@ private:
     HandleTable<FlowHandle, FlowTargets> flows_{"flow rule"};
     std::map<std::uint32_t, std::uint32_t> doorbell_pages_; ///< first page to page count, of each context
     std::map<Gid, std::uint32_t> group_sizes_;
-    std::vector<bool> gid_bound_;
+    std::vector<std::optional<GidEntry>> gids_;
+    PageLedger ledger_;
+    bool keeps_ledger_ = false;
     bool has_gsi_qp_ = false;
 };
 

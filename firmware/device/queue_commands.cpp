@@ -186,8 +186,13 @@ void Firmware::run(const command::ModifyQp& command) {
     check_attributes(command.mask, attributes, limits_, transport_.query_port());
     if ((command.mask & qp_mask::address) != 0) {
         const unsigned index = attributes.address.source_gid_index;
-        require(index < gid_bound_.size() && gid_bound_[index], "gid-unbound",
-                "the address vector's source is GID index {}, at which none is bound", index);
+        const std::optional<GidEntry> source = index < gids_.size() ? gids_[index] : std::nullopt;
+        if (!source)
+            refuse(Error::invalid, "gid-unbound", "the address vector's source is GID index {}, at which none is bound",
+                   index);
+        require(source->type == GidType::roce_v1 || is_ipv4(source->gid) == is_ipv4(attributes.address.destination),
+                "gid-family", "the address vector's source, GID index {}, and its destination differ in IP version",
+                index);
     }
     require_done(transport_.modify_qp(command.qp, command.mask, attributes));
     hardware_.qp_moved(command.qp, to);

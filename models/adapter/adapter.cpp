@@ -38,6 +38,8 @@ bool is_for_cq(const Doorbell& doorbell) { return doorbell.kind >= Doorbell::Kin
 
 void Adapter::Parameters::declare(ParameterList& list) {
     list.add_hex("pci_device_id", pci_device_id, {0, 0xfffe}, "The PCI device id; 0 takes the host interface's");
+    list.add("check_ownership", check_ownership,
+             "Report descriptors changed and pages freed while the adapter has them; on under exec and vm");
     declare_limits(list, limits);
     list.group("msix", msix);
     list.group("doorbells", doorbells);
@@ -75,6 +77,7 @@ Adapter::Adapter(const sc_core::sc_module_name& name, const Parameters& paramete
     connect_control();
     faults_ = parameters.faults;
     arm_faults();
+    if (parameters.check_ownership) watch_ownership();
 }
 
 std::unique_ptr<Backend> Adapter::make_roce_engine(const Parameters& parameters) {

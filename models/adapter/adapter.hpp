@@ -30,6 +30,7 @@ public:
         RoceEngine::Parameters roce;
         net::Mac::Parameters mac;
         DeviceFaults faults;
+        bool check_ownership = false;
         void declare(ParameterList& list);
     };
 
@@ -56,6 +57,8 @@ public:
     const device::Firmware& firmware() const { return firmware_; }
     /// A line for each QP that has requests outstanding, saying what they wait for.
     std::vector<std::string> outstanding_work() const;
+    /// How many send requests have been taken, and how many of them are unfinished.
+    std::pair<std::uint64_t, std::uint64_t> send_tally() const;
 
 private:
     std::unique_ptr<Backend> make_roce_engine(const Parameters& parameters);
@@ -64,6 +67,7 @@ private:
     void bind_sockets();
     void connect_control();
     void arm_faults();
+    void watch_ownership();
     void interrupt(InterruptCause cause);
     QueueId receive_queue_of(QpHandle qp) const;
     /// Null if the QP is gone. An XRC receive QP takes on the SRQ that the completion names, and its CQ.

@@ -1,4 +1,5 @@
-/// What the adapter does for those who debug a driver: faults on demand, and an account of its unfinished work.
+/// What the adapter does for those who debug a driver: faults on demand, a watch on what it owns, and an account of its
+/// unfinished work.
 #include <rnicsim/adapter/adapter.hpp>
 
 namespace rnicsim::adapter {
@@ -23,12 +24,32 @@ void Adapter::arm_faults() {
     });
 }
 
+void Adapter::watch_ownership() {
+    firmware_.keep_ledger();
+    work_queues_.peek = [this](BusAddress address, Bytes into) {
+        Transaction& read = Transaction::make(tlm::TLM_READ_COMMAND, raw(address), into);
+        const bool whole = endpoint.dma.debug(read) == into.size();
+        read.release();
+        return whole;
+    };
+    doorbells_.on_foreseen = [this](const Doorbell& doorbell) {
+        if (doorbell.kind <= Doorbell::Kind::shared_receive) work_queues_.foresee(doorbell);
+    };
+}
+
 void Adapter::interrupt(InterruptCause cause) {
     if (++interrupts_asked_ == faults_.lost_interrupt) return;
     if (cause == InterruptCause::command && commands_.commands_taken() == faults_.late_command) {
         return mishaps_.push(now() + faults_.lateness, [this, cause] { registers_.interrupt(cause); });
     }
     registers_.interrupt(cause);
+}
+
+std::pair<std::uint64_t, std::uint64_t> Adapter::send_tally() const {
+    std::uint64_t unfinished = 0;
+    for (const QpHandle handle : firmware_.qps())
+        unfinished += work_queues_.backlog_of({Doorbell::Kind::send, raw(handle)}).unfinished_requests;
+    return {work_queues_.sends_taken(), unfinished};
 }
 
 std::vector<std::string> Adapter::outstanding_work() const {

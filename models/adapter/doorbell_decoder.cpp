@@ -22,12 +22,28 @@ void DoorbellDecoder::release_pages(ContextHandle context) {
 
 void DoorbellDecoder::accept(Payload& payload, Time at) {
     if (payload.is_write()) {
+        if (on_foreseen) foresee(payload.get_address(), data_of(payload));
         writes_.push(at + parameters_.latency, {payload.get_address(), keep_data(payload)});
     } else if (payload.is_read()) {
         std::ranges::fill(data_of(payload), 0);
         interface_.read_doorbell_page(payload.get_address(), data_of(payload), at);
     }
     pages.respond(payload, at, tlm::TLM_OK_RESPONSE);
+}
+
+void DoorbellDecoder::foresee(std::uint64_t offset, ConstBytes data) {
+    const std::uint64_t page = offset / page_size;
+    if (page >= page_owners_.size() || !page_owners_[page]) return;
+    std::vector<Doorbell> doorbells;
+    try {
+        interface_.foresee_doorbell(offset, data, doorbells);
+    } catch (const device::Refusal&) {
+        return; // it is reported when it arrives
+    }
+    for (const Doorbell& doorbell : doorbells) {
+        const std::optional<ContextHandle> owner = target_.owner_of(doorbell);
+        if (owner && (page_owners_[page] == kernel_context || page_owners_[page] == owner)) on_foreseen(doorbell);
+    }
 }
 
 void DoorbellDecoder::decode(const Write& write) {

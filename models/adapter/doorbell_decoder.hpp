@@ -25,6 +25,9 @@ class DoorbellDecoder : public Module {
 public:
     TargetSocket pages; ///< addressed by offset into the doorbell BAR
 
+    /// Hears of each sound doorbell as the CPU writes it, ahead of its arrival.
+    std::function<void(const Doorbell&)> on_foreseen;
+
     struct Parameters {
         Duration latency = 30ns;
         void declare(ParameterList& list);
@@ -43,6 +46,7 @@ private:
     };
 
     void accept(Payload& payload, Time at);
+    void foresee(std::uint64_t offset, ConstBytes data);
     void decode(const Write& write);
     void deliver(const Doorbell& doorbell, ContextHandle writer);
 

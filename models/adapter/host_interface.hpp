@@ -174,6 +174,11 @@ public:
     virtual bool is_memory(std::uint64_t /*offset*/) const { return false; }
     /// Appends what a write at `offset` into the doorbell BAR means, which may be nothing yet.
     virtual void decode_doorbell(std::uint64_t offset, ConstBytes data, std::vector<Doorbell>& out) = 0;
+    /// The same for a write that has yet to arrive, as far as work queues in host memory go. It changes nothing, so an
+    /// interface whose decoding keeps state overrides it.
+    virtual void foresee_doorbell(std::uint64_t offset, ConstBytes data, std::vector<Doorbell>& out) {
+        decode_doorbell(offset, data, out);
+    }
     /// Answers a read of the doorbell BAR. `data` comes zeroed.
     virtual void read_doorbell_page(std::uint64_t /*offset*/, Bytes /*data*/, Time /*at*/) const {}
 

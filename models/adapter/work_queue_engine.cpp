@@ -48,6 +48,7 @@ struct WorkQueueEngine::Queue {
     std::uint32_t serial = 0;
     std::unique_ptr<WorkQueueCodec> codec;
     Progress at;
+    std::unique_ptr<DescriptorWatch> watch;
 };
 
 void WorkQueueEngine::Parameters::declare(ParameterList& list) {
@@ -98,6 +99,7 @@ void WorkQueueEngine::reset(QueueId id) {
     Queue* queue = find(id);
     if (queue == nullptr) return;
     queue->at = {};
+    if (peek && !queue->codec->linked) queue->watch = std::make_unique<DescriptorWatch>(*queue->codec, peek);
     if (auto* observer = RequestObserver::current; observer != nullptr && queue->is_send())
         observer->queue_reset(*this, QpHandle{id.handle});
     queue->serial = ++serials_ % (1U << 30);
@@ -370,6 +372,7 @@ void WorkQueueEngine::hand_over(Queue& queue, roce::Origin origin, std::span<con
     --queue.at.scheduled;
     queue.at.issued += slots;
     queue.at.unretired_sizes.push(slots);
+    if (queue.watch) report(queue, queue.watch->take(slots));
 
     const SendRequest& request = descriptor_.request;
     const Opcode opcode = queue.is_send() ? request.opcode : Opcode::receive;
@@ -400,6 +403,7 @@ void WorkQueueEngine::retire(QueueId id, bool publish) {
     Queue* queue = find(id);
     if (queue == nullptr || queue->at.unretired_sizes.empty()) return;
     const RingLayout& layout = queue->layout();
+    if (queue->watch) report(*queue, queue->watch->retire(queue->at.unretired_sizes.front()));
     queue->at.retired += queue->at.unretired_sizes.pop();
     const auto index = static_cast<std::uint32_t>(queue->at.retired % layout.index_modulus);
     (queue->is_send() ? send_consumer_ : receive_consumer_).set(index);
@@ -442,6 +446,16 @@ void WorkQueueEngine::end_search(const Queue& queue) {
     if (searched_ != &queue) return;
     searched_ = nullptr;
     std::exchange(search_done_, nullptr)();
+}
+
+void WorkQueueEngine::foresee(const Doorbell& doorbell) {
+    if (const auto& watch = find(QueueId{doorbell.kind, doorbell.handle})->watch) watch->announce(doorbell);
+}
+
+void WorkQueueEngine::report(const Queue& queue, std::optional<Diagnosis> finding) const {
+    if (!finding) return;
+    finding->subject = fmt::format("{} {}", queue.subject(), finding->subject);
+    diagnose(*finding);
 }
 
 void WorkQueueEngine::fail(Queue& queue, std::string_view rule, std::string detail) {

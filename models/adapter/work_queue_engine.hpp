@@ -2,6 +2,7 @@
 
 #include <rnicsim/abi/names.hpp>
 #include <rnicsim/adapter/context_cache.hpp>
+#include <rnicsim/adapter/descriptor_watch.hpp>
 #include <rnicsim/adapter/host_interface.hpp>
 #include <rnicsim/roce/control.hpp>
 
@@ -21,6 +22,8 @@ public:
     DmaPort dma{"dma"};
     /// The queue's index or memory is unusable; it stays dead until it is reset.
     std::function<void(QueueId)> on_failure;
+    /// If set, each queue has a DescriptorWatch.
+    Peek peek;
 
     struct Parameters {
         std::uint64_t fetch_size = 512;
@@ -47,9 +50,12 @@ public:
         std::uint64_t unfinished_requests = 0;
     };
     Backlog backlog_of(QueueId id) const;
+    std::uint64_t sends_taken() const { return sends_.value(); }
 
     /// The queue exists.
     void ring(const Doorbell& doorbell);
+    /// Likewise. The doorbell is only now being written.
+    void foresee(const Doorbell& doorbell);
     /// Frees the oldest descriptor's slots. With `publish`, tells software, ahead of any later write.
     void retire(QueueId id, bool publish);
     /// Looks for receive requests that the backend has not been given yet. If there may be some, returns true and
@@ -96,6 +102,7 @@ private:
     void register_pages(Queue& queue, roce::Origin origin);
     void hand_over(Queue& queue, roce::Origin origin, std::span<const BusAddress> pages);
     void fail(Queue& queue, std::string_view rule, std::string detail);
+    void report(const Queue& queue, std::optional<Diagnosis> finding) const;
     void end_search(const Queue& queue);
 
     Parameters parameters_;

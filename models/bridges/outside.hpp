@@ -53,6 +53,9 @@ public:
 
     /// Makes sc_start() return.
     void stop();
+    /// Before the run: nothing outside will take part after all, so time is free.
+    void leave() { stopped_ = true; }
+    bool stopped() const { return stopped_; }
 
 private:
     void start_of_simulation() override { settle_soon(); }

@@ -23,7 +23,7 @@ Memory::Memory(const sc_core::sc_module_name& name, const Parameters& parameters
     port.on_dmi_request = [this](Payload& payload, tlm::tlm_dmi& dmi) { return grant_dmi(payload, dmi); };
     port.on_debug = [this](Payload& payload) {
         const bool moves_data = payload.is_read() || payload.is_write();
-        return moves_data && copy(payload.get_address(), data_of(payload), payload.is_write(), now())
+        return moves_data && serve(payload.get_address(), data_of(payload), payload.is_write(), now())
                    ? payload.get_data_length()
                    : 0;
     };
@@ -127,7 +127,8 @@ void Memory::perform(Payload& payload, Time at) {
     const std::uint64_t address = payload.get_address();
     const Bytes data = data_of(payload);
     if (!payload.is_read() && !payload.is_write()) return port.respond(payload, at, tlm::TLM_OK_RESPONSE);
-    if (!copy(address, data, payload.is_write(), at)) return port.respond(payload, at, tlm::TLM_ADDRESS_ERROR_RESPONSE);
+    if (!serve(address, data, payload.is_write(), at))
+        return port.respond(payload, at, tlm::TLM_ADDRESS_ERROR_RESPONSE);
 
     (payload.is_write() ? bytes_written_ : bytes_read_) += data.size();
     (payload.is_write() ? write_ : read_).pulse(1, at);
@@ -141,7 +142,7 @@ bool Memory::grant_dmi(Payload& payload, tlm::tlm_dmi& dmi) {
     const Region* region = find_region(address);
     std::uint64_t first = region != nullptr ? region->base : address;
     std::uint64_t last = region != nullptr ? region->base + region->size - 1 : address;
-    bool granted = region != nullptr && region->bytes != nullptr;
+    bool granted = region != nullptr && region->bytes != nullptr && !intercept;
 
     dmi.allow_read();
     if (payload.is_write()) {

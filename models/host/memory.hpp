@@ -45,6 +45,14 @@ public:
     /// Untimed; false if any byte is unmapped.
     bool read(std::uint64_t address, Bytes data) { return copy(address, data, false, {}); }
     bool write(std::uint64_t address, ConstBytes data);
+    bool copy(std::uint64_t address, Bytes data, bool into_memory, Time at);
+    /// If set, it takes the place of copy() for all that comes through `port`, and there is no DMI.
+    std::function<bool(std::uint64_t address, Bytes data, bool into_memory, Time at)> intercept;
+
+    /// For whoever hands out this memory, when the adapter still has a page that is free.
+    void report_freed_page(std::string subject, std::string detail, std::string reaction) const {
+        diagnose({"page-freed", std::move(subject), std::move(detail), std::move(reaction)});
+    }
 
     /// From now on DMA writes to these pages are told to `on_watched_write`, and get no DMI.
     void watch(std::uint64_t address, std::uint64_t size);
@@ -61,7 +69,9 @@ private:
 
     bool add_region(const Region& region);
     const Region* find_region(std::uint64_t address);
-    bool copy(std::uint64_t address, Bytes data, bool into_memory, Time at);
+    bool serve(std::uint64_t address, Bytes data, bool into_memory, Time at) {
+        return intercept ? intercept(address, data, into_memory, at) : copy(address, data, into_memory, at);
+    }
     bool watched(std::uint64_t address, std::uint64_t size) const;
     void accept(Payload& payload, Time at, Timing timing);
     void perform(Payload& payload, Time at);

@@ -10,8 +10,7 @@ void RootComplex::Parameters::declare(ParameterList& list) {
 RootComplex::RootComplex(const sc_core::sc_module_name& name, const Parameters& parameters)
     : Module(name),
       cpu_config("cpu_config", [this](Payload& payload, Time at, Timing timing) { route_config(payload, at, timing); }),
-      cpu_mmio("cpu_mmio", [this](Payload& payload, Time at,
-                                  Timing timing) { mmio.send(payload, at + parameters_.mmio_latency, timing); }),
+      cpu_mmio("cpu_mmio", [this](Payload& payload, Time at, Timing timing) { route_mmio(payload, at, timing); }),
       interrupts("interrupts", [this](Payload& payload, Time at) { dma.respond(payload, at); }),
       memory("memory", [this](Payload& payload, Time at) { finish_memory_access(payload, at); }),
       config("config", [this](Payload& payload, Time at) { answer_cpu(cpu_config, payload, at); }),
@@ -24,6 +23,7 @@ RootComplex::RootComplex(const sc_core::sc_module_name& name, const Parameters& 
 }
 
 void RootComplex::route_config(Payload& payload, Time at, Timing timing) {
+    if (on_passage) on_passage(Passage::config, payload, at);
     const std::uint64_t offset = payload.get_address() - device_config_base;
     if (offset >= 4096) {
         payload.set_response_status(tlm::TLM_ADDRESS_ERROR_RESPONSE);
@@ -33,11 +33,17 @@ void RootComplex::route_config(Payload& payload, Time at, Timing timing) {
     config.send(payload, at + parameters_.mmio_latency, timing);
 }
 
+void RootComplex::route_mmio(Payload& payload, Time at, Timing timing) {
+    if (on_passage) on_passage(Passage::mmio, payload, at);
+    mmio.send(payload, at + parameters_.mmio_latency, timing);
+}
+
 void RootComplex::answer_cpu(TargetSocket& socket, Payload& payload, Time at) {
     if (payload.is_response_error()) {
         ++master_aborts_;
         if (payload.is_read()) std::ranges::fill(data_of(payload), 0xff);
     }
+    if (on_passage) on_passage(Passage::answer, payload, at);
     socket.respond(payload, at + parameters_.mmio_latency);
 }
 
@@ -60,6 +66,7 @@ void RootComplex::finish_memory_access(Payload& payload, Time at) {
     payload.release();
     ++messages_;
     message_.pulse(1, at);
+    if (on_passage) on_passage(Passage::message, *held.message, at);
     interrupts.send(*held.message, at, held.timing);
 }
 

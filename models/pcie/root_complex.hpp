@@ -24,6 +24,10 @@ public:
     InitiatorSocket mmio;
     TargetSocket dma; ///< from the link
 
+    enum class Passage : std::uint8_t { config, mmio, answer, message };
+    /// Sees the CPU's accesses as they come, their answers, and interrupt messages.
+    std::function<void(Passage, const Payload&, Time)> on_passage;
+
     struct Parameters {
         Duration mmio_latency = 90ns;
         Duration dma_latency = 70ns;
@@ -34,6 +38,7 @@ public:
 
 private:
     void route_config(Payload& payload, Time at, Timing timing);
+    void route_mmio(Payload& payload, Time at, Timing timing);
     void answer_cpu(TargetSocket& socket, Payload& payload, Time at);
     void route_dma(Payload& payload, Time at, Timing timing);
     void finish_memory_access(Payload& payload, Time at);

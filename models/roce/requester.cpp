@@ -1,4 +1,5 @@
 #include <rnicsim/abi/addresses.hpp>
+#include <rnicsim/abi/immediate.hpp>
 #include <rnicsim/abi/names.hpp>
 #include <rnicsim/roce/completer.hpp>
 #include <rnicsim/roce/requester.hpp>
@@ -66,8 +67,7 @@ void Requester::post(const SendRequest& request, Origin origin, std::span<const 
     work.flags = request.flags;
     work.remote_key = request.remote_key;
     work.remote_address = request.remote_address;
-    const bool invalidates = work.opcode == Opcode::send_with_invalidate || work.opcode == Opcode::local_invalidate;
-    work.immediate = invalidates ? raw(request.invalidate_key) : request.immediate;
+    work.immediate = immediate_or_key(request);
     work.remote_srq = request.remote_srq;
     work.compare = request.compare;
     work.swap_or_add = request.swap_or_add;

@@ -147,6 +147,11 @@ void Options::wave_options(WaveOptions& options) {
     group_since(first, "Waves");
 }
 
+void Options::record_option(RunOptions& options) {
+    text("--record", "FILE", options.record, "Keep all that the adapters are fed, for 'rnicsim run --replay'");
+    options_.back().group = "Output";
+}
+
 void Options::peer_option(RunOptions& options) {
     text("--peer", "tap:NAME|unix:PATH", options.joins.peer, "Join a real peer to the fabric, as the last host");
     options_.back().group = "Real world";

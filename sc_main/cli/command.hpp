@@ -40,6 +40,8 @@ public:
     /// Those two, and --fault, --vcd, --pcap, --pcap-at, --log, --stats and --quiet: all that a Session serves.
     void shared_options(RunOptions& options);
 
+    /// --record
+    void record_option(RunOptions& options);
     /// --peer
     void peer_option(RunOptions& options);
     /// --backend, --ibdev and --ibport

@@ -1,7 +1,7 @@
 #include <rnicsim/bridges/exec/kernel.hpp>
 #include <rnicsim/platform/cli/command.hpp>
-#include <rnicsim/platform/session.hpp>
-#include <rnicsim/tlm/quantities.hpp>
+#include <rnicsim/platform/supervisor.hpp>
+#include <rnicsim/support/input_error.hpp>
 
 namespace rnicsim::cli {
 namespace {
@@ -14,13 +14,13 @@ public:
         options.flag("--real-clocks", settings_.real_clocks, "Leave the programs' clocks, sleeps and alarms real");
         options.peer_option(run_);
         options.shared_options(run_);
+        options.record_option(run_);
     }
 
     int run() override {
         if (settings_.command.empty()) throw InputError("name a program, as in: rnicsim exec -- ibv_devinfo");
-        Scenario unlimited;
-        unlimited.simulation.time_limit = never;
-        const Scenario scenario = scenario_of(run_, unlimited);
+        const Scenario scenario = scenario_of(run_, Supervisor::defaults());
+        Supervisor::check(run_, scenario);
         simulation_settings().run_ahead = true;
         std::unique_ptr<Session> session; // outlives the kernel
         std::unique_ptr<exec::Kernel> kernel;
@@ -28,16 +28,11 @@ public:
             if (!run_.joins.peer.empty()) settings_.peers = {stations_of(platform.ports()).back()};
             kernel = std::make_unique<exec::Kernel>("exec", platform.outside(), hosts_of(platform), settings_);
         });
-        // A program may provoke errors on purpose, and its own status says how it fared.
-        session->diagnoses_fail = false;
-
-        const Duration limit = scenario.simulation.time_limit;
-        Timer time_limit([&] {
-            session->fail(fmt::format("not finished within simulation.time_limit, {}", format_duration(limit)));
-            session->platform().outside().stop();
-        });
-        time_limit.wake_at(limit);
-        sc_core::sc_start();
+        Supervisor supervisor(*session, run_, scenario);
+        supervisor.on_time_limit = [&] { session->platform().outside().stop(); };
+        supervisor.describe_threads = [&] { return kernel->describe_threads(); };
+        kernel->on_interruption([&] { supervisor.note_interruption(); });
+        supervisor.simulate();
 
         kernel->check_start();
         const int own_status = session->finish();

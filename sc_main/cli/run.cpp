@@ -1,7 +1,9 @@
 #include <rnicsim/platform/cli/command.hpp>
 #include <rnicsim/platform/demonstration.hpp>
+#include <rnicsim/platform/replay/replayer.hpp>
 #include <rnicsim/platform/session.hpp>
 #include <rnicsim/platform/traffic.hpp>
+#include <rnicsim/support/input_error.hpp>
 
 namespace rnicsim::cli {
 namespace {
@@ -11,17 +13,34 @@ public:
     void declare(Options& options) override {
         options.argument("FILE", run_.scenario_file, "A scenario in TOML", false);
         options.flag("--per-flow", per_flow_, "Also print a row for each flow");
+        options.text("--replay", "FILE", recording_, "Repeat a run of exec or vm from what --record kept");
         options.backend_options(run_);
         options.shared_options(run_);
     }
 
     int run() override {
-        const Scenario scenario = scenario_of(run_);
         simulation_settings().run_ahead = true;
+        if (!recording_.empty()) return repeat();
+        const Scenario scenario = scenario_of(run_);
         return scenario.traffic.pattern == "demonstration" ? demonstrate(scenario) : run_flows(scenario);
     }
 
 private:
+    int repeat() const {
+        if (!run_.scenario_file.empty()) throw InputError("a recording has its own scenario: leave out the FILE");
+        if (run_.joins.verbs_backend) throw InputError("--replay cannot use --backend verbs");
+        for (const std::string& output : {run_.pcap, run_.waves.vcd, run_.report, run_.timeline}) {
+            if (output == recording_) throw InputError("an output would overwrite the recording");
+        }
+        replay::Reader reader = replay::Reader::open(recording_);
+        Scenario scenario = scenario_of(run_, reader.scenario());
+        scenario.joins.open_ports = reader.scenario().joins.open_ports;
+        Session session(run_, scenario);
+        replay::Replayer replayer(session, std::move(reader), recording_);
+        session.simulate();
+        return session.finish({replayer.conclude()});
+    }
+
     int demonstrate(const Scenario& scenario) const {
         Session session(run_, scenario);
         Demonstration demonstration(session.platform());
@@ -41,6 +60,7 @@ private:
     }
 
     RunOptions run_;
+    std::string recording_;
     bool per_flow_ = false;
 };
 

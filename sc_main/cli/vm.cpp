@@ -1,7 +1,6 @@
 #include <rnicsim/bridges/qemu/guest.hpp>
 #include <rnicsim/platform/cli/command.hpp>
-#include <rnicsim/platform/session.hpp>
-#include <rnicsim/tlm/quantities.hpp>
+#include <rnicsim/platform/supervisor.hpp>
 #include <rnicsim/tlm/text.hpp>
 
 #include <csignal>
@@ -14,6 +13,8 @@ namespace {
 /// The guests of one run, from their start until the first has ended and the others have been stopped.
 class Guests {
 public:
+    std::function<void()> on_interruption;
+
     Guests(Platform& platform, const qemu::Job& job, std::size_t count) : job_(job), outside_(platform.outside()) {
         watch_signals();
         for (bridges::EthernetBridge& bridge : platform.ethernet_bridges()) bridge.join(hub_);
@@ -44,7 +45,9 @@ private:
         signals_ = bridges::Descriptor(bridges::checked(signalfd(-1, &handled, SFD_CLOEXEC), "watch for signals"));
         outside_.watch(signals_.get(), [this] {
             signalfd_siginfo signal{};
-            if (read(signals_.get(), &signal, sizeof signal) > 0) stop(128 + static_cast<int>(signal.ssi_signo));
+            if (read(signals_.get(), &signal, sizeof signal) <= 0) return;
+            on_interruption();
+            stop(128 + static_cast<int>(signal.ssi_signo));
         });
     }
 
@@ -97,10 +100,12 @@ public:
         options.peer_option(run_);
         options.backend_options(run_);
         options.shared_options(run_);
+        options.record_option(run_);
     }
 
     int run() override {
         const Scenario scenario = make_scenario();
+        Supervisor::check(run_, scenario);
         const std::size_t count = with_adapter_ + with_soft_roce_;
         const qemu::Job job(settings_, stations_of(count + (run_.joins.peer.empty() ? 0 : 1)), count, with_adapter_);
         simulation_settings().run_ahead = true;
@@ -108,16 +113,10 @@ public:
         std::unique_ptr<Guests> guests;
         session = std::make_unique<Session>(
             run_, scenario, [&](Platform& platform) { guests = std::make_unique<Guests>(platform, job, count); });
-        // The command's own status says how it fared.
-        session->diagnoses_fail = false;
-
-        const Duration limit = scenario.simulation.time_limit;
-        Timer time_limit([&] {
-            session->fail(fmt::format("not finished within simulation.time_limit, {}", format_duration(limit)));
-            guests->stop(1);
-        });
-        time_limit.wake_at(limit);
-        sc_core::sc_start();
+        Supervisor supervisor(*session, run_, scenario);
+        supervisor.on_time_limit = [&] { guests->stop(1); };
+        guests->on_interruption = [&] { supervisor.note_interruption(); };
+        supervisor.simulate();
         const int own_status = session->finish();
         return guests->exit_status() != 0 ? guests->exit_status() : own_status;
     }
@@ -125,8 +124,7 @@ public:
 private:
     Scenario make_scenario() const {
         if (with_adapter_ + with_soft_roce_ == 0) throw InputError("--guests 0 needs --soft-roce");
-        Scenario defaults;
-        defaults.simulation.time_limit = never;
+        Scenario defaults = Supervisor::defaults();
         // A guest brings its own memory, at the addresses from 0.
         defaults.every_host.node.host.memory.base = 1ULL << 48;
         defaults.every_host.node.host.memory.size = 16 * MiB;

@@ -9,6 +9,8 @@ constexpr std::string_view any = "driver, exec, vm";
 constexpr std::string_view kernel = "driver, vm";
 constexpr std::string_view no_guest = "driver, exec";
 constexpr std::string_view driver_only = "driver";
+// An adapter never lets it get that far; a user of the transport library can.
+constexpr std::string_view transport_only = "transport";
 
 // clang-format off
 constexpr Rule rules[] = {
@@ -42,7 +44,7 @@ constexpr Rule rules[] = {
     {"ring-pages", "commands", kernel, "A ring's directory has too few pages"},
     {"ring-geometry", "commands", kernel, "A ring's size or stride is not one that the interface has"},
     {"command-field", "commands", any, "A command's field has a value that means nothing"},
-    {"table-index", "commands", any, "A GID or P_Key index is past its table"},
+    {"table-index", "commands", kernel, "A GID or P_Key index is past its table"},
     {"gid-unbound", "commands", any, "A GID index has no GID"},
     {"feature-not-offered", "commands", any, "A command asks for something that the capabilities do not offer"},
     {"size-limit", "commands", any, "A size is above its published limit"},
@@ -58,17 +60,21 @@ constexpr Rule rules[] = {
     {"qp-attribute-range", "commands", any, "A QP attribute's value is out of range"},
     {"mr-in-use", "commands", no_guest, "A region is destroyed or changed while a window is bound to it"},
     {"qp-in-use", "commands", no_guest, "A QP is destroyed while attached to a multicast group"},
+    {"backend-refused", "commands", kernel, "The real device of --backend verbs refuses a command or a request"},
     {"multicast-group", "commands", no_guest, "An attach or detach names a QP or GID that is not fit for it"},
     {"doorbell-format", "doorbells", any, "A write to a doorbell page is no doorbell"},
     {"doorbell-unknown-queue", "doorbells", any, "A doorbell names a queue that does not exist"},
     {"doorbell-wrong-context", "doorbells", any, "A doorbell names another context's queue"},
     {"doorbell-page-unowned", "doorbells", kernel, "A doorbell page that no context has is written"},
+    {"doorbell-early", "doorbells", any, "A descriptor, or the producer index, is written after its doorbell"},
     {"producer-index", "rings", any, "A producer index is past what the ring can hold"},
     {"consumer-index", "rings", any, "A consumer index is ahead of the producer's"},
     {"cq-overrun", "rings", any, "A completion finds its CQ full"},
     {"dma-unmapped", "rings", any, "A ring, a slot or a buffer is at an address with no memory"},
     {"dma-read", "rings", any, "A payload cannot be read"},
     {"ring-overrun", "rings", kernel, "An event ring stays full"},
+    {"page-freed", "rings", no_guest, "Memory is freed while a region or a ring still has it"},
+    {"descriptor-changed", "descriptors", any, "A descriptor is changed before its request is complete"},
     {"descriptor-opcode", "descriptors", any, "A descriptor's opcode is unknown, or not this QP's to use"},
     {"sge-count", "descriptors", any, "A descriptor has more SGEs than its queue was created for"},
     {"send-before-rts", "descriptors", any, "A send request is posted before RTS"},
@@ -82,11 +88,15 @@ constexpr Rule rules[] = {
     {"gid-family", "descriptors", any, "The source and destination GIDs are of different IP versions"},
     {"descriptor-size", "descriptors", no_guest, "A descriptor claims no slots, or more than the ring has"},
     {"inline-size", "descriptors", no_guest, "A descriptor has more inline data than its queue was created for"},
+    {"inline-length", "descriptors", no_guest, "An mlx5 descriptor has more inline data than its QP was created for"},
+    {"receive-with-srq", "descriptors", transport_only, "A receive request is posted on a QP that has an SRQ"},
     {"receiver-not-ready", "peers", any, "The peer had no receive request through every retry"},
     {"receive-length", "peers", any, "A message is longer than the receive request's buffers"},
     {"qp-rights", "peers", any, "The responder's QP does not allow the operation"},
     {"responder-depth", "peers", any, "More READs and atomics are outstanding than the responder allows"},
     {"qkey-mismatch", "peers", any, "A datagram's Q_Key is not the QP's"},
+    {"request-opcode", "peers", any, "A request's opcode is reserved, or does not follow from the packet before"},
+    {"response-opcode", "peers", any, "A response is not of the kind that its request asks for"},
     {"request-length", "peers", any, "A request's payload does not suit its opcode or the path MTU"},
     {"response-length", "peers", any, "A response's payload does not suit its request or the path MTU"},
     {"lkey-unknown", "keys", any, "A local key names no region"},
@@ -98,6 +108,10 @@ constexpr Rule rules[] = {
     {"rkey-rights", "keys", any, "A remote key does not allow the operation"},
     {"rkey-range", "keys", any, "A remote access is not within its region or window"},
     {"rkey-invalidated", "keys", any, "A remote key has been invalidated, or never made valid"},
+    {"rkey-qp", "keys", no_guest, "A type 2 window is used through another QP than the one that bound it"},
+    {"invalidate-qp", "keys", no_guest, "A peer invalidates a type 2 window that another QP has bound"},
+    {"invalidate-busy", "keys", driver_only, "A fast registration is invalidated while a window is bound to it"},
+    {"fast-register-privilege", "keys", driver_only, "A user's QP does a fast registration"},
     {"invalidate-key", "keys", any, "A key to invalidate names nothing"},
     {"invalidate-kind", "keys", any, "A key to invalidate is neither a fast registration's nor a type 2 window's"},
     {"invalidate-pd", "keys", any, "A key to invalidate is of another PD"},

@@ -39,9 +39,8 @@ std::string last_accesses(const Module& module) {
     return lines;
 }
 
-std::string who_waits() {
+std::string who_waits(std::vector<std::string> lines) {
     constexpr std::size_t most_shown = 20;
-    std::vector<std::string> lines;
     for (const Module* module : all_modules()) {
         const auto* node = dynamic_cast<const Node*>(module);
         if (node == nullptr) continue;

@@ -1,5 +1,7 @@
 """What the program offers to those who debug a driver."""
-from program import ProgramTest
+import re
+
+from program import ROOT, ProgramTest
 
 # The 30th DMA read of a write test is on the data path.
 BROKEN = "perf", "write_lat", "--set", "host0.adapter.fault.aborted_read=30"
@@ -23,3 +25,17 @@ class Debugging(ProgramTest):
     def test_the_catalogue_says_which_ways_in_can_break_a_rule(self):
         ways_in = {row["rule"]: row["ways_in"] for row in self.tables("rules")["results"]}
         self.assertEqual((ways_in["lkey-range"], ways_in["mmio-disabled"]), ("driver, exec, vm", "driver, vm"))
+
+    def test_the_catalogue_has_exactly_the_rules_that_the_code_can_report(self):
+        reporters = "diagnose Diagnosis fail fault.emplace misuse refuse refuse_mmio Refusal require require_unused " \
+                    "violation".split()
+        sources = (file for top in ("models", "firmware", "sc_main", "tlm") for file in ROOT.glob(f"{top}/**/*pp"))
+        calls = re.findall(rf"\b(?:{'|'.join(reporters)})[({{][^;]*", "".join(file.read_text() for file in sources))
+        reportable = set(re.findall(r'"([a-z0-9]+(?:-[a-z0-9]+)+)"', "".join(calls)))
+        self.assertEqual(reportable, {row["rule"] for row in self.tables("rules")["results"]})
+
+    def test_watching_ownership_changes_no_result_and_finds_no_fault_with_the_reference_driver(self):
+        for interface in ("pvrdma", "native", "mlx5", "ionic", "ocrdma"):
+            for test in ("send_bw -n 600 -s 64", "write_lat -n 50 --timing lt"):
+                command = "perf", *test.split(), "--interface", interface
+                self.assertEqual(self.tables(*command, "--set", "adapter.check_ownership=true"), self.tables(*command))

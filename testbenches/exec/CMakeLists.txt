@@ -58,3 +58,8 @@ foreach(name IN ITEMS Mlx5 Mlx5Middleware Mlx5Suite)
     rnicsim_exec_test(${name})
 endforeach()
 rnicsim_exec_test(Mlx5Full LABELS full TIMEOUT 3600)
+
+set(script rules_test.py)
+foreach(name IN ITEMS FaultyPrograms Reports Replay)
+    rnicsim_exec_test(${name})
+endforeach()

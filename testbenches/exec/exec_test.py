@@ -265,6 +265,9 @@ class RdmaCoreSuite(ExecCase):
     failures_of_the_provider = {"test_create_raw_qp_ex_with_illegal_caps_max_send_wr",
                                 "test_create_raw_qp_ex_with_illegal_caps_max_recv_wr"}
     least_passes = 45
+    # The suite has cases that expect each of these errors.
+    provoked = {"atomic-alignment", "command-field", "lkey-pd", "lkey-range", "lkey-unknown", "mr-access", "qp-rights",
+                "rkey-invalidated", "rkey-rights", "rkey-unknown"}
 
     def test_has_no_failure_that_is_ours(self):
         if not (self.source / "run_tests.py").exists():

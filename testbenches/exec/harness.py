@@ -1,5 +1,6 @@
 """Runs `rnicsim exec` as an ordinary user, from a copy outside the checkout."""
 import os
+import re
 import shutil
 import socket
 import subprocess
@@ -11,6 +12,9 @@ from typing import Any
 
 BUILD = Path(os.environ["RNICSIM_BUILD"])
 NOBODY = 65534
+# The rules that our own programs break on purpose.
+PROVOKED_BY = {"verbs-check": {"rkey-range"}, "exec_inside": {"cq-in-use", "pd-in-use"},
+               "mlx5_inside": {"qp-rights", "rkey-pd"}}
 # Line counters are written into the build folder, which only its owner may do.
 COUNTS_LINES = "RNICSIM_COVERAGE:BOOL=ON" in (BUILD / "CMakeCache.txt").read_text()
 
@@ -30,6 +34,8 @@ class ExecCase(unittest.TestCase):
     """Each case has a home directory, which is also the temporary directory of what it runs."""
 
     time_limit = 240
+    # The rules that the case provokes besides, or None if it judges that itself. No other rule may be reported.
+    provoked: set[str] | None = set()
 
     def setUp(self) -> None:
         self.root = Path(self.enterContext(tempfile.TemporaryDirectory()))
@@ -69,7 +75,13 @@ class ExecCase(unittest.TestCase):
                 output = process.communicate()[0] + "\n(timed out)"
         self.errors = errors.read_text()
         self.assertEqual(process.returncode, status, f"{arguments}\n{output}\n{self.errors}")
+        if self.provoked is not None:
+            own = [rules for program, rules in PROVOKED_BY.items() if program in " ".join(arguments)]
+            self.assertLessEqual(self.rules_broken(), self.provoked.union(*own), self.errors)
         return output
+
+    def rules_broken(self) -> set[str]:
+        return set(re.findall(r"error\[([a-z-]+)\]", self.errors))
 
     def shell(self, script: str, *options: str, status: int = 0) -> str:
         return self.rnicsim("exec", *options, "--", "sh", "-c", script, status=status)

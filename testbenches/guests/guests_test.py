@@ -4,6 +4,7 @@
 A boot takes far longer than a check, so each runs many, from one of the scripts beside this file.
 """
 import atexit
+import filecmp
 import json
 import os
 import re
@@ -20,6 +21,10 @@ HERE = Path(__file__).resolve().parent
 PROGRAMS = Path(os.environ.get("RNICSIM_BUILD", HERE.parents[1] / "build")).resolve() / "bin"
 PATIENCE = 900  # seconds
 OBJECTS = {"contexts", "pds", "mrs", "windows", "cqs", "srqs", "qps"}
+WAITING_SERVER = """ibv_rc_pingpong -g 1 &
+    until grep -q ':4853 0*:0000 0A' /proc/net/tcp /proc/net/tcp6; do sleep 0.1; done"""
+RECORD = "--record run.rec --pcap run.pcap"
+MISAIMED_WRITE = "verbs-check --transports rc --operations write,access-error --max-size 64"
 tally: Counter[str] = Counter()
 
 
@@ -67,6 +72,17 @@ class Run:
     def rules_broken(self) -> set[str]:
         return set(re.findall(r"error\[([a-z-]+)\]", self.errors))
 
+    def check_replay(self, name: str, least: dict[str, int], *options: str) -> None:
+        """For a run with RECORD among its options. `least` gives counts that the replay must reach."""
+        words = "run --replay run.rec --pcap again.pcap --format json".split()
+        replay = subprocess.run([str(PROGRAMS / "rnicsim"), *words, *options],
+                                cwd=self.folder, capture_output=True, text=True, timeout=PATIENCE)
+        counts = json.loads(replay.stdout)["results"][0]
+        reports = [re.findall(r".*error\[.*", errors) for errors in (self.errors, replay.stderr)]
+        check(name, "rnicsim:" not in replay.stderr and reports[0] == reports[1] and
+              filecmp.cmp(self.folder / "run.pcap", self.folder / "again.pcap", shallow=False) and
+              all(counts[key] >= least[key] for key in least), replay.stdout + replay.stderr)
+
 
 def run_script(folder: Path, options: str, script: str) -> Run:
     run = Run(folder, options, "sh", str(HERE / script))
@@ -87,9 +103,30 @@ def adapter(folder: Path) -> None:
 
 
 def lossy(folder: Path) -> None:
-    run = run_script(folder, "--soft-roce 1 --set link.loss=0.01", "lossy.sh")
+    run = run_script(folder, f"--soft-roce 1 --set link.loss=0.01 {RECORD}", "lossy.sh")
     check("frames were lost each way", all(run.count(lane, "dropped") > 3 for lane in ("a_to_b", "b_to_a")),
           run.statistics)
+    check("loss makes the driver break no rule", not run.rules_broken(), run.errors)
+    run.check_replay("a replay without the guests sends the same frames", {"frames": 500, "peer_frames": 500})
+
+
+def fatal(folder: Path) -> None:
+    run = Run(folder, f"--fatal all {RECORD}", "sh", "-c", f"{MISAIMED_WRITE}; sleep 60; touch survived")
+    check("a fatal rule ends the guest", run.finish() == 1 and "rkey-range is fatal" in run.errors and
+          not (folder / "survived").exists() and not any((folder / "tmp").iterdir()), run.errors)
+    check("its report shows the last accesses", re.search(r"after .* write doorbell page \d", run.errors), run.errors)
+    run.check_replay("a replay gives the same diagnosis", {"diagnoses": 1, "interrupts": 10})
+
+
+def stall(folder: Path) -> None:
+    run = Run(folder, f"--silence rkey-* --timing lt {RECORD}", "sh", "-c",
+              f"{MISAIMED_WRITE}; {WAITING_SERVER}; touch ready; wait")
+    run.wait_for("ready")
+    run.process.send_signal(signal.SIGINT)
+    check("Ctrl-C says who waits for what", run.finish() == 128 + signal.SIGINT and
+          re.search(r"interrupted .*\n  host0: QP \d+ in INIT: \d+ receive requests wait", run.errors), run.errors)
+    check("a silenced rule is not reported", "passed" in run.output and not run.rules_broken(), run.errors)
+    run.check_replay("a loosely timed run is replayed up to its Ctrl-C", {"diagnoses": 1}, "--silence=rkey-*")
 
 
 def backend(folder: Path) -> None:
@@ -114,9 +151,7 @@ def debugger(folder: Path) -> None:
 
 
 def endings(folder: Path) -> None:
-    script = """
-        ibv_rc_pingpong -g 1 &
-        until grep -q ':4853 0*:0000 0A' /proc/net/tcp /proc/net/tcp6; do sleep 0.1; done
+    script = WAITING_SERVER + """
         [ -e rebooted ] || { touch rebooted; busybox reboot -f; }
         rdma resource show qp >qps; touch ready; wait"""
     run = Run(folder, "", "sh", "-c", script)
@@ -141,7 +176,7 @@ def disk(folder: Path) -> None:
 
 def main() -> int:
     boots: dict[str, Callable[[Path], None]] = {
-        boot.__name__: boot for boot in (adapter, lossy, backend, debugger, endings, disk)}
+        boot.__name__: boot for boot in (adapter, lossy, fatal, stall, backend, debugger, endings, disk)}
     if not set(sys.argv[1:]) <= set(boots):
         print(f"the boots are: {', '.join(boots)}", file=sys.stderr)
         return 2

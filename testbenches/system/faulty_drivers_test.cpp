@@ -1,5 +1,6 @@
 /// A faulty driver for each rule of the catalogue. It must break that rule and no other.
 #include "pair.hpp"
+#include "ring_spy.hpp"
 
 #include <rnicsim/abi/addresses.hpp>
 #include <rnicsim/abi/native.hpp>
@@ -107,6 +108,48 @@ struct Scene {
         pause();
     }
 
+    /// Binds a type 2 window through one QP of the second host, and then names it in a request to another.
+    void use_window_of_other_qp(Opcode opcode) {
+        MemoryWindow window(b.pd, WindowType::type2);
+        QueuePair binder(b.pd, b.cq, b.cq, {});
+        binder.connect(binder.address());
+        binder.post_send(
+            {.opcode = Opcode::bind_window,
+             .binding = {window.next_key(), remote.local_key(), remote.address(), 8, rights::remote_write}});
+        connect_with({}, {});
+        b.qp.post_receive({.id = 1});
+        post({.opcode = opcode,
+              .remote_address = remote.address(),
+              .remote_key = window.key(),
+              .invalidate_key = window.key()},
+             {local.sge(0, opcode == Opcode::write ? 8 : 0)});
+    }
+    /// Makes a QP of a user's in RTS, whose send ring is at the start of `buffer`.
+    QpHandle user_qp() {
+        const ContextHandle user{run(command::CreateContext{1})};
+        command::CreateQp create = bare_qp();
+        create.pd = PdHandle{run(command::CreatePd{user})};
+        create.send_cq = create.receive_cq = CqHandle{
+            run(command::CreateCq{{tables.directory(), buffer.address() + page_size + 1024, page_size, 4, 64}, user})};
+        const QpHandle qp{run(create)};
+        connect_with({}, {});
+        QpAttributes like = a.qp.query();
+        using namespace qp_mask;
+        for (const auto& [next, mask] :
+             {std::pair{QpState::init, for_init},
+              {QpState::rtr, address | path_mtu | destination_qp | receive_psn | max_reads_incoming | min_rnr_timer},
+              {QpState::rts, send_psn | timeout | retry_count | rnr_retry | max_reads_outgoing}}) {
+            like.state = next;
+            run(command::ModifyQp{qp, state | mask, like});
+        }
+        return qp;
+    }
+    /// The first host's transport, as a user of that library would call it.
+    adapter::Backend& transport() const {
+        return dynamic_cast<adapter::Backend&>(
+            *sc_core::sc_find_object(fmt::format("{}.roce", node.adapter.name()).c_str()));
+    }
+
     static constexpr std::uint32_t for_init = qp_mask::pkey_index | qp_mask::port | qp_mask::access;
     Node& node;
     Machine& machine = node.machine();
@@ -176,7 +219,8 @@ const FaultyDrivers faulty_drivers{
     {"mr-access", [](Scene& s) { s.run(s.region(1, rights::remote_write)); }},
     {"pd-in-use", [](Scene& s) { s.run(command::DestroyPd{s.a.pd.handle()}); }},
     {"cq-in-use", [](Scene& s) { s.run(command::DestroyCq{s.a.cq.handle()}); }},
-    {"srq-in-use", [](Scene& s) { SharedReceiveQueue srq(s.a.pd, 4); QueuePair qp(s.a.pd, s.a.cq, s.a.cq, {.srq = &srq});
+    {"srq-in-use", [](Scene& s) { SharedReceiveQueue srq(s.a.pd, 4);
+                                  QueuePair qp(s.a.pd, s.a.cq, s.a.cq, {.srq = &srq});
                                   s.run(command::DestroySrq{srq.handle()}); }},
     {"qp-transition", [](Scene& s) { s.a.qp.move_to(QpState::rts); }},
     {"qp-attribute-missing", [](Scene& s) { s.a.qp.move_to(QpState::init); }},
@@ -189,17 +233,24 @@ const FaultyDrivers faulty_drivers{
                                  s.run(command::DestroyQp{qp.handle()}); }},
     {"multicast-group", [](Scene& s) { s.run(command::AttachMulticast{s.a.qp.handle(), {0xff, 1}}); }},
 
+    {"backend-refused", [](Scene& s) { s.transport().control().destroy_qp(s.a.qp.handle());
+                                       s.a.qp.move_to(QpState::reset); }},
+
     {"doorbell-format", [](Scene& s) { s.poke(s.a.device.doorbell_page(0), 0U); }},
     {"doorbell-unknown-queue", [](Scene& s) { s.ring(Kind::send, QpHandle{77}, 1); }},
     {"doorbell-wrong-context", [](Scene& s) { s.run(command::CreateContext{1});
                                               s.ring(Kind::send, s.a.qp.handle(), 1, 1); }},
     {"doorbell-page-unowned", [](Scene& s) { s.ring(Kind::send, s.a.qp.handle(), 1, 5); }},
+    {"doorbell-early", [](Scene& s) { s.connect_with({}, {});
+                                      RingSpy(s.node).with_doorbell_first([&] { s.a.qp.post_receive({.id = 1}); }); }},
     {"producer-index", [](Scene& s) { s.ring(Kind::send, s.a.qp.handle(), 100000); }},
     {"consumer-index", [](Scene& s) { s.ring(Kind::arm, s.a.cq.handle(), 5); }},
     {"cq-overrun", [](Scene& s) { for (int i = 0; i < 65; ++i) s.post({.opcode = Opcode::write}); }},
     {"dma-unmapped", [](Scene& s) { MemoryRegion gone(s.b.pd, {s.remote.address(), 8, {nowhere}}, rights::all);
                                     s.access(Opcode::write, gone.remote_key()); }},
     {"dma-read", [](Scene& s) { MemoryRegion gone(s.a.pd, {0, 8, {nowhere}}, 0); s.post({}, {gone.sge(0, 8)}); }},
+    {"page-freed", [](Scene& s) { HostBuffer ring(s.machine, page_size); const PageTables list(s.machine, ring.pages());
+                                  s.run(command::CreateCq{{list.directory(), s.buffer.address(), 0, 4, 64}}); }},
     {"ring-overrun", [](Scene& s) { s.set_register(register_offset("IMR"), ~0U); // and never drains the rings
                                     for (int i = 0; i < 1025; ++i) {
                                         s.a.cq.arm(); s.post({.opcode = Opcode::write}); s.a.cq.wait();
@@ -207,9 +258,19 @@ const FaultyDrivers faulty_drivers{
                                     s.machine.sleep_until(s.machine.now() + 20ms); }},
 
     {"descriptor-opcode", [](Scene& s) { s.post_bare({.opcode = Opcode{99}}); }},
+    {"descriptor-changed", [](Scene& s) { s.connect_with({}, {});
+                                          auto& id = RingSpy(s.node).marked_by([&] {
+                                              s.a.qp.post_receive({.id = RingSpy::mark}); });
+                                          s.pause(); ++id; s.b.qp.post_send({.opcode = Opcode::send}); }},
     {"sge-count", [](Scene& s) { s.post_bare({.opcode = Opcode::send, .tail_bytes = 32}); }},
     {"descriptor-size", [](Scene& s) { s.post_bare({.tail_bytes = 1000}); }},
     {"inline-size", [](Scene& s) { s.post_bare({.flags = send_flags::inline_data, .tail_bytes = 8}); }},
+    {"inline-length", [](Scene& s) { const_cast<QpCapacity&>(s.a.qp.capacity()).inline_bytes = 400;
+                                     s.post({.flags = send_flags::inline_data,
+                                         .inline_data = s.buffer.bytes().first(400)}); }},
+    {"receive-with-srq", [](Scene& s) { SharedReceiveQueue srq(s.a.pd, 4);
+                                        QueuePair qp(s.a.pd, s.a.cq, s.a.cq, {.srq = &srq});
+                                        s.transport().post_receive(qp.handle(), {}, {}); }},
     {"send-before-rts", [](Scene& s) { s.post_bare({.opcode = Opcode::send}, false); }},
     {"receive-in-reset", [](Scene& s) { s.ring(Kind::receive, s.a.qp.handle(), 1); }},
     {"opcode-for-qp-type", [](Scene& s) { s.send_datagram(Opcode::read, 8, 1); }},
@@ -220,7 +281,9 @@ const FaultyDrivers faulty_drivers{
     {"read-depth", [](Scene& s) { s.connect_with({}, {}); s.a.qp.move_to(QpState::sqd);
                                   s.a.qp.modify(qp_mask::max_reads_outgoing, {.max_reads_outgoing = 0});
                                   s.a.qp.move_to(QpState::rts); s.access(Opcode::read, s.remote.remote_key()); }},
-    {"gid-family", [](Scene& s) { s.send_datagram(Opcode::send, 8, 1, 0); }},
+    {"gid-family", [](Scene& s) { QpAttributes to{.address = s.a.qp.path_to(s.b.qp.address()), .state = QpState::sqd};
+                                  to.address.source_gid_index = 0; s.connect_with({}, {}); s.a.qp.move_to(QpState::sqd);
+                                  s.a.qp.modify(qp_mask::address, to); s.send_datagram(Opcode::send, 8, 1, 0); }},
 
     {"receiver-not-ready", [](Scene& s) { s.connect_with({.rnr_retry = 0}, {}); s.post({}); }},
     {"receive-length", [](Scene& s) { s.connect_with({}, {}); s.b.qp.post_receive({.id = 1});
@@ -230,6 +293,15 @@ const FaultyDrivers faulty_drivers{
                                        s.b.qp.modify(qp_mask::max_reads_incoming, {.max_reads_incoming = 0});
                                        s.access(Opcode::read, s.remote.remote_key()); }},
     {"qkey-mismatch", [](Scene& s) { s.send_datagram(Opcode::send, 8, 2); }},
+    {"request-opcode", [](Scene& s) { QpAddress late = s.a.qp.address(); ++late.psn; s.connected = true;
+                                      s.a.qp.connect(s.b.qp.address(), {.mtu = 256});
+                                      s.b.qp.connect(late, {.mtu = 256});
+                                      s.access(Opcode::write, s.remote.remote_key(), 0, 512); }},
+    {"response-opcode", [](Scene& s) { QueuePair other(s.a.pd, s.a.cq, s.a.cq, {}); QpAddress nobody = s.b.qp.address();
+                                       nobody.qp = QpNumber{999}; other.connect(nobody); other.post_send({.id = 1});
+                                       s.a.qp.connect(s.b.qp.address()); s.b.qp.connect(other.address());
+                                       s.connected = true;
+                                       s.access(Opcode::read, s.remote.remote_key()); }},
     {"request-length", [](Scene& s) { s.connect_with({.mtu = 512}, {.mtu = 256});
                                       s.access(Opcode::write, s.remote.remote_key(), 0, 512); }},
     {"response-length", [](Scene& s) { s.connect_with({.mtu = 512}, {.mtu = 256});
@@ -240,7 +312,8 @@ const FaultyDrivers faulty_drivers{
     {"lkey-rights", [](Scene& s) { MemoryRegion fixed(s.a.pd, s.buffer, 0);
                                    s.post({.opcode = Opcode::read}, {fixed.sge(0, 8)}); }},
     {"lkey-range", [](Scene& s) { s.post({}, {s.local.sge(page_size, 2 * page_size)}); }},
-    {"lkey-invalidated", [](Scene& s) { MemoryRegion fast(s.a.pd, MemoryRegion::Fast{2}); s.post({}, {fast.sge(0, 8)}); }},
+    {"lkey-invalidated", [](Scene& s) { MemoryRegion fast(s.a.pd, MemoryRegion::Fast{2});
+                                        s.post({}, {fast.sge(0, 8)}); }},
     {"rkey-unknown", [](Scene& s) { s.access(Opcode::write, MemoryKey{0x123400}); }},
     {"rkey-pd", [](Scene& s) { ProtectionDomain pd(s.b.device); MemoryRegion other(pd, s.remote_buffer);
                                s.access(Opcode::write, other.remote_key()); }},
@@ -249,6 +322,21 @@ const FaultyDrivers faulty_drivers{
     {"rkey-range", [](Scene& s) { s.access(Opcode::write, s.remote.remote_key(), 2 * page_size - 4); }},
     {"rkey-invalidated", [](Scene& s) { MemoryWindow unbound(s.b.pd, WindowType::type2);
                                         s.access(Opcode::write, unbound.key()); }},
+    {"rkey-qp", [](Scene& s) { s.use_window_of_other_qp(Opcode::write); }},
+    {"invalidate-qp", [](Scene& s) { s.use_window_of_other_qp(Opcode::send_with_invalidate); }},
+    {"invalidate-busy", [](Scene& s) { MemoryRegion fast(s.a.pd, MemoryRegion::Fast{2});
+                                       MemoryWindow window(s.a.pd, WindowType::type1);
+                                       s.fast_register(fast.local_key(), rights::window_bind);
+                                       s.post({.opcode = Opcode::bind_window, .binding = {window.next_key(),
+                                           fast.local_key(), 0, 8}});
+                                       s.invalidate(fast.local_key()); }},
+    {"fast-register-privilege", [](Scene& s) { const QpHandle qp = s.user_qp();
+                                               store(&s.buffer.bytes()[0],
+                                                   native::SendHeader{.opcode = Opcode::fast_register});
+                                               store(&s.buffer.bytes()[16],
+                                                   KeyBinding{.directory = s.tables.directory()});
+                                               s.ring(Kind::send, qp, native::send_slots(native::Operands::binding,
+                                                   0)); }},
     {"invalidate-key", [](Scene& s) { s.invalidate(MemoryKey{0x123400}); }},
     {"invalidate-kind", [](Scene& s) { s.invalidate(s.local.local_key()); }},
     {"invalidate-pd", [](Scene& s) { MemoryRegion fast(s.other_pd, MemoryRegion::Fast{2});
@@ -267,7 +355,8 @@ const FaultyDrivers faulty_drivers{
                                    s.bind(window.next_key(), MemoryKey{0x123400}); }},
     {"bind-pd", [](Scene& s) { MemoryWindow window(s.other_pd, WindowType::type1);
                                s.bind(window.next_key(), s.local.local_key()); }},
-    {"bind-rights", [](Scene& s) { MemoryRegion shut(s.a.pd, s.buffer, 0); MemoryWindow window(s.a.pd, WindowType::type1);
+    {"bind-rights", [](Scene& s) { MemoryRegion shut(s.a.pd, s.buffer, 0);
+                                   MemoryWindow window(s.a.pd, WindowType::type1);
                                    s.bind(window.next_key(), shut.local_key()); }},
     {"bind-range", [](Scene& s) { MemoryWindow window(s.a.pd, WindowType::type1);
                                   s.bind(window.next_key(), s.local.local_key(), 3 * page_size); }},
@@ -278,7 +367,9 @@ const FaultyDrivers faulty_drivers{
 
 class FaultyDriver : public Pair, public testing::WithParamInterface<Rule> {
 protected:
-    FaultyDriver() : Pair({.interface = {.name = "native"}, .adapter = {.limits = {.max_pds = 8}}}) {}
+    FaultyDriver()
+        : Pair({.interface = {.name = GetParam().name == "inline-length" ? "mlx5" : "native"},
+                .adapter = {.limits = {.max_pds = 8}, .check_ownership = true}}) {}
 };
 
 TEST_P(FaultyDriver, BreaksItsRuleAndNoOther) {

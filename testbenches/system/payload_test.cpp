@@ -132,5 +132,19 @@ BENCH(IonicPayloads, ArriveIntactUnalignedAndScattered) { move_every_size({0, 1,
 BENCH(OcrdmaPayloads, ArriveIntactUnalignedAndScattered) { move_every_size({0, 1, 3, 4097, 65537}); }
 BENCH(Version17Payloads, ArriveIntactWithQpNumbersForHandles) { move_every_size({0, 5000}); }
 
+class Version17 : public Pair {
+protected:
+    Version17() : Pair({.interface = {.pvrdma_version = 17}, .adapter = {.limits = {.max_qps = 4}}}) {}
+};
+
+BENCH(Version17, QpNumbersStayBelowMaxQpWhenHandlesAreUsedAgain) {
+    Side side(host0);
+    for (int round = 0; round < 3; ++round) {
+        const driver::QueuePair second(side.pd, side.cq, side.cq, {});
+        const driver::QueuePair last(side.pd, side.cq, side.cq, {});
+        EXPECT_LT(raw(std::max(second.number(), last.number())), side.device.capabilities().max_qps);
+    }
+}
+
 } // namespace
 } // namespace rnicsim::bench

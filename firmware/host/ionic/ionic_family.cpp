@@ -1,5 +1,6 @@
 #include <rnicsim/driver/ionic/ionic_family.hpp>
 
+#include <rnicsim/abi/immediate.hpp>
 #include <rnicsim/driver/plain_receive.hpp>
 #include <rnicsim/driver/slot_ring.hpp>
 
@@ -172,11 +173,9 @@ private:
     Bytes write_descriptor(const SendRequest& request) {
         const auto has = [&](std::uint8_t flag) { return (request.flags & flag) != 0; };
         const bool signalled = signal_all_ || has(send_flags::signalled);
-        const bool invalidates =
-            request.opcode == Opcode::send_with_invalidate || request.opcode == Opcode::local_invalidate;
         ionic::Header header{.slot = sends_.head(),
                              .operation = ionic::code_at(position_of(request.opcode), family_.identity_),
-                             .immediate = big_endian(invalidates ? raw(request.invalidate_key) : request.immediate)};
+                             .immediate = big_endian(immediate_or_key(request))};
         std::uint16_t flags = (signalled ? ionic::flags::signalled : 0) |
                               (sends_.is_first_pass() ? ionic::flags::colour : 0) |
                               (has(send_flags::fence) ? ionic::flags::fence : 0) |

@@ -1,5 +1,7 @@
 #include <rnicsim/driver/mlx5/mlx5_family.hpp>
 
+#include <rnicsim/abi/immediate.hpp>
+
 namespace rnicsim::driver {
 namespace {
 
@@ -84,7 +86,7 @@ void write_mlx5_descriptor(const SendRequest& request, QpType type, QpNumber qp,
                                                        (has(send_flags::fence) ? Control::fence : 0)),
                     .immediate = request.immediate};
     if (request.opcode == Opcode::bind_window) control.immediate = raw(request.binding.key);
-    if (request.opcode == Opcode::local_invalidate || request.opcode == Opcode::send_with_invalidate) {
+    if (invalidates_key(request.opcode)) {
         control.immediate = raw(request.invalidate_key);
     }
     store(out.data(), control);

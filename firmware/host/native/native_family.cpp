@@ -1,5 +1,6 @@
 #include <rnicsim/driver/native/native_family.hpp>
 
+#include <rnicsim/abi/immediate.hpp>
 #include <rnicsim/driver/plain_receive.hpp>
 #include <rnicsim/support/fifo.hpp>
 
@@ -113,15 +114,12 @@ private:
     }
 
     void write_descriptor(const SendRequest& request) {
-        const bool invalidates =
-            request.opcode == Opcode::send_with_invalidate || request.opcode == Opcode::local_invalidate;
         const ConstBytes tail =
             (request.flags & send_flags::inline_data) != 0
                 ? request.inline_data
                 : ConstBytes{reinterpret_cast<const std::uint8_t*>(request.sges.data()), request.sges.size_bytes()};
         const native::SendHeader header{request.id, request.opcode, request.flags,
-                                        static_cast<std::uint16_t>(tail.size()),
-                                        invalidates ? raw(request.invalidate_key) : request.immediate};
+                                        static_cast<std::uint16_t>(tail.size()), immediate_or_key(request)};
         const native::AtomicOperands remote{
             {request.remote_address, request.remote_key}, request.compare, request.swap_or_add};
         const native::Operands kind = native::operands_of(request.opcode, type_);

@@ -1,6 +1,7 @@
 /// The driver's side of PVRDMA's rings.
 #include <rnicsim/driver/pvrdma/pvrdma_family.hpp>
 
+#include <rnicsim/abi/immediate.hpp>
 #include <rnicsim/abi/pvrdma.hpp>
 #include <rnicsim/driver/plain_receive.hpp>
 
@@ -134,16 +135,14 @@ private:
     }
 
     void write_descriptor(std::uint8_t* slot, const SendRequest& request) const {
-        const bool invalidates =
-            request.opcode == Opcode::send_with_invalidate || request.opcode == Opcode::local_invalidate;
         const std::span<const Sge> sges =
             (request.flags & send_flags::inline_data) != 0 ? std::span<const Sge>{} : request.sges;
         pvrdma::SendHeader header{.id = request.id,
                                   .sges = static_cast<std::uint32_t>(sges.size()),
                                   .opcode = pvrdma_opcode(request.opcode).value_or(0),
                                   .flags = request.flags,
-                                  .immediate =
-                                      invalidates ? raw(request.invalidate_key) : big_endian(request.immediate)};
+                                  .immediate = invalidates_key(request.opcode) ? raw(request.invalidate_key)
+                                                                               : big_endian(request.immediate)};
         write_pvrdma_operands(header.operands.data(), request, type_);
         store(slot, header);
         write_sges(slot + sizeof(header), sges);

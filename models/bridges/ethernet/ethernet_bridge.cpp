@@ -45,7 +45,7 @@ void EthernetBridge::take_from_peer(ConstBytes frame) {
         if (packet.route.source == ipv4_gid(parameters_.peer.ipv4)) real_mac_ = packet.route.source_mac;
         constexpr std::size_t most_arrivals = 16384;
         if (arrivals_.size() >= most_arrivals) return ++dropped_;
-        return arrivals_.push(outside_.arrival(), Buffer::copy_of(frame));
+        return inject(frame, outside_.arrival());
     }
     if (const auto sender = arp_sender(frame); sender && sender->ipv4 == parameters_.peer.ipv4) real_mac_ = sender->mac;
     if (to_hub_) return to_hub_(frame);
@@ -56,6 +56,7 @@ void EthernetBridge::take_from_peer(ConstBytes frame) {
 }
 
 void EthernetBridge::enter_fabric(Buffer frame) {
+    if (on_arrival) on_arrival(frame.bytes());
     // A real peer does not hear the fabric's flow control.
     constexpr std::uint64_t longest_queue = 32 * MiB;
     const unsigned priority = net::priority_of(frame.bytes());

@@ -23,6 +23,11 @@ public:
     /// From now on all that is not RoCE passes through `hub`, whose members answer for themselves.
     void join(Hub& hub);
 
+    /// Sees each of the peer's frames as it reaches the fabric.
+    std::function<void(ConstBytes frame)> on_arrival;
+    /// Stands in for the peer.
+    void inject(ConstBytes frame, Time at) { arrivals_.push(at, Buffer::copy_of(frame)); }
+
 private:
     void frame_received(Buffer frame, Time at, Timing timing) override;
     void frame_committed(Frame& /*frame*/, unsigned /*priority*/, Time /*end*/) override {}

@@ -32,6 +32,8 @@ public:
     bool is_idle() const { return !files_.busy(); }
     /// Throws what kept the command from starting, if anything did.
     void check_start() const;
+    std::vector<std::string> describe_threads() const { return threads_.describe(); }
+    void on_interruption(std::function<void()> handler) { program_->on_interruption = std::move(handler); }
 
 private:
     std::uint32_t host_count() const override { return static_cast<std::uint32_t>(hosts_.size()); }

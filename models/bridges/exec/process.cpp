@@ -35,6 +35,7 @@ Process::Pin& Process::Pin::operator=(Pin&& other) noexcept {
 
 Process::Pin::~Pin() {
     if (!process_) return;
+    process_->freed_pins_.erase(address_);
     if (use_ != Use::data) {
         process_->rings_.erase(address_);
         return;
@@ -54,11 +55,12 @@ Process::Process(int id, std::uint32_t host, bridges::Descriptor memory, std::ui
     : id_(id), host_(host), memory_(std::move(memory)), bus_base_(BusAddress{(slots + slot) * address_space_bytes}) {}
 
 Process::~Process() {
-    for (host::Memory* bus : buses_) bus->unmap(raw(bus_base_));
+    for (const View& view : views_) view.bus.unmap(raw(bus_base_));
 }
 
 void Process::appear_in(host::Memory& memory) {
-    if (memory.map(raw(bus_base_), address_space_bytes - page_size, *this)) buses_.push_back(&memory);
+    if (!memory.map(raw(bus_base_), address_space_bytes - page_size, views_.emplace_back(*this, memory)))
+        views_.pop_back();
 }
 
 bool Process::is_mapped(std::uint64_t address, std::uint64_t length, bool writable) const {
@@ -104,15 +106,35 @@ Process::Ring* Process::ring_at(std::uint64_t address) {
     return next != rings_.begin() && address < std::prev(next)->second.end ? &std::prev(next)->second : nullptr;
 }
 
-bool Process::is_pinned(std::uint64_t address) {
-    return ring_at(address) != nullptr ||
-           std::any_of(regions_.begin(), regions_.upper_bound(address),
-                       [address](const auto& region) { return address < region.second; });
+std::optional<std::pair<std::uint64_t, std::uint64_t>> Process::pin_at(std::uint64_t address) {
+    if (const Ring* ring = ring_at(address)) return std::pair{std::prev(rings_.upper_bound(address))->first, ring->end};
+    const auto last = regions_.upper_bound(address);
+    const auto found =
+        std::find_if(regions_.begin(), last, [address](const auto& region) { return address < region.second; });
+    if (found == last) return std::nullopt;
+    return *found;
 }
 
-bool Process::read(std::uint64_t offset, Bytes data) {
-    const bool copied = copy_from(offset, data);
-    Ring* ring = data.size() <= sizeof(std::uint64_t) ? ring_at(offset) : nullptr;
+void Process::View::check_for_freed_page(std::uint64_t address, std::size_t size, bool is_write) const {
+    // The memory of a process that has ended reads as an empty file, and a hole in a live one's as an error.
+    std::uint8_t byte = 0;
+    const auto is_hole = [&](std::uint64_t at) {
+        return pread(process.memory_.get(), &byte, 1, static_cast<off_t>(at)) < 0;
+    };
+    const auto pin = process.pin_at(address);
+    if (!pin || !(is_hole(address) || is_hole(address + size - 1)) || !process.freed_pins_.insert(pin->first).second)
+        return;
+    bus.report_freed_page(fmt::format("process {}, {} of {} bytes at {:#x}", process.id_,
+                                      is_write ? "DMA write" : "DMA read", size, address),
+                          fmt::format("the program has unmapped memory that is still registered ({:#x} + {})",
+                                      pin->first, pin->second - pin->first),
+                          is_write ? "the data is lost" : "the read fails, where Linux would have kept the old pages");
+}
+
+bool Process::View::read(std::uint64_t offset, Bytes data) {
+    const bool copied = process.copy_from(offset, data);
+    if (!copied) check_for_freed_page(offset, data.size(), false);
+    Ring* ring = data.size() <= sizeof(std::uint64_t) ? process.ring_at(offset) : nullptr;
     if (ring == nullptr) return copied;
     // Pinned pages would outlive their process. A dead one's rings stand still, but its data must not be made up.
     const Bytes last_read = writable_bytes_of(ring->indices[offset]).first(data.size());
@@ -125,11 +147,11 @@ void Process::note_write(std::uint64_t address, std::uint64_t length, Use use, T
     for (Thread* thread : threads) thread->note_write(address, length, use, at);
 }
 
-bool Process::write(std::uint64_t offset, ConstBytes data, Time at) {
-    const Ring* ring = ring_at(offset);
-    note_write(offset, data.size(), ring != nullptr ? ring->use : Use::data, at);
+bool Process::View::write(std::uint64_t offset, ConstBytes data, Time at) {
+    const Ring* ring = process.ring_at(offset);
+    process.note_write(offset, data.size(), ring != nullptr ? ring->use : Use::data, at);
     // Only now, for a thread that is spinning may read its clock as soon as it sees the data.
-    copy_to(offset, data);
+    if (!process.copy_to(offset, data)) check_for_freed_page(offset, data.size(), true);
     return true;
 }
 

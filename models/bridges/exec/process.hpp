@@ -5,8 +5,10 @@
 #include <rnicsim/bridges/descriptor.hpp>
 #include <rnicsim/host/memory.hpp>
 
+#include <list>
 #include <map>
 #include <memory>
+#include <set>
 
 namespace rnicsim::exec {
 
@@ -20,7 +22,7 @@ enum class Use : std::uint8_t {
 };
 
 /// A program's address space, which appears on its hosts' buses, and its alarm clock.
-class Process : public host::Backing, public std::enable_shared_from_this<Process> {
+class Process : public std::enable_shared_from_this<Process> {
 public:
     /// Memory that an adapter may reach. Unlike the kernel, we cannot stop the program from unmapping it.
     class Pin {
@@ -42,7 +44,7 @@ public:
     /// `memory` is the process's own /proc/self/mem, which stays tied to this address space even if the id is used
     /// again. `slot` picks the range of bus addresses.
     Process(int id, std::uint32_t host, bridges::Descriptor memory, std::uint32_t slot);
-    ~Process() override;
+    ~Process();
 
     static constexpr std::uint32_t slots = 1U << 16;
 
@@ -60,7 +62,7 @@ public:
     std::uint64_t file_behind(int descriptor) const;
     bool has_file(std::uint64_t inode) const;
 
-    bool is_pinned(std::uint64_t address);
+    bool is_pinned(std::uint64_t address) { return pin_at(address).has_value(); }
     /// Wakes whoever waits for a DMA write there.
     void note_write(std::uint64_t address, std::uint64_t length, Use use, Time at);
     Time last_write(Use use) const { return last_writes_[raw(use)]; }
@@ -76,18 +78,31 @@ private:
         std::map<std::uint64_t, std::uint64_t> indices; ///< as the adapter last read them, by address
     };
 
+    /// The address space as one host's adapter reaches it.
+    struct View final : host::Backing {
+        View(Process& process, host::Memory& bus) : process(process), bus(bus) {}
+        bool read(std::uint64_t offset, Bytes data) override;
+        bool write(std::uint64_t offset, ConstBytes data, Time at) override;
+        /// Follows a copy that has failed.
+        void check_for_freed_page(std::uint64_t address, std::size_t size, bool is_write) const;
+
+        Process& process;
+        host::Memory& bus;
+    };
+
     Ring* ring_at(std::uint64_t address);
-    bool read(std::uint64_t offset, Bytes data) override;
-    bool write(std::uint64_t offset, ConstBytes data, Time at) override;
+    /// The start and end of pinned memory that has this address.
+    std::optional<std::pair<std::uint64_t, std::uint64_t>> pin_at(std::uint64_t address);
     void ring_alarm();
 
     int id_;
     std::uint32_t host_;
     bridges::Descriptor memory_;
     BusAddress bus_base_;
-    std::vector<host::Memory*> buses_;
+    std::list<View> views_;
     std::map<std::uint64_t, Ring> rings_;                 ///< by start
     std::multimap<std::uint64_t, std::uint64_t> regions_; ///< start to end
+    std::set<std::uint64_t> freed_pins_;                  ///< the starts of those that have been reported
     std::array<Time, 3> last_writes_{Time::min(), Time::min(), Time::min()};
 
     Timer alarm_{[this] { ring_alarm(); }};

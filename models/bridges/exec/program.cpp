@@ -157,6 +157,7 @@ void Program::take_signal() {
     if (read(signals_.get(), &signal, sizeof signal) != sizeof signal) return;
     if (signal.ssi_signo == SIGCHLD) return reap();
     if (exit_status_) return outside_.stop();
+    if (on_interruption) on_interruption();
     if (child_ == 0) {
         exit_status_ = 128 + static_cast<int>(signal.ssi_signo);
         return outside_.stop();

@@ -12,6 +12,9 @@ namespace rnicsim::exec {
 /// Whatever makes requests of the stand-in kernel.
 class UserSpace {
 public:
+    /// A signal has asked the run to end.
+    std::function<void()> on_interruption;
+
     virtual ~UserSpace() = default;
 
     /// A listening socket, to which each thread connects.

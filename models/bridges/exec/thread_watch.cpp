@@ -122,6 +122,23 @@ std::optional<Thread::RealTime> Thread::hold(RealTime real_now) {
     return state_ == State::running ? std::optional{next_look_} : std::nullopt;
 }
 
+std::string_view Thread::activity() const {
+    if (awaits_ == Awaits::completions || awaits_ == Awaits::any_write) return "polls for completions";
+    if (awaits_ == Awaits::spin || state_ == State::spinning) return "spins on memory";
+    if (awaits_ == Awaits::time) return request_.call == Call::idle ? "polls for completions" : "sleeps";
+    if (state_ == State::blocked) return "is blocked in a system call";
+    return state_ == State::calling ? "is in a verbs call" : "computes";
+}
+
+std::vector<std::string> Threads::describe() const {
+    std::vector<std::string> lines;
+    for (const Thread& thread : threads_) {
+        if (!thread.process_ || thread.state_ == Thread::State::gone) continue;
+        lines.push_back(fmt::format("process {}: thread {} {}", thread.process_->id(), thread.id_, thread.activity()));
+    }
+    return lines;
+}
+
 Threads::Threads(const sc_core::sc_module_name& name, bridges::Outside& outside, Services& services, bool real_clocks)
     : Module(name), outside_(outside), services_(services), real_clocks_(real_clocks),
       shared_file_(bridges::checked(memfd_create("rnicsim-clock", MFD_CLOEXEC | MFD_ALLOW_SEALING), "share memory")) {

@@ -42,6 +42,8 @@ public:
 
     void note_write(std::uint64_t address, std::uint64_t length, Use use, Time at);
     void note_signal();
+    /// What it is doing or waiting for, to follow "it".
+    std::string_view activity() const;
 
 private:
     friend class Threads;
@@ -135,6 +137,8 @@ public:
 
     /// Something has been written to a descriptor on which a thread may be blocked.
     void note_wake_up();
+    /// A line for each thread.
+    std::vector<std::string> describe() const;
 
 private:
     friend class Thread;

@@ -10,7 +10,7 @@ std::uint32_t region_access(std::uint32_t flags) {
     const std::uint32_t access = flags & ~(IB_UVERBS_ACCESS_OPTIONAL_RANGE | IB_UVERBS_ACCESS_HUGETLB);
     require((access & IB_UVERBS_ACCESS_ON_DEMAND) == 0, EOPNOTSUPP);
     require((access & ~(rights::all | rights::zero_based)) == 0);
-    require((access & (rights::remote_write | rights::remote_atomic)) == 0 || (access & rights::local_write) != 0);
+
     return access & rights::all;
 }
 

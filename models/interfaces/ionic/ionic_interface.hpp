@@ -24,6 +24,9 @@ public:
         return offset - ionic::memory_offset < identity_.memory_size;
     }
     void decode_doorbell(std::uint64_t offset, ConstBytes data, std::vector<Doorbell>& out) override;
+    void foresee_doorbell(std::uint64_t offset, ConstBytes data, std::vector<Doorbell>& out) override {
+        if (!is_memory(offset)) decode_doorbell(offset, data, out);
+    }
     std::unique_ptr<adapter::WorkQueueCodec> open_send_queue(const QpInfo& qp, const RingSpec& spec,
                                                              PageList pages) override;
     std::unique_ptr<adapter::WorkQueueCodec> open_receive_queue(const QpInfo& qp, const RingSpec& spec,

@@ -26,6 +26,11 @@ void Mlx5Interface::decode_doorbell(std::uint64_t offset, ConstBytes data, std::
                    doorbell.cq & mlx5::number_mask, doorbell.command_and_index & mlx5::number_mask});
 }
 
+void Mlx5Interface::foresee_doorbell(std::uint64_t offset, ConstBytes data, std::vector<Doorbell>& out) {
+    const bool starts_buffer = offset % page_size >= mlx5::uar::first_register && offset % mlx5::uar::buffer_size == 0;
+    if (starts_buffer && data.size() >= sizeof(mlx5::SendDoorbell)) out.push_back(send_doorbell(data.data()));
+}
+
 void Mlx5Interface::read_doorbell_page(std::uint64_t offset, Bytes data, Time at) const {
     const mlx5::Big64 clock = static_cast<std::uint64_t>(at / mlx5::clock_period);
     const std::uint64_t position = offset % page_size - mlx5::uar::core_clock;

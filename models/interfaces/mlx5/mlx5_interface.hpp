@@ -15,6 +15,7 @@ public:
     pcie::Identity identity() const override;
     Capabilities limit(Capabilities wanted) const override;
     void decode_doorbell(std::uint64_t offset, ConstBytes data, std::vector<Doorbell>& out) override;
+    void foresee_doorbell(std::uint64_t offset, ConstBytes data, std::vector<Doorbell>& out) override;
     void read_doorbell_page(std::uint64_t offset, Bytes data, Time at) const override;
     std::unique_ptr<adapter::WorkQueueCodec> open_send_queue(const QpInfo& qp, const RingSpec& spec,
                                                              PageList pages) override;

@@ -44,6 +44,8 @@ Command MailboxInterface::decode_command(ConstBytes slot) const {
 adapter::EncodedReply MailboxInterface::encode_reply(ConstBytes slot, const Reply& reply) const {
     adapter::EncodedReply encoded;
     append_bytes(encoded.bytes, reply);
+    // The padding at its end would carry bytes of the simulator's stack to the driver.
+    std::fill(encoded.bytes.begin() + offsetof(Reply, srq) + sizeof reply.srq, encoded.bytes.end(), 0);
     encoded.interrupt = reply.error == Error::none &&
                         (load<native::CommandHeader>(slot.data()).flags & native::CommandHeader::wants_interrupt) != 0;
     return encoded;

@@ -32,6 +32,27 @@ void take_ocrdma_sges(ConstBytes tail, std::uint32_t most, Descriptor& out) {
             out.sges.size(), most);
 }
 
+Doorbell ocrdma_doorbell(std::uint64_t offset, ConstBytes data) {
+    using Kind = Doorbell::Kind;
+    constexpr auto increment = Doorbell::Index::increment;
+    require(data.size() == sizeof(std::uint32_t), "doorbell-format", "a doorbell is a write of 4 bytes, not of {}",
+            data.size());
+    const auto word = load<std::uint32_t>(data.data());
+    const std::uint32_t id = word & 0xffff;
+    switch (offset % page_size) {
+    case ocrdma::send_doorbell: return {Kind::send, increment, id, word >> ocrdma::send_count_shift};
+    case ocrdma::receive_doorbell:
+        return {(id & ocrdma::shared_queue_bit) != 0 ? Kind::shared_receive : Kind::receive, increment,
+                id & ~ocrdma::shared_queue_bit, word >> ocrdma::receive_count_shift};
+    case ocrdma::cq_doorbell: {
+        const auto fields = load<ocrdma::CqDoorbell>(data.data());
+        const Kind kind = fields.arm == 0 ? Kind::poll : fields.solicited_only != 0 ? Kind::arm_solicited : Kind::arm;
+        return {kind, increment, std::uint32_t{fields.id_high} << 10 | fields.id_low, fields.consumed};
+    }
+    default: device::refuse(Error::invalid, "doorbell-format", "there is neither a doorbell nor a QP's push slot here");
+    }
+}
+
 class OcrdmaReceiveCodec final : public adapter::WorkQueueCodec {
 public:
     OcrdmaReceiveCodec(const RingSpec& spec, PageList pages, std::uint32_t max_sges)
@@ -208,26 +229,15 @@ ConstBytes OcrdmaInterface::claim_push(std::uint32_t qp) {
 }
 
 void OcrdmaInterface::decode_doorbell(std::uint64_t offset, ConstBytes data, std::vector<Doorbell>& out) {
-    using Kind = Doorbell::Kind;
-    constexpr auto increment = Doorbell::Index::increment;
     if (take_push(offset, data)) return;
-    require(data.size() == sizeof(std::uint32_t), "doorbell-format", "a doorbell is a write of 4 bytes, not of {}",
-            data.size());
-    const auto word = load<std::uint32_t>(data.data());
-    const std::uint32_t id = word & 0xffff;
-    switch (offset % page_size) {
-    case ocrdma::send_doorbell:
-        return out.push_back({Kind::send, increment, id, word >> ocrdma::send_count_shift, claim_push(id)});
-    case ocrdma::receive_doorbell:
-        return out.push_back({(id & ocrdma::shared_queue_bit) != 0 ? Kind::shared_receive : Kind::receive, increment,
-                              id & ~ocrdma::shared_queue_bit, word >> ocrdma::receive_count_shift});
-    case ocrdma::cq_doorbell: {
-        const auto fields = load<ocrdma::CqDoorbell>(data.data());
-        const Kind kind = fields.arm == 0 ? Kind::poll : fields.solicited_only != 0 ? Kind::arm_solicited : Kind::arm;
-        return out.push_back({kind, increment, std::uint32_t{fields.id_high} << 10 | fields.id_low, fields.consumed});
-    }
-    default: device::refuse(Error::invalid, "doorbell-format", "there is neither a doorbell nor a QP's push slot here");
-    }
+    Doorbell& doorbell = out.emplace_back(ocrdma_doorbell(offset, data));
+    if (doorbell.kind == Doorbell::Kind::send) doorbell.pushed = claim_push(doorbell.handle);
+}
+
+void OcrdmaInterface::foresee_doorbell(std::uint64_t offset, ConstBytes data, std::vector<Doorbell>& out) {
+    const auto next = push_slots_.upper_bound(offset);
+    const bool is_push = next != push_slots_.begin() && offset - std::prev(next)->first < ocrdma::send_slot_size;
+    if (!is_push) out.push_back(ocrdma_doorbell(offset, data));
 }
 
 std::unique_ptr<adapter::WorkQueueCodec> OcrdmaInterface::open_send_queue(const QpInfo& qp, const RingSpec& spec,

@@ -18,6 +18,7 @@ public:
     bool needs_short_qp_numbers() const override { return true; }
     void set_address(AhHandle handle, const command::CreateAddress* entry) override { addresses_.set(handle, entry); }
     void decode_doorbell(std::uint64_t offset, ConstBytes data, std::vector<Doorbell>& out) override;
+    void foresee_doorbell(std::uint64_t offset, ConstBytes data, std::vector<Doorbell>& out) override;
     std::unique_ptr<adapter::WorkQueueCodec> open_send_queue(const QpInfo& qp, const RingSpec& spec,
                                                              PageList pages) override;
     std::unique_ptr<adapter::WorkQueueCodec> open_receive_queue(const QpInfo& qp, const RingSpec& spec,

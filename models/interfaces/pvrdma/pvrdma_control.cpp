@@ -3,6 +3,7 @@
 
 #include <rnicsim/abi/port_speed.hpp>
 #include <rnicsim/abi/pvrdma_commands.hpp>
+#include <rnicsim/roce/port.hpp>
 
 namespace rnicsim::interfaces {
 namespace {
@@ -91,7 +92,7 @@ Capabilities PvrdmaInterface::limit(Capabilities wanted) const {
     wanted.features &= features::atomics | features::fast_registration;
     wanted.max_windows = wanted.max_multicast_groups = wanted.max_group_members = wanted.max_inline_bytes = 0;
     wanted.max_contexts = std::bit_floor(wanted.max_contexts);
-    wanted.max_qps = std::min(wanted.max_qps, 0xffffU); // the provider keeps its table's size in 16 bits
+    wanted.max_qps = std::min(wanted.max_qps, 0xffffU - unused_qp_numbers()); // the provider keeps it in 16 bits
     wanted.max_mr_size = std::min(wanted.max_mr_size, pvrdma::max_directory_pages * page_size);
     wanted.max_cq_entries = std::min(wanted.max_cq_entries, 1U << 22);
     wanted.max_fast_register_pages = std::min(wanted.max_fast_register_pages, 128U);
@@ -99,6 +100,10 @@ Capabilities PvrdmaInterface::limit(Capabilities wanted) const {
 }
 
 bool PvrdmaInterface::numbers_are_handles() const { return version_ < pvrdma::qp_handle_version; }
+
+std::uint32_t PvrdmaInterface::unused_qp_numbers() const {
+    return numbers_are_handles() ? roce::Port::first_qp_number : 0;
+}
 
 QpHandle PvrdmaInterface::qp_named(std::uint32_t name) const {
     if (!numbers_are_handles()) return QpHandle{name};
@@ -134,7 +139,7 @@ std::vector<std::uint8_t> PvrdmaInterface::encode_capabilities(const Capabilitie
         .vendor = pvrdma::vendor_id,
         .part = pvrdma::device_id,
         .hardware_version = 1,
-        .max_qp = capabilities.max_qps,
+        .max_qp = capabilities.max_qps + unused_qp_numbers(),
         .max_qp_requests = capabilities.max_queue_requests,
         .flags = counts_bad_keys | takes_current_state,
         .max_sge = capabilities.max_sges,

@@ -23,6 +23,7 @@ public:
     adapter::EncodedReply encode_reply(ConstBytes slot, const Reply& reply) const override;
 
     std::unique_ptr<adapter::RingCodec> open_event_ring(const RingSpec& spec, PageList pages) const override;
+    bool needs_short_qp_numbers() const override { return numbers_are_handles(); }
     AsyncEvent present(const AsyncEvent& event) const override;
     void decode_doorbell(std::uint64_t offset, ConstBytes data, std::vector<Doorbell>& out) override;
     std::unique_ptr<adapter::WorkQueueCodec> open_send_queue(const QpInfo& qp, const RingSpec& spec,
@@ -36,6 +37,8 @@ public:
 
 private:
     bool numbers_are_handles() const;
+    /// Software sizes its table of QPs by max_qp, so where it is indexed by number that must cover those never used.
+    std::uint32_t unused_qp_numbers() const;
     /// The QP that software means by `name`: its handle, or before version 20 its number.
     QpHandle qp_named(std::uint32_t name) const;
     std::uint64_t frame_number(std::uint64_t field) const;

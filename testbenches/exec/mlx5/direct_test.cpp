@@ -3,8 +3,6 @@
 
 #include <rnicsim/abi/mlx5.hpp>
 
-#include <infiniband/mlx5dv.h>
-
 namespace check {
 namespace {
 
@@ -36,19 +34,6 @@ static_assert(offsetof(ours::CompletionEntry, timestamp) + 7 == offsetof(mlx5_er
 static_assert(offsetof(ours::EthernetSegment, header) == offsetof(mlx5_wqe_eth_seg, inline_hdr_start));
 static_assert(ours::code_of(Opcode::read) == MLX5_OPCODE_RDMA_READ && ours::send_opcode::umr == MLX5_OPCODE_UMR);
 static_assert(ours::uar::cq_doorbell == MLX5_CQ_DOORBELL && ours::DataSegment::end_of_list == MLX5_INVALID_LKEY);
-
-template <typename Direct, typename Object>
-Direct open_directly(Object* object) {
-    Direct direct{};
-    mlx5dv_obj request{};
-    if constexpr (std::is_same_v<Object, ibv_qp>) {
-        request.qp = {object, &direct};
-    } else {
-        request.cq = {object, &direct};
-    }
-    succeed(mlx5dv_init_obj(&request, request.qp.in != nullptr ? MLX5DV_OBJ_QP : MLX5DV_OBJ_CQ), "mlx5dv_init_obj");
-    return direct;
-}
 
 class Direct : public TwoMlx5Hosts {
 protected:

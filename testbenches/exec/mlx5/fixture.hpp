@@ -4,8 +4,10 @@
 #include "../verbs_check/endpoint.hpp"
 
 #include <gtest/gtest.h>
+#include <infiniband/mlx5dv.h>
 
 #include <chrono>
+#include <functional>
 #include <numeric>
 #include <optional>
 
@@ -38,8 +40,23 @@ struct Host {
     Owned<ibv_cq> cq = make_cq();
 };
 
+template <typename Direct, typename Object>
+Direct open_directly(Object* object) {
+    Direct direct{};
+    mlx5dv_obj request{};
+    if constexpr (std::is_same_v<Object, ibv_qp>) {
+        request.qp = {object, &direct};
+    } else {
+        request.cq = {object, &direct};
+    }
+    succeed(mlx5dv_init_obj(&request, request.qp.in != nullptr ? MLX5DV_OBJ_QP : MLX5DV_OBJ_CQ), "mlx5dv_init_obj");
+    return direct;
+}
+
+using Change = std::function<void(ibv_qp_attr&)>;
+
 /// Takes a reliable QP from RESET to RTS.
-inline void connect(ibv_qp* qp, const Host& peer, std::uint32_t peer_qp) {
+inline void connect(ibv_qp* qp, const Host& peer, std::uint32_t peer_qp, const Change& change = {}) {
     ibv_qp_attr to{
         .qp_state = IBV_QPS_INIT,
         .path_mtu = IBV_MTU_1024,
@@ -53,6 +70,7 @@ inline void connect(ibv_qp* qp, const Host& peer, std::uint32_t peer_qp) {
         .timeout = 14,
         .retry_cnt = 7,
         .rnr_retry = 7};
+    if (change) change(to);
     succeed(ibv_modify_qp(qp, &to, IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS), "to INIT");
     to.qp_state = IBV_QPS_RTR;
     succeed(ibv_modify_qp(qp, &to,

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <rnicsim/platform/replay/recorder.hpp>
+
+namespace rnicsim {
+
+/// Runs a session whose software is real, a program or a guest. It keeps the time limit and the recording, and says
+/// who waits for what when the run has stalled.
+class Supervisor {
+public:
+    /// Ends the run, once the time limit has been reported.
+    std::function<void()> on_time_limit;
+    /// What the software's threads are doing, a line for each.
+    std::function<std::vector<std::string>()> describe_threads;
+
+    /// What such a run starts from: no time limit, and every check on.
+    static Scenario defaults();
+    /// Throws InputError if the run cannot be recorded, before anything has been started.
+    static void check(const RunOptions& options, const Scenario& scenario);
+
+    Supervisor(Session& session, const RunOptions& options, const Scenario& scenario);
+    ~Supervisor();
+
+    /// Returns when the software has ended, or the run has been stopped.
+    void simulate();
+    /// The user has asked the run to end, perhaps because it hangs.
+    void note_interruption();
+
+private:
+    void look();
+    void look_for_stall();
+    std::string waiters() const;
+
+    Session& session_;
+    RunOptions options_;
+    Duration limit_;
+    std::optional<replay::Recorder> recorder_;
+    bool recording_failed_ = false;
+    bool interrupted_ = false;
+    Timer time_limit_;
+    bridges::Descriptor ticks_;
+
+    /// Send requests taken and finished, when they last changed, and how many ticks ago that was.
+    std::pair<std::uint64_t, std::uint64_t> sends_{};
+    Time sends_changed_at_{};
+    unsigned quiet_ticks_ = 0;
+    bool stall_reported_ = false;
+};
+
+} // namespace rnicsim

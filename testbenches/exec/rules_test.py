@@ -1,0 +1,193 @@
+"""Diagnoses, stall reports and recordings of real programs. Each class is one CTest test."""
+import functools
+import json
+import re
+import resource
+import shutil
+import signal
+import struct
+import subprocess
+
+from harness import BUILD, ExecCase, main
+
+FAULTY = "mlx5_inside --gtest_also_run_disabled_tests --gtest_filter=Faulty.* --gtest_brief=1"
+SOUND = ("verbs-check --device rnic0 --peer-device rnic1 --max-size 9000 --transports rc,ud-srq "
+         "--operations send,write-immediate,read,burst >&2")
+HEADER = struct.Struct("<BBHIqQII")
+DMA_READ, DMA_WRITE = 9, 12
+
+
+class FaultyCase(ExecCase):
+    time_limit = 60
+    provoked = None
+
+    def install(self):
+        super().install()
+        shutil.copy(BUILD / "bin/mlx5_inside", self.prefix / "bin")
+
+    def faulty(self, rule, *options, status=0):
+        # mlx5 has no doorbell for receive requests, and sizes its queues by their strides.
+        interface = "pvrdma" if rule in ("receive-in-reset", "size-limit") else "mlx5"
+        return self.shell(f"RULE={rule} {FAULTY}", "--interface", interface, "--set", "adapter.limits.pds=8", *options,
+                          status=status)
+
+
+class FaultyPrograms(FaultyCase):
+    def test_each_rule_that_the_catalogue_gives_to_exec_is_broken_by_a_program(self):
+        catalogue = json.loads(self.rnicsim("rules", "--format", "json"))["results"]
+        for rule in (row["rule"] for row in catalogue if "exec" in row["ways_in"]):
+            with self.subTest(rule):
+                self.faulty(rule)
+                # A program's memory cannot fail the adapter unless it has been unmapped.
+                cause = {"page-freed"} if rule.startswith("dma-") else set()
+                self.assertEqual(self.rules_broken(), {rule} | cause, self.errors)
+
+
+class Reports(FaultyCase):
+    def test_a_report_shows_the_last_accesses(self):
+        self.faulty("lkey-range")
+        self.assertRegex(self.errors, r"error\[lkey-range\][\s\S]*after .* write doorbell page \d+ \+ 0x[89ab]00")
+
+    def test_a_silenced_rule_is_not_reported(self):
+        self.faulty("lkey-range", "--silence", "lkey-*", "--fatal", "all")
+        self.assertEqual(self.rules_broken(), set())
+
+    def test_a_fatal_rule_ends_the_program(self):
+        for timing in ("at", "lt"):
+            self.assertNotIn("PASSED", self.faulty("lkey-range", "--fatal", "lkey-range", "--timing", timing, status=1))
+            self.assertIn("stopped, because lkey-range is fatal", self.errors)
+
+    def test_the_watch_on_descriptors_can_be_switched_off(self):
+        self.faulty("doorbell-early", "--set", "adapter.check_ownership=false")
+        self.assertEqual(self.rules_broken(), set())
+
+    def test_the_time_limit_says_who_waits_for_what(self):
+        self.faulty("poll-for-ever", "--set", "simulation.time_limit=20ms", status=1)
+        self.assertRegex(self.errors, r"process \d+: thread \d+ polls for completions")
+        self.assertRegex(self.errors, r"host0: QP \d+ in RTS: 1 send requests wait for QP \d+ to answer")
+
+    def test_a_stall_is_reported_unasked_and_again_when_the_run_is_interrupted(self):
+        with self.start("exec", "--interface", "mlx5", "--", "env", "RULE=block-for-ever", *FAULTY.split(),
+                        stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as process:
+            report = "".join(process.stderr.readline() for _ in range(3))
+            process.terminate()
+            self.assertRegex(process.stderr.read(), r"interrupted at [\s\S]*wait for QP 999")
+        self.assertRegex(report, r"stalled\?.*\n.* is blocked in a system call\n.*QP 999 to answer, with no time-out")
+
+
+class Replay(FaultyCase):
+    def record(self, script=SOUND, *options):
+        self.shell(script, "--record", "run.rec", "--pcap", "run.pcap", *options)
+        return (self.home / "run.rec").read_bytes()
+
+    def replay(self, *options, content=None, status=0):
+        if content is not None:
+            (self.home / "run.rec").write_bytes(content)
+        output = self.rnicsim("run", "--replay", "run.rec", "--format", "json", "--pcap", "again.pcap", *options,
+                              status=status)
+        return json.loads(output)["results"][0] if output else None
+
+    def reports(self):
+        return re.findall(r"^(?:\S+ us .*error\[| {2}).*", self.errors, re.MULTILINE)
+
+    def captures(self):
+        return [(self.home / name).read_bytes() for name in ("run.pcap", "again.pcap")]
+
+    def assert_repeats(self):
+        reports = self.reports()
+        counts = self.replay(status=1 if reports else 0)
+        self.assertNotIn("rnicsim:", self.errors)
+        self.assertEqual(self.reports(), reports)
+        self.assertTrue(self.captures()[0] == self.captures()[1], "the captures differ")
+        return counts
+
+    @staticmethod
+    def offsets(content, kind):
+        offset = 16
+        while offset < len(content):
+            header = HEADER.unpack_from(content, offset)
+            if header[0] == kind:
+                yield offset
+            offset += HEADER.size + header[-1]
+
+    def test_a_replay_sends_the_same_frames_at_the_same_times(self):
+        for options in ("--interface pvrdma --set link.loss=0.01 --seed 5", "--interface mlx5 --timing lt",
+                        "--interface ocrdma --preset cx5-100g-roce", "--timing lt --set simulation.quantum=10us"):
+            with self.subTest(options):
+                self.record(SOUND if "loss" not in options else SOUND.replace(",ud-srq", ""), *options.split())
+                self.assertGreater(self.assert_repeats()["frames"], 200)
+
+    def test_a_replay_has_the_same_diagnoses_and_completions_and_gives_waves(self):
+        for rule in ("rkey-range", "page-freed", "doorbell-early", "descriptor-changed", "cq-in-use"):
+            with self.subTest(rule):
+                self.record(f"RULE={rule} {FAULTY}", "--interface", "mlx5", "--fault", "delay ack by=1us")
+                self.assertEqual(self.assert_repeats()["diagnoses"], 1)
+        arguments = "--stats", "--format", "csv", "--vcd", "run.vcd"
+        counters = re.compile(r"^(?:host\d.adapter|fabric).*,\d+,.*", re.MULTILINE)
+        recorded = counters.findall(self.shell(SOUND, "--record", "run.rec", *arguments))
+        replayed = counters.findall(self.rnicsim("run", "--replay", "run.rec", *arguments))
+        self.assertEqual(recorded, replayed)
+        self.assertRegex("\n".join(replayed), r"host1.adapter.completions,\w+,\d\d")
+        self.assertGreater((self.home / "run.vcd").stat().st_size, 100_000)
+
+    def test_a_run_that_a_fatal_rule_stopped_is_replayed_to_there(self):
+        self.faulty("rkey-range", "--record", "run.rec", "--fatal", "all", status=1)
+        self.assertEqual(self.replay(status=1)["diagnoses"], 1)
+        self.assertNotIn("rnicsim:", self.errors)
+        self.replay("--silence", "rkey-range")
+
+    def test_a_replay_that_diverges_says_where(self):
+        content = self.record()
+        self.replay("--set", "link.delay=11ns", status=1)
+        self.assertRegex(self.errors, r"diverges from run.rec\n  recorded: host\d: .* us\n  replayed: ")
+        digest = list(self.offsets(content, DMA_WRITE))[40] + HEADER.size
+        self.replay(content=content[:digest] + bytes(8) + content[digest + 8:], status=1)
+        self.assertRegex(self.errors, r"recorded: host\d: DMA write .*\n  replayed: the same with other bytes")
+
+    def test_a_file_that_is_cut_short_or_damaged_is_replayed_as_far_as_it_goes(self):
+        content = self.record()
+        reads = list(self.offsets(content, DMA_READ))
+        cut = reads[len(reads) // 2]
+        for tail, status, message in ((b"", 0, "cut short"), (content[cut:cut + 33], 0, "cut short"),
+                                      (bytes(4096), 1, f"damaged: the record at byte {cut} ")):
+            self.assertEqual(self.replay(content=content[:cut] + tail, status=status)["memory_reads"], len(reads) // 2)
+            self.assertIn(message, self.errors)
+            self.assertNotIn("error[", self.errors)
+
+    def test_a_full_disk_leaves_a_recording_that_can_be_replayed(self):
+        limit = functools.partial(resource.setrlimit, resource.RLIMIT_FSIZE, (300_000, 300_000))
+        with self.start("exec", "--record", "run.rec", "--", "sh", "-c", SOUND, stderr=subprocess.PIPE,
+                        preexec_fn=limit) as process:
+            self.assertRegex(process.stderr.read(), r"cannot write run.rec: File too large; its first \d+ bytes")
+        self.assertEqual(process.returncode, 1)
+        self.assertGreater(self.replay()["frames"], 0)
+        self.assertIn("cut short", self.errors)
+
+    def test_an_interrupted_run_leaves_a_whole_recording(self):
+        with self.start("exec", "--interface", "mlx5", "--record", "run.rec", "--", "env", "RULE=block-for-ever",
+                        *FAULTY.split(), stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
+            while process.stdout.readline() not in ("posted\n", ""):
+                pass
+            process.send_signal(signal.SIGINT)
+        self.assertEqual((process.returncode, self.replay()["frames"]), (128 + signal.SIGINT, 1))
+        self.assertNotIn("rnicsim:", self.errors)
+
+    def test_what_is_no_recording_is_refused_with_the_cause(self):
+        content = self.record("true")
+        for text, cause in {b"": "not a file that --record has written", content[:500]: "ends within its scenario",
+                            content[:12] + b"\2\0\0\0": "reads format 1, not 2",
+                            content.replace(b"fabric.hosts=2", b"fabric.hosts=x"): "fabric.hosts"}.items():
+            self.replay(content=text, status=2)
+            self.assertIn(cause, self.errors)
+        for arguments, cause in {"run --replay .": "plain file", "run --replay none": "No such file",
+                                 "run --replay run.rec a.toml": "its own scenario",
+                                 "run --replay run.rec --pcap run.rec": "overwrite",
+                                 "exec --record none/run.rec -- true": "cannot write",
+                                 "vm --record run.rec --backend verbs": "real device",
+                                 "vm --record run.rec --guests 0 --soft-roce 1": "needs a host"}.items():
+            self.rnicsim(*arguments.split(), status=2)
+            self.assertIn(cause, self.errors)
+
+
+if __name__ == "__main__":
+    main()

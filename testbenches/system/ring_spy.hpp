@@ -1,0 +1,40 @@
+#pragma once
+
+#include <rnicsim/platform/node.hpp>
+
+namespace rnicsim::bench {
+
+/// Makes the reference driver mistreat its descriptors, whatever their format, by watching what a post writes.
+class RingSpy {
+public:
+    explicit RingSpy(Node& node) : node_(node), memory_(node.host.memory.ram().bytes().first(4 * MiB)) {}
+
+    /// Runs `post` so that its stores to memory take effect only after its doorbell has left.
+    void with_doorbell_first(const std::function<void()>& post) {
+        Image hidden = image();
+        node_.host.root_complex.on_passage = [&, first = true](auto, const Payload&, Time) mutable {
+            if (std::exchange(first, false)) std::ranges::swap_ranges(memory_, hidden);
+        };
+        post();
+        node_.host.root_complex.on_passage = nullptr;
+        std::ranges::copy(hidden, memory_.begin());
+    }
+
+    static constexpr std::uint8_t mark = 0xa7;
+    /// The byte of its descriptor to which `post` writes the mark.
+    std::uint8_t& marked_by(const std::function<void()>& post) {
+        const Image before = image();
+        post();
+        const auto is_unmarked = [](std::uint8_t is, std::uint8_t was) { return is != mark || was == mark; };
+        return *std::ranges::mismatch(memory_, before, is_unmarked).in1;
+    }
+
+private:
+    using Image = std::vector<std::uint8_t>;
+    Image image() const { return {memory_.begin(), memory_.end()}; }
+
+    Node& node_;
+    Bytes memory_;
+};
+
+} // namespace rnicsim::bench
