@@ -9,6 +9,7 @@ find_package(verilator REQUIRED)
 
 add_library(verilated_msix STATIC verilated_msix.cpp)
 verilate(verilated_msix SOURCES msix_controller.sv VERILATOR_ARGS -Wall)
+set_target_properties(verilated_msix PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 target_include_directories(verilated_msix PUBLIC .)
 target_link_libraries(verilated_msix PUBLIC rnicsim::pcie)
 
