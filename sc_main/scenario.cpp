@@ -32,6 +32,14 @@ void Scenario::Simulation::declare(ParameterList& list) {
     list.add("time_limit", time_limit, {1ns, 1'000'000s}, "Simulated time after which an unfinished run fails");
 }
 
+void Scenario::Simulation::apply() const {
+    SimulationSettings& settings = simulation_settings();
+    settings.timing = timing == "lt" ? Timing::lt : Timing::at;
+    settings.quantum = quantum;
+    settings.seed = seed;
+    Scheduler::instance();
+}
+
 void Scenario::Host::declare(ParameterList& list) {
     node.declare(list);
     list.group("link", link);
@@ -59,6 +67,7 @@ void Scenario::set(const std::string& path, const std::string& value, const std:
 
 void Scenario::add_fault(const std::string& text, const std::string& place) {
     faults.push_back(in_context(in_quotes(text), [&] { return parse_fault(text); }));
+    faults.back().text = text;
     faults.back().place = place + ": " + in_quotes(text);
 }
 

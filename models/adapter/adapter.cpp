@@ -2,6 +2,7 @@
 
 #include <rnicsim/abi/addresses.hpp>
 #include <rnicsim/adapter/request_observer.hpp>
+#include <rnicsim/adapter/retry_observer.hpp>
 
 namespace rnicsim::adapter {
 namespace {
@@ -37,6 +38,8 @@ bool is_for_cq(const Doorbell& doorbell) { return doorbell.kind >= Doorbell::Kin
 
 void Adapter::Parameters::declare(ParameterList& list) {
     list.add_hex("pci_device_id", pci_device_id, {0, 0xfffe}, "The PCI device id; 0 takes the host interface's");
+    list.add("check_ownership", check_ownership,
+             "Report descriptors changed and pages freed while the adapter has them; on under exec and vm");
     declare_limits(list, limits);
     list.group("msix", msix);
     list.group("doorbells", doorbells);
@@ -64,7 +67,8 @@ Adapter::Adapter(const sc_core::sc_module_name& name, const Parameters& paramete
                    firmware_.capabilities().max_fast_register_pages),
       completions_("completions", parameters.completions, *interface_), async_ring_("async_ring", *interface_),
       commands_("firmware", parameters.firmware, *interface_, firmware_, async_ring_, completions_.notifications),
-      registers_("registers", interface_->version(), mac_address, commands_), msix_("msix", parameters.msix),
+      registers_("registers", interface_->version(), mac_address, commands_),
+      msix_(pcie::MsixBlock::make("msix", parameters.msix)),
       dma_("dma", parameters.dma, link,
            {"firmware", "descriptors", "payload", "completions", "notifications", "events", "messages", "intx",
             "qp_contexts", "translations"}) {
@@ -73,6 +77,7 @@ Adapter::Adapter(const sc_core::sc_module_name& name, const Parameters& paramete
     connect_control();
     faults_ = parameters.faults;
     arm_faults();
+    if (parameters.check_ownership) watch_ownership();
 }
 
 std::unique_ptr<Backend> Adapter::make_roce_engine(const Parameters& parameters) {
@@ -99,7 +104,7 @@ pcie::Identity Adapter::identity(const Parameters& parameters) const {
 }
 
 void Adapter::bind_sockets() {
-    endpoint.bars[pcie::msix_bar].bind(msix_.table);
+    endpoint.bars[pcie::msix_bar].bind(msix_->table);
     endpoint.bars[register_bar].bind(registers_.registers);
     endpoint.bars[doorbell_bar].bind(doorbells_.pages);
     dma_.upstream.bind(endpoint.device_dma);
@@ -110,7 +115,7 @@ void Adapter::bind_sockets() {
     completions_.dma.socket.bind(dma_.client("completions"));
     completions_.notifications.dma.socket.bind(dma_.client("notifications"));
     async_ring_.dma.socket.bind(dma_.client("events"));
-    msix_.writes.bind(dma_.client("messages"));
+    msix_->writes.bind(dma_.client("messages"));
     registers_.dma.socket.bind(dma_.client("intx"));
     qp_cache_.dma.socket.bind(dma_.client("qp_contexts"));
     translation_cache_.dma.socket.bind(dma_.client("translations"));
@@ -118,19 +123,19 @@ void Adapter::bind_sockets() {
 
 void Adapter::connect_control() {
     endpoint.on_config_change = [this] {
-        msix_.set_control(endpoint.config_space().msix_enabled(), endpoint.config_space().msix_function_masked());
+        msix_->set_control(endpoint.config_space().msix_enabled(), endpoint.config_space().msix_function_masked());
     };
     endpoint.on_function_reset = [this] {
         commands_.reset();
         registers_.reset();
-        msix_.reset();
+        msix_->reset();
     };
 
     commands_.interrupt = [this] { interrupt(InterruptCause::command); };
     async_ring_.interrupt = [this] { interrupt(InterruptCause::async_event); };
     completions_.notifications.interrupt = [this] { interrupt(InterruptCause::completion); };
     registers_.send_message = [this](InterruptCause cause) {
-        if (endpoint.config_space().msix_enabled()) msix_.raise(pcie::Vector{raw(cause)});
+        if (endpoint.config_space().msix_enabled()) msix_->raise(pcie::Vector{raw(cause)});
         return endpoint.config_space().msix_enabled();
     };
     registers_.set_legacy_interrupt = [this](bool pending) { endpoint.set_legacy_interrupt(pending); };
@@ -251,7 +256,11 @@ bool Adapter::complete_with_payload(const Completion& completion, std::uint32_t 
 void Adapter::deliver(const CompletionRecord& record) {
     const QpInfo& qp = record.qp;
     const bool is_receive = record.completion.is_receive();
-    if (record.completion.status != Status::success) work_queues_.watch_for_flush(own_receive_queue(qp.handle));
+    if (const Status status = record.completion.status; status != Status::success) {
+        work_queues_.watch_for_flush(own_receive_queue(qp.handle));
+        if (on_retries_exhausted && (status == Status::retry_exceeded || status == Status::rnr_retry_exceeded))
+            on_retries_exhausted();
+    }
     // Software may post again as soon as it sees the completion, so the slot is freed first.
     work_queues_.retire(is_receive ? receive_queue_of(qp.handle) : send_queue(qp.handle), record.signalled);
     completions_.complete(is_receive ? qp.receive_cq : qp.send_cq, record);

@@ -19,7 +19,7 @@ public:
     struct Parameters {
         Capabilities limits;
         std::uint64_t pci_device_id = 0;
-        pcie::MsixController::Parameters msix;
+        pcie::MsixBlock::Parameters msix;
         DoorbellDecoder::Parameters doorbells;
         CommandProcessor::Parameters firmware;
         DmaEngine::Parameters dma;
@@ -30,6 +30,7 @@ public:
         RoceEngine::Parameters roce;
         net::Mac::Parameters mac;
         DeviceFaults faults;
+        bool check_ownership = false;
         void declare(ParameterList& list);
     };
 
@@ -56,6 +57,8 @@ public:
     const device::Firmware& firmware() const { return firmware_; }
     /// A line for each QP that has requests outstanding, saying what they wait for.
     std::vector<std::string> outstanding_work() const;
+    /// How many send requests have been taken, and how many of them are unfinished.
+    std::pair<std::uint64_t, std::uint64_t> send_tally() const;
 
 private:
     std::unique_ptr<Backend> make_roce_engine(const Parameters& parameters);
@@ -64,6 +67,7 @@ private:
     void bind_sockets();
     void connect_control();
     void arm_faults();
+    void watch_ownership();
     void interrupt(InterruptCause cause);
     QueueId receive_queue_of(QpHandle qp) const;
     /// Null if the QP is gone. An XRC receive QP takes on the SRQ that the completion names, and its CQ.
@@ -103,7 +107,7 @@ private:
     EventRingEngine async_ring_;
     CommandProcessor commands_;
     RegisterBlock registers_;
-    pcie::MsixController msix_;
+    std::unique_ptr<pcie::MsixBlock> msix_;
     DmaEngine dma_;
     std::vector<QpInfo> qps_;
     DeviceFaults faults_;

@@ -72,6 +72,13 @@ class Command(ExecCase):
         self.assertIn("doorbell", (self.home / "run.vcd").read_text())
         self.assertGreater((self.home / "run.pcap").stat().st_size, 600_000)
 
+    @needs("ibv_rc_pingpong", "fst2vcd")
+    def test_a_programs_request_is_followed_by_its_wr_id(self):
+        output = self.tcp_pair("ibv_rc_pingpong -g 1 -n 5", "--follow", "host1:2", "--fst", "x.fst", "--gtkw", "x.gtkw")
+        self.assertRegex(output, r"descriptor fetch +host1.adapter.dma[\s\S]*completion write")
+        self.assertIn("request.stage", (self.home / "x.gtkw").read_text())
+        self.assertIn("module request", subprocess.check_output(["fst2vcd", self.home / "x.fst"], text=True))
+
     @needs("python3")
     def test_an_option_leaves_the_clocks_real(self):
         script = ("import ctypes, time; ctypes.CDLL('libibverbs.so.1').ibv_get_device_list(None)\n"
@@ -258,6 +265,9 @@ class RdmaCoreSuite(ExecCase):
     failures_of_the_provider = {"test_create_raw_qp_ex_with_illegal_caps_max_send_wr",
                                 "test_create_raw_qp_ex_with_illegal_caps_max_recv_wr"}
     least_passes = 45
+    # The suite has cases that expect each of these errors.
+    provoked = {"atomic-alignment", "command-field", "lkey-pd", "lkey-range", "lkey-unknown", "mr-access", "qp-rights",
+                "rkey-invalidated", "rkey-rights", "rkey-unknown"}
 
     def test_has_no_failure_that_is_ours(self):
         if not (self.source / "run_tests.py").exists():

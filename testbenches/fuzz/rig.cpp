@@ -11,6 +11,7 @@ Rig::Rig(Timing timing, const std::vector<std::string_view>& interfaces) {
     set_observer(this);
     Node::Parameters parameters;
     parameters.host.memory.size = 16 * MiB;
+    parameters.adapter.check_ownership = true;
     for (const std::string_view name : interfaces) {
         parameters.interface.name = name;
         nodes.emplace_back(parameters.interface.name.c_str(), parameters, address_of_host(nodes.size()));
