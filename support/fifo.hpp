@@ -22,11 +22,15 @@ public:
 
     /// Appends a slot that still holds whatever last used it, so that an element's own buffers are used again.
     T& push_recycled() {
-        if (size_ == capacity_) grow();
+        if (size_ == capacity_) [[unlikely]]
+            grow();
         ++size_;
         return back();
     }
     void push(T value) { push_recycled() = std::move(value); }
+
+    /// Takes back a push_recycled().
+    void drop_back() { --size_; }
 
     /// Removes the front element and leaves it in its slot for push_recycled().
     void drop_front() {
@@ -43,7 +47,7 @@ public:
     void clear() { *this = Fifo{}; }
 
 private:
-    void grow() {
+    [[gnu::cold, gnu::noinline]] void grow() {
         const std::uint32_t capacity = capacity_ == 0 ? 2 : capacity_ * 2;
         auto slots = std::make_unique<T[]>(capacity);
         for (std::uint32_t i = 0; i < size_; ++i) slots[i] = std::move((*this)[i]);

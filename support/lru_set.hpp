@@ -12,8 +12,10 @@ public:
     explicit LruSet(std::size_t capacity) : capacity_(capacity) {}
 
     /// Says whether `key` was present, and makes it the most recent entry.
-    bool touch(std::uint64_t key) {
-        if (!order_.empty() && order_.front() == key) return true;
+    bool touch(std::uint64_t key) { return (!order_.empty() && order_.front() == key) || bring_to_front(key); }
+
+private:
+    [[gnu::noinline]] bool bring_to_front(std::uint64_t key) {
         if (const auto found = index_.find(key); found != index_.end()) {
             order_.splice(order_.begin(), order_, found->second);
             return true;
@@ -30,7 +32,6 @@ public:
         return false;
     }
 
-private:
     std::size_t capacity_;
     std::list<std::uint64_t> order_;
     std::unordered_map<std::uint64_t, std::list<std::uint64_t>::iterator> index_;

@@ -11,7 +11,7 @@
 namespace rnicsim::kernel_clock {
 
 /// Throws std::logic_error if the resolution is too coarse.
-std::uint64_t measure_steps_per_picosecond();
+[[gnu::cold]] std::uint64_t measure_steps_per_picosecond();
 
 inline std::uint64_t steps_per_picosecond() {
     static constinit std::uint64_t steps = 0;
@@ -24,7 +24,10 @@ inline std::uint64_t steps_per_picosecond() {
 inline std::uint64_t steps_now() { return sc_core::sc_curr_simcontext->time_stamp().value(); }
 
 inline Time time_of(std::uint64_t steps) {
-    return Time{static_cast<std::int64_t>(steps_per_picosecond() == 1 ? steps : steps / steps_per_picosecond())};
+    const std::uint64_t unit = steps_per_picosecond();
+    if (unit > 1) [[unlikely]]
+        steps /= unit;
+    return Time{static_cast<std::int64_t>(steps)};
 }
 
 /// Negative durations give zero.

@@ -39,6 +39,13 @@ Probe::Probe(Module& owner, std::string_view name, unsigned bits, std::span<cons
     owner.probes_.push_back(this);
 }
 
+void Probe::show(std::uint64_t value, Time at) { sink_->change(id_, at, value); }
+
+void Probe::show_pulse(std::uint64_t value, Time at, Duration length) {
+    show(value, at);
+    set(0, at + length);
+}
+
 Counter::Counter(Module& owner, std::string_view name, std::string_view unit) : name(name), unit(unit) {
     owner.counters_.push_back(this);
 }

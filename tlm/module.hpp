@@ -44,15 +44,14 @@ public:
     Probe(Module& owner, std::string_view name, unsigned bits, std::span<const std::string_view> value_names = {});
 
     void set(std::uint64_t value) {
-        if (sink_ != nullptr) sink_->change(id_, now(), value);
+        if (attached()) show(value, now());
     }
     void set(std::uint64_t value, Time at) {
-        if (sink_ != nullptr) sink_->change(id_, at, value);
+        if (attached()) show(value, at);
     }
     /// Shows `value` for a while, then 0.
     void pulse(std::uint64_t value, Time at, Duration length = 1ns) {
-        set(value, at);
-        set(0, at + length);
+        if (attached()) show_pulse(value, at, length);
     }
 
     bool attached() const { return sink_ != nullptr; }
@@ -66,6 +65,10 @@ public:
     const std::span<const std::string_view> value_names;
 
 private:
+    // Cold, so that the code around their calls stays out of the way of an untraced run.
+    [[gnu::cold]] void show(std::uint64_t value, Time at);
+    [[gnu::cold]] void show_pulse(std::uint64_t value, Time at, Duration length);
+
     WaveSink* sink_ = nullptr;
     std::uint32_t id_ = 0;
 };
@@ -123,18 +126,18 @@ public:
 protected:
     explicit Module(const sc_core::sc_module_name& name) : sc_module(name) {}
 
-    bool logging() const { return logging_; }
+    bool logging() const { return __builtin_expect(logging_ ? 1 : 0, 0) != 0; }
     template <typename... Arguments>
     void log(fmt::format_string<const Arguments&...> format, const Arguments&... arguments) const {
         if (logging_) write_log(format, fmt::make_format_args(arguments...));
     }
-    void diagnose(const Diagnosis& diagnosis) const;
+    [[gnu::cold]] void diagnose(const Diagnosis& diagnosis) const;
 
 private:
     friend class Probe;
     friend class Counter;
     friend class Resource;
-    void write_log(fmt::string_view format, fmt::format_args arguments) const;
+    [[gnu::cold]] void write_log(fmt::string_view format, fmt::format_args arguments) const;
 
     std::vector<Probe*> probes_;
     std::vector<const Counter*> counters_;

@@ -1,7 +1,5 @@
 #include <rnicsim/tlm/scheduler.hpp>
 
-#include <rnicsim/tlm/kernel_clock.hpp>
-
 #include <cmath>
 #include <stdexcept>
 
@@ -14,14 +12,7 @@ std::uint64_t kernel_clock::measure_steps_per_picosecond() {
     return static_cast<std::uint64_t>(count);
 }
 
-SimulationSettings& simulation_settings() {
-    static SimulationSettings settings;
-    return settings;
-}
-
-Time from_sc_time(const sc_core::sc_time& time) { return kernel_clock::time_of(time.value()); }
-
-sc_core::sc_time to_sc_time(Duration duration) { return kernel_clock::sc_time_of(duration); }
+Time Scheduler::now_between_stages() { return std::max(reached_, kernel_time()); }
 
 Scheduler& Scheduler::instance() {
     // Never destroyed: timers in static objects may outlive any other owner.
@@ -55,107 +46,119 @@ void Scheduler::set_horizon(Time horizon) {
 }
 
 void Scheduler::schedule(Timer& timer, Time due) {
-    if (!timer.pending()) {
-        timer.position_ = static_cast<std::uint32_t>(heap_.size());
-        heap_.emplace_back();
-    }
-    timer.due_ = due;
-    sift_up(timer.position_, {due, timer.rank_, &timer});
-    // The second test is for a stage that is blocked in a foreign b_transport: dispatch() looks again afterwards.
-    if (timer.position_ == 0 && !dispatching_) request_wake_up();
-}
-
-void Scheduler::remove(Timer& timer) {
-    const std::size_t position = timer.position_;
-    const Entry last = heap_.back();
-    heap_.pop_back();
-    timer.due_ = never;
-    if (position == heap_.size()) return;
-    if (position > 0 && last.before(heap_[(position - 1) / 2])) {
-        sift_up(position, last);
-    } else {
-        sift_down(position, last);
-    }
-}
-
-[[gnu::always_inline]] inline void Scheduler::sift_up(std::size_t position, const Entry& entry) {
-    while (position > 0 && entry.before(heap_[(position - 1) / 2])) {
-        heap_[position] = heap_[(position - 1) / 2];
-        heap_[position].timer->position_ = static_cast<std::uint32_t>(position);
-        position = (position - 1) / 2;
-    }
-    heap_[position] = entry;
-    entry.timer->position_ = static_cast<std::uint32_t>(position);
-}
-
-[[gnu::always_inline]] inline void Scheduler::sift_down(std::size_t position, const Entry& entry) {
-    for (std::size_t child = 2 * position + 1; child < heap_.size(); child = 2 * position + 1) {
-        if (child + 1 < heap_.size() && heap_[child + 1].before(heap_[child])) ++child;
-        if (!heap_[child].before(entry)) break;
-        heap_[position] = heap_[child];
-        heap_[position].timer->position_ = static_cast<std::uint32_t>(position);
-        position = child;
-    }
-    heap_[position] = entry;
-    entry.timer->position_ = static_cast<std::uint32_t>(position);
-}
-
-[[gnu::always_inline]] inline bool Scheduler::may_run(Time due, Time kernel_now) const {
-    if (due > horizon_) return false;
-    const SimulationSettings& settings = simulation_settings();
-    if (settings.timing == Timing::lt) return due <= kernel_now + settings.quantum;
-    if (due <= std::max(reached_, kernel_now)) return true;
-    if (!settings.run_ahead || yield_) return false;
-    // The kernel gets a turn now and then, for updates from other threads of this process.
-    constexpr Duration longest_lead = 100us;
-    if (due - kernel_now > longest_lead) return false;
-    return sc_core::sc_time_to_pending_activity() > to_sc_time(due - kernel_now);
+    agenda_.put(timer, due);
+    // A stage may be blocked in a foreign b_transport: dispatch() looks again afterwards.
+    if (!dispatching_ && !due_next_delta_ && &agenda_.first() == &timer) request_wake_up();
 }
 
 void Scheduler::dispatch() {
+    wake_up_.cancel();
+    due_next_delta_ = kernel_has_work_ = false;
+    yield_ = !woken_.empty();
+    for (Sleeper* sleeper : woken_) sleeper->woken_.notify();
+    woken_.clear();
+    if (simulation_settings().timing == Timing::lt) {
+        run_loose_stages();
+    } else if (!yield_) {
+        run_timed_stages();
+    }
+    request_wake_up();
+}
+
+void Scheduler::run_loose_stages() {
     const Time kernel_now = kernel_time();
-    const bool loose = simulation_settings().timing == Timing::lt;
+    const Time quantum_end = kernel_now + simulation_settings().quantum;
     Time latest = reached_;
     dispatching_ = true;
-    yield_ = false;
-    wake_up_.cancel();
-    while (!heap_.empty() && may_run(heap_.front().due, kernel_now)) {
-        Timer& timer = *heap_.front().timer;
-        reached_ = std::max(timer.due_, loose ? kernel_now : std::max(reached_, kernel_now));
+    for (;; ++stages_run_) {
+        Agenda::Entry& first = agenda_.first();
+        if (first.due() > std::min(quantum_end, horizon_)) break;
+        reached_ = std::max(first.due(), kernel_now);
         latest = std::max(latest, reached_);
-        remove(timer);
-        ++stages_run_;
-        timer.stage_();
+        agenda_.remove(first);
+        static_cast<Timer&>(first).stage_();
     }
     reached_ = latest;
     dispatching_ = false;
-    request_wake_up();
+}
+
+Time Scheduler::lead_limit(Time kernel_now) const {
+    if (!simulation_settings().run_ahead || yield_) return Time::min();
+    // The kernel gets a turn now and then, for updates from other threads of this process.
+    const sc_core::sc_time longest_lead = to_sc_time(100us + Duration{1});
+    return kernel_now + from_sc_time(std::min(sc_core::sc_time_to_pending_activity(), longest_lead));
+}
+
+void Scheduler::run_timed_stages() {
+    const Time kernel_now = kernel_time();
+    reached_ = std::max(reached_, kernel_now);
+    lead_limit_ = foreign_work_ ? Time::min() : lead_limit(kernel_now);
+    dispatching_ = true;
+    for (;; ++stages_run_) {
+        Agenda::Entry& first = agenda_.first();
+        const Time due = first.due();
+        if (due > horizon_) break;
+        if (due > reached_) {
+            if (due >= lead_limit_ && (!foreign_work_ || due >= lead_limit(kernel_now))) break;
+            reached_ = due;
+        }
+        agenda_.remove(first);
+        static_cast<Timer&>(first).stage_();
+    }
+    dispatching_ = false;
 }
 
 void Scheduler::request_wake_up() {
     const Time due = next_due();
-    if (due == never || due > horizon_) return;
+    if (woken_.empty() && (due == never || due > horizon_)) return;
     const SimulationSettings& settings = simulation_settings();
     const Duration delay = due - kernel_time();
     // After a yield the woken threads run in this delta cycle, and the stages go on in the next. That also keeps a
     // distant time-out from the kernel until the threads have had their say: it holds on to overridden notifications.
-    const bool next_delta = yield_ && ((settings.timing == Timing::at && settings.run_ahead) || delay > 100us);
-    wake_up_.notify(next_delta ? sc_core::SC_ZERO_TIME : to_sc_time(delay));
+    due_next_delta_ = yield_ && ((settings.timing == Timing::at && settings.run_ahead) || delay > 100us);
+    wake_up_.notify(due_next_delta_ ? sc_core::SC_ZERO_TIME : to_sc_time(delay));
 }
 
-Timer::Timer(std::function<void()> stage)
-    : scheduler_(Scheduler::instance()), stage_(std::move(stage)), rank_(scheduler_.timers_built_++) {}
+void Scheduler::wake(Sleeper& sleeper) {
+    yield_ = true;
+    lead_limit_ = Time::min();
+    if (in_sleeper_) {
+        woken_.push_back(&sleeper);
+    } else {
+        sleeper.woken_.notify();
+    }
+}
+
+// A thread that posts one request after another is mostly the next to be woken. If it runs the stages itself
+// meanwhile, it saves two switches of context and a cycle of the kernel.
+bool Scheduler::run_stages_until_woken(const Sleeper& sleeper) {
+    const SimulationSettings& settings = simulation_settings();
+    if (!settings.run_ahead || settings.timing != Timing::at || foreign_work_ || kernel_has_work_) return false;
+    wake_up_.cancel();
+    if (!sc_core::sc_pending_activity_at_current_time()) {
+        yield_ = false;
+        in_sleeper_ = true;
+        run_timed_stages();
+        in_sleeper_ = false;
+    }
+    const bool woken_alone = woken_.size() == 1 && woken_.front() == &sleeper && !kernel_has_work_;
+    if (woken_alone) woken_.clear();
+    request_wake_up();
+    return woken_alone;
+}
+
+Timer::Timer(Callback<void()> stage)
+    : Entry(Scheduler::instance().timers_built_++), scheduler_(Scheduler::instance()), stage_(std::move(stage)) {}
 
 Sleeper::Sleeper()
     : timer_([this] {
           woken_at_ = now();
-          woken_.notify();
-          Scheduler::instance().yield();
+          Scheduler::instance().wake(*this);
       }) {}
 
 Time Sleeper::sleep_until(Time deadline) {
     timer_.wake_at(deadline);
-    sc_core::wait(woken_);
+    if (!Scheduler::instance().run_stages_until_woken(*this)) sc_core::wait(woken_);
     // Stages may have run since the one that woke us, and what they asked for must not end the next sleep.
     timer_.cancel();
     return woken_at_;

@@ -1,12 +1,11 @@
 #pragma once
 
 #include <rnicsim/support/fifo.hpp>
-#include <rnicsim/support/time.hpp>
-
-#include <systemc>
+#include <rnicsim/tlm/agenda.hpp>
+#include <rnicsim/tlm/callback.hpp>
+#include <rnicsim/tlm/kernel_clock.hpp>
 
 #include <functional>
-#include <vector>
 
 namespace rnicsim {
 
@@ -23,14 +22,22 @@ struct SimulationSettings {
     /// Lets `at` stages run ahead of the kernel while it has nothing else to do. Results stay the same and come
     /// sooner, but sc_start(duration) may overshoot and sc_time_stamp() lags behind now().
     bool run_ahead = false;
+    /// Off, messages take the same time, but their bytes are neither copied nor covered by a CRC.
+    bool payload = true;
 };
 
-SimulationSettings& simulation_settings();
+inline SimulationSettings& simulation_settings() {
+    static constinit SimulationSettings settings;
+    return settings;
+}
 
-Time from_sc_time(const sc_core::sc_time& time);
-sc_core::sc_time to_sc_time(Duration duration);
-inline Time kernel_time() { return from_sc_time(sc_core::sc_time_stamp()); }
+inline Time from_sc_time(const sc_core::sc_time& time) { return kernel_clock::time_of(time.value()); }
+inline sc_core::sc_time to_sc_time(Duration duration) { return kernel_clock::sc_time_of(duration); }
+inline Time kernel_time() {
+    return sc_core::sc_curr_simcontext != nullptr ? kernel_clock::time_of(kernel_clock::steps_now()) : 0ns;
+}
 
+class Sleeper;
 class Timer;
 
 /// Runs the stages of all modules from one SystemC process. Stages due at one instant run in the order in which their
@@ -42,13 +49,23 @@ public:
     static Scheduler& instance();
 
     /// The time of the running stage; elsewhere the latest time that a stage or the kernel has reached.
-    static Time now() { return dispatching_ ? reached_ : std::max(reached_, kernel_time()); }
+    static Time now() {
+        if (dispatching_) [[likely]]
+            return reached_;
+        return now_between_stages();
+    }
 
     /// When the next stage is due.
-    Time next_due() const { return heap_.empty() ? never : heap_.front().due; }
+    Time next_due() const { return agenda_.first().due(); }
 
-    /// Called by a stage that has woken a thread, so that the thread runs before time moves on.
-    void yield() { yield_ = true; }
+    /// Called by a stage that has given the kernel work, such as a woken thread, so that it is done before time moves
+    /// on.
+    void yield() {
+        yield_ = kernel_has_work_ = true;
+        lead_limit_ = Time::min();
+    }
+    /// Says that stages may give the kernel work without a yield(), so that it is asked before each step ahead.
+    void expect_foreign_work() { foreign_work_ = true; }
 
     /// No stage due after `horizon` runs until the horizon is raised.
     void set_horizon(Time horizon);
@@ -56,70 +73,73 @@ public:
     std::uint64_t stages_run() const { return stages_run_; }
 
 private:
+    friend class Sleeper;
     friend class Timer;
-    struct Entry {
-        Time due;
-        std::uint32_t rank;
-        Timer* timer;
-        bool before(const Entry& other) const { return due != other.due ? due < other.due : rank < other.rank; }
-    };
 
     explicit Scheduler(const sc_core::sc_module_name& name);
+    static Time now_between_stages();
     void before_end_of_elaboration() override;
     void schedule(Timer& timer, Time due);
-    void remove(Timer& timer);
-    void sift_up(std::size_t position, const Entry& entry);
-    void sift_down(std::size_t position, const Entry& entry);
-    bool may_run(Time due, Time kernel_now) const;
     void dispatch();
+    void run_loose_stages();
+    void run_timed_stages();
+    Time lead_limit(Time kernel_now) const;
     void request_wake_up();
+    void wake(Sleeper& sleeper);
+    bool run_stages_until_woken(const Sleeper& sleeper);
 
     static inline Time reached_{};
     static inline bool dispatching_ = false;
-    std::vector<Entry> heap_;
+    Agenda agenda_;
     sc_core::sc_event wake_up_;
     Time horizon_ = never;
+    Time lead_limit_{}; ///< stages before this may run ahead of the kernel
     std::uint64_t stages_run_ = 0;
     std::uint32_t timers_built_ = 0;
     bool yield_ = false;
+    bool kernel_has_work_ = false;
+    bool due_next_delta_ = false;
+    bool foreign_work_ = false;
+    bool in_sleeper_ = false;
+    std::vector<Sleeper*> woken_; ///< by stages that ran in a sleeper's thread
 };
 
 inline Time now() { return Scheduler::now(); }
 
 /// Wakes a stage once, at the earliest time asked for.
-class Timer {
+class Timer : private Agenda::Entry {
 public:
-    explicit Timer(std::function<void()> stage);
+    explicit Timer(Callback<void()> stage);
     Timer(const Timer&) = delete;
     Timer& operator=(const Timer&) = delete;
     ~Timer() { cancel(); }
 
     void wake_at(Time time) {
-        if (time < due_) scheduler_.schedule(*this, time);
+        if (time < due()) scheduler_.schedule(*this, time);
     }
     void wake_now() { wake_at(now()); }
     void cancel() {
-        if (pending()) scheduler_.remove(*this);
+        if (pending()) scheduler_.agenda_.remove(*this);
     }
-    bool pending() const { return due_ != never; }
+    bool pending() const { return due() != never; }
 
 private:
     friend class Scheduler;
     Scheduler& scheduler_;
-    std::function<void()> stage_;
-    Time due_ = never;
-    std::uint32_t rank_;
-    std::uint32_t position_ = 0;
+    Callback<void()> stage_;
 };
 
 /// Hands each item to a stage when its time comes; items of one instant in the order pushed.
 template <typename T>
 class TimedQueue {
 public:
-    explicit TimedQueue(std::function<void(T&)> stage) : stage_(std::move(stage)), timer_([this] { deliver(); }) {}
+    template <typename Stage>
+    explicit TimedQueue(Stage stage) : timer_([this, stage = std::move(stage)]() mutable { deliver(stage); }) {}
 
     void push(Time due, T item) {
-        items_.push({due, std::move(item)});
+        Item& last = items_.push_recycled();
+        last.due = due;
+        last.value = std::move(item);
         for (std::size_t i = items_.size() - 1; i > 0 && items_[i - 1].due > due; --i) {
             std::swap(items_[i - 1], items_[i]);
         }
@@ -134,16 +154,17 @@ private:
         T value{};
     };
 
-    void deliver() {
+    template <typename Stage>
+    void deliver(Stage& stage) {
         const Time instant = now();
         while (!items_.empty() && items_.front().due <= instant) {
-            Item item = items_.pop();
-            stage_(item.value);
+            T value = std::move(items_.front().value);
+            items_.drop_front();
+            stage(value);
         }
         if (!items_.empty()) timer_.wake_at(items_.front().due);
     }
 
-    std::function<void(T&)> stage_;
     Fifo<Item> items_;
     Timer timer_;
 };
@@ -158,6 +179,7 @@ public:
     void wake_at(Time time) { timer_.wake_at(time); }
 
 private:
+    friend class Scheduler;
     sc_core::sc_event woken_;
     Timer timer_;
     Time woken_at_{};

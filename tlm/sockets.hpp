@@ -1,5 +1,8 @@
 /// TLM-2.0 base-protocol sockets that let a module state its behaviour once, for blocking and four-phase transport.
 /// Times are absolute; the sockets turn them into timing annotations and back.
+///
+/// Two of these that are bound to each other, with no monitor, skip the phases and annotations and call each other's
+/// handlers. They still keep the protocol's exclusion rules, so that the handlers run in the same order either way.
 #pragma once
 
 #include <rnicsim/tlm/scheduler.hpp>
@@ -17,11 +20,13 @@ using MonitorFactory = std::function<std::unique_ptr<SocketMonitor>(
 /// When set before elaboration ends, every socket of ours, initiator or target, gets a monitor.
 MonitorFactory& monitor_factory();
 
+class TargetSocket;
+
 class InitiatorSocket
     : public tlm::tlm_initiator_socket<32, tlm::tlm_base_protocol_types, 1, sc_core::SC_ZERO_OR_MORE_BOUND> {
 public:
     /// Called once for each transaction, perhaps before send() returns and perhaps ahead of its time `at`.
-    using ResponseHandler = std::function<void(Payload&, Time at)>;
+    using ResponseHandler = Callback<void(Payload&, Time at)>;
 
     InitiatorSocket(const char* name, ResponseHandler on_response);
 
@@ -34,6 +39,14 @@ public:
     std::function<void(std::uint64_t first, std::uint64_t last)> on_dmi_invalidated;
 
 private:
+    friend class TargetSocket;
+    /// What keeps a request from going straight to the peer's handler.
+    enum Obstacle : std::uint8_t {
+        no_peer = 1,
+        request_open = 2,     ///< sent, and its END_REQ has not come
+        in_backward_call = 4, ///< the base protocol forbids a forward call from within one
+        requests_wait = 8,
+    };
     struct Request {
         Payload* payload = nullptr;
         Time at{};
@@ -47,17 +60,22 @@ private:
     };
 
     void end_of_elaboration() override;
+    void send_to_peer(Payload& payload, Time at);
+    void send_blocking(Payload& payload, Time at);
+    void send_past_obstacles(Payload& payload, Time at);
     void begin_request(Payload& payload, Time at);
+    void take_response(Payload& payload, Time at);
     void send_waiting();
 
+    std::uint8_t obstacles_ = no_peer;
+    TargetSocket* peer_ = nullptr;
     ResponseHandler on_response_;
     Backward entry_{*this};
     Backward behind_monitor_{*this};
     std::unique_ptr<SocketMonitor> monitor_;
     tlm::tlm_fw_transport_if<>* target_ = nullptr;
-    Payload* open_request_ = nullptr; ///< sent, and its END_REQ has not come
-    Time target_ready_at_{};          ///< set by an END_REQ that came ahead of its time
-    bool in_backward_call_ = false;   ///< the base protocol forbids a forward call from within one
+    Payload* open_request_ = nullptr;
+    Time target_ready_at_{}; ///< set by an END_REQ that came ahead of its time
     Fifo<Request> waiting_;
     Timer resume_{[this] { send_waiting(); }};
 };
@@ -67,7 +85,7 @@ class TargetSocket
 public:
     /// Must lead to one respond(), at once or later. `timing` says how the request came: b_transport waits for a
     /// later response, so a request from an `lt` stage must be answered at once, with its time annotated.
-    using RequestHandler = std::function<void(Payload&, Time at, Timing timing)>;
+    using RequestHandler = Callback<void(Payload&, Time at, Timing timing)>;
 
     TargetSocket(const char* name, RequestHandler on_request);
 
@@ -83,6 +101,14 @@ public:
     std::function<unsigned(Payload&)> on_debug;
 
 private:
+    friend class InitiatorSocket;
+    /// What keeps a response from going straight to the peer's handler.
+    enum Obstacle : std::uint8_t {
+        no_peer = 1,
+        response_open = 2,   ///< BEGIN_RESP sent, and its END_RESP has not come
+        in_forward_call = 4, ///< the base protocol forbids a backward call from within one
+        responses_wait = 8,
+    };
     struct Response {
         Payload* payload = nullptr;
         Time at{};
@@ -90,6 +116,7 @@ private:
     /// A forward call that has not returned, and whose response can still go back on the return path.
     struct OpenCall {
         Payload* payload;
+        OpenCall* older;
         Time responded_at = never;
         sc_core::sc_event* blocked = nullptr;
     };
@@ -104,21 +131,86 @@ private:
     };
 
     void end_of_elaboration() override;
-    tlm::tlm_sync_enum begin_request(Payload& payload, tlm::tlm_phase& phase, sc_core::sc_time& delay);
+    /// Both return the time of the response; the first, `never` if that is still to come.
+    Time take_request(Payload& payload, Time at);
+    Time take_blocking_request(Payload& payload, Time at);
+    [[gnu::noinline]] static void wait_for_response(OpenCall& call);
+    void close_call(const OpenCall& call);
+    void hold_response(Payload& payload, Time at);
+    void respond_past_obstacles(Payload& payload, Time at);
     void begin_response(Payload& payload, Time at);
     void respond_waiting();
 
+    std::uint8_t obstacles_ = no_peer;
+    OpenCall* newest_call_ = nullptr;
+    InitiatorSocket* peer_ = nullptr;
     RequestHandler on_request_;
     Forward entry_{*this};
     Forward behind_monitor_{*this};
     std::unique_ptr<SocketMonitor> monitor_;
     tlm::tlm_bw_transport_if<>* initiator_ = nullptr;
-    OpenCall* request_call_ = nullptr;
-    std::vector<OpenCall*> blocking_calls_;
-    bool response_open_ = false; ///< BEGIN_RESP sent, and its END_RESP has not come
-    Time initiator_ready_at_{};  ///< set by an END_RESP that came ahead of its time
+    Time initiator_ready_at_{}; ///< set by an END_RESP that came ahead of its time
     Fifo<Response> waiting_;
     Timer resume_{[this] { respond_waiting(); }};
 };
+
+// What follows is inline so that each hop has a call of its own, whose target the processor can predict.
+
+[[gnu::always_inline]] inline void TargetSocket::close_call(const OpenCall& call) {
+    OpenCall** link = &newest_call_;
+    while (*link != &call) [[unlikely]] link = &(*link)->older; // blocked threads may return in any order
+    *link = call.older;
+}
+
+[[gnu::always_inline]] inline Time TargetSocket::take_request(Payload& payload, Time at) {
+    OpenCall call{&payload, newest_call_};
+    newest_call_ = &call;
+    obstacles_ |= in_forward_call;
+    on_request_(payload, at, Timing::at);
+    obstacles_ &= ~in_forward_call;
+    close_call(call);
+    if (call.responded_at == never) return never;
+    if ((obstacles_ & (response_open | responses_wait)) == 0) [[likely]]
+        return std::max(at, call.responded_at);
+    hold_response(payload, call.responded_at);
+    return never;
+}
+
+[[gnu::always_inline]] inline void InitiatorSocket::send_to_peer(Payload& payload, Time at) {
+    obstacles_ |= request_open;
+    const Time responded_at = peer_->take_request(payload, at);
+    obstacles_ &= ~request_open;
+    if (responded_at != never) on_response_(payload, responded_at);
+}
+
+[[gnu::always_inline]] inline void InitiatorSocket::send(Payload& payload, Time at, Timing timing) {
+    if (timing == Timing::lt) return send_blocking(payload, at);
+    if (obstacles_ != 0) [[unlikely]]
+        return send_past_obstacles(payload, at);
+    send_to_peer(payload, at);
+    if (obstacles_ != 0) [[unlikely]]
+        send_waiting();
+}
+
+[[gnu::always_inline]] inline void InitiatorSocket::take_response(Payload& payload, Time at) {
+    obstacles_ |= in_backward_call;
+    on_response_(payload, at);
+    obstacles_ &= ~in_backward_call;
+}
+
+[[gnu::always_inline]] inline void TargetSocket::respond(Payload& payload, Time at) {
+    if (OpenCall* call = newest_call_; call != nullptr) {
+        if (call->payload != &payload || call->blocked != nullptr) return respond_past_obstacles(payload, at);
+        call->responded_at = at;
+        return;
+    }
+    if (obstacles_ != 0) [[unlikely]]
+        return respond_past_obstacles(payload, at);
+    obstacles_ = response_open;
+    peer_->take_response(payload, at);
+    obstacles_ &= ~response_open;
+    if (obstacles_ != 0) [[unlikely]]
+        respond_waiting();
+}
 
 } // namespace rnicsim

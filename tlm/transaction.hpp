@@ -4,7 +4,9 @@
 
 #include <tlm>
 
+#include <array>
 #include <functional>
+#include <typeinfo>
 #include <utility>
 
 namespace rnicsim {
@@ -16,7 +18,16 @@ class Buffer {
 public:
     Buffer() = default;
     /// The bytes are not cleared.
-    static Buffer allocate(std::size_t size);
+    static Buffer allocate(std::size_t size) {
+        std::uint32_t size_class = 0;
+        while (size_class < pooled_sizes.size() && size > pooled_sizes[size_class]) ++size_class;
+        Block*& idle = idle_blocks_[size_class];
+        Buffer buffer;
+        buffer.block_ = idle != nullptr ? std::exchange(idle, idle->next_free) : new_block(size, size_class);
+        buffer.block_->size = size;
+        buffer.block_->references = 1;
+        return buffer;
+    }
     static Buffer copy_of(ConstBytes bytes);
 
     Buffer(const Buffer& other) : block_(other.block_) {
@@ -31,6 +42,7 @@ public:
         if (block_ != nullptr && --block_->references == 0) recycle(block_);
     }
 
+    void swap(Buffer& other) noexcept { std::swap(block_, other.block_); }
     explicit operator bool() const { return block_ != nullptr; }
     Bytes bytes() const { return {reinterpret_cast<std::uint8_t*>(block_ + 1), block_->size}; }
     /// Every holder sees the new size.
@@ -48,8 +60,12 @@ private:
         std::uint32_t references;
         std::uint32_t size_class;
     };
+    /// A completion entry or an ACK; a descriptor batch; a whole frame. Anything larger goes back to the heap.
+    static constexpr std::array<std::size_t, 3> pooled_sizes{128, 1024, 4352};
+    static inline std::array<Block*, pooled_sizes.size() + 1> idle_blocks_{};
+
+    [[gnu::cold]] static Block* new_block(std::size_t size, std::uint32_t size_class);
     static void recycle(Block* block);
-    static Block*& free_list(std::uint32_t size_class);
 
     Block* block_ = nullptr;
 };
@@ -61,7 +77,26 @@ public:
 
     /// The transaction has one reference, which its maker releases after the response. `data` lies within `buffer`,
     /// or outlives the transaction.
-    static Transaction& make(tlm::tlm_command command, std::uint64_t address, Bytes data, Buffer buffer = {});
+    static Transaction& make(tlm::tlm_command command, std::uint64_t address, Bytes data, Buffer buffer = {}) {
+        Transaction& transaction = idle_ != nullptr ? *std::exchange(idle_, idle_->next_idle_) : new_transaction();
+        transaction.set_command(command);
+        transaction.set_address(address);
+        transaction.set_data_ptr(data.data());
+        transaction.set_data_length(static_cast<unsigned>(data.size()));
+        transaction.set_streaming_width(static_cast<unsigned>(data.size()));
+        transaction.set_byte_enable_ptr(nullptr);
+        transaction.set_dmi_allowed(false);
+        transaction.set_response_status(tlm::TLM_INCOMPLETE_RESPONSE);
+        transaction.buffer.swap(buffer);
+        transaction.acquire();
+        return transaction;
+    }
+
+    /// Disables every byte, so that the transfer takes its time and moves nothing.
+    void make_hollow() {
+        set_byte_enable_ptr(&no_byte_);
+        set_byte_enable_length(1);
+    }
 
     Buffer buffer;
     Done done; ///< for the maker's own use; captures of up to two words cost no allocation
@@ -69,14 +104,43 @@ public:
 private:
     class Pool;
     using Payload::Payload;
+    [[gnu::cold]] static Transaction& new_transaction();
+
+    static inline Transaction* idle_ = nullptr;
+    static inline std::uint8_t no_byte_ = TLM_BYTE_DISABLED;
+    Transaction* next_idle_ = nullptr;
 };
 
 inline Bytes data_of(const Payload& payload) { return {payload.get_data_ptr(), payload.get_data_length()}; }
 
 /// A buffer that holds exactly the payload's data: shared if it is ours, copied if the payload is foreign.
-Buffer keep_data(const Payload& payload);
+inline Buffer keep_data(const Payload& payload) {
+    const Bytes data = data_of(payload);
+    if (&typeid(payload) == &typeid(Transaction)) {
+        const Buffer& buffer = static_cast<const Transaction&>(payload).buffer;
+        if (buffer && buffer.bytes().data() == data.data() && buffer.bytes().size() == data.size()) [[likely]]
+            return buffer;
+    }
+    return Buffer::copy_of(data);
+}
+
+inline bool is_hollow(const Payload& payload) {
+    return payload.get_byte_enable_ptr() != nullptr && payload.get_byte_enable_length() == 1 &&
+           *payload.get_byte_enable_ptr() == TLM_BYTE_DISABLED;
+}
 
 /// Whether a payload uses byte enables or streaming, which none of our targets support. Sets the response if so.
-bool refuse_special_access(Payload& payload);
+inline bool refuse_special_access(Payload& payload) {
+    if (payload.get_byte_enable_ptr() != nullptr) [[unlikely]] {
+        payload.set_response_status(tlm::TLM_BYTE_ENABLE_ERROR_RESPONSE);
+        return true;
+    }
+    // Many initiators leave the streaming width at 0 when they mean no streaming.
+    if (payload.get_streaming_width() < payload.get_data_length() && payload.get_streaming_width() != 0) [[unlikely]] {
+        payload.set_response_status(tlm::TLM_BURST_ERROR_RESPONSE);
+        return true;
+    }
+    return false;
+}
 
 } // namespace rnicsim

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <bit>
+#include <charconv>
 
 namespace rnicsim {
 namespace {
@@ -16,6 +17,23 @@ std::string identifier_code(std::size_t number) {
         number /= digits;
     } while (number != 0);
     return code;
+}
+
+/// A time and a value, and what their fixed-size copies write beyond them.
+constexpr std::size_t room_for_a_change = 128;
+
+constexpr auto three_digits = [] {
+    std::array<std::array<char, 4>, 1000> table{};
+    for (int n = 0; n < 1000; ++n) {
+        table[n] = {static_cast<char>('0' + n / 100), static_cast<char>('0' + n / 10 % 10),
+                    static_cast<char>('0' + n % 10)};
+    }
+    return table;
+}();
+
+/// Eight characters, '0' or '1', highest bit first.
+std::uint64_t binary_digits_of(std::uint8_t byte) {
+    return (byte * 0x8040'2010'0804'0201 >> 7 & 0x0101'0101'0101'0101) | 0x3030'3030'3030'3030;
 }
 
 std::vector<const sc_core::sc_object*> lineage_of(const sc_core::sc_object& object) {
@@ -63,7 +81,8 @@ void VcdWriter::declare(Probe& probe) {
         file_.buffer += fmt::format("$comment values {} $end\n", fmt::join(probe.value_names, ","));
     }
     probe.attach(this, static_cast<std::uint32_t>(signals_.size()));
-    signals_.push_back({(vector ? " " : "") + code + '\n', UINT64_MAX >> (64 - probe.bits), &probe});
+    Signal& signal = signals_.emplace_back(Signal{.mask = UINT64_MAX >> (64 - probe.bits), .probe = &probe});
+    signal.ending_length = ((vector ? " " : "") + code + '\n').copy(signal.ending.data(), signal.ending.size());
 }
 
 void VcdWriter::change(std::uint32_t probe_id, Time at, std::uint64_t value) { changes_.push({at, value, probe_id}); }
@@ -108,48 +127,80 @@ void VcdWriter::write_window(std::span<const Change> changes) {
     write_changes(changes);
 }
 
+inline char* VcdWriter::put_time(char* out, Time time) {
+    if (time <= written_time_) return out;
+    written_time_ = time;
+    *out++ = '#';
+    if (time < 1us) {
+        out = std::to_chars(out, out + 6, time.count()).ptr;
+    } else {
+        // The microseconds seldom change, and the picoseconds always have six digits.
+        if (time - microsecond_ >= 1us) {
+            microsecond_ = time - time % 1us;
+            microsecond_digits_ = std::to_chars(microsecond_text_.begin(), microsecond_text_.end(), time / 1us).ptr -
+                                  microsecond_text_.begin();
+        }
+        std::memcpy(out, microsecond_text_.data(), microsecond_text_.size());
+        out += microsecond_digits_;
+        const auto picoseconds = static_cast<std::uint32_t>((time - microsecond_).count());
+        std::memcpy(out, &three_digits[picoseconds / 1000], 4);
+        std::memcpy(out + 3, &three_digits[picoseconds % 1000], 4);
+        out += 6;
+    }
+    *out++ = '\n';
+    return out;
+}
+
+inline char* VcdWriter::put_value(char* out, Signal& signal) {
+    signal.bits_seen |= signal.shown;
+    if (signal.mask == 1) {
+        *out++ = static_cast<char>('0' + signal.shown);
+    } else {
+        *out++ = 'b';
+        const auto bits = static_cast<unsigned>(std::bit_width(signal.shown | 1));
+        std::uint64_t rest = signal.shown << (64 - bits);
+        for (unsigned done = 0; done < bits; done += 8, rest <<= 8) {
+            const std::uint64_t digits = binary_digits_of(static_cast<std::uint8_t>(rest >> 56));
+            std::memcpy(out + done, &digits, sizeof(digits));
+        }
+        out += bits;
+    }
+    std::memcpy(out, signal.ending.data(), signal.ending.size());
+    return out + signal.ending_length;
+}
+
 void VcdWriter::write_first_values() {
     started_ = true;
     written_time_ = window_.from;
     file_.buffer += fmt::format("#{}\n$dumpvars\n", written_time_.count());
-    for (Signal& signal : signals_) write_value(signal);
+    std::array<char, room_for_a_change> text{};
+    for (Signal& signal : signals_) file_.buffer.append(text.data(), put_value(text.data(), signal));
     file_.buffer += "$end\n";
 }
 
 void VcdWriter::write_changes(std::span<const Change> changes) {
-    while (!changes.empty()) {
+    std::array<char, 4096> text; // NOLINT: filled as far as it is used
+    char* out = text.data();
+    const auto pass_text_on = [&] { file_.buffer.append(text.data(), std::exchange(out, text.data()) - text.data()); };
+    Signal* const signals = signals_.data();
+    for (auto next = changes.begin(); next != changes.end();) {
         // Of a signal's changes at one instant, only the last is shown.
-        const Time instant = changes.front().at;
-        std::size_t count = 0;
-        for (; count < changes.size() && changes[count].at == instant; ++count) {
-            Signal& signal = signals_[changes[count].signal];
-            signal.latest = changes[count].value & signal.mask;
+        const Time instant = next->at;
+        auto change = next;
+        for (; next != changes.end() && next->at == instant; ++next) signals[next->signal].latest = next->value;
+        for (; change != next; ++change) {
+            Signal& signal = signals[change->signal];
+            const std::uint64_t value = signal.latest & signal.mask;
+            if (std::exchange(signal.shown, value) == value) continue;
+            out = put_value(put_time(out, instant), signal);
+            if (out > text.end() - room_for_a_change) pass_text_on();
         }
-        for (const Change& change : changes.first(count)) {
-            Signal& signal = signals_[change.signal];
-            if (std::exchange(signal.shown, signal.latest) == signal.latest) continue;
-            write_time(instant);
-            write_value(signal);
-        }
+        if (out < text.begin() + text.size() / 2) continue;
+        pass_text_on();
         file_.end_record();
-        changes = changes.subspan(count);
     }
-}
-
-void VcdWriter::write_time(Time time) {
-    if (time <= written_time_) return;
-    written_time_ = time;
-    const fmt::format_int digits(time.count());
-    file_.buffer += '#';
-    file_.buffer.append(digits.data(), digits.size()) += '\n';
-}
-
-void VcdWriter::write_value(Signal& signal) {
-    signal.bits_seen |= signal.shown;
-    if (signal.mask > 1) file_.buffer += 'b';
-    for (auto bit = std::bit_width(signal.shown | 1); bit-- > 0;)
-        file_.buffer += (signal.shown >> bit & 1) != 0 ? '1' : '0';
-    file_.buffer += signal.ending;
+    pass_text_on();
+    file_.end_record();
 }
 
 void VcdWriter::detach() {
@@ -162,7 +213,8 @@ void VcdWriter::close() {
     changes_.write_before(never);
     if (holding()) release({held_.empty() ? 0ns : held_.back().at - *held_length_, never});
     if (!started_) write_first_values();
-    if (window_.to != never) write_time(std::min(window_.to, now()));
+    std::array<char, room_for_a_change> text{};
+    if (window_.to != never) file_.buffer.append(text.data(), put_time(text.data(), std::min(window_.to, now())));
     file_.close();
 }
 

@@ -48,7 +48,8 @@ private:
         std::uint32_t signal;
     };
     struct Signal {
-        std::string ending; ///< what follows the value in a change: the identifier code and the line's end
+        std::array<char, 8> ending{}; ///< what follows the value in a change: the identifier code and the line's end
+        std::size_t ending_length = 0;
         std::uint64_t mask;
         Probe* probe;
         std::uint64_t shown = 0;
@@ -65,8 +66,9 @@ private:
     void write_window(std::span<const Change> changes);
     void write_first_values();
     void write_changes(std::span<const Change> changes);
-    void write_value(Signal& signal);
-    void write_time(Time time);
+    /// Both return the end of what they wrote.
+    static char* put_value(char* out, Signal& signal);
+    char* put_time(char* out, Time time);
 
     TraceFile file_;
     std::vector<Signal> signals_;
@@ -77,6 +79,9 @@ private:
     std::deque<Change> held_;
     Time forgotten_until_{};
     Time written_time_{};
+    Time microsecond_{}; ///< the whole microseconds of that
+    std::array<char, 16> microsecond_text_{};
+    std::ptrdiff_t microsecond_digits_ = 0;
     bool started_ = false;
     bool overflowed_ = false;
     bool closed_ = false;

@@ -31,6 +31,24 @@ TargetSocket& DmaEngine::client(std::string_view client_name) {
     throw std::invalid_argument(fmt::format("{} has no client named {}", name(), client_name));
 }
 
+inline bool DmaEngine::Pool::take(const Request& request, Time now) {
+    while (!returning.empty() && returning.front().at <= now) {
+        packets += returning.front().packets;
+        bytes += returning.front().bytes;
+        returning.drop_front();
+    }
+    if (packets < request.packets || bytes < request.bytes) return false;
+    packets -= request.packets;
+    bytes -= request.bytes;
+    return true;
+}
+
+inline void DmaEngine::launch(Pool& pool, const Request& request, Time at) {
+    pool.in_flight.push(request);
+    if (&pool == &writes_) ++writes_issued_;
+    upstream.send(*request.payload, at + parameters_.latency, Timing::at);
+}
+
 void DmaEngine::accept(TargetSocket& client, Payload& payload, Time at, Timing timing) {
     const std::uint64_t address = payload.get_address();
     const std::uint32_t size = payload.get_data_length();
@@ -56,24 +74,20 @@ void DmaEngine::accept(TargetSocket& client, Payload& payload, Time at, Timing t
         request.packets = std::min<std::uint64_t>(link_.write_packets(address, size), link_.posted_header_credits);
         request.bytes = std::min(round_up(size, 16), link_.posted_data_credits);
         ++writes_accepted_;
-        writes_.waiting.push(request);
     } else {
         request.packets = std::min<std::uint64_t>(link_.read_requests(address, size), link_.tags);
-        reads_.waiting.push(request);
+    }
+    Pool& pool = payload.is_write() ? writes_ : reads_;
+    const auto all_gone = [this] { return reads_.waiting.empty() && writes_.waiting.empty(); };
+    if (!issuing_ && all_gone() && pool.take(request, now())) [[likely]] {
+        issuing_ = true;
+        launch(pool, request, now());
+        issuing_ = false;
+        if (all_gone()) return;
+    } else {
+        pool.waiting.push(request);
     }
     issue();
-}
-
-bool DmaEngine::Pool::take(const Request& request, Time now) {
-    while (!returning.empty() && returning.front().at <= now) {
-        packets += returning.front().packets;
-        bytes += returning.front().bytes;
-        returning.drop_front();
-    }
-    if (packets < request.packets || bytes < request.bytes) return false;
-    packets -= request.packets;
-    bytes -= request.bytes;
-    return true;
 }
 
 void DmaEngine::issue() {
@@ -81,10 +95,7 @@ void DmaEngine::issue() {
     for (bool progress = true; progress;) {
         progress =
             !reads_.waiting.empty() && reads_.waiting.front().writes_before <= writes_issued_ && issue_from(reads_);
-        if (!progress && !writes_.waiting.empty() && issue_from(writes_)) {
-            ++writes_issued_;
-            progress = true;
-        }
+        progress = progress || (!writes_.waiting.empty() && issue_from(writes_));
     }
     issuing_ = false;
 }
@@ -96,9 +107,7 @@ bool DmaEngine::issue_from(Pool& pool) {
         if (!pool.returning.empty()) retry_.wake_at(pool.returning.front().at);
         return false;
     }
-    const Request request = pool.waiting.pop();
-    pool.in_flight.push(request);
-    upstream.send(*request.payload, instant + parameters_.latency, Timing::at);
+    launch(pool, pool.waiting.pop(), instant);
     return true;
 }
 
@@ -121,7 +130,7 @@ void DmaEngine::finish(Payload& payload, Time at) {
     request.client->respond(payload, at);
 }
 
-void DmaEngine::note_end(const Payload& payload, Time answered, Time landed) {
+inline void DmaEngine::note_end(const Payload& payload, Time answered, Time landed) {
     if (!payload.is_write()) {
         read_done_.pulse(1, answered);
     } else if (auto* observer = RequestObserver::current) {
@@ -173,7 +182,9 @@ bool DmaEngine::transfer_directly(Payload& payload, Time& at) {
     if (!range->granted || data.size() - 1 > range->dmi.get_end_address() - address) return false;
 
     std::uint8_t* memory = range->dmi.get_dmi_ptr() + (address - range->dmi.get_start_address());
-    std::memcpy(payload.is_write() ? memory : data.data(), payload.is_write() ? data.data() : memory, data.size());
+    if (!is_hollow(payload)) {
+        std::memcpy(payload.is_write() ? memory : data.data(), payload.is_write() ? data.data() : memory, data.size());
+    }
     at += range->latency;
     ++direct_count_;
     payload.set_response_status(tlm::TLM_OK_RESPONSE);

@@ -52,9 +52,10 @@ private:
     void accept(TargetSocket& client, Payload& payload, Time at, Timing timing);
     void issue();
     bool issue_from(Pool& pool);
+    void launch(Pool& pool, const Request& request, Time at);
     void finish(Payload& payload, Time at);
     void note_end(const Payload& payload, Time answered, Time landed);
-    void report_fault(const Payload& payload, const TargetSocket& client);
+    [[gnu::cold]] void report_fault(const Payload& payload, const TargetSocket& client);
     void transfer_loosely(TargetSocket& client, Payload& payload, Time at);
     bool transfer_directly(Payload& payload, Time& at);
 

@@ -5,7 +5,7 @@ namespace rnicsim::adapter {
 DmaPort::DmaPort(const char* name) : socket(name, [this](Payload& payload, Time at) { take_response(payload, at); }) {}
 
 void DmaPort::read(BusAddress address, const Buffer& buffer, Bytes into, Transaction::Done done, const void* owner) {
-    start(Transaction::make(tlm::TLM_READ_COMMAND, raw(address), into, buffer), std::move(done), owner);
+    start(Transaction::make(tlm::TLM_READ_COMMAND, raw(address), into, buffer), done, owner);
 }
 
 void DmaPort::read(BusAddress address, std::size_t size, Transaction::Done done, const void* owner) {
@@ -13,17 +13,23 @@ void DmaPort::read(BusAddress address, std::size_t size, Transaction::Done done,
     read(address, buffer, buffer.bytes(), std::move(done), owner);
 }
 
+void DmaPort::read_payload(BusAddress address, const Buffer& buffer, Bytes into, Transaction::Done done) {
+    Transaction& transaction = Transaction::make(tlm::TLM_READ_COMMAND, raw(address), into, buffer);
+    if (!simulation_settings().payload) transaction.make_hollow();
+    start(transaction, done, nullptr);
+}
+
 void DmaPort::read_for_timing(std::size_t size, Transaction::Done done) {
     const Buffer buffer = Buffer::allocate(size);
-    start(Transaction::make(tlm::TLM_IGNORE_COMMAND, 4 * GiB, buffer.bytes(), buffer), std::move(done), nullptr);
+    start(Transaction::make(tlm::TLM_IGNORE_COMMAND, 4 * GiB, buffer.bytes(), buffer), done, nullptr);
 }
 
 void DmaPort::fence(Transaction::Done done, const void* owner) {
-    start(Transaction::make(tlm::TLM_IGNORE_COMMAND, 0, {}), std::move(done), owner);
+    start(Transaction::make(tlm::TLM_IGNORE_COMMAND, 0, {}), done, owner);
 }
 
-void DmaPort::start(Transaction& transaction, Transaction::Done done, const void* owner) {
-    transaction.done = std::move(done);
+inline void DmaPort::start(Transaction& transaction, Transaction::Done& done, const void* owner) {
+    transaction.done.swap(done);
     reads_.push({&transaction, owner});
     socket.send(transaction, now());
 }
@@ -34,13 +40,22 @@ void DmaPort::cancel(const void* owner) {
     }
 }
 
-void DmaPort::write(BusAddress address, ConstBytes data, const Buffer& buffer) {
-    if (data.empty()) return;
+inline Transaction& DmaPort::make_write(BusAddress address, ConstBytes data, const Buffer& buffer) {
     const bool shared = buffer.contains(data);
     Buffer holder = shared ? buffer : Buffer::copy_of(data);
     const Bytes bytes = shared ? Bytes{const_cast<std::uint8_t*>(data.data()), data.size()} : holder.bytes();
     unfinished_write_bytes_ += data.size();
-    socket.send(Transaction::make(tlm::TLM_WRITE_COMMAND, raw(address), bytes, std::move(holder)), now());
+    return Transaction::make(tlm::TLM_WRITE_COMMAND, raw(address), bytes, std::move(holder));
+}
+
+void DmaPort::write(BusAddress address, ConstBytes data, const Buffer& buffer) {
+    if (!data.empty()) socket.send(make_write(address, data, buffer), now());
+}
+
+void DmaPort::write_payload(BusAddress address, ConstBytes data, const Buffer& buffer) {
+    Transaction& transaction = make_write(address, data, buffer);
+    if (!simulation_settings().payload) transaction.make_hollow();
+    socket.send(transaction, now());
 }
 
 void DmaPort::take_response(Payload& payload, Time at) {

@@ -18,6 +18,8 @@ public:
     void read(BusAddress address, const Buffer& buffer, Bytes into, Transaction::Done done,
               const void* owner = nullptr);
     void read(BusAddress address, std::size_t size, Transaction::Done done, const void* owner = nullptr);
+    /// Reads a message's bytes, unless the simulation moves none.
+    void read_payload(BusAddress address, const Buffer& buffer, Bytes into, Transaction::Done done);
     /// Takes as long as a read of `size` bytes, and moves nothing: for state that the model keeps in the adapter but
     /// real hardware would fetch from host memory.
     void read_for_timing(std::size_t size, Transaction::Done done);
@@ -28,6 +30,8 @@ public:
 
     /// Copies `data` unless it lies within `buffer`.
     void write(BusAddress address, ConstBytes data, const Buffer& buffer = {});
+    /// Writes a message's bytes, unless the simulation moves none.
+    void write_payload(BusAddress address, ConstBytes data, const Buffer& buffer);
     std::uint64_t unfinished_write_bytes() const { return unfinished_write_bytes_; }
 
 private:
@@ -37,7 +41,8 @@ private:
         Time arrival = never;
     };
 
-    void start(Transaction& transaction, Transaction::Done done, const void* owner);
+    Transaction& make_write(BusAddress address, ConstBytes data, const Buffer& buffer);
+    void start(Transaction& transaction, Transaction::Done& done, const void* owner);
     void take_response(Payload& payload, Time at);
     void finish_reads();
 

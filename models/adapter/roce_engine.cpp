@@ -10,6 +10,7 @@ namespace {
 roce::Transport::Settings transport_settings(const RoceEngine::Parameters& parameters, BitRate line_rate) {
     roce::Transport::Settings settings = parameters.transport;
     settings.line_rate = line_rate;
+    settings.icrc = simulation_settings().payload;
     settings.port_mtu = static_cast<std::uint16_t>(parameters.mtu);
     return settings;
 }
@@ -112,28 +113,41 @@ void RoceEngine::post_shared_receive(SrqHandle srq, const ReceiveRequest& reques
 void RoceEngine::transmit() {
     const Time instant = now();
     if (transport_.next_deadline() <= instant) transport_.advance(instant);
-    for (;;) {
-        if (!next_.buffer) next_.buffer = Buffer::allocate(roce::max_frame_bytes);
-        next_.packet.frame = next_.buffer.bytes();
-        if (!transport_.next_packet(instant, next_.packet, !window_open())) break;
-        next_.buffer.shrink(next_.packet.frame.size());
-        next_.gathered = true;
-        next_.taken = instant;
-        window_used_ += next_.packet.frame.size();
-        if (next_.packet.may_overtake) {
-            send(next_);
-            continue;
+    for (bool full = !window_open(); transport_.may_have_packet(full); full = !window_open()) {
+        Outgoing& next = outgoing_.push_recycled();
+        if (!next.buffer) next.buffer = Buffer::allocate(roce::max_frame_bytes);
+        next.packet.frame = next.buffer.bytes();
+        if (!transport_.next_packet(instant, next.packet, full)) {
+            outgoing_.drop_back();
+            break;
         }
-        std::swap(outgoing_.push_recycled(), next_);
-        start_gather(first_outgoing_ + outgoing_.size() - 1);
+        next.buffer.shrink(next.packet.frame.size());
+        next.gathered = true;
+        next.taken = instant;
+        window_used_ += next.packet.frame.size();
+        if (next.packet.may_overtake) {
+            outgoing_.drop_back();
+            send(next);
+        } else {
+            start_gather(first_outgoing_ + outgoing_.size() - 1);
+        }
     }
     if (window_was_full_ && !window_returns_.empty()) transmitter_.wake_at(window_returns_.front().first);
-    if (const Time deadline = transport_.next_deadline(); deadline != never) {
-        transport_timer_.wake_at(std::max(deadline, instant + Duration{1}));
-    }
+    watch_deadline(transport_.next_deadline());
 }
 
-bool RoceEngine::window_open() {
+inline void RoceEngine::watch_deadline(Time deadline) {
+    transport_timer_.wake_at(std::max(deadline, now() + Duration{1}));
+}
+
+void RoceEngine::wake_transmitter_if_needed() {
+    const bool full = window_was_full_ && window_used_ >= window_bytes_;
+    const Time deadline = transport_.next_deadline();
+    if (deadline <= now() || transport_.may_have_packet(full)) return transmitter_.wake_now();
+    watch_deadline(deadline);
+}
+
+inline bool RoceEngine::window_open() {
     while (!window_returns_.empty() && window_returns_.front().first <= now()) {
         window_used_ -= window_returns_.pop().second;
     }
@@ -146,20 +160,9 @@ void RoceEngine::free_window(Time at, std::uint32_t bytes) {
     if (window_was_full_) transmitter_.wake_at(at);
 }
 
-std::uint32_t RoceEngine::miss_translations(BusAddress address, std::size_t size, const std::function<void()>& filled) {
-    const int shift = std::countr_zero(parameters_.translation_span);
-    std::uint32_t misses = 0;
-    for (std::uint64_t key = raw(address) >> shift; key <= (raw(address) + size - 1) >> shift; ++key) {
-        if (translations_.holds(key)) continue;
-        translations_.fill(filled);
-        ++misses;
-    }
-    return misses;
-}
-
 void RoceEngine::start_gather(std::uint64_t sequence) {
     Outgoing& outgoing = outgoing_.back();
-    const std::function<void()> filled = [this, sequence] {
+    const auto filled = [this, sequence] {
         if (--outgoing_[sequence - first_outgoing_].misses == 0) read_payload(sequence);
     };
     outgoing.misses = outgoing.reads = 0;
@@ -174,11 +177,12 @@ void RoceEngine::read_payload(std::uint64_t sequence) {
     Bytes rest = outgoing.packet.frame.subspan(outgoing.packet.payload_offset + outgoing.packet.inline_bytes);
     outgoing.reads = static_cast<std::uint32_t>(outgoing.packet.gather.size());
     for (const roce::Extent& extent : outgoing.packet.gather) {
-        dma.read(extent.address, outgoing.buffer, rest.first(extent.length), [this, sequence](Transaction& read) {
-            Outgoing& owner = outgoing_[sequence - first_outgoing_];
-            owner.gathered = owner.gathered && read.is_response_ok();
-            if (--owner.reads == 0) send_ready_packets();
-        });
+        dma.read_payload(extent.address, outgoing.buffer, rest.first(extent.length),
+                         [this, sequence](Transaction& read) {
+                             Outgoing& owner = outgoing_[sequence - first_outgoing_];
+                             owner.gathered = owner.gathered && read.is_response_ok();
+                             if (--owner.reads == 0) send_ready_packets();
+                         });
         rest = rest.subspan(extent.length);
     }
     if (outgoing.reads == 0) send_ready_packets();
@@ -191,7 +195,7 @@ void RoceEngine::send_ready_packets() {
         ++first_outgoing_;
     }
     // Finishing a packet can start a timer, or complete a request that others wait behind.
-    transmitter_.wake_now();
+    wake_transmitter_if_needed();
 }
 
 Time RoceEngine::departure_of(const roce::OutgoingPacket& packet) {

@@ -83,6 +83,9 @@ private:
 
     // Transmit pipeline.
     void transmit();
+    /// After a call to the transport.
+    void wake_transmitter_if_needed();
+    void watch_deadline(Time deadline);
     bool window_open();
     void start_gather(std::uint64_t sequence);
     void read_payload(std::uint64_t sequence);
@@ -91,7 +94,18 @@ private:
     Time departure_of(const roce::OutgoingPacket& packet);
     void free_window(Time at, std::uint32_t bytes);
     /// Starts a fill for each missing translation of the range, and counts them.
-    std::uint32_t miss_translations(BusAddress address, std::size_t size, const std::function<void()>& filled);
+    template <typename Filled>
+    std::uint32_t miss_translations(BusAddress address, std::size_t size, const Filled& filled) {
+        const int shift = std::countr_zero(parameters_.translation_span);
+        std::uint32_t misses = 0;
+        for (std::uint64_t key = raw(address) >> shift; key <= (raw(address) + size - 1) >> shift; ++key) {
+            if (translations_.holds(key)) [[likely]]
+                continue;
+            translations_.fill(filled);
+            ++misses;
+        }
+        return misses;
+    }
 
     // Receive pipeline.
     void accept(Payload& payload, Time at, Timing timing);
@@ -120,7 +134,6 @@ private:
     roce::Transport transport_;
 
     Fifo<Outgoing> outgoing_;
-    Outgoing next_;
     std::uint64_t first_outgoing_ = 0; ///< the sequence number of the front of `outgoing_`
     std::uint64_t window_bytes_;
     std::uint64_t window_used_ = 0;

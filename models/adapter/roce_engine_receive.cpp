@@ -30,11 +30,14 @@ Time RoceEngine::received_by(Time at, std::size_t bytes) {
 }
 
 void RoceEngine::admit(Arrival& arrival) {
-    const std::optional<roce::Packet> packet = transport_.admit(arrival.frame.bytes());
-    if (!packet) return release(arrival);
-    const bool missing = !contexts_.holds(raw(packet->destination_qp));
-    incoming_.push({std::move(arrival), *packet, missing});
-    if (!missing) return receive();
+    Incoming& incoming = incoming_.push_recycled();
+    if (!transport_.admit(arrival.frame.bytes(), incoming.packet)) {
+        incoming_.drop_back();
+        return release(arrival);
+    }
+    incoming.arrival = std::move(arrival);
+    incoming.context_missing = !contexts_.holds(raw(incoming.packet.destination_qp));
+    if (!incoming.context_missing) return receive();
     contexts_.fill([this, sequence = first_incoming_ + incoming_.size() - 1] {
         incoming_[sequence - first_incoming_].context_missing = false;
         receive();
@@ -58,7 +61,7 @@ void RoceEngine::receive() {
         short_message_.expected = packet.payload.size() <= short_message_.bytes.size() && is_whole_message(packet);
         transport_.receive(now(), packet, preparation_.operand);
         short_message_.expected = false;
-        write_short_message();
+        if (short_message_.size != 0) write_short_message();
         if (auto* observer = RequestObserver::current)
             observer->packet_received(*this, packet, incoming_.front().arrival.time);
 
@@ -67,7 +70,7 @@ void RoceEngine::receive() {
         incoming_.front().arrival.frame = {};
         incoming_.drop_front();
         ++first_incoming_;
-        transmitter_.wake_now();
+        wake_transmitter_if_needed();
     }
 }
 
@@ -123,14 +126,15 @@ void RoceEngine::write_short_message() {
 }
 
 void RoceEngine::post_write(BusAddress address, ConstBytes data) {
-    static const Buffer no_frame;
+    static constinit const Buffer no_frame;
     const Buffer& frame = incoming_.empty() ? no_frame : incoming_.front().arrival.frame;
     const std::uint32_t misses = miss_translations(address, data.size(), [this] {
         if (--write_misses_ == 0) release_effects();
     });
     write_misses_ += misses;
-    if (misses == 0 && held_effects_.empty()) return dma.write(address, data, frame);
-    held_effects_.push([this, address, copy = Buffer::copy_of(data)] { dma.write(address, copy.bytes(), copy); });
+    if (misses == 0 && held_effects_.empty()) return dma.write_payload(address, data, frame);
+    held_effects_.push(
+        [this, address, copy = Buffer::copy_of(data)] { dma.write_payload(address, copy.bytes(), copy); });
 }
 
 void RoceEngine::complete(const Completion& completion, std::uint32_t slot, bool signalled) {

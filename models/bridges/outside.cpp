@@ -32,7 +32,9 @@ int wait_for_events(int epoll, std::span<epoll_event> events, RealClock::time_po
 } // namespace
 
 Outside::Outside(const sc_core::sc_module_name& name)
-    : Module(name), epoll_(checked(epoll_create1(EPOLL_CLOEXEC), "create an epoll set")) {}
+    : Module(name), epoll_(checked(epoll_create1(EPOLL_CLOEXEC), "create an epoll set")) {
+    Scheduler::instance().expect_foreign_work();
+}
 
 void Outside::watch(int descriptor, std::function<void()> ready) {
     epoll_event event{.events = EPOLLIN, .data = {.fd = descriptor}};

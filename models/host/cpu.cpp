@@ -33,13 +33,15 @@ void Cpu::spawn(const std::string& name, std::function<void()> software) {
 }
 
 Cpu::Core& Cpu::core() {
-    const void* process = sc_core::sc_get_current_process_b();
-    if (process != last_process_ || process == nullptr) {
-        last_process_ = process;
-        const auto [entry, is_new] = cores_.try_emplace(process);
-        last_core_ = &entry->second;
-        if (is_new) last_core_->clock = now();
-    }
+    const void* process = sc_core::sc_curr_simcontext->get_curr_proc_info()->process_handle;
+    return process == last_process_ && process != nullptr ? *last_core_ : switch_core(process);
+}
+
+[[gnu::noinline]] Cpu::Core& Cpu::switch_core(const void* process) {
+    last_process_ = process;
+    const auto [entry, is_new] = cores_.try_emplace(process);
+    last_core_ = &entry->second;
+    if (is_new) last_core_->clock = now();
     return *last_core_;
 }
 

@@ -77,6 +77,7 @@ private:
     };
 
     Core& core();
+    Core& switch_core(const void* process);
     static Time clock_of(const Core& core);
     void transact(InitiatorSocket& socket, tlm::tlm_command command, std::uint64_t address, Bytes data);
     void post_write(std::uint64_t address, ConstBytes data, Duration cost);

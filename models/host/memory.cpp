@@ -85,6 +85,16 @@ bool Memory::copy(std::uint64_t address, Bytes data, bool into_memory, Time at) 
     return true;
 }
 
+bool Memory::holds(std::uint64_t address, std::uint64_t size) {
+    for (const Region* region = find_region(address); region != nullptr; region = find_region(address)) {
+        const std::uint64_t room = region->size - (address - region->base);
+        if (room >= size) return true;
+        address += room;
+        size -= room;
+    }
+    return false;
+}
+
 void Memory::watch(std::uint64_t address, std::uint64_t size) {
     unwatch(address, size);
     const std::uint64_t start = address - address % watch_granule;
@@ -114,7 +124,7 @@ bool Memory::watched(std::uint64_t address, std::uint64_t size) const {
 }
 
 void Memory::accept(Payload& payload, Time at, Timing timing) {
-    if (refuse_special_access(payload)) return port.respond(payload, at);
+    if (!is_hollow(payload) && refuse_special_access(payload)) return port.respond(payload, at);
     const Duration transfer = parameters_.bandwidth.time_for(payload.get_data_length());
     const bool fence = payload.get_data_length() == 0;
     const Duration latency = fence ? 0ns : payload.is_write() ? parameters_.write_latency : parameters_.read_latency;
@@ -127,8 +137,8 @@ void Memory::perform(Payload& payload, Time at) {
     const std::uint64_t address = payload.get_address();
     const Bytes data = data_of(payload);
     if (!payload.is_read() && !payload.is_write()) return port.respond(payload, at, tlm::TLM_OK_RESPONSE);
-    if (!serve(address, data, payload.is_write(), at))
-        return port.respond(payload, at, tlm::TLM_ADDRESS_ERROR_RESPONSE);
+    const bool mapped = is_hollow(payload) ? holds(address, data.size()) : serve(address, data, payload.is_write(), at);
+    if (!mapped) return port.respond(payload, at, tlm::TLM_ADDRESS_ERROR_RESPONSE);
 
     (payload.is_write() ? bytes_written_ : bytes_read_) += data.size();
     (payload.is_write() ? write_ : read_).pulse(1, at);

@@ -72,6 +72,7 @@ private:
     bool serve(std::uint64_t address, Bytes data, bool into_memory, Time at) {
         return intercept ? intercept(address, data, into_memory, at) : copy(address, data, into_memory, at);
     }
+    bool holds(std::uint64_t address, std::uint64_t size);
     bool watched(std::uint64_t address, std::uint64_t size) const;
     void accept(Payload& payload, Time at, Timing timing);
     void perform(Payload& payload, Time at);

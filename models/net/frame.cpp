@@ -103,18 +103,4 @@ unsigned frame_kind_of(ConstBytes frame) {
     return kind == roce::PacketKind::ack && !roce::is_ack(packet.syndrome) ? nak : raw(kind);
 }
 
-bool refuse_unless_frame(Payload& payload) {
-    if (refuse_special_access(payload)) return true;
-    tlm::tlm_response_status status = tlm::TLM_OK_RESPONSE;
-    if (!payload.is_write()) {
-        status = tlm::TLM_COMMAND_ERROR_RESPONSE;
-    } else if (payload.get_address() != 0) {
-        status = tlm::TLM_ADDRESS_ERROR_RESPONSE;
-    } else if (payload.get_data_length() < shortest_frame || payload.get_data_length() > longest_frame) {
-        status = tlm::TLM_BURST_ERROR_RESPONSE;
-    }
-    payload.set_response_status(status);
-    return status != tlm::TLM_OK_RESPONSE;
-}
-
 } // namespace rnicsim::net

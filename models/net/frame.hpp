@@ -38,7 +38,7 @@ std::optional<Pause> parse_pause(ConstBytes frame);
 Buffer build_pause(const Pause& pause, const MacAddress& source);
 
 /// One line for the log.
-std::string describe_frame(ConstBytes frame);
+[[gnu::cold]] std::string describe_frame(ConstBytes frame);
 
 /// What the waves call a frame: an index into frame_kind_names.
 unsigned frame_kind_of(ConstBytes frame);
@@ -56,6 +56,19 @@ inline Transaction& make_link_signal(bool up) { return Transaction::make(tlm::TL
 inline bool is_link_signal(const Payload& payload) { return payload.get_command() == tlm::TLM_IGNORE_COMMAND; }
 
 /// Whether a payload is anything but a frame. Sets the response either way.
-bool refuse_unless_frame(Payload& payload);
+inline bool refuse_unless_frame(Payload& payload) {
+    if (refuse_special_access(payload)) return true;
+    if (!payload.is_write()) [[unlikely]] {
+        payload.set_response_status(tlm::TLM_COMMAND_ERROR_RESPONSE);
+    } else if (payload.get_address() != 0) [[unlikely]] {
+        payload.set_response_status(tlm::TLM_ADDRESS_ERROR_RESPONSE);
+    } else if (payload.get_data_length() < shortest_frame || payload.get_data_length() > longest_frame) [[unlikely]] {
+        payload.set_response_status(tlm::TLM_BURST_ERROR_RESPONSE);
+    } else {
+        payload.set_response_status(tlm::TLM_OK_RESPONSE);
+        return false;
+    }
+    return true;
+}
 
 } // namespace rnicsim::net

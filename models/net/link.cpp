@@ -64,17 +64,25 @@ void Lane::signal_state() {
 
 void Lane::enter(Payload& payload, Time at, Timing timing) {
     if (refuse_unless_frame(payload)) return in.respond(payload, at);
-    if (on_entry) on_entry(data_of(payload), at);
-    const Time arrival = std::max(at + delay_, blocked_until_);
-    if (down_at(at)) {
-        ++lost_while_down_;
-    } else if (const FaultRule* rule = faults_.idle() ? nullptr : faults_.judge(data_of(payload), at)) {
-        fault_probe_.pulse(raw(rule->action) + 1, at);
-        apply(*rule, keep_data(payload), arrival, timing);
+    if (diversion) {
+        diversion(data_of(payload), at);
     } else {
-        forward(keep_data(payload), arrival, timing);
+        carry(keep_data(payload), at, timing);
     }
     in.respond(payload, at);
+}
+
+void Lane::carry(Buffer frame, Time at, Timing timing) {
+    if (on_entry) on_entry(frame.bytes(), at);
+    const Time arrival = std::max(at + delay_, blocked_until_);
+    if (!outages_.empty() && down_at(at)) [[unlikely]] {
+        ++lost_while_down_;
+    } else if (const FaultRule* rule = faults_.idle() ? nullptr : faults_.judge(frame.bytes(), at)) {
+        fault_probe_.pulse(raw(rule->action) + 1, at);
+        apply(*rule, std::move(frame), arrival, timing);
+    } else {
+        forward(std::move(frame), arrival, timing);
+    }
 }
 
 void Lane::apply(const FaultRule& rule, Buffer frame, Time arrival, Timing timing) {
@@ -90,13 +98,13 @@ void Lane::apply(const FaultRule& rule, Buffer frame, Time arrival, Timing timin
     forward(std::move(frame), arrival, timing);
 }
 
-void Lane::forward(Buffer frame, Time arrival, Timing timing) {
+inline void Lane::forward(Buffer frame, Time arrival, Timing timing) {
     // A receiver gets its frames in the order of their times, so none may go ahead while another could overtake it.
     if (may_reorder_) return in_flight_.push(arrival, std::move(frame));
     deliver(std::move(frame), arrival, timing);
 }
 
-void Lane::deliver(Buffer frame, Time at, Timing timing) {
+inline void Lane::deliver(Buffer frame, Time at, Timing timing) {
     if (on_exit) on_exit(frame.bytes(), at);
     out.send(make_frame(std::move(frame)), at, timing);
 }

@@ -25,10 +25,15 @@ public:
 
     /// Sees a frame, perhaps ahead of its time and so out of order.
     using Tap = std::function<void(ConstBytes frame, Time at)>;
-    Tap on_entry; ///< as sent
-    Tap on_exit;  ///< as delivered
+    Tap on_entry;  ///< as sent
+    Tap on_exit;   ///< as delivered
+    Tap diversion; ///< takes the frames of `in`, when the lane is simulated in another process
 
     Lane(const sc_core::sc_module_name& name, const LinkParameters& parameters);
+
+    /// Takes a frame as `in` does. `at` may have passed, by no more than the delay.
+    void carry(Buffer frame, Time at, Timing timing);
+    Duration delay() const { return delay_; }
 
     void add_fault(const FaultRule& rule);
     /// Loses the frames that enter in [down, up), and tells the receiver of both moments. `up` may be `never`.
@@ -41,7 +46,7 @@ private:
     };
 
     void enter(Payload& payload, Time at, Timing timing);
-    void apply(const FaultRule& rule, Buffer frame, Time arrival, Timing timing);
+    [[gnu::cold]] void apply(const FaultRule& rule, Buffer frame, Time arrival, Timing timing);
     void forward(Buffer frame, Time arrival, Timing timing);
     void deliver(Buffer frame, Time at, Timing timing);
     bool down_at(Time time) const;

@@ -31,9 +31,10 @@ void Mac::frame_committed(Frame& frame, unsigned /*priority*/, Time end) {
 }
 
 void Mac::frame_received(Buffer frame, Time at, Timing timing) {
-    free_buffer_space();
-    // If the frame fits now, it will when it arrives, and then needs no event.
-    if (arrivals_.empty() && buffered_ + frame.bytes().size() <= pause_above_) {
+    // If the frame fits now, it will when it arrives, and then needs no event. While the peer is paused it gets one,
+    // because counting it early would put off the release by however early the call has come.
+    if (!holding_peer()) free_buffer_space();
+    if (!holding_peer() && arrivals_.empty() && buffered_ + frame.bytes().size() <= pause_above_) {
         deliver(std::move(frame), at, timing);
     } else {
         arrivals_.push(at, std::move(frame));

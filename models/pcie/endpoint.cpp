@@ -92,6 +92,7 @@ void Endpoint::set_legacy_interrupt(bool pending) {
     legacy_pending_ = pending;
     space_.set_interrupt_status(pending);
     const bool level = pending && !space_.intx_disabled() && !space_.msix_enabled();
+    if (level != intx_line_.read()) Scheduler::instance().yield();
     intx_line_.write(level);
     intx_level_.set(level ? 1 : 0);
 }

@@ -42,7 +42,7 @@ private:
     void access_config(Payload& payload);
     void write_config(std::uint64_t offset, ConstBytes data);
     void route_mmio(Payload& payload, Time at, Timing timing);
-    void refuse_mmio(Payload& payload, Time at, std::string_view rule, std::string detail);
+    [[gnu::cold]] void refuse_mmio(Payload& payload, Time at, std::string_view rule, std::string detail);
     void forward_dma(Payload& payload, Time at, Timing timing);
     void finish_dma(Payload& payload, Time at);
     bool may_master() const { return space_.bus_master_enabled() && space_.powered() && !removed_; }

@@ -15,7 +15,8 @@ Link::Link(const sc_core::sc_module_name& name, const Parameters& parameters)
     };
 }
 
-Time Link::transmit(Direction& direction, Time at, std::uint64_t packets, std::uint64_t bytes) {
+[[gnu::always_inline]] inline Time Link::transmit(Direction& direction, Time at, std::uint64_t packets,
+                                                  std::uint64_t bytes) {
     direction.packets += packets;
     direction.bytes += bytes;
     // Loosely timed transactions come out of time order, and would queue behind others that are in their future.

@@ -89,7 +89,7 @@ public:
     Verdict invalidate(MemoryKey key, PdHandle pd, std::optional<QpNumber> remote_qp);
 
     Placement resolve(const Access& access) const;
-    Violation explain(const Access& access, KeyFault fault) const;
+    [[gnu::cold]] Violation explain(const Access& access, KeyFault fault) const;
 
     /// Calls `visit(Placement)` for the parts of `sges` that hold `length` bytes of a message from `offset` on, and
     /// stops at the first that the keys do not allow.

@@ -97,7 +97,7 @@ public:
     /// Reports the end of a drain, if this is it.
     void check_drained(QueuePair& qp);
     void raise(EventType type, const QueuePair& qp) { environment.raise({type, raw(qp.spec.handle)}); }
-    void diagnose(Violation broken, std::string subject, std::string reaction);
+    [[gnu::cold]] void diagnose(Violation broken, std::string subject, std::string reaction);
 
 private:
     std::vector<std::unique_ptr<QueuePair>> qps_; ///< by handle; a destroyed one leaves its number behind

@@ -71,6 +71,10 @@ void Transport::post_shared_receive(SrqHandle srq, const ReceiveRequest& request
                         "it fails when a message takes it");
 }
 
+bool Transport::may_have_packet(bool only_overtaking) const {
+    return !port_->parting_acks.empty() || !port_->urgent.empty() || (!only_overtaking && !port_->ready.empty());
+}
+
 bool Transport::next_packet(Time now, OutgoingPacket& packet, bool only_overtaking) {
     return Arbiter{*port_}.next_packet(now, packet, only_overtaking);
 }
@@ -104,11 +108,15 @@ bool Transport::finish_packet(Time now, OutgoingPacket& packet, bool gathered) {
 }
 
 std::optional<Packet> Transport::admit(ConstBytes frame) {
+    Packet packet;
+    return admit(frame, packet) ? std::optional(packet) : std::nullopt;
+}
+
+bool Transport::admit(ConstBytes frame, Packet& packet) {
     Port& port = *port_;
     Counters& counters = port.counters;
     static const Packet blank; // copied faster than a new one is cleared
-    std::optional<Packet> admitted{blank};
-    Packet& packet = *admitted;
+    packet = blank;
     const FrameFault fault = port.settings.icrc ? parse_frame(frame, packet) : parse_headers(frame, packet);
     // A reserved opcode on a reliable connection is owed a NAK.
     const Service service = service_of(packet.opcode);
@@ -125,18 +133,18 @@ std::optional<Packet> Transport::admit(ConstBytes frame) {
     } else if (!sound) {
         ++(fault == FrameFault::not_roce ? counters.rx_roce_discards : counters.port_rcv_errors);
         if (fault == FrameFault::bad_icrc) ++counters.rx_icrc_encapsulated;
-        admitted.reset();
+        return false;
     } else if (is_multicast(route.destination)
                    ? !port.groups.contains(route.destination)
                    : !same(route.destination_mac, port.settings.mac) || !port.gids.accepts(route)) {
         ++counters.rx_roce_discards;
-        admitted.reset();
+        return false;
     } else {
         ++counters.port_rcv_packets;
         counters.rcv_bytes += frame.size();
         if (is_multicast(route.destination)) ++counters.multicast_rcv_packets;
     }
-    return admitted;
+    return true;
 }
 
 bool Transport::prerequisites(const Packet& packet, Prerequisites& needs) const {

@@ -94,6 +94,8 @@ public:
     /// Raises the port event on a change.
     void set_link_up(bool up);
 
+    /// False only if next_packet() would find none.
+    bool may_have_packet(bool only_overtaking) const;
     /// Chooses the next packet, if one may go now. Several may be taken before the first is finished.
     bool next_packet(Time now, OutgoingPacket& packet, bool only_overtaking);
     /// Seals a packet whose payload is in place, and says whether to send it: not when `gathered` is false (the QP
@@ -102,6 +104,8 @@ public:
 
     /// Parses and checks a frame. A bad or foreign one is counted and yields nothing. The packet points into `frame`.
     std::optional<Packet> admit(ConstBytes frame);
+    /// Likewise, into a packet of the caller's.
+    bool admit(ConstBytes frame, Packet& packet);
     /// Fills `needs` and says whether there are any. Changes nothing.
     bool prerequisites(const Packet& packet, Prerequisites& needs) const;
     /// `atomic_operand` is the content of the atomic target; empty if reading it failed or there is none.

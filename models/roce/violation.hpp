@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <memory>
 #include <optional>
 #include <string>
 
@@ -14,8 +15,23 @@ struct Violation {
     std::optional<std::uint32_t> sge; ///< the offending element, if one is to blame
 };
 
-/// Empty if all is well.
-using Verdict = std::optional<Violation>;
+/// Empty if all is well. One word, because every packet passes a dozen checks.
+class Verdict {
+public:
+    Verdict() = default;
+    [[gnu::cold, gnu::noinline]] Verdict(Violation broken) // NOLINT(google-explicit-constructor): as std::optional
+        : broken_(new Violation(std::move(broken))) {}
+
+    explicit operator bool() const { return __builtin_expect(broken_ != nullptr ? 1 : 0, 0) != 0; }
+    Violation& operator*() const { return *broken_; }
+    Violation* operator->() const { return broken_.get(); }
+
+private:
+    struct Delete {
+        [[gnu::cold, gnu::noinline]] void operator()(Violation* broken) const { delete broken; }
+    };
+    std::unique_ptr<Violation, Delete> broken_;
+};
 
 template <typename... Values>
 [[gnu::cold, gnu::noinline]] Violation violation(std::string_view rule, fmt::format_string<Values...> text,

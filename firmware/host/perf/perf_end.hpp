@@ -61,6 +61,7 @@ private:
     std::deque<QueuePair> qps_;
     std::optional<AddressHandle> peer_address_; ///< for datagrams
     std::vector<Flow> flows_;
+    std::vector<std::uint32_t> with_room_; ///< the QPs that have had a completion since they were last filled
 
     std::uint32_t size_ = 0;
     std::uint64_t received_ = 0;

@@ -2,6 +2,7 @@
 #include <rnicsim/driver/perf/perf_end.hpp>
 
 #include <algorithm>
+#include <numeric>
 
 namespace rnicsim::driver {
 
@@ -62,6 +63,8 @@ void PerfEnd::measure_bandwidth() {
     std::uint64_t completed = 0;
     std::uint64_t sampled = 0;
     bool sending = sends();
+    with_room_.resize(options_.qps);
+    std::iota(with_room_.begin(), with_room_.end(), 0);
 
     // An unreliable transport may lose messages, so the receiver stops when the sender has and nothing more comes.
     const auto expects_more = [&] {
@@ -75,7 +78,7 @@ void PerfEnd::measure_bandwidth() {
         for (bool more = sending && notified; more;) {
             const std::span<const Completion> polled = poll(send_cq_, poll_batch);
             for (const Completion& completion : polled) {
-                Flow& flow = flows_[completion.id >> 40];
+                Flow& flow = flows_[with_room_.emplace_back(completion.id >> 40)];
                 const std::uint64_t count = (completion.id & 0xff'ffff'ffff) - flow.completed;
                 flow.completed += count;
                 completed += count;
@@ -105,7 +108,8 @@ void PerfEnd::measure_bandwidth() {
 bool PerfEnd::fill_send_queues(Time end) {
     const bool timed = end != never;
     const std::uint64_t before = own_.sent;
-    for (std::uint32_t qp = 0; qp < options_.qps; ++qp) {
+    std::ranges::sort(with_room_);
+    for (const std::uint32_t qp : with_room_) {
         const Flow& flow = flows_[qp];
         // A timed test goes on to a signalled request, so that everything it posted is known to have finished.
         const auto wants_more = [&] {
@@ -117,6 +121,7 @@ bool PerfEnd::fill_send_queues(Time end) {
             post_sends(qp, options_.post_list);
         }
     }
+    with_room_.clear();
     return own_.sent != before;
 }
 
