@@ -9,7 +9,7 @@ foreach(file IN LISTS presets)
 endforeach()
 file(GENERATE OUTPUT presets.inc CONTENT "${preset_rows}")
 
-file(GLOB sources CONFIGURE_DEPENDS *.cpp analysis/*.cpp replay/*.cpp waves/*.cpp rules/*.cpp)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp analysis/*.cpp replay/*.cpp waves/*.cpp rules/*.cpp split/*.cpp)
 file(GLOB commands CONFIGURE_DEPENDS cli/*.cpp)
 set(layers rnicsim::adapter rnicsim::driver rnicsim::host rnicsim::interfaces rnicsim::net rnicsim::bridges)
 rnicsim_layer(platform SOURCES ${sources} USES ${layers} PRIVATE_USES tomlplusplus::tomlplusplus
@@ -29,6 +29,10 @@ add_executable(rnicsim ${commands})
 target_link_libraries(rnicsim PRIVATE rnicsim_studies rnicsim::check CLI11::CLI11)
 rnicsim_compile_settings(rnicsim)
 install(TARGETS rnicsim EXPORT rnicsim)
+
+cmake_path(RELATIVE_PATH CMAKE_INSTALL_FULL_LIBDIR BASE_DIRECTORY ${CMAKE_INSTALL_FULL_BINDIR} OUTPUT_VARIABLE libraries)
+target_compile_definitions(rnicsim_platform PRIVATE RNICSIM_MPI_FROM_BINDIR="${libraries}/rnicsim/librnicsim-mpi.so")
+add_subdirectory(split/mpi)
 
 # These two hold the heavy headers, and are compiled alone so that they are seldom compiled again.
 set_source_files_properties(settings_file.cpp cli/main.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

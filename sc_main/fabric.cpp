@@ -3,6 +3,17 @@
 #include <rnicsim/tlm/text.hpp>
 
 namespace rnicsim {
+namespace {
+
+Duration shortest_frame_time(BitRate rate, net::Framing framing) {
+    return rate.time_for(net::wire_bytes(std::array<std::uint8_t, net::shortest_frame>{}, framing));
+}
+
+Duration shortest_frame_time(const net::Mac::Parameters& port) {
+    return shortest_frame_time(port.rate, port.wire_framing());
+}
+
+} // namespace
 
 void Fabric::Parameters::declare(ParameterList& list) {
     list.add("hosts", hosts, {1, 4096}, "Number of hosts");
@@ -26,11 +37,17 @@ Fabric::Fabric(const sc_core::sc_module_name& name, const Parameters& parameters
     }
 }
 
+void Fabric::add_hops(net::Link& link, Place a, Place b, Duration shortest_from_a, Duration shortest_from_b) {
+    hops_.push_back({&link.a_to_b, a, b, shortest_from_a});
+    hops_.push_back({&link.b_to_a, b, a, shortest_from_b});
+}
+
 void Fabric::build_direct(std::span<const Attachment> hosts) {
     if (hosts.size() != 2) throw InputError(fmt::format("a direct link joins 2 hosts, not {}", hosts.size()));
     cables_.push_back({std::make_unique<net::Link>("link", hosts[0].link, hosts[1].link), "host0", "host1"});
     net::Link& link = *cables_.back().link;
     host_lanes_ = {{&link.a_to_b, &link.b_to_a}, {&link.b_to_a, &link.a_to_b}};
+    add_hops(link, {0}, {1}, shortest_frame_time(hosts[0].port), shortest_frame_time(hosts[1].port));
 }
 
 void Fabric::build_star(std::span<const Attachment> hosts) { add_edge_switch("switch", hosts, {}); }
@@ -60,6 +77,8 @@ void Fabric::build_leaf_spine(const Parameters& parameters, std::span<const Atta
             cables_.push_back({std::make_unique<net::Link>(link_name.c_str(), uplinks), leaf.basename(),
                                switches_[spine].basename()});
             cables_.back().link->connect(leaf.port(own.size() + spine), switches_[spine].port(number));
+            const Duration shortest = shortest_frame_time(to_spines[spine].rate, to_spines[spine].framing);
+            add_hops(*cables_.back().link, {number * per_leaf}, {spine, true}, shortest, shortest);
         }
     }
 }
@@ -79,6 +98,8 @@ net::Switch& Fabric::add_edge_switch(const std::string& name, std::span<const At
         edge.port(port).wire_out.bind(link.b_to_a.in);
         edge.add_route(address_of_host(host).mac, port);
         host_lanes_.push_back({&link.a_to_b, &link.b_to_a});
+        const Duration shortest = shortest_frame_time(hosts[port].port);
+        add_hops(link, {host}, {host - port}, shortest, shortest);
     }
     return edge;
 }

@@ -26,6 +26,19 @@ public:
         net::LinkParameters link;
     };
 
+    /// Where a device stands: a spine by its number, a host by its own, another switch by that of its first host.
+    struct Place {
+        std::size_t number = 0;
+        bool is_spine = false;
+    };
+    /// One direction of a cable.
+    struct Hop {
+        net::Lane* lane;
+        Place from;
+        Place to;
+        Duration shortest_frame; ///< no frame keeps the sender busy for less
+    };
+
     /// Takes an attachment for each host. Throws InputError.
     Fabric(const sc_core::sc_module_name& name, const Parameters& parameters, std::span<const Attachment> hosts,
            const net::Switch::Parameters& switches, const net::LinkParameters& uplinks);
@@ -34,6 +47,8 @@ public:
     net::Lane& lane_from(std::size_t host) { return *host_lanes_.at(host).from; }
     /// This lane's `out` binds to the host's `wire_in`.
     net::Lane& lane_to(std::size_t host) { return *host_lanes_.at(host).to; }
+
+    const std::vector<Hop>& hops() const { return hops_; }
 
     /// Throws InputError if the fault names no link.
     void inject(const Fault& fault);
@@ -49,6 +64,7 @@ private:
         std::string b;
     };
 
+    void add_hops(net::Link& link, Place a, Place b, Duration shortest_from_a, Duration shortest_from_b);
     void build_direct(std::span<const Attachment> hosts);
     void build_star(std::span<const Attachment> hosts);
     void build_leaf_spine(const Parameters& parameters, std::span<const Attachment> hosts,
@@ -61,6 +77,7 @@ private:
     net::Switch::Parameters switch_parameters_;
     std::deque<net::Switch> switches_;
     std::vector<Cable> cables_;
+    std::vector<Hop> hops_;
     std::vector<HostLanes> host_lanes_;
 };
 

@@ -16,6 +16,10 @@ struct Joins {
     bool verbs_backend = false;
     std::string ibdev; ///< empty for the first
     std::uint64_t ibport = 1;
+
+    /// The hosts that this process simulates, when a run is split.
+    std::size_t first_host = 0;
+    std::size_t end_host = SIZE_MAX;
 };
 
 } // namespace rnicsim

@@ -10,9 +10,10 @@ std::vector<bridges::Station> stations_of(std::size_t count) {
     return stations;
 }
 
-Platform::Platform(const Scenario& scenario) {
+Platform::Platform(const Scenario& scenario) : hosts_(scenario.fabric.hosts), first_host_(scenario.joins.first_host) {
     scenario.validate();
     scenario.simulation.apply();
+    simulation_settings().payload = scenario.moves_payload();
 
     add_hosts(scenario);
     add_ethernet_bridges(scenario);
@@ -24,7 +25,8 @@ Platform::Platform(const Scenario& scenario) {
     fabric_ =
         std::make_unique<Fabric>("fabric", scenario.fabric, attachments, scenario.switches, scenario.every_host.link);
     for (std::size_t i = 0; i < ports(); ++i) {
-        net::Port& port = i < size() ? static_cast<net::Port&>(nodes_[i].adapter.mac) : ethernet_bridges_[i - size()];
+        if (i < size() && !simulates(i)) continue;
+        net::Port& port = i < size() ? static_cast<net::Port&>(node(i).adapter.mac) : ethernet_bridges_[i - size()];
         port.wire_out.bind(fabric_->lane_from(i).in);
         fabric_->lane_to(i).out.bind(port.wire_in);
     }
@@ -46,7 +48,7 @@ void Platform::add_hosts(const Scenario& scenario) {
     } else if (!joins.ibdev.empty() || joins.ibport != 1) {
         throw InputError("--ibdev and --ibport need --backend verbs");
     }
-    for (std::size_t i = 0; i < scenario.fabric.hosts; ++i) {
+    for (std::size_t i = first_host_; i < std::min(hosts_, joins.end_host); ++i) {
         Node::Parameters parameters = scenario.host(i).node;
         verbs::VerbsBackend* backend = nullptr;
         if (real_port_) {

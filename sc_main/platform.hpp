@@ -20,8 +20,10 @@ public:
     explicit Platform(const Scenario& scenario);
     ~Platform();
 
-    std::size_t size() const { return nodes_.size(); }
-    Node& node(std::size_t index) { return nodes_.at(index); }
+    std::size_t size() const { return hosts_; }
+    /// False only in a run that is split.
+    bool simulates(std::size_t host) const { return host - first_host_ < nodes_.size(); }
+    Node& node(std::size_t index) { return nodes_.at(index - first_host_); }
     Fabric& fabric() { return *fabric_; }
 
     /// The fabric's ports: the hosts', then the Ethernet bridges'.
@@ -45,6 +47,8 @@ private:
     void add_hosts(const Scenario& scenario);
     void add_ethernet_bridges(const Scenario& scenario);
 
+    std::size_t hosts_;
+    std::size_t first_host_;
     std::unique_ptr<bridges::Outside> outside_;
     std::unique_ptr<verbs::RealPort> real_port_;
     std::deque<Node> nodes_;

@@ -30,6 +30,7 @@ void Scenario::Simulation::declare(ParameterList& list) {
     list.add_hex("seed", seed, {0, UINT64_MAX}, "Seed of every random stream");
     list.add("quantum", quantum, {0ns, 1ms}, "How far lt processes may run ahead of the kernel");
     list.add("time_limit", time_limit, {1ns, 1'000'000s}, "Simulated time after which an unfinished run fails");
+    list.add("payload", payload, "Move the messages' bytes; without them a run gives the same times sooner");
 }
 
 void Scenario::Simulation::apply() const {
@@ -119,6 +120,15 @@ Scenario::Host Scenario::host(std::size_t index) const {
     const ParameterTable table(result);
     for (const Setting& setting : own->second) table.set(setting.path, setting.value);
     return result;
+}
+
+bool Scenario::moves_payload() const {
+    if (simulation.payload || !bytes_unread || joins.verbs_backend || !joins.peer.empty()) return true;
+    // Only the ICRC tells that a frame is corrupt.
+    const auto corrupts = [](const Fault& fault) { return fault.rule.action == net::FaultAction::corrupt; };
+    const auto has_corrupting_link = [this](const auto& own) { return host(own.first).link.corruption > 0; };
+    return every_host.link.corruption > 0 || std::ranges::any_of(faults, corrupts) ||
+           std::ranges::any_of(own_settings_, has_corrupting_link);
 }
 
 void Scenario::validate() const {

@@ -19,6 +19,7 @@ public:
         std::uint64_t seed = 1;
         Duration quantum = 1us;
         Duration time_limit = 100s;
+        bool payload = true;
 
         void declare(ParameterList& list);
         /// Makes these the settings of the process. Comes before the first module is built.
@@ -39,6 +40,8 @@ public:
     Host every_host;
     std::vector<Fault> faults;
     Joins joins;
+    /// Set by a command that shows no message's bytes and whose programs read none.
+    bool bytes_unread = false;
 
     void declare(ParameterList& list);
 
@@ -52,6 +55,8 @@ public:
     /// Every parameter's path and value, then those that single hosts have of their own.
     std::vector<std::pair<std::string, std::string>> values() const;
     Host host(std::size_t index) const;
+    /// True in spite of simulation.payload if anything depends on the bytes.
+    bool moves_payload() const;
     /// Checks what no single value shows.
     void validate() const;
 

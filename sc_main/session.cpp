@@ -64,6 +64,9 @@ Session::Session(RunOptions options, const Scenario& scenario, const std::functi
     : options_(std::move(options)), rules_(options_.silenced_rules, options_.fatal_rules),
       time_limit_(scenario.simulation.time_limit), platform_(scenario) {
     std::signal(SIGXFSZ, SIG_IGN); // a write beyond the file size limit then fails like one to a full disk
+    if (!scenario.simulation.payload && simulation_settings().payload && !options_.quiet)
+        fmt::print(stderr,
+                   "rnicsim: this run needs the messages' bytes, and moves them in spite of simulation.payload\n");
     if (extend) extend(platform_);
     for (Module* module : in_context("--log", [&] { return modules_called(options_.logged_modules); }))
         module->enable_log(true);
@@ -114,7 +117,7 @@ void Session::diagnose(const Module& module, Time at, const Diagnosis& diagnosis
 
 std::string Session::reason_to_stop() const {
     if (!platform_.program_error().empty()) return platform_.program_error();
-    if (platform_.programs_running() == 0) return {};
+    if (platform_.programs_running() == 0 || stopped_elsewhere()) return {};
     const auto at = [](std::string_view what) { return fmt::format("{} at {:.3f} us", what, to_microseconds(now())); };
     if (stop_signal != 0) return at("interrupted");
     if (waves_->failed() || (capture_ && !capture_->error().empty())) return at("stopped");
@@ -135,7 +138,8 @@ bool Session::simulate() {
     {
         ProgressLine line;
         // The kernel runs in slices of about 20 ms of real time. Their length changes no result.
-        for (Duration slice = 1us; reason.empty() && !broke_fatal_rule() && platform_.programs_running() > 0;
+        for (Duration slice = 1us;
+             reason.empty() && !broke_fatal_rule() && platform_.programs_running() > 0 && !stopped_elsewhere();
              reason = reason_to_stop()) {
             const auto start = std::chrono::steady_clock::now();
             const Duration to_next =

@@ -43,6 +43,8 @@ public:
     std::function<std::string()> progress;
 
     Waves& waves() { return *waves_; }
+    /// Says whether another process has ended the run.
+    std::function<bool()> stopped_elsewhere = [] { return false; };
 
     /// Sees each diagnosis first, silenced or not. One for which it returns false is dropped.
     std::function<bool(const Module&, Time, const Diagnosis&)> admits;
@@ -50,6 +52,7 @@ public:
     /// Whether a rule named by --fatal has been broken, which pauses the simulation.
     bool broke_fatal_rule() const { return !fatal_rule_.empty(); }
 
+    bool failed() const { return failed_; }
     /// Prints the reason, and makes the exit status 1.
     void fail(std::string_view reason);
     /// Closes the traces, prints the results and any statistics asked for, and returns the exit status: 1 after a

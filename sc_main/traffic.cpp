@@ -11,6 +11,10 @@ constexpr std::uint64_t most_buffer_bytes = 8 * GiB;
 /// Consecutive messages start at different places of the source buffer, so their bytes differ.
 constexpr std::uint64_t source_offset(std::uint64_t message) { return message % 61 * 64; }
 
+std::uint32_t requester_of(const Flow& flow) {
+    return flow.operation == FlowOperation::read ? flow.destination : flow.source;
+}
+
 std::uint64_t total_of(std::string_view statistic_name) {
     double total = 0;
     for (const Module* module : all_modules()) {
@@ -30,15 +34,15 @@ public:
         : traffic_(traffic), depth_(traffic.parameters_.depth), host_(host), machine_(device.machine()), pd_(device),
           source_(machine_, traffic.parameters_.message_size + page_size), source_region_(pd_, source_),
           cq_(device, completions_needed()) {
-        fill_with_pattern(source_.bytes(), host);
+        if (simulation_settings().payload) fill_with_pattern(source_.bytes(), host);
         for (const std::uint32_t number : traffic.connections_of_host_[host]) open(number);
     }
 
     void run() {
-        traffic_.barrier_.meet(machine_);
+        meet();
         for (auto& [number, end] : ends_) connect(end);
-        origin_ = std::chrono::ceil<std::chrono::milliseconds>(traffic_.barrier_.meet(machine_));
-        traffic_.origin_ = origin_;
+        origin_ = std::chrono::ceil<std::chrono::milliseconds>(meet());
+        if (!std::exchange(traffic_.origin_, origin_) && traffic_.on_start) traffic_.on_start();
         std::array<Completion, 16> completions;
         while (completions_due_ > 0) {
             while (!starts_.empty() && origin_ + starts_.begin()->first <= machine_.now()) {
@@ -49,7 +53,7 @@ public:
                 take(completion);
             }
         }
-        traffic_.barrier_.meet(machine_);
+        meet();
     }
 
 private:
@@ -68,13 +72,13 @@ private:
         std::uint64_t receives_to_post = 0;
     };
 
+    Time meet() { return traffic_.meeting_.attend(traffic_.platform_.node(host_).host.cpu); }
+
     const Flow& first_flow_of(std::uint32_t number) const {
         return traffic_.flows_[traffic_.connections_[number].flows[0]];
     }
 
-    bool is_requester(const Flow& flow) const {
-        return (flow.operation == FlowOperation::read ? flow.destination : flow.source) == host_;
-    }
+    bool is_requester(const Flow& flow) const { return requester_of(flow) == host_; }
 
     /// How many completions this host gets from a connection.
     std::uint64_t completions_of(std::uint32_t number) const {
@@ -107,8 +111,8 @@ private:
         const std::uint32_t depth = queue_depth(number);
         const QpCapacity capacity{end.is_requester ? depth : 1, end.is_requester ? 1 : depth};
         end.qp = std::make_unique<driver::QueuePair>(pd_, cq_, cq_, driver::QueuePair::Options{.capacity = capacity});
-        Offer& offer = end.is_source ? connection.source : connection.destination;
-        offer = {end.qp->address(), region_of(end).address(), region_of(end).remote_key()};
+        traffic_.offers_.tell(
+            {number, end.is_source, {end.qp->address(), region_of(end).address(), region_of(end).remote_key()}});
         completions_due_ += completions_of(number);
         if (end.is_requester) {
             starts_.emplace(flow.start, &end);
@@ -181,7 +185,7 @@ private:
             if ((completion.flags & completion_flags::has_immediate) != 0) note_arrival(end, completion.immediate);
             return;
         }
-        traffic_.note_completion(number, static_cast<std::uint32_t>(completion.id >> 32), machine_.now() - origin_);
+        traffic_.note_completion(number, static_cast<std::uint32_t>(completion.id >> 32), machine_.now(), origin_);
         if (!end.is_source && traffic_.results_[number].end) note_arrival(end, number);
         --end.outstanding;
         post_messages(end);
@@ -190,7 +194,8 @@ private:
     void note_arrival(const End& end, std::uint32_t number) {
         FlowState& state = traffic_.states_.at(number);
         state.arrived = true;
-        if (number == end.connection.flows.back()) verify(end, traffic_.flows_[number]);
+        if (number == end.connection.flows.back() && simulation_settings().payload)
+            verify(end, traffic_.flows_[number]);
         if (!state.successor) return;
         traffic_.results_[*state.successor].start = machine_.now() - origin_;
         post_messages(ends_.at(traffic_.flows_[*state.successor].connection));
@@ -221,14 +226,37 @@ private:
     Time origin_{};
 };
 
-Traffic::Traffic(Platform& platform, TrafficParameters parameters, std::vector<Flow> flows)
-    : parameters_(std::move(parameters)), flows_(std::move(flows)), states_(flows_.size()), results_(flows_.size()),
-      connections_of_host_(platform.size()), barrier_(platform.size()) {
+Traffic::Traffic(Platform& platform, TrafficParameters parameters, std::vector<Flow> flows, split::Lockstep* lockstep)
+    : platform_(platform), parameters_(std::move(parameters)), flows_(std::move(flows)), states_(flows_.size()),
+      results_(flows_.size()), connections_of_host_(platform.size()), meeting_(platform.size(), lockstep),
+      offers_(lockstep,
+              [this](const OfferNews& news) {
+                  Connection& connection = connections_[news.connection];
+                  (news.from_source ? connection.source : connection.destination) = news.offer;
+              }),
+      ends_(lockstep, [this](Time end) { first_end_ = std::min(first_end_, end); }),
+      reported_results_(lockstep, [this](const ResultNews& news) { results_[news.flow] = news.result; }),
+      reported_events_(lockstep, [this](const FabricEvents& more) {
+          fabric_events_.drops += more.drops;
+          fabric_events_.pause_frames += more.pause_frames;
+          fabric_events_.ecn_marks += more.ecn_marks;
+      }) {
     plan();
     for (std::uint32_t host = 0; host < platform.size(); ++host) {
-        platform.spawn_driver(host, [this, host](driver::Device& device) { HostProgram(*this, host, device).run(); });
+        if (platform.simulates(host)) platform.spawn(host, [this, host] { run_host(host); });
     }
 }
+
+void Traffic::run_host(std::uint32_t host) {
+    Node& node = platform_.node(host);
+    {
+        driver::Device device(node.machine(), node.driver_options());
+        HostProgram(*this, host, device).run();
+    }
+    meeting_.attend(node.host.cpu); // so that every rank ends at one instant
+}
+
+bool Traffic::requests_here(const Flow& flow) const { return platform_.simulates(requester_of(flow)); }
 
 void Traffic::plan() {
     for (std::uint32_t number = 0; number < flows_.size(); ++number) {
@@ -253,22 +281,43 @@ void Traffic::plan() {
                                  format_size(most_buffer_bytes)));
 }
 
-void Traffic::note_completion(std::uint32_t flow, std::uint32_t bytes, Time at) {
+void Traffic::note_completion(std::uint32_t flow, std::uint32_t bytes, Time at, Time origin) {
+    if (at <= first_end_) recent_steps_.push({at, flow, bytes});
+    count_steps_before(now() - split::longest_window);
     if ((states_[flow].bytes_done += bytes) < flows_[flow].bytes) return;
-    results_[flow].end = at;
-    if (flows_done_++ > 0) return;
-    for (std::size_t i = 0; i < flows_.size(); ++i) results_[i].bytes_at_first_end = states_[i].bytes_done;
+    results_[flow].end = at - origin;
+    if (++flows_done_ == flows_.size() && on_end) on_end();
+    if (at < first_end_) ends_.tell(at);
+}
+
+void Traffic::count_steps_before(Time time) {
+    while (!recent_steps_.empty() && recent_steps_.front().at < time) {
+        const Step step = recent_steps_.pop();
+        if (step.at <= first_end_) results_[step.flow].bytes_at_first_end += step.bytes;
+    }
+}
+
+void Traffic::report() {
+    count_steps_before(never);
+    for (std::size_t i = 0; i < flows_.size(); ++i) {
+        if (requests_here(flows_[i])) reported_results_.tell({i, results_[i]});
+    }
+    reported_events_.tell(
+        {total_of("buffer_drops") + total_of("rx_buffer_drops"), total_of("tx_pause_frames"), total_of("ecn_marks")});
 }
 
 std::string Traffic::progress() const {
     if (!origin_) return "connecting";
     double done = 0;
     double all = 0;
+    std::size_t flows = 0;
     for (std::size_t i = 0; i < flows_.size(); ++i) {
+        if (!requests_here(flows_[i])) continue;
+        ++flows;
         done += static_cast<double>(states_[i].bytes_done);
         all += static_cast<double>(flows_[i].bytes);
     }
-    return fmt::format("{} of {} flows done, {:.0f}% of the bytes", flows_done_, flows_.size(),
+    return fmt::format("{} of {} flows done, {:.0f}% of the bytes", flows_done_, flows,
                        100 * done / std::max(all, 1.0));
 }
 
@@ -276,8 +325,8 @@ Table Traffic::summary() const {
     Table table = summarise_flows(flows_, results_);
     table.columns.insert(table.columns.end(), {{"drops"}, {"pause_frames"}, {"ecn_marks"}, {"started_us", 0}});
     table.rows[0].insert(table.rows[0].end(),
-                         {total_of("buffer_drops") + total_of("rx_buffer_drops"), total_of("tx_pause_frames"),
-                          total_of("ecn_marks"), origin_ ? to_microseconds(*origin_) : Table::Cell{}});
+                         {fabric_events_.drops, fabric_events_.pause_frames, fabric_events_.ecn_marks,
+                          origin_ ? to_microseconds(*origin_) : Table::Cell{}});
     return table;
 }
 

@@ -79,11 +79,14 @@ int run_program(int argc, char** argv) {
     std::sort(commands().begin(), commands().end(), [](const auto& a, const auto& b) { return a.name < b.name; });
     std::vector<std::unique_ptr<Subcommand>> subcommands;
     std::vector<std::string_view> names;
+    const bool names_command = argc > 1 && argv[1][0] != '-';
     for (const CommandEntry& entry : commands()) {
-        subcommands.push_back(std::make_unique<Subcommand>(program, entry));
+        // Declaring every command's options would take longer than a short run.
+        if (!names_command || entry.name == argv[1])
+            subcommands.push_back(std::make_unique<Subcommand>(program, entry));
         names.push_back(entry.name);
     }
-    if (argc > 1 && argv[1][0] != '-') in_context("command", [&] { parse_choice(argv[1], names); });
+    if (names_command) in_context("command", [&] { parse_choice(argv[1], names); });
 
     // What follows "--" is kept from the parser, which would split an argument such as "[a,b]".
     char** const dashes = std::find(argv, argv + argc, std::string_view("--"));

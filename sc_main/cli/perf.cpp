@@ -41,8 +41,12 @@ public:
         Scenario scenario = scenario_of(run_);
         std::uint64_t& port_mtu = scenario.every_host.node.adapter.roce.mtu;
         if (mtu_ == 0 && transport_ == QpType::ud) mtu_ = port_mtu; // which bounds the sizes
-        driver::PerfTest test = make_test();
+        driver::PerfOptions options = make_options();
         port_mtu = std::max(port_mtu, mtu_);
+        // write_lat's ends watch for each other's last byte.
+        scenario.bytes_unread = run_.pcap.empty() && !(options.latency && options.opcode == Opcode::write);
+        options.verify = scenario.moves_payload();
+        driver::PerfTest test = make_test(options);
         simulation_settings().run_ahead = true;
         run_.title = "rnicsim perf " + name_;
         Session session(run_, scenario);
@@ -69,8 +73,7 @@ private:
     }
 
     void take_duration(const std::string& text) {
-        const bool bare = !text.empty() && text.find_first_not_of("0123456789.") == std::string::npos;
-        duration_ = parse_duration(bare ? text + "s" : text);
+        duration_ = parse_duration(text, "s");
         if (duration_ <= 0ns) throw InputError("the duration must be above 0");
     }
 
@@ -79,7 +82,7 @@ private:
         transport_ = std::array{QpType::rc, QpType::uc, QpType::ud}.at(parse_choice(text, names));
     }
 
-    driver::PerfTest make_test() const {
+    driver::PerfOptions make_options() const {
         if (mtu_ != 0 && !std::has_single_bit(mtu_)) throw InputError("the MTU must be 256, 512, 1024, 2048 or 4096");
         driver::PerfOptions options = perf_test_named(name_);
         options.transport = transport_;
@@ -97,6 +100,10 @@ private:
         if (inline_bytes_ != unset) options.inline_bytes = inline_bytes_;
         if (size_ != unset) options.sizes = {static_cast<std::uint32_t>(size_)};
         if (all_sizes_) options.sizes = options.all_sizes();
+        return options;
+    }
+
+    static driver::PerfTest make_test(const driver::PerfOptions& options) {
         try {
             return driver::PerfTest(options);
         } catch (const std::invalid_argument& error) {

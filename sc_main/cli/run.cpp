@@ -2,6 +2,7 @@
 #include <rnicsim/platform/demonstration.hpp>
 #include <rnicsim/platform/replay/replayer.hpp>
 #include <rnicsim/platform/session.hpp>
+#include <rnicsim/platform/split/split_run.hpp>
 #include <rnicsim/platform/traffic.hpp>
 #include <rnicsim/support/input_error.hpp>
 
@@ -20,12 +21,17 @@ public:
 
     int run() override {
         simulation_settings().run_ahead = true;
-        if (!recording_.empty()) return repeat();
+        const std::unique_ptr<split::Ranks> ranks = split::join_ranks();
+        if (!recording_.empty()) return !ranks || ranks->own() == 0 ? repeat() : 0;
+        return ranks ? split::run_split(*ranks, run_, per_flow_, [this] { return run_alone(); }) : run_alone();
+    }
+
+private:
+    int run_alone() const {
         const Scenario scenario = scenario_of(run_);
         return scenario.traffic.pattern == "demonstration" ? demonstrate(scenario) : run_flows(scenario);
     }
 
-private:
     int repeat() const {
         if (!run_.scenario_file.empty()) throw InputError("a recording has its own scenario: leave out the FILE");
         if (run_.joins.verbs_backend) throw InputError("--replay cannot use --backend verbs");
@@ -48,12 +54,14 @@ private:
         return session.finish({demonstration.results()});
     }
 
-    int run_flows(const Scenario& scenario) const {
+    int run_flows(Scenario scenario) const {
+        scenario.bytes_unread = run_.pcap.empty();
         std::vector<Flow> flows = make_flows(scenario.traffic, scenario.fabric.hosts, scenario.simulation.seed);
         Session session(run_, scenario);
         Traffic traffic(session.platform(), scenario.traffic, std::move(flows));
         session.progress = [&traffic] { return traffic.progress(); };
         session.simulate();
+        traffic.report();
         std::vector<Table> tables{traffic.summary()};
         if (per_flow_) tables.push_back(traffic.per_flow());
         return session.finish(std::move(tables));

@@ -1,0 +1,86 @@
+"""Runs that mpirun splits across ranks."""
+import os
+import shutil
+import subprocess
+
+from program import BUILD, RNICSIM, SCENARIOS, ProgramTest
+
+# Open MPI on this machine alone, over shared memory. A waiting rank gives way, because ranks outnumber cores.
+LOCAL = {"OMPI_MCA_plm": "isolated", "OMPI_MCA_pml": "ob1", "OMPI_MCA_btl": "self,vader",
+         "OMPI_MCA_oob_tcp_if_include": "lo", "OMPI_MCA_rmaps_base_oversubscribe": "1",
+         "OMPI_MCA_hwloc_base_binding_policy": "none", "OMPI_MCA_mpi_yield_when_idle": "1",
+         "OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
+EVERYTHING = ("--per-flow", "--stats", "--format", "json", "--quiet")
+LEAF_SPINE = ("fabric.topology=leaf-spine", "fabric.hosts_per_leaf=3", "fabric.spines=2", "fabric.uplink_rate=100Gb/s")
+
+
+def settings(*assignments):
+    return [f"--set={assignment}" for assignment in assignments]
+
+
+class SplitTest(ProgramTest):
+    def setUp(self):
+        super().setUp()
+        if shutil.which("mpirun") is None or not list(BUILD.glob("lib*/**/librnicsim-mpi.so")):
+            print("skipped: built without MPI")
+            os._exit(77)
+
+    def mpirun(self, *words, **options):
+        return self.execute("mpirun", *words, env=os.environ | LOCAL, timeout=550, stdin=subprocess.DEVNULL, **options)
+
+    def split(self, ranks, *arguments, **options):
+        return self.mpirun("-n", ranks, RNICSIM, "run", *arguments, **options)
+
+    def assert_identical(self, ranks, *arguments):
+        whole = self.rnicsim("run", *arguments, *EVERYTHING).stdout
+        self.assertEqual(self.split(ranks, *arguments, *EVERYTHING).stdout.splitlines(), whole.splitlines())
+        return whole
+
+
+class Split(SplitTest):
+    def test_an_incast_with_pauses_and_marks_gives_the_same_results(self):
+        text = self.assert_identical(2, *settings(
+            "traffic.pattern=incast", "fabric.hosts=5", "link.delay=500ns", "switch.pause_above=32KiB",
+            "switch.ecn_min=16KiB", "traffic.size=256KiB", "adapter.roce.congestion_control=dcqcn"))
+        for statistic in ("rx_pause_frames", "np_cnp_sent"):
+            self.assertIn(statistic, text)
+
+    def test_faults_between_three_ranks_of_leaves_give_the_same_results(self):
+        text = self.assert_identical(3, *settings(
+            "traffic.pattern=all-to-all", "fabric.hosts=8", *LEAF_SPINE, "traffic.size=40000", "link.delay=1us",
+            "traffic.ack_timeout=5", *(f"link.{kind}=0.5%" for kind in ("loss", "duplication", "reordering"))))
+        self.assertIn('"reordered"', text)
+
+    def test_what_cannot_be_split_runs_on_one_rank(self):
+        result = self.split(2, "--timing", "lt")
+        self.assertEqual(result.stdout, self.rnicsim("run", "--timing", "lt").stdout)
+        self.assertEqual(result.stderr.count("cannot be split"), 1)
+
+    def test_bad_input_is_reported_once(self):
+        self.assertEqual(self.split(2, "missing.toml", status=2).stderr.count("missing.toml"), 1)
+
+    def test_ranks_with_different_scenarios_are_refused(self):
+        run = (RNICSIM, "run", "--set", "traffic.pattern=incast")
+        result = self.mpirun("-n", 1, *run, ":", "-n", 1, *run, "--seed", 2, status=2)
+        self.assertIn("rank 1: its scenario differs", result.stderr)
+
+    def test_a_failure_on_another_rank_ends_the_run(self):
+        result = self.split(2, "--fault", "drop write", *settings(
+            "traffic.pattern=incast", "traffic.size=1", "traffic.ack_timeout=1", "link.delay=1us"), status=1)
+        self.assertIn("host1: the flow from host1 to host0 failed with RETRY_EXC_ERR", result.stderr)
+
+
+class FullSplit(SplitTest):
+    def test_every_example_gives_the_same_results(self):
+        for scenario in sorted(SCENARIOS.glob("*.toml")):
+            for ranks, payload in ((2, "true"), (3, "false")):
+                with self.subTest(scenario=scenario.name, ranks=ranks):
+                    self.assert_identical(ranks, scenario, *settings(f"simulation.payload={payload}"))
+
+    def test_every_operation_gives_the_same_results_with_a_slow_receiver(self):
+        for operation in ("write", "send", "read"):
+            with self.subTest(operation=operation):
+                self.assert_identical(2, *settings(
+                    "traffic.pattern=incast", f"traffic.operation={operation}", "traffic.size=2MiB", "fabric.hosts=4",
+                    "traffic.target=3", "host3.pcie.lanes=2", "adapter.mac.receive_buffer=128KiB",
+                    "link.corruption=0.1%"))
