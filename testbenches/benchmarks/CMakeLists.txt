@@ -1,5 +1,21 @@
-find_package(benchmark REQUIRED)
-add_executable(rnicsim_speed speed.cpp)
-target_link_libraries(rnicsim_speed PRIVATE rnicsim::platform benchmark::benchmark PkgConfig::rnicsim_isal)
+# The programs that scripts/bench runs.
+add_executable(rnicsim_speed workloads.cpp)
+target_link_libraries(rnicsim_speed PRIVATE rnicsim::platform PkgConfig::rnicsim_isal)
 rnicsim_compile_settings(rnicsim_speed)
 target_compile_options(rnicsim_speed PRIVATE $<$<CONFIG:Release>:-O1>)
+
+add_executable(empty_systemc empty_systemc.cpp)
+target_link_libraries(empty_systemc PRIVATE PkgConfig::rnicsim_systemc)
+rnicsim_compile_settings(empty_systemc)
+
+# By name, because Debian's pkg-config files for ns-3 hold broken flags.
+set(ns3_libraries "")
+foreach(part IN ITEMS applications internet point-to-point network core)
+    find_library(RNICSIM_NS3_${part} ns3-${part})
+    list(APPEND ns3_libraries ${RNICSIM_NS3_${part}})
+endforeach()
+if(RNICSIM_NS3_core)
+    add_executable(ns3_udp EXCLUDE_FROM_ALL ns3_udp.cpp)
+    target_link_libraries(ns3_udp PRIVATE ${ns3_libraries})
+    rnicsim_compile_settings(ns3_udp)
+endif()
