@@ -1,10 +1,12 @@
 #include <rnicsim/tlm/agenda.hpp>
 
+#include <utility>
+
 namespace rnicsim {
 
 inline void Agenda::place(std::size_t position, const Slot& slot) {
     heap_[position] = slot;
-    slot.entry->position_ = static_cast<std::uint32_t>(position);
+    positions_[slot.ticket] = static_cast<std::uint32_t>(position);
 }
 
 inline void Agenda::sift_up(std::size_t position, const Slot& slot) {
@@ -15,13 +17,21 @@ inline void Agenda::sift_up(std::size_t position, const Slot& slot) {
 }
 
 void Agenda::push_on_heap(Entry& entry) {
+    if (free_tickets_.empty()) {
+        free_tickets_.push_back(static_cast<std::uint32_t>(holders_.size()));
+        holders_.emplace_back();
+        positions_.emplace_back();
+    }
+    entry.ticket_ = free_tickets_.back();
+    free_tickets_.pop_back();
+    holders_[entry.ticket_] = &entry;
     heap_.emplace_back();
-    sift_up(heap_.size() - 1, {entry.due_, entry.rank_, &entry});
+    sift_up(heap_.size() - 1, {entry.due_, entry.rank_, entry.ticket_});
 }
 
 void Agenda::remove_from_heap(Entry& entry) {
-    std::size_t hole = entry.position_;
-    entry.position_ = Entry::listed;
+    std::size_t hole = positions_[entry.ticket_];
+    free_tickets_.push_back(std::exchange(entry.ticket_, Entry::listed));
     const std::size_t last = heap_.size() - 1;
     const Slot filler = heap_[last];
     if (hole != last) {
@@ -33,6 +43,7 @@ void Agenda::remove_from_heap(Entry& entry) {
         sift_up(hole, filler);
     }
     heap_.pop_back();
+    if (!heap_.empty()) __builtin_prefetch(holders_[heap_.front().ticket]);
 }
 
 } // namespace rnicsim

@@ -24,7 +24,7 @@ public:
         Time due_ = never;
         Entry* next_ = nullptr;
         std::uint32_t rank_;
-        std::uint32_t position_ = listed; ///< in the heap
+        std::uint32_t ticket_ = listed; ///< of its place in the heap
     };
 
     Agenda() = default;
@@ -33,7 +33,8 @@ public:
 
     /// Is due `never` when there is none.
     Entry& first() const {
-        return heap_.empty() || list_->before(heap_.front().due, heap_.front().rank) ? *list_ : *heap_.front().entry;
+        return heap_.empty() || list_->before(heap_.front().due, heap_.front().rank) ? *list_
+                                                                                     : *holders_[heap_.front().ticket];
     }
 
     /// Adds an entry, or moves it to an earlier time.
@@ -50,7 +51,7 @@ public:
 
     void remove(Entry& entry) {
         entry.due_ = never;
-        if (entry.position_ != Entry::listed) return remove_from_heap(entry);
+        if (entry.ticket_ != Entry::listed) return remove_from_heap(entry);
         Entry** link = &list_;
         while (*link != &entry) link = &(*link)->next_;
         *link = entry.next_;
@@ -62,7 +63,7 @@ private:
     struct Slot {
         Time due;
         std::uint32_t rank;
-        Entry* entry;
+        std::uint32_t ticket;
         /// Without a branch, because which of two children comes first cannot be predicted.
         bool before(const Slot& other) const { return due.count() < other.due.count() + (rank < other.rank ? 1 : 0); }
     };
@@ -76,6 +77,10 @@ private:
     Entry* list_ = &end_;
     std::size_t list_size_ = 0;
     std::vector<Slot> heap_;
+    // By ticket. Moving a slot then touches no entry, which would miss the cache.
+    std::vector<Entry*> holders_;
+    std::vector<std::uint32_t> positions_;
+    std::vector<std::uint32_t> free_tickets_;
 };
 
 } // namespace rnicsim

@@ -46,8 +46,8 @@ void Probe::show_pulse(std::uint64_t value, Time at, Duration length) {
     set(0, at + length);
 }
 
-Counter::Counter(Module& owner, std::string_view name, std::string_view unit) : name(name), unit(unit) {
-    owner.counters_.push_back(this);
+Counter::Counter(Module& owner, std::string_view name, std::string_view unit) {
+    owner.counters_.push_back({this, name, unit});
 }
 
 Resource::Resource(Module& owner, std::string_view name) : signal_(owner, name, 1) { owner.resources_.push_back(this); }
@@ -55,8 +55,8 @@ Resource::Resource(Module& owner, std::string_view name) : signal_(owner, name, 
 std::vector<Statistic> Module::statistics() const {
     std::vector<Statistic> result;
     result.reserve(counters_.size());
-    for (const Counter* counter : counters_) {
-        result.push_back({counter->name, counter->unit, static_cast<double>(counter->value())});
+    for (const auto& [counter, name, unit] : counters_) {
+        result.push_back({name, unit, static_cast<double>(counter->value())});
     }
     return result;
 }

@@ -54,8 +54,9 @@ public:
         if (attached()) show_pulse(value, at, length);
     }
 
-    bool attached() const { return sink_ != nullptr; }
+    bool attached() const { return __builtin_expect(any_attached_ ? 1 : 0, 0) != 0 && sink_ != nullptr; }
     void attach(WaveSink* sink, std::uint32_t id) {
+        any_attached_ = true;
         sink_ = sink;
         id_ = id;
     }
@@ -69,6 +70,8 @@ private:
     [[gnu::cold]] void show(std::uint64_t value, Time at);
     [[gnu::cold]] void show_pulse(std::uint64_t value, Time at, Duration length);
 
+    /// Tested first, because in a large fabric each probe's own memory is a cache miss.
+    static inline bool any_attached_ = false;
     WaveSink* sink_ = nullptr;
     std::uint32_t id_ = 0;
 };
@@ -80,9 +83,6 @@ public:
     void operator++() { ++value_; }
     void operator+=(std::uint64_t amount) { value_ += amount; }
     std::uint64_t value() const { return value_; }
-
-    const std::string_view name;
-    const std::string_view unit;
 
 private:
     std::uint64_t value_ = 0;
@@ -108,9 +108,9 @@ public:
     std::string_view name() const { return signal_.name; }
 
 private:
-    Probe signal_;
     Time free_at_{};
     Duration busy_{};
+    Probe signal_;
 };
 
 /// An sc_module whose counters, resources and probes can be found, and which can log and diagnose.
@@ -121,15 +121,18 @@ public:
     /// The counters, and whatever a module adds.
     virtual std::vector<Statistic> statistics() const;
 
-    void enable_log(bool enabled) { logging_ = enabled; }
+    void enable_log(bool enabled) {
+        logging_ = enabled;
+        any_logging_ = any_logging_ || enabled;
+    }
 
 protected:
     explicit Module(const sc_core::sc_module_name& name) : sc_module(name) {}
 
-    bool logging() const { return __builtin_expect(logging_ ? 1 : 0, 0) != 0; }
+    bool logging() const { return __builtin_expect(any_logging_ ? 1 : 0, 0) != 0 && logging_; }
     template <typename... Arguments>
     void log(fmt::format_string<const Arguments&...> format, const Arguments&... arguments) const {
-        if (logging_) write_log(format, fmt::make_format_args(arguments...));
+        if (logging()) write_log(format, fmt::make_format_args(arguments...));
     }
     [[gnu::cold]] void diagnose(const Diagnosis& diagnosis) const;
 
@@ -139,8 +142,16 @@ private:
     friend class Resource;
     [[gnu::cold]] void write_log(fmt::string_view format, fmt::format_args arguments) const;
 
+    /// The names are kept here, so that a module's counters share a cache line.
+    struct NamedCounter {
+        const Counter* counter;
+        std::string_view name;
+        std::string_view unit;
+    };
+
+    static inline bool any_logging_ = false;
     std::vector<Probe*> probes_;
-    std::vector<const Counter*> counters_;
+    std::vector<NamedCounter> counters_;
     std::vector<Resource*> resources_;
     bool logging_ = false;
 };

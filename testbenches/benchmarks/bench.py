@@ -16,6 +16,8 @@ MIB = 1024 * KIB
 LT = "simulation.timing=lt"
 NO_PAYLOAD = "simulation.payload=false"
 QP_COUNTS = (10, 100, 1000, 10_000, 100_000)
+# pvrdma stops at 65,535 QPs.
+MANY_QPS = ("adapter.interface=native", "adapter.limits.qps=131072", "adapter.limits.cq_entries=262144")
 HOST_COUNTS = (10, 102, 1024)
 LINK_DELAYS = ("10ns", "1us")
 
@@ -132,8 +134,7 @@ class Benchmark:
         yield "lt_64B", self.writes(64, 200_000, LT)
         yield "vcd_64B", self.writes(64, 50_000, waves)
         for qps in self.qps:
-            limits = [f"adapter.limits.{name}={2 * qps + 1}" for name in ("qps", "cq_entries")]
-            yield f"QPs_{qps}", self.writes(64 * KIB, 320_000, *limits, qps=qps)
+            yield f"QPs_{qps}", self.writes(64 * KIB, 320_000, *MANY_QPS, qps=qps)
         for hosts in self.hosts:
             yield f"hosts_{hosts}", self.permutation(hosts)
         yield "empty", start_up(20, self.programs / "empty_systemc")

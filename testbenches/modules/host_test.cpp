@@ -55,6 +55,22 @@ BENCH(MemoryBench, WatchedPagesReportWritesAndGetNoDmi) {
     EXPECT_FALSE(device.socket.get_dmi(probe, dmi));
 }
 
+BENCH(MemoryBench, AWriteWithEveryByteDisabledMovesNothingButMustBeMapped) {
+    std::array<std::uint8_t, 8> bytes{5};
+    const auto write_hollow = [&](std::uint64_t address) {
+        Transaction& write = Transaction::make(tlm::TLM_WRITE_COMMAND, address, bytes);
+        write.make_hollow();
+        sc_core::sc_time delay;
+        device.socket->b_transport(write, delay);
+        const bool done = write.is_response_ok();
+        write.release();
+        return done;
+    };
+    EXPECT_TRUE(write_hollow(base));
+    EXPECT_EQ(memory.ram().bytes()[0], 0);
+    EXPECT_FALSE(write_hollow(base + 16 * GiB - 4));
+}
+
 BENCH(MemoryBench, MappedRegionsMayNotOverlap) {
     std::array<std::uint8_t, 8> bytes{5};
     EXPECT_FALSE(memory.map(base - 4, bytes));

@@ -1,3 +1,4 @@
+#include <rnicsim/support/lru_set.hpp>
 #include <rnicsim/support/random.hpp>
 #include <rnicsim/tlm/agenda.hpp>
 #include <rnicsim/tlm/trace_file.hpp>
@@ -31,6 +32,20 @@ TEST(Agenda, AgreesWithASortedSetAtEverySize) {
             }
             ASSERT_EQ(agenda.first().due(), expected.empty() ? never : expected.begin()->first);
             ASSERT_TRUE(expected.empty() || &agenda.first() == &entries[expected.begin()->second]);
+        }
+    }
+}
+
+TEST(LruSet, AgreesWithAListAtEveryCapacity) {
+    for (const std::size_t capacity : {0, 1, 6, 7, 20}) {
+        Random random(capacity, "keys");
+        LruSet tags(capacity);
+        std::deque<std::uint64_t> expected;
+        for (int step = 0; step < 5000; ++step) {
+            const std::uint64_t key = random.below(2 * capacity + 2);
+            ASSERT_EQ(tags.touch(key), std::erase(expected, key) != 0);
+            expected.push_front(key);
+            expected.resize(std::min(expected.size(), capacity));
         }
     }
 }
