@@ -78,6 +78,32 @@ TEST(Captures, ManyQpsThatStartAtOnePsnAreToldApartByTheirPorts) {
                   raw(connection.responder_qp.value_or(QpNumber{})));
 }
 
+TEST(Captures, AnEarlierConnectionWithTheSamePsnsIsNotBlamedForALaterOnesAcks) {
+    Rig rig;
+    const auto set_flow_label = [](Node& node, Qp qp, std::uint32_t label) {
+        QpAttributes attributes = node.transport.query_qp(qp.handle);
+        attributes.address.flow_label = label;
+        node.transport.modify_qp(qp.handle, qp_mask::address, attributes);
+    };
+    // Each end chooses its own UDP port, and by chance the second responder's is the first requester's.
+    for (const std::uint32_t writes : {1, 5}) {
+        const Qp at_a = rig.a.make_qp();
+        const Qp at_b = rig.b.make_qp();
+        rig.connect(at_a, at_b);
+        set_flow_label(rig.a, at_a, writes);
+        set_flow_label(rig.b, at_b, 1);
+        for (std::uint32_t count = 0; count < writes; ++count) rig.a.post(at_a, {.opcode = Opcode::write});
+        rig.run();
+    }
+    std::vector<Frame> frames = rig.a.capture;
+    frames.erase(frames.begin() + 1); // the first connection's only ACK
+    const check::Report report = check_file(pcap_file(frames));
+    EXPECT_EQ(findings_of(report), "");
+    ASSERT_EQ(report.connections.size(), 2);
+    EXPECT_EQ(report.connections[0].acks, 0);
+    EXPECT_NE(report.connections[1].acks, 0);
+}
+
 TEST(Captures, OurOwnUnderFaultsPassAtEitherEndOfTheLink) {
     const Seeds seeds = seeds_to_run(200);
     std::uint64_t naks = 0;

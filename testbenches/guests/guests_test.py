@@ -124,7 +124,7 @@ def stall(folder: Path) -> None:
     run.wait_for("ready")
     run.process.send_signal(signal.SIGINT)
     check("Ctrl-C says who waits for what", run.finish() == 128 + signal.SIGINT and
-          re.search(r"interrupted .*\n  host0: QP \d+ in INIT: \d+ receive requests wait", run.errors), run.errors)
+          re.search(r"(?s)interrupted .*QP \d+ in INIT: \d+ receive requests wait", run.errors), run.errors)
     check("a silenced rule is not reported", "passed" in run.output and not run.rules_broken(), run.errors)
     run.check_replay("a loosely timed run is replayed up to its Ctrl-C", {"diagnoses": 1}, "--silence=rkey-*")
 

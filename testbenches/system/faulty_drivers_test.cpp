@@ -1,169 +1,14 @@
 /// A faulty driver for each rule of the catalogue. It must break that rule and no other.
-#include "pair.hpp"
 #include "ring_spy.hpp"
+#include "scene.hpp"
 
 #include <rnicsim/abi/addresses.hpp>
-#include <rnicsim/abi/native.hpp>
-#include <rnicsim/abi/registers.hpp>
 #include <rnicsim/platform/rules/catalogue.hpp>
 
-namespace rnicsim::bench {
+namespace rnicsim::bench::faulty {
 namespace {
 
-using namespace driver;
-
-constexpr BusAddress nowhere{0x1000};
-
-/// A sound driver on each of two hosts, a registered buffer on each, and ways to go behind the first one's back.
-struct Scene {
-    Scene(Node& first, Node& second) : node(first), a(first), b(second) {}
-
-    void pause() const { machine.sleep_until(machine.now() + 100us); }
-    void config(std::uint32_t offset, std::uint32_t value) const {
-        machine.write_config(pcie::device_config_base + offset, 2, value);
-    }
-    BusAddress bar(unsigned index) const {
-        return BusAddress{machine.read_config(pcie::device_config_base + 0x10 + 4 * index, 4)};
-    }
-    void poke(BusAddress address, auto value) const { machine.write_mmio(address, bytes_of(value)); }
-    void set_register(std::uint32_t offset, std::uint32_t value) const {
-        poke(bar(register_bar) + offset, value);
-        pause();
-    }
-    void ring(native::DoorbellKind kind, auto handle, std::uint32_t index, std::uint32_t page = 0) const {
-        poke(a.device.doorbell_page(page), native::Doorbell{std::uint32_t{raw(kind)} << 24 | raw(handle), index});
-        pause();
-    }
-    std::uint32_t run(const Command& command) { return a.device.execute(command).handle; }
-
-    /// Loads a shared region of the scene's own, whose command slot is the second half of `buffer`.
-    void load_region(std::uint32_t version = native::version) {
-        const RingSpec ring{tables.directory(), buffer.address() + 1024, 0, 1, 8};
-        RingSpec notifications = ring;
-        notifications.stride = 4;
-        store(buffer.bytes().data(), native::SharedRegion{version, 0, buffer.address() + page_size,
-                                                          buffer.address() + 2048, ring, notifications});
-        set_register(register_offset("DSRLOW"), static_cast<std::uint32_t>(raw(buffer.address())));
-        set_register(register_offset("DSRHIGH"), raw(buffer.address()) >> 32);
-    }
-
-    RingSpec ring_spec(std::uint32_t slots = 4, std::uint32_t stride = 64) const {
-        return {tables.directory(), buffer.address() + page_size, 0, slots, stride};
-    }
-    command::CreateMr region(std::uint64_t length, std::uint32_t access = 0) const {
-        return {.directory = tables.directory(), .length = length, .pd = a.pd.handle(), .access = access};
-    }
-    command::CreateQp bare_qp() const {
-        return {.send_ring = ring_spec(),
-                .pd = a.pd.handle(),
-                .send_cq = a.cq.handle(),
-                .receive_cq = a.cq.handle(),
-                .capacity = {4, 4, 1, 1, 0}};
-    }
-    void move_bare(QpHandle qp, QpState state, std::uint32_t mask = 0, std::uint8_t port = 1) {
-        run(command::ModifyQp{qp, qp_mask::state | mask, {.state = state, .port = port}});
-    }
-    /// Rings for a descriptor that the driver would not write. In ERR, the transport has nothing to add.
-    void post_bare(const native::SendHeader& header, bool in_error_state = true) {
-        const QpHandle qp{run(bare_qp())};
-        move_bare(qp, QpState::init, for_init);
-        if (in_error_state) move_bare(qp, QpState::error);
-        store(buffer.bytes().data(), header);
-        ring(native::DoorbellKind::send, qp, 1);
-    }
-
-    void post(SendRequest request, std::initializer_list<Sge> sges = {}) {
-        if (!std::exchange(connected, true)) connect(a, b);
-        request.sges = {sges.begin(), sges.size()};
-        EXPECT_EQ(a.qp.post_send(request), Error::none);
-        pause();
-    }
-    void connect_with(const ConnectionOptions& here, const ConnectionOptions& there) {
-        a.qp.connect(b.qp.address(), here);
-        b.qp.connect(a.qp.address(), there);
-        connected = true;
-    }
-    void access(Opcode opcode, MemoryKey key, std::uint64_t offset = 0, std::uint32_t length = 8) {
-        post({.opcode = opcode, .remote_address = remote.address() + offset, .remote_key = key},
-             {local.sge(0, length)});
-    }
-    void bind(MemoryKey window, MemoryKey region_key, std::uint64_t length = 8) {
-        post({.opcode = Opcode::bind_window,
-              .binding = {window, region_key, local.address(), length, rights::remote_read}});
-    }
-    void fast_register(MemoryKey key, std::uint32_t access = 0, std::uint64_t length = 8) {
-        post({.opcode = Opcode::fast_register,
-              .binding = {.key = key, .length = length, .access = access, .directory = tables.directory()}});
-    }
-    void invalidate(MemoryKey key) { post({.opcode = Opcode::local_invalidate, .invalidate_key = key}); }
-    void send_datagram(Opcode opcode, std::uint32_t length, std::uint32_t qkey, std::uint8_t source_gid = 1) {
-        QueuePair from(a.pd, a.cq, a.cq, {.type = QpType::ud});
-        QueuePair to(b.pd, b.cq, b.cq, {.type = QpType::ud});
-        from.connect({});
-        to.connect({}, {.qkey = 1});
-        AddressVector path = from.path_to(to.address());
-        path.source_gid_index = source_gid;
-        const Sge data = local.sge(0, length);
-        from.post_send({.opcode = opcode, .sges = {&data, 1}, .datagram = {path, to.number(), qkey}});
-        pause();
-    }
-
-    /// Binds a type 2 window through one QP of the second host, and then names it in a request to another.
-    void use_window_of_other_qp(Opcode opcode) {
-        MemoryWindow window(b.pd, WindowType::type2);
-        QueuePair binder(b.pd, b.cq, b.cq, {});
-        binder.connect(binder.address());
-        binder.post_send(
-            {.opcode = Opcode::bind_window,
-             .binding = {window.next_key(), remote.local_key(), remote.address(), 8, rights::remote_write}});
-        connect_with({}, {});
-        b.qp.post_receive({.id = 1});
-        post({.opcode = opcode,
-              .remote_address = remote.address(),
-              .remote_key = window.key(),
-              .invalidate_key = window.key()},
-             {local.sge(0, opcode == Opcode::write ? 8 : 0)});
-    }
-    /// Makes a QP of a user's in RTS, whose send ring is at the start of `buffer`.
-    QpHandle user_qp() {
-        const ContextHandle user{run(command::CreateContext{1})};
-        command::CreateQp create = bare_qp();
-        create.pd = PdHandle{run(command::CreatePd{user})};
-        create.send_cq = create.receive_cq = CqHandle{
-            run(command::CreateCq{{tables.directory(), buffer.address() + page_size + 1024, page_size, 4, 64}, user})};
-        const QpHandle qp{run(create)};
-        connect_with({}, {});
-        QpAttributes like = a.qp.query();
-        using namespace qp_mask;
-        for (const auto& [next, mask] :
-             {std::pair{QpState::init, for_init},
-              {QpState::rtr, address | path_mtu | destination_qp | receive_psn | max_reads_incoming | min_rnr_timer},
-              {QpState::rts, send_psn | timeout | retry_count | rnr_retry | max_reads_outgoing}}) {
-            like.state = next;
-            run(command::ModifyQp{qp, state | mask, like});
-        }
-        return qp;
-    }
-    /// The first host's transport, as a user of that library would call it.
-    adapter::Backend& transport() const {
-        return dynamic_cast<adapter::Backend&>(
-            *sc_core::sc_find_object(fmt::format("{}.roce", node.adapter.name()).c_str()));
-    }
-
-    static constexpr std::uint32_t for_init = qp_mask::pkey_index | qp_mask::port | qp_mask::access;
-    Node& node;
-    Machine& machine = node.machine();
-    Side a;
-    Side b;
-    HostBuffer buffer{machine, 2 * page_size};
-    PageTables tables{machine, buffer.pages()};
-    MemoryRegion local{a.pd, buffer};
-    ProtectionDomain other_pd{a.device};
-    HostBuffer remote_buffer{b.device.machine(), 2 * page_size};
-    MemoryRegion remote{b.pd, remote_buffer};
-    bool connected = false;
-};
-
+using Header = native::SendHeader;
 using Kind = native::DoorbellKind;
 using FaultyDrivers = std::map<std::string_view, void (*)(Scene&)>;
 
@@ -190,7 +35,7 @@ const FaultyDrivers faulty_drivers{
     {"driver-version", [](Scene& s) { s.load_region(99); }},
 
     {"command-unknown", [](Scene& s) { s.load_region(); s.set_register(register_offset("CTL"), 0);
-                                       s.buffer.bytes()[page_size] = 200;
+                                       std::fill_n(&s.buffer.bytes()[page_size], 12, 200);
                                        s.set_register(register_offset("REQUEST"), 0); }},
     {"unknown-handle", [](Scene& s) { s.run(command::DestroyMr{MrHandle{77}}); }},
     {"port-number", [](Scene& s) { s.run(command::QueryPort{0}); }},
@@ -249,30 +94,33 @@ const FaultyDrivers faulty_drivers{
     {"dma-unmapped", [](Scene& s) { MemoryRegion gone(s.b.pd, {s.remote.address(), 8, {nowhere}}, rights::all);
                                     s.access(Opcode::write, gone.remote_key()); }},
     {"dma-read", [](Scene& s) { MemoryRegion gone(s.a.pd, {0, 8, {nowhere}}, 0); s.post({}, {gone.sge(0, 8)}); }},
-    {"page-freed", [](Scene& s) { HostBuffer ring(s.machine, page_size); const PageTables list(s.machine, ring.pages());
+    {"page-freed", [](Scene& s) { HostBuffer ring(s.machine, 2 * page_size);
+                                  const PageTables list(s.machine, ring.pages());
                                   s.run(command::CreateCq{{list.directory(), s.buffer.address(), 0, 4, 64}}); }},
-    {"ring-overrun", [](Scene& s) { s.set_register(register_offset("IMR"), ~0U); // and never drains the rings
+    {"ring-overrun", [](Scene& s) { s.connect_with({}, {});
+                                    s.set_register(register_offset("IMR"), ~0U); // and never drains the rings
                                     for (int i = 0; i < 1025; ++i) {
                                         s.a.cq.arm(); s.post({.opcode = Opcode::write}); s.a.cq.wait();
                                     }
                                     s.machine.sleep_until(s.machine.now() + 20ms); }},
 
-    {"descriptor-opcode", [](Scene& s) { s.post_bare({.opcode = Opcode{99}}); }},
+    {"descriptor-opcode", [](Scene& s) { s.post_bare(Header{.opcode = Opcode{99}}); }},
     {"descriptor-changed", [](Scene& s) { s.connect_with({}, {});
                                           auto& id = RingSpy(s.node).marked_by([&] {
                                               s.a.qp.post_receive({.id = RingSpy::mark}); });
                                           s.pause(); ++id; s.b.qp.post_send({.opcode = Opcode::send}); }},
-    {"sge-count", [](Scene& s) { s.post_bare({.opcode = Opcode::send, .tail_bytes = 32}); }},
-    {"descriptor-size", [](Scene& s) { s.post_bare({.tail_bytes = 1000}); }},
-    {"inline-size", [](Scene& s) { s.post_bare({.flags = send_flags::inline_data, .tail_bytes = 8}); }},
+    {"sge-count", [](Scene& s) { s.post_bare(Header{.opcode = Opcode::send, .tail_bytes = 32}); }},
+    {"descriptor-size", [](Scene& s) { s.post_bare(Header{.tail_bytes = 1000}); }},
+    {"inline-size", [](Scene& s) { s.post_bare(Header{.flags = send_flags::inline_data, .tail_bytes = 8}); }},
     {"inline-length", [](Scene& s) { const_cast<QpCapacity&>(s.a.qp.capacity()).inline_bytes = 400;
                                      s.post({.flags = send_flags::inline_data,
                                          .inline_data = s.buffer.bytes().first(400)}); }},
     {"receive-with-srq", [](Scene& s) { SharedReceiveQueue srq(s.a.pd, 4);
                                         QueuePair qp(s.a.pd, s.a.cq, s.a.cq, {.srq = &srq});
                                         s.transport().post_receive(qp.handle(), {}, {}); }},
-    {"send-before-rts", [](Scene& s) { s.post_bare({.opcode = Opcode::send}, false); }},
-    {"receive-in-reset", [](Scene& s) { s.ring(Kind::receive, s.a.qp.handle(), 1); }},
+    {"send-before-rts", [](Scene& s) { s.post_bare(Header{.opcode = Opcode::send}, false); }},
+    {"receive-in-reset", [](Scene& s) { s.a.qp.initialize(); s.move_bare(s.a.qp.handle(), QpState::reset);
+                                        s.a.qp.post_receive({.id = 1}); }},
     {"opcode-for-qp-type", [](Scene& s) { s.send_datagram(Opcode::read, 8, 1); }},
     {"message-length", [](Scene& s) { s.post({}, {s.local.sge(0, 1U << 31), s.local.sge(0, 1)}); }},
     {"datagram-length", [](Scene& s) { s.send_datagram(Opcode::send, 4097, 1); }},
@@ -363,31 +211,62 @@ const FaultyDrivers faulty_drivers{
     {"bind-state", [](Scene& s) { MemoryWindow window(s.a.pd, WindowType::type2);
                                   for (int i = 0; i < 2; ++i) s.bind(window.next_key(), s.local.local_key()); }},
 };
+
+/// Where a driver above relies on the native interface, this is the one that a guest could have.
+const FaultyDrivers on_pvrdma{
+    {"doorbell-page-shared", [](Scene& s) { for (int i = 0; i < 2; ++i) s.run(command::CreateContext{1}); }},
+    {"command-field", [](Scene& s) { auto qp = s.bare_qp(); qp.type = QpType{77}; s.run(qp); }},
+    {"producer-index", [](Scene& s) { s.ring(Kind::send, QpHandle{s.run(s.bare_qp())}, 100000); }},
+    {"consumer-index", [](Scene& s) { s.bare_cq = CqHandle{s.run(command::CreateCq{s.ring_spec()})};
+                                      s.post_bare(pvrdma::SendHeader{}); s.ring(Kind::arm, s.bare_cq, 3); }},
+    {"descriptor-opcode", [](Scene& s) { s.post_bare(pvrdma::SendHeader{.opcode = 99}); }},
+    {"sge-count", [](Scene& s) { s.post_bare(pvrdma::SendHeader{.sges = 2}); }},
+    {"send-before-rts", [](Scene& s) { s.post_bare(pvrdma::SendHeader{}, false); }},
+    {"rkey-invalidated", [](Scene& s) { MemoryRegion fast(s.b.pd, MemoryRegion::Fast{2});
+                                        s.access(Opcode::write, fast.remote_key()); }},
+};
 // clang-format on
 
-class FaultyDriver : public Pair, public testing::WithParamInterface<Rule> {
+struct Offence {
+    std::string_view rule;
+    std::string interface;
+};
+
+void PrintTo(const Offence& offence, std::ostream* out) { *out << offence.rule << " on " << offence.interface; }
+
+/// Each rule on an interface that has it, and on pvrdma too if the catalogue says that a guest can break it.
+std::vector<Offence> offences() {
+    std::vector<Offence> all;
+    for (const Rule& rule : rule_catalogue()) {
+        all.push_back({rule.name, rule.name == "inline-length" ? "mlx5" : "native"});
+        if (rule.ways_in.ends_with("vm")) all.push_back({rule.name, "pvrdma"});
+    }
+    return all;
+}
+
+class FaultyDriver : public Pair, public testing::WithParamInterface<Offence> {
 protected:
     FaultyDriver()
-        : Pair({.interface = {.name = GetParam().name == "inline-length" ? "mlx5" : "native"},
+        : Pair({.interface = {.name = GetParam().interface},
                 .adapter = {.limits = {.max_pds = 8}, .check_ownership = true}}) {}
 };
 
 TEST_P(FaultyDriver, BreaksItsRuleAndNoOther) {
-    expect_diagnosis(GetParam().name);
-    run([this] {
+    const std::string_view rule = GetParam().rule;
+    expect_diagnosis(rule);
+    run([this, rule] {
         // Never destroyed: a driver whose device is in this state would break more rules on its way out.
         static auto* const scene = new Scene(host0, host1);
-        faulty_drivers.at(GetParam().name)(*scene);
+        (scene->is_pvrdma && on_pvrdma.contains(rule) ? on_pvrdma : faulty_drivers).at(rule)(*scene);
         scene->pause();
     });
 }
 
-INSTANTIATE_TEST_SUITE_P(Rules, FaultyDriver, testing::ValuesIn(rule_catalogue().begin(), rule_catalogue().end()),
-                         [](const auto& parameter) {
-                             std::string name(parameter.param.name);
-                             std::ranges::replace(name, '-', '_');
-                             return name;
-                         });
+INSTANTIATE_TEST_SUITE_P(Rules, FaultyDriver, testing::ValuesIn(offences()), [](const auto& parameter) {
+    std::string name = fmt::format("{}_on_{}", parameter.param.rule, parameter.param.interface);
+    std::ranges::replace(name, '-', '_');
+    return name;
+});
 
 } // namespace
-} // namespace rnicsim::bench
+} // namespace rnicsim::bench::faulty

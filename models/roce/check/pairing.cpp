@@ -75,7 +75,11 @@ private:
             seen.push_back(sighting);
     }
 
-    /// For each stream that is still free, how many of these responses it had asked for.
+    static bool reaches_as_far(const Stream& requests, const Stream& responses) {
+        return position_near(requests.highest, psn_at(responses.highest)) <= requests.highest;
+    }
+
+    /// For each stream, how many of these responses it had asked for.
     std::map<const Stream*, int> votes_of(const Stream& stream) const {
         std::map<const Stream*, int> votes;
         for (const Record& record : sample_of(stream)) {
@@ -83,9 +87,7 @@ private:
             if (seen->size() > most_candidates) seen = &sightings_.at({psn_at(record.position), stream.source_port});
             if (seen->size() > most_candidates) continue;
             for (const Sighting& sighting : *seen) {
-                const auto taken = answered_to_.find(sighting.stream);
-                const bool is_free = taken == answered_to_.end() || taken->second == stream.key.destination_qp;
-                if (is_free && could_answer(record, *sighting.request)) ++votes[sighting.stream];
+                if (could_answer(record, *sighting.request)) ++votes[sighting.stream];
             }
         }
         return votes;
@@ -94,6 +96,13 @@ private:
     /// Most adapters use one UDP port both ways. Beyond that, a winner must be clear: a wrong match breaks every rule.
     const Stream* best_for(const Stream& stream) const {
         std::map<const Stream*, int> votes = votes_of(stream);
+        // Successive connections often start at one PSN. One that ended too soon is to blame only if no other fits.
+        const auto falls_short = [&](const auto& entry) { return !reaches_as_far(*entry.first, stream); };
+        if (!std::all_of(votes.begin(), votes.end(), falls_short)) std::erase_if(votes, falls_short);
+        std::erase_if(votes, [&](const auto& entry) {
+            const auto taken = answered_to_.find(entry.first);
+            return taken != answered_to_.end() && taken->second != stream.key.destination_qp;
+        });
         const auto other_port = [&](const auto& entry) { return entry.first->source_port != stream.source_port; };
         if (!std::all_of(votes.begin(), votes.end(), other_port)) std::erase_if(votes, other_port);
         const auto fewer = [](const auto& one, const auto& other) { return one.second < other.second; };
