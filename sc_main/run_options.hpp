@@ -34,6 +34,12 @@ struct RunOptions {
     bool statistics = false;
     bool quiet = false;
     OutputFormat format = OutputFormat::table;
+
+    /// Whether a trace or a report goes to this file.
+    bool writes_to(const std::string& path) const {
+        return path == pcap || path == waves.vcd || path == waves.fst || path == waves.layout || path == report ||
+               path == timeline;
+    }
 };
 
 } // namespace rnicsim

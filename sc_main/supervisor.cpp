@@ -26,8 +26,7 @@ void Supervisor::check(const RunOptions& options, const Scenario& scenario) {
     if (options.joins.verbs_backend)
         throw InputError("--record cannot follow a real device: leave out --backend verbs");
     if (scenario.fabric.hosts == 0) throw InputError("--record needs a host with the adapter");
-    if (options.record == options.pcap || options.record == options.waves.vcd)
-        throw InputError("--record names the same file as --pcap or --vcd");
+    if (options.writes_to(options.record)) throw InputError("--record names the same file as another output");
 }
 
 Supervisor::Supervisor(Session& session, const RunOptions& options, const Scenario& scenario)

@@ -1,6 +1,7 @@
 """Diagnoses, stall reports and recordings of real programs. Each class is one CTest test."""
 import functools
 import json
+import random
 import re
 import resource
 import shutil
@@ -14,7 +15,7 @@ FAULTY = "mlx5_inside --gtest_also_run_disabled_tests --gtest_filter=Faulty.* --
 SOUND = ("verbs-check --device rnic0 --peer-device rnic1 --max-size 9000 --transports rc,ud-srq "
          "--operations send,write-immediate,read,burst >&2")
 HEADER = struct.Struct("<BBHIqQII")
-DMA_READ, DMA_WRITE = 9, 12
+TURN, DMA_READ, DMA_WRITE, END = 4, 9, 12, 16
 
 
 class FaultyCase(ExecCase):
@@ -61,6 +62,10 @@ class Reports(FaultyCase):
         self.faulty("doorbell-early", "--set", "adapter.check_ownership=false")
         self.assertEqual(self.rules_broken(), set())
 
+    def test_an_mlx5_slot_that_was_never_written_needs_no_watch(self):
+        self.faulty("doorbell-alone", "--set", "adapter.check_ownership=false")
+        self.assertEqual(self.rules_broken(), {"doorbell-early"})
+
     def test_the_time_limit_says_who_waits_for_what(self):
         self.faulty("poll-for-ever", "--set", "simulation.time_limit=20ms", status=1)
         self.assertRegex(self.errors, r"process \d+: thread \d+ polls for completions")
@@ -76,6 +81,8 @@ class Reports(FaultyCase):
 
 
 class Replay(FaultyCase):
+    changed_files = 15
+
     def record(self, script=SOUND, *options):
         self.shell(script, "--record", "run.rec", "--pcap", "run.pcap", *options)
         return (self.home / "run.rec").read_bytes()
@@ -153,6 +160,20 @@ class Replay(FaultyCase):
             self.assertEqual(self.replay(content=content[:cut] + tail, status=status)["memory_reads"], len(reads) // 2)
             self.assertIn(message, self.errors)
             self.assertNotIn("error[", self.errors)
+
+    def test_no_changed_byte_makes_a_replay_crash_or_hang(self):
+        choice = random.Random(1)
+        for timing in ("at", "lt"):
+            content = self.record(f"RULE=page-freed {FAULTY}", "--interface", "mlx5", "--timing", timing)
+            by_kind = [list(self.offsets(content, kind)) for kind in range(TURN, END + 1)]
+            for _ in range(self.changed_files):
+                changed = bytearray(content)
+                record = choice.choice(choice.choice([offsets for offsets in by_kind if offsets]))
+                changed[min(record + choice.randrange(40), len(content) - 1)] ^= 1 << choice.randrange(8)
+                (self.home / "run.rec").write_bytes(changed)
+                result = subprocess.run([BUILD / "bin/rnicsim", "run", "--replay", self.home / "run.rec"],
+                                        capture_output=True, timeout=self.time_limit)
+                self.assertEqual(result.returncode, 1, (timing, record, result.stderr))
 
     def test_a_full_disk_leaves_a_recording_that_can_be_replayed(self):
         limit = functools.partial(resource.setrlimit, resource.RLIMIT_FSIZE, (300_000, 300_000))

@@ -42,9 +42,8 @@ public:
         SendRequest& request = out.request;
         request.id = index % mlx5::work_index_modulus;
         request.opcode = opcode_of(control.head.opcode());
-        require(control.head.index() == request.id && control.head.qp() == number_, "producer-index",
-                "the descriptor calls itself index {} of QP {}, but the adapter is at index {}", control.head.index(),
-                raw(control.head.qp()), request.id);
+        if (control.head.index() != request.id || control.head.qp() != number_)
+            refuse_misplaced(control.head, request.id);
         request.flags = ((control.flags & mlx5::ControlSegment::signalled) != 0 ? send_flags::signalled : 0) |
                         ((control.flags & mlx5::ControlSegment::solicited) != 0 ? send_flags::solicited : 0) |
                         ((control.flags & mlx5::ControlSegment::fence) != 0 ? send_flags::fence : 0);
@@ -63,6 +62,16 @@ public:
     }
 
 private:
+    [[noreturn]] void refuse_misplaced(const mlx5::SendDoorbell& head, std::uint64_t index) const {
+        const bool of_earlier_pass = head.qp() == number_ && (head.index() - index) % layout.slots == 0;
+        require(!of_earlier_pass && head.qp() != QpNumber{}, "doorbell-early",
+                "index {} was announced, but its slot {}", index,
+                of_earlier_pass ? "still holds an earlier descriptor" : "has not been written");
+        device::refuse(Error::invalid, "producer-index",
+                       "the descriptor calls itself index {} of QP {}, but the adapter is at index {}", head.index(),
+                       raw(head.qp()), index);
+    }
+
     static Opcode opcode_of(std::uint8_t code) {
         const auto* entry = std::ranges::find(mlx5::send_opcodes, code, &std::pair<Opcode, std::uint8_t>::second);
         require(entry != mlx5::send_opcodes.end(), "descriptor-opcode", "opcode {:#x} is not offered", code);

@@ -225,6 +225,7 @@ const std::map<std::string, void (*)(Stage&)> faulty_programs{
     {"bind-range", [](Stage& s) { s.bind(Stage::window_of(s.a), nullptr, 20000); }},
     {"bind-state", [](Stage& s) { ibv_mw* window = Stage::window_of(s.a); s.bind(window); s.bind(window); }},
 
+    {"doorbell-alone", [](Stage& s) { s.join(); s.ring(s.from->qp_num); }},
     // No rule: these wait for a receive request that never comes.
     {"poll-for-ever", [](Stage& s) { s.send(s.a.sge(0, 8)); poll(s.a.cq.get(), std::chrono::hours(1)); }},
     {"block-for-ever", [](Stage& s) { s.join([](ibv_qp_attr& qp) { qp.timeout = 0; qp.dest_qp_num = 999; });
