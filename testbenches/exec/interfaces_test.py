@@ -113,6 +113,7 @@ class Ionic(InterfaceCase):
             self.verify(12, f"{TWO_HOSTS} --events", "--set", f"adapter.ionic.{setting}")
 
     def test_a_window_opens_part_of_a_region_until_it_is_invalidated(self):
+        self.provoked = {"rkey-invalidated"}
         self.assertIn("[  PASSED  ] 1 test", self.shell("exec_inside --gtest_filter=Traffic.*Window*"))
 
     def test_the_provider_refuses_version_1_without_all_its_opcodes(self):

@@ -34,7 +34,8 @@ public:
     ~Mlx5SendCodec() override { senders_.erase(number_); }
 
     std::uint32_t slots_of(ConstBytes first_slot) const override {
-        return load<mlx5::SendDoorbell>(first_slot.data()).blocks();
+        // One that was never written is left for decode() to name.
+        return load<std::uint64_t>(first_slot.data()) == 0 ? 1 : load<mlx5::SendDoorbell>(first_slot.data()).blocks();
     }
 
     void decode(ConstBytes descriptor, std::uint64_t index, Descriptor& out) override {
