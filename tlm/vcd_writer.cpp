@@ -108,8 +108,13 @@ void VcdWriter::release(Window window) {
     window_ = {std::max(window.from, window_.from), std::min(window.to, window_.to)};
     overflowed_ = forgotten_until_ > window_.from;
     window_.from = std::max(window_.from, forgotten_until_);
-    write_window(std::vector<Change>(held_.begin(), held_.end()));
-    held_ = {};
+    // In pieces that end with an instant, so that no second copy of the whole is made.
+    while (!held_.empty()) {
+        const Time last = held_[std::min<std::size_t>(held_.size() - 1, 8192)].at;
+        const auto end = std::ranges::upper_bound(held_, last, {}, &Change::at);
+        write_window(std::vector<Change>(held_.begin(), end));
+        held_.erase(held_.begin(), end);
+    }
     file_.flush();
 }
 
