@@ -9,7 +9,8 @@ from program import BUILD, RNICSIM, SCENARIOS, ProgramTest
 LOCAL = {"OMPI_MCA_plm": "isolated", "OMPI_MCA_pml": "ob1", "OMPI_MCA_btl": "self,vader",
          "OMPI_MCA_oob_tcp_if_include": "lo", "OMPI_MCA_rmaps_base_oversubscribe": "1",
          "OMPI_MCA_hwloc_base_binding_policy": "none", "OMPI_MCA_mpi_yield_when_idle": "1",
-         "OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
+         "OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
+         "LSAN_OPTIONS": "detect_leaks=0"}  # Open MPI leaks, in parts that it has unloaded by the end
 EVERYTHING = ("--per-flow", "--stats", "--format", "json", "--quiet")
 LEAF_SPINE = ("fabric.topology=leaf-spine", "fabric.hosts_per_leaf=3", "fabric.spines=2", "fabric.uplink_rate=100Gb/s")
 

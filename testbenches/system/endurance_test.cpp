@@ -2,10 +2,18 @@
 
 #include <malloc.h>
 
+// NOLINTNEXTLINE(bugprone-reserved-identifier): there if AddressSanitizer has the heap
+extern "C" [[gnu::weak]] std::size_t __sanitizer_get_current_allocated_bytes();
+
 namespace rnicsim::bench {
 namespace {
 
 using namespace driver;
+
+std::size_t heap_in_use() {
+    return __sanitizer_get_current_allocated_bytes != nullptr ? __sanitizer_get_current_allocated_bytes()
+                                                              : mallinfo2().uordblks;
+}
 
 class Endurance : public Pair {
 protected:
@@ -36,10 +44,10 @@ BENCH(Endurance, CreatingDestroyingAndResettingLeaveMemoryFlat) {
     Device device(host0.machine(), host0.driver_options());
     std::size_t heap_when_warm = 0;
     for (int cycle = 0; cycle < cycles; ++cycle) {
-        if (cycle == 500) heap_when_warm = mallinfo2().uordblks;
+        if (cycle == 500) heap_when_warm = heap_in_use();
         live_one_life(device, cycle % 10 == 9);
     }
-    EXPECT_LE(mallinfo2().uordblks, heap_when_warm + 8 * KiB);
+    EXPECT_LE(heap_in_use(), heap_when_warm + 8 * KiB);
 }
 
 } // namespace
