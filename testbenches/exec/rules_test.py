@@ -67,7 +67,8 @@ class Reports(FaultyCase):
         self.assertEqual(self.rules_broken(), {"doorbell-early"})
 
     def test_the_time_limit_says_who_waits_for_what(self):
-        self.faulty("poll-for-ever", "--set", "simulation.time_limit=20ms", status=1)
+        # Time passes at its real pace while the program starts, so the limit is one that a busy machine keeps.
+        self.faulty("poll-for-ever", "--set", "simulation.time_limit=2s", status=1)
         self.assertRegex(self.errors, r"process \d+: thread \d+ polls for completions")
         self.assertRegex(self.errors, r"host0: QP \d+ in RTS: 1 send requests wait for QP \d+ to answer")
 

@@ -249,11 +249,11 @@ public:
         for (Node& node : nodes) hosts.push_back({node.host, node.machine(), node.address().ipv4});
         kernel_.emplace("exec", outside_, hosts, exec::Kernel::Settings{.user_space = program_});
         simulate([this] { wait_until([this] { return program_->may_start; }, "the adapters have not come up"); });
-        }
+    }
 
     void run(Input input) {
         const std::size_t descriptors = open_descriptors();
-simulate([&] {
+        simulate([&] {
             program_->begin(input);
             wait_until([this] { return !program_->running(); }, "a request has not been answered");
             wait_until([&] { return kernel_->is_idle() && open_descriptors() == descriptors; },
@@ -276,7 +276,6 @@ private:
     std::shared_ptr<HostileProgram> program_ = std::make_shared<HostileProgram>(outside_);
     std::optional<exec::Kernel> kernel_;
     Sleeper sleeper_;
-    
 };
 
 struct Step {
