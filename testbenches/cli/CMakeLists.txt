@@ -9,9 +9,10 @@ foreach(file IN LISTS files)
     file(STRINGS ${file} classes REGEX "^class ")
     list(TRANSFORM classes REPLACE "^class ([A-Za-z0-9]+).*" "\\1")
     foreach(class IN LISTS classes)
-        add_test(NAME cli.${class} COMMAND ${RNICSIM_PYTHON} -B -m unittest ${module}.${class}
+        add_test(NAME cli.${class} COMMAND ${RNICSIM_PYTHON} -B -m unittest -v ${module}.${class}
                  WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
-        set_tests_properties(cli.${class} PROPERTIES TIMEOUT 600 SKIP_RETURN_CODE 77 ENVIRONMENT
+        set_tests_properties(cli.${class} PROPERTIES TIMEOUT 600 SKIP_RETURN_CODE 77
+                             SKIP_REGULAR_EXPRESSION "OK \\(skipped=" ENVIRONMENT
                              "RNICSIM=$<TARGET_FILE:rnicsim>;RNICSIM_BUILD=${PROJECT_BINARY_DIR}")
         if(class MATCHES "^Full")
             set_tests_properties(cli.${class} PROPERTIES LABELS full TIMEOUT 3600)

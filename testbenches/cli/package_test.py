@@ -17,7 +17,7 @@ def build_and_run_example(test, *options):
 def install(test):
     program = (BUILD / "bin" / "rnicsim").read_bytes()
     if b"__asan_init" in program or b".gcda" in program:
-        raise SystemExit(77)  # an instrumented library links only into programs that are too
+        test.skipTest("an instrumented library links only into programs that are too")
     test.execute("cmake", "--install", BUILD, "--prefix", test.folder / "first")
     return (test.folder / "first").rename(test.folder / "moved")
 
@@ -66,7 +66,7 @@ class InstalledForeignPlatform(ProgramTest):
 class InstalledRtl(ProgramTest):
     def test_it_runs_inside_the_adapter(self):
         if not shutil.which("verilator"):
-            raise SystemExit(77)  # Verilator is not installed
+            self.skipTest("Verilator is not installed")
         build_installed_example(self, "rtl")
         self.assertRegex(self.execute("build/rtl_in_the_adapter").stdout, r"RTL sent \d{3,} interrupts in \d+ cycles")
 
@@ -80,7 +80,7 @@ class InstalledRegisters(ProgramTest):
 class FullFetchContent(ProgramTest):
     def test_it_builds_from_a_git_url(self):
         if not (ROOT / ".git").exists():
-            raise SystemExit(77)  # there is no repository to fetch from
+            self.skipTest("there is no repository to fetch from")
         self.execute("git", "init", "--bare", "--initial-branch", "main", "rnicsim.git")
         self.execute("git", "-C", ROOT, "push", self.folder / "rnicsim.git", "HEAD:refs/heads/main")
         build_and_run_example(self, f"-DRNICSIM_GIT_URL=file://{self.folder}/rnicsim.git")

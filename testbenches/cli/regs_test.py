@@ -32,7 +32,7 @@ class Registers(ProgramTest):
 class RegistersAgainstTheSchema(ProgramTest):
     def test_ipxact_is_valid_ieee_1685_2014(self):
         if not SCHEMA.exists():
-            raise SystemExit(77)  # Accellera's schema is not part of the project
+            self.skipTest("Accellera's schema is not part of the project")
         text = self.rnicsim("regs", "--format", "ipxact").stdout
         for document, status in ((text, 0), (text.replace("<size>32</size>", ""), 3)):
             self.execute("xmllint", "--nonet", "--noout", "--schema", SCHEMA, self.write("x.xml", document),

@@ -135,7 +135,7 @@ class WaveChoice(ProgramTest):
 class WaveLayout(ProgramTest):
     def test_gtkwave_opens_it_after_a_move_and_names_the_states(self):
         if not shutil.which("xvfb-run"):
-            raise SystemExit(77)  # GTKWave needs a display
+            self.skipTest("GTKWave needs a display")
         (self.folder / "first place").mkdir()
         stages = self.tables(*WRITES, "--follow", "100", "--fst", "first place/x.fst", "--gtkw", "first place/x.gtkw")
         layout = (self.folder / "first place").rename(self.folder / "moved") / "x.gtkw"
@@ -180,7 +180,7 @@ class WavesCutShort(ProgramTest):
 class WavesOnASmallDisk(ProgramTest):
     def test_each_format_leaves_a_readable_trace_and_says_where(self):
         if subprocess.run(["unshare", "-rm", "mount", "-t", "tmpfs", "disk", self.folder]).returncode != 0:
-            raise SystemExit(77)  # this user cannot make a file system of its own
+            self.skipTest("this user cannot make a file system of its own")
         (self.folder / "disk").mkdir()
         script = 'mount -t tmpfs -o size=1m disk disk && cd disk && { "$@"; status=$?; cp * ..; exit $status; }'
         # The last case has no room in the temporary folder either.
