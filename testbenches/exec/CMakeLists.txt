@@ -22,9 +22,13 @@ target_compile_options(exec_inside PRIVATE -O0 -fno-sanitize=all)
 target_link_options(exec_inside PRIVATE -fno-sanitize=all)
 
 set(script exec_test.py)
+set(time_limit 300)
+if(RNICSIM_COVERAGE)
+    set(time_limit 1500)
+endif()
 function(rnicsim_exec_test name)
     add_test(NAME exec.${name} COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/${script} ${name})
-    set_tests_properties(exec.${name} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 300 ENVIRONMENT
+    set_tests_properties(exec.${name} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT ${time_limit} ENVIRONMENT
         "RNICSIM_BUILD=${PROJECT_BINARY_DIR};RNICSIM_PRELOAD=$<TARGET_FILE:rnicsim_uverbs>;CMAKE=${CMAKE_COMMAND}" ${ARGN})
 endfunction()
 
