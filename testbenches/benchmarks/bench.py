@@ -19,6 +19,7 @@ QP_COUNTS = (10, 100, 1000, 10_000, 100_000)
 # pvrdma stops at 65,535 QPs.
 MANY_QPS = ("adapter.interface=native", "adapter.limits.qps=131072", "adapter.limits.cq_entries=262144")
 HOST_COUNTS = (10, 102, 1024)
+SHORT_PASSES = 5  # in each round, so that each short piece of work meets a quiet moment
 LINK_DELAYS = ("10ns", "1us")
 
 
@@ -61,13 +62,13 @@ def rows(qps: tuple[int, ...], hosts: tuple[int, ...]) -> Iterator[Row]:
     yield Row("lt, 1 MiB WRITEs: rate / copy and CRC", rate_ratio, "lt_1MiB", "copy_and_crc", at_least=0.5)
     yield Row("VCD, 64 KiB WRITEs: cost / untraced", cost_ratio, "vcd_64KiB", "at_64KiB", at_most=3)
     yield Row("VCD, 64-byte WRITEs: cost / untraced", cost_ratio, "vcd_64B", "at_64B", at_most=3)
-    yield Row("ten times the messages: cost of a packet", cost_ratio, "long_run", "at_64KiB", at_most=1.5)
+    yield Row("ten times the messages: cost of a packet", cost_ratio, "long_run", "short_run", at_most=1.5)
     for name, counts in (("QPs", qps), ("hosts", hosts)):
         for few, many in zip(counts, counts[1:]):
             yield Row(f"{few:,} to {many:,} {name}: cost of a packet", cost_ratio, f"{name}_{many}", f"{name}_{few}",
                       at_most=1.5)
     yield Row("ten times the messages: memory", lambda long, short: long.bytes_after / short.bytes_after,
-              "long_run", "at_64KiB", at_most=1.05)
+              "long_run", "short_run", at_most=1.05)
     # Each of a test's QPs has a peer.
     yield Row("memory of an idle QP, KiB", idle_memory(2 * (qps[-1] - qps[-2]) * KIB),
               f"QPs_{qps[-1]}", f"QPs_{qps[-2]}", at_most=2)
@@ -113,7 +114,7 @@ class Benchmark:
             if delay == LINK_DELAYS[0]:
                 yield "side_by_side", wall_time(outputs, run, copies=2)
 
-    def works(self) -> Iterator[tuple[str, Work]]:
+    def short_works(self) -> Iterator[tuple[str, Work]]:
         """Those that a row compares stand close together, because a shared machine's speed drifts."""
         def counted(count: int, *command: object) -> Work:
             return self_timed(self.scaled(count), *command, self.scaled(count))
@@ -125,7 +126,6 @@ class Benchmark:
         yield "lt_1MiB", self.writes(MIB, 200_000, LT)
         yield "at_4KiB", self.writes(4 * KIB, 100_000)
         yield "vcd_64KiB", self.writes(64 * KIB, 80_000, waves)
-        yield "long_run", self.writes(64 * KIB, 1_600_000)
         yield "no_payload", self.writes(64 * KIB, 320_000, NO_PAYLOAD)
         if self.options.htsim:
             yield "htsim", htsim(self.options.htsim, self.scaled(320_000))
@@ -133,29 +133,35 @@ class Benchmark:
         yield "at_64B", self.writes(64, 150_000)
         yield "lt_64B", self.writes(64, 200_000, LT)
         yield "vcd_64B", self.writes(64, 50_000, waves)
+        yield "empty", start_up(20, self.programs / "empty_systemc")
+        yield "start_up", start_up(20, self.programs / "rnicsim", "perf", "write_lat", "-n", 5)
+
+    def long_works(self) -> Iterator[tuple[str, Work]]:
+        yield "short_run", self.writes(64 * KIB, 160_000)
+        yield "long_run", self.writes(64 * KIB, 1_600_000)
         for qps in self.qps:
             yield f"QPs_{qps}", self.writes(64 * KIB, 320_000, *MANY_QPS, qps=qps)
         for hosts in self.hosts:
             yield f"hosts_{hosts}", self.permutation(hosts)
-        yield "empty", start_up(20, self.programs / "empty_systemc")
-        yield "start_up", start_up(20, self.programs / "rnicsim", "perf", "write_lat", "-n", 5)
         yield from self.split_runs()
 
     def print_ratios(self) -> None:
-        works = dict(self.works())
+        short, long = dict(self.short_works()), dict(self.long_works())
+        works = short | long
         chosen = [row for row in rows(self.qps, self.hosts) if row.first in works and row.second in works
                   and self.options.only.search(f"{row.text} {row.first} {row.second}")]
         needed = {name for row in chosen for name in (row.first, row.second)}
         costs: dict[str, list[Cost]] = {name: [] for name in works if name in needed}
         for round_number in range(self.options.rounds if costs else 0):
             print(f"round {round_number + 1} of {self.options.rounds}", file=sys.stderr)
-            for name, taken in costs.items():
-                taken.append(works[name]())
+            for name in [*short] * SHORT_PASSES + [*long]:
+                if name in costs:
+                    costs[name].append(works[name]())
         least = {name: min(taken, key=lambda cost: cost.seconds) for name, taken in costs.items()}
         for name, cost in least.items():
-            print(f"{name:<20}{cost.seconds * 1e6:>14.3f} us{1 / cost.seconds:>14,.0f} a second")
+            print(f"{name:<20}{cost.seconds * 1e6:>18,.3f} us")
         if chosen:
-            print(f"\n{'':<56}{'figure':>7}  {'by round':<15}target")
+            print(f"\n{'':<56}{'figure':>7}  {'by pass':<15}target")
         for row in chosen:
             value = row.figure(least[row.first], least[row.second])
             each = [row.figure(*pair) for pair in zip(costs[row.first], costs[row.second])]
@@ -197,7 +203,7 @@ def main() -> int:
     parser.add_argument("--htsim", type=Path, metavar="PROGRAM", help="htsim_roce; without it that row is left out")
     parser.add_argument("--only", "--benchmark_filter", type=pattern, default="", metavar="REGEX",
                         help="the rows to measure")
-    parser.add_argument("--rounds", type=positive, default=3, help="how often each piece of work is run (3)")
+    parser.add_argument("--rounds", type=positive, default=3, help="how often everything is measured (3)")
     parser.add_argument("--quick", action="store_true", help="small counts, to see that all works")
     parser.add_argument("--build", type=Path, default=ROOT / "build", help=argparse.SUPPRESS)
     parser.add_argument("--budget", type=Path, default=Path(__file__).with_name("instructions.toml"), metavar="FILE",
