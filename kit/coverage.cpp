@@ -1,11 +1,13 @@
 #include <rnicsim/kit/coverage.hpp>
 
+#include <rnicsim/tlm/output_file.hpp>
 #include <rnicsim/tlm/quantities.hpp>
 #include <rnicsim/tlm/text.hpp>
-#include <rnicsim/tlm/trace_file.hpp>
 
 #include <fmt/format.h>
 
+#include <algorithm>
+#include <cmath>
 #include <sstream>
 
 namespace rnicsim::kit {
@@ -112,14 +114,16 @@ std::string Coverage::report() const {
 }
 
 void Coverage::save(const std::string& file) const {
-    TraceFile output(file);
-    output.buffer = fmt::format("{}\n", coverage_heading);
+    std::string text = fmt::format("{}\n", coverage_heading);
     for (const auto& [point, bins] : points_) {
         for (const Bin& bin : bins)
-            if (!bin.ignored) output.buffer += fmt::format("{}\t{}\t{}\n", point, bin.name, bin.hits);
+            if (!bin.ignored) text += fmt::format("{}\t{}\t{}\n", point, bin.name, bin.hits);
     }
-    output.close();
-    if (!output.error().empty()) throw InputError(output.error());
+    try {
+        OutputFile(file).write(text);
+    } catch (const std::runtime_error& error) {
+        throw InputError(error.what());
+    }
 }
 
 void Coverage::merge(const std::string& file) {
@@ -141,6 +145,7 @@ void Coverage::merge(const std::string& file) {
         });
     }
     *this = std::move(merged);
+    forget_input(file); // the sum may be saved over it
 }
 
 } // namespace rnicsim::kit

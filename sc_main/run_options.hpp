@@ -35,11 +35,9 @@ struct RunOptions {
     bool quiet = false;
     OutputFormat format = OutputFormat::table;
 
-    /// Whether a trace or a report goes to this file.
-    bool writes_to(const std::string& path) const {
-        return path == pcap || path == waves.vcd || path == waves.fst || path == waves.layout || path == report ||
-               path == timeline;
-    }
+    bool has_outputs() const;
+    /// Throws InputError if an output cannot be written, or clashes with another or with a file that has been read.
+    void check_outputs() const;
 };
 
 } // namespace rnicsim

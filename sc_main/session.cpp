@@ -2,6 +2,7 @@
 #include <rnicsim/platform/progress.hpp>
 #include <rnicsim/platform/rules/evidence.hpp>
 #include <rnicsim/platform/session.hpp>
+#include <rnicsim/tlm/blocked_signals.hpp>
 #include <rnicsim/tlm/quantities.hpp>
 #include <rnicsim/tlm/text.hpp>
 
@@ -19,6 +20,8 @@ void catch_stop_signals() {
     action.sa_flags = SA_RESETHAND | SA_RESTART;
     sigaction(SIGINT, &action, nullptr);
     sigaction(SIGTERM, &action, nullptr);
+    if (std::signal(SIGHUP, SIG_IGN) == SIG_IGN) return; // as under nohup
+    sigaction(SIGHUP, &action, nullptr);
 }
 
 } // namespace
@@ -67,6 +70,7 @@ Session::Session(RunOptions options, const Scenario& scenario, const std::functi
     if (!scenario.simulation.payload && simulation_settings().payload && !options_.quiet)
         fmt::print(stderr,
                    "rnicsim: this run needs the messages' bytes, and moves them in spite of simulation.payload\n");
+    options_.check_outputs();
     if (extend) extend(platform_);
     for (Module* module : in_context("--log", [&] { return modules_called(options_.logged_modules); }))
         module->enable_log(true);
@@ -84,8 +88,6 @@ void Session::start_capture() {
         if (!options_.pcap_host.empty()) throw InputError("--pcap-at needs --pcap");
         return;
     }
-    if (options_.pcap == options_.waves.vcd) throw InputError("--pcap and --vcd name the same file");
-    if (options_.pcap == options_.waves.fst) throw InputError("--pcap and --fst name the same file");
     const net::Lane::Tap tap = [this](ConstBytes frame, Time at) { capture_->capture(frame, at); };
     bool found = false;
     for (std::size_t i = 0; i < platform_.ports(); ++i) {
@@ -130,6 +132,7 @@ std::string Session::reason_to_stop() const {
 }
 
 bool Session::simulate() {
+    commit_outputs();
     catch_stop_signals();
     std::string reason;
     // A wait for the outside world must end now and then, for the checks below.
@@ -164,22 +167,37 @@ void Session::fail(std::string_view reason) {
     fmt::print(stderr, "rnicsim: {}\n", reason);
 }
 
-int Session::finish(std::vector<Table> results) {
-    const auto close = [this](auto& writer, std::string_view what, const std::string& path) {
-        if (!writer) return;
-        writer->close();
-        if (!writer->error().empty()) return fail(writer->error());
-        if (!options_.quiet) fmt::print(stderr, "{} written to {}\n", what, path);
-    };
-    if (const std::string error = analysis_ ? analysis_->finish(results) : ""; !error.empty()) fail(error);
-    if (options_.waves.follow) results.push_back(waves_->followed_request());
-    if (options_.statistics) results.push_back(statistics_table());
-    if (!results.empty()) fmt::print("{}", format_tables(results, options_.format));
-    std::fflush(stdout);
+void Session::discard_outputs() {
+    if (options_.has_outputs() && !options_.quiet)
+        fmt::print(stderr, "rnicsim: no software used an adapter, so no file has been written\n");
+    if (analysis_) analysis_->discard();
+    waves_->discard();
+    capture_.reset();
+}
+
+void Session::close_traces() {
+    if (capture_) capture_->close();
     const Waves::Outcome waves = waves_->close();
     for (const std::string& error : waves.errors) fail(error);
     if (!options_.quiet) fmt::print(stderr, "{}", waves.notes);
-    close(capture_, "Frames", options_.pcap);
+    if (!capture_) return;
+    if (!capture_->error().empty()) return fail(capture_->error());
+    if (!options_.quiet) fmt::print(stderr, "Frames written to {}\n", options_.pcap);
+}
+
+int Session::finish(std::vector<Table> results) {
+    // A reader of the results that has gone, as `head` does, must not cost the traces their ends.
+    const BlockedSignals until_closed{SIGPIPE};
+    if (!outputs_committed()) discard_outputs();
+    if (analysis_) {
+        for (const std::string& error : analysis_->finish(results)) fail(error);
+    }
+    if (options_.waves.follow) results.push_back(waves_->followed_request());
+    if (options_.statistics) results.push_back(statistics_table());
+    const std::string text = results.empty() ? "" : format_tables(results, options_.format);
+    std::fwrite(text.data(), 1, text.size(), stdout);
+    std::fflush(stdout);
+    close_traces();
     return failed_ ? 1 : 0;
 }
 

@@ -39,6 +39,9 @@ public:
     /// Simulates until the platform's programs have returned. Shows progress, and fails the run if it stalls, passes
     /// its time limit or is interrupted. Says whether the programs finished.
     bool simulate();
+    /// Lets the outputs take the place of any files of their names, as simulate() does. Without it they never will.
+    void commit_outputs() { hold_.release(); }
+    bool outputs_committed() const { return !hold_.holding(); }
     /// What to add to the progress line: "12 of 32 flows done".
     std::function<std::string()> progress;
 
@@ -63,6 +66,8 @@ private:
     void diagnose(const Module& module, Time at, const Diagnosis& diagnosis) override;
 
     void start_capture();
+    void discard_outputs();
+    void close_traces();
     std::string reason_to_stop() const;
 
     RunOptions options_;
@@ -70,6 +75,7 @@ private:
     Duration time_limit_;
     Platform platform_;
 
+    TraceHold hold_;
     std::unique_ptr<net::PcapWriter> capture_;
     std::unique_ptr<Analysis> analysis_;
     std::unique_ptr<Waves> waves_;

@@ -22,11 +22,11 @@ Scenario Supervisor::defaults() {
 }
 
 void Supervisor::check(const RunOptions& options, const Scenario& scenario) {
+    options.check_outputs();
     if (options.record.empty()) return;
     if (options.joins.verbs_backend)
         throw InputError("--record cannot follow a real device: leave out --backend verbs");
     if (scenario.fabric.hosts == 0) throw InputError("--record needs a host with the adapter");
-    if (options.writes_to(options.record)) throw InputError("--record names the same file as another output");
 }
 
 Supervisor::Supervisor(Session& session, const RunOptions& options, const Scenario& scenario)
@@ -46,10 +46,11 @@ Supervisor::Supervisor(Session& session, const RunOptions& options, const Scenar
 
 Supervisor::~Supervisor() { session_.platform().outside().unwatch(ticks_.get()); }
 
-void Supervisor::simulate() {
+void Supervisor::simulate(const std::function<bool()>& failed_by_itself) {
     time_limit_.wake_at(limit_);
     sc_core::sc_start();
-    if (!recorder_ || recording_failed_) return;
+    if (interrupted_ || session_.failed() || !failed_by_itself()) session_.commit_outputs();
+    if (!recorder_ || recording_failed_ || !session_.outputs_committed()) return;
     recorder_->close();
     if (!recorder_->error().empty()) return session_.fail(recorder_->error());
     if (!options_.quiet) fmt::print(stderr, "Recording written to {}\n", options_.record);

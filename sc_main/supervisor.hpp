@@ -15,14 +15,16 @@ public:
 
     /// What such a run starts from: no time limit, and every check on.
     static Scenario defaults();
-    /// Throws InputError if the run cannot be recorded, before anything has been started.
+    /// Throws InputError if an output cannot be written or the run cannot be recorded, before anything has been
+    /// started.
     static void check(const RunOptions& options, const Scenario& scenario);
 
     Supervisor(Session& session, const RunOptions& options, const Scenario& scenario);
     ~Supervisor();
 
-    /// Returns when the software has ended, or the run has been stopped.
-    void simulate();
+    /// Returns when the software has ended, or the run has been stopped. Software that has failed by itself before
+    /// the session's outputs were committed leaves the files of the last run.
+    void simulate(const std::function<bool()>& failed_by_itself);
     /// The user has asked the run to end, perhaps because it hangs.
     void note_interruption();
 

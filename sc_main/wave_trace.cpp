@@ -30,6 +30,7 @@ WaveTrace::~WaveTrace() {
 void WaveTrace::note_error() { state_->waves.note_error(now()); }
 
 bool WaveTrace::close() {
+    if (!sc_core::sc_start_of_simulation_invoked()) state_->waves.discard();
     const Waves::Outcome outcome = state_->waves.close();
     for (const std::string& error : outcome.errors) fmt::print(stderr, "rnicsim: {}\n", error);
     return outcome.errors.empty();

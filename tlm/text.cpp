@@ -1,4 +1,5 @@
 #include <rnicsim/tlm/quantities.hpp>
+#include <rnicsim/tlm/run_files.hpp>
 #include <rnicsim/tlm/text.hpp>
 
 #include <fmt/format.h>
@@ -113,6 +114,7 @@ bool name_matches(std::string_view pattern, std::string_view name) {
 }
 
 std::string read_text_file(const std::string& path, std::size_t size_limit) {
+    note_input(path);
     const auto close = [](std::FILE* file) { std::fclose(file); };
     const std::unique_ptr<std::FILE, decltype(close)> file(std::fopen(path.c_str(), "rb"));
     std::string bytes;

@@ -1,40 +1,40 @@
-#include <rnicsim/support/input_error.hpp>
 #include <rnicsim/tlm/trace_file.hpp>
 
-#include <fcntl.h>
-#include <fmt/core.h>
-#include <unistd.h>
-
-#include <cstring>
+#include <stdexcept>
 #include <utility>
 
 namespace rnicsim {
+namespace {
 
-TraceFile::TraceFile(std::string path)
-    : path_(std::move(path)), descriptor_(::open(path_.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666)) {
-    if (descriptor_ < 0) throw InputError(fmt::format("cannot write {}: {}", path_, std::strerror(errno)));
+constexpr std::size_t most_held_bytes = 64 << 20;
+unsigned trace_holds = 0;
+
+} // namespace
+
+TraceHold::TraceHold() { ++trace_holds; }
+
+void TraceHold::release() {
+    if (std::exchange(holding_, false)) --trace_holds;
 }
 
 void TraceFile::flush() {
-    for (std::string_view rest = buffer; !rest.empty() && error_.empty();) {
-        const ssize_t written = ::write(descriptor_, rest.data(), rest.size());
-        if (written < 0 && errno != EINTR) fail();
-        if (written > 0) rest.remove_prefix(written);
+    if (trace_holds != 0 && !file_.is_stream() && buffer.size() < most_held_bytes) return;
+    try {
+        if (!closed_ && error_.empty()) file_.append(buffer);
+    } catch (const std::runtime_error& error) {
+        error_ = error.what();
     }
-    whole_bytes_ += static_cast<std::int64_t>(buffer.size());
     buffer.clear();
 }
 
-void TraceFile::fail() {
-    error_ = fmt::format("cannot write {}: {}", path_, std::strerror(errno));
-    if (::ftruncate(descriptor_, whole_bytes_) == 0)
-        error_ += fmt::format("; its first {} bytes are good", whole_bytes_);
-}
-
 void TraceFile::close() {
-    if (descriptor_ < 0) return;
     flush();
-    if (::close(std::exchange(descriptor_, -1)) != 0 && error_.empty()) fail();
+    closed_ = true;
+    try {
+        file_.close();
+    } catch (const std::runtime_error& error) {
+        if (error_.empty()) error_ = error.what();
+    }
 }
 
 } // namespace rnicsim

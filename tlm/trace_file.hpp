@@ -1,6 +1,7 @@
 /// What the writers of traces share.
 #pragma once
 
+#include <rnicsim/tlm/output_file.hpp>
 #include <rnicsim/tlm/scheduler.hpp>
 
 #include <algorithm>
@@ -11,13 +12,27 @@
 
 namespace rnicsim {
 
+/// While one holds, traces stay in memory and closing them writes no file, so a run that never gets going leaves those
+/// of the last run alone.
+class TraceHold {
+public:
+    TraceHold();
+    TraceHold(const TraceHold&) = delete;
+    TraceHold& operator=(const TraceHold&) = delete;
+    ~TraceHold() { release(); }
+
+    bool holding() const { return holding_; }
+    void release();
+
+private:
+    bool holding_ = true;
+};
+
 /// A file of records. When a write fails, it is cut back to a whole record and takes no more, so it stays readable.
 class TraceFile {
 public:
-    /// Throws InputError if the file cannot be made.
-    explicit TraceFile(std::string path);
-    TraceFile(const TraceFile&) = delete;
-    TraceFile& operator=(const TraceFile&) = delete;
+    /// Throws InputError, as OutputFile does.
+    explicit TraceFile(std::string path) : file_(std::move(path)) {}
     ~TraceFile() { close(); }
 
     /// Append to this, and call end_record() after each record.
@@ -27,18 +42,19 @@ public:
     }
     void flush();
     void close();
+    /// Writes no more. Before the first flush, that leaves the old file.
+    void discard() { closed_ = true; }
 
     /// Empty while all is well.
     const std::string& error() const { return error_; }
+    const OutputFile& file() const { return file_; }
 
 private:
     static constexpr std::size_t block_bytes = 64 * 1024;
-    void fail();
 
-    std::string path_;
+    OutputFile file_;
     std::string error_;
-    int descriptor_;
-    std::int64_t whole_bytes_ = 0;
+    bool closed_ = false;
 };
 
 /// Puts records that come ahead of their time (the member `at`) in order, holding only those that the kernel's time

@@ -52,7 +52,6 @@ VcdWriter::VcdWriter(const std::string& path, const std::vector<Module*>& module
     declare_scopes(modules);
     file_.buffer += "$enddefinitions $end\n";
     if (!holding() && window_.from == 0ns) write_first_values();
-    file_.flush();
 }
 
 void VcdWriter::declare_scopes(const std::vector<Module*>& modules) {

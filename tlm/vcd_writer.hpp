@@ -32,7 +32,10 @@ public:
 
     /// Writes the rest and detaches. Must come before the modules are destroyed.
     void close();
+    /// Makes close() write nothing.
+    void discard() { file_.discard(); }
     const std::string& error() const { return file_.error(); }
+    const OutputFile& file() const { return file_.file(); }
 
     // After close().
     Window written() const { return {window_.from, written_time_}; }

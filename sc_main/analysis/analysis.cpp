@@ -10,17 +10,19 @@ Analysis::Analysis(const RunOptions& options, const Scenario& scenario)
     if (!options.timeline.empty()) timeline_.emplace(options.timeline);
 }
 
-std::string Analysis::finish(std::vector<Table>& results) {
+std::vector<std::string> Analysis::finish(std::vector<Table>& results) {
     const std::deque<RequestRecord>& requests = explainer.recorder().requests();
     const auto note = [this](const std::string& text) {
         if (!options_.quiet) fmt::print(stderr, "{}\n", text);
     };
-    std::string error;
-    const auto write = [&](TraceFile& file, std::string content, const std::string& done) {
-        file.buffer = std::move(content);
-        file.close();
-        if (file.error().empty()) return note(done);
-        error = file.error();
+    std::vector<std::string> errors;
+    const auto write = [&](OutputFile& file, const std::string& content, const std::string& done) {
+        try {
+            file.write(content);
+            note(done);
+        } catch (const std::runtime_error& error) {
+            errors.emplace_back(error.what());
+        }
     };
 
     if (explainer.recorder().full()) note(fmt::format("Only the first {} requests were followed", requests.size()));
@@ -36,7 +38,7 @@ std::string Analysis::finish(std::vector<Table>& results) {
     if (options_.explain) {
         for (Table& table : explanation_tables(explainer.explanations())) results.push_back(std::move(table));
     }
-    return error;
+    return errors;
 }
 
 } // namespace rnicsim

@@ -3,7 +3,7 @@
 #include <rnicsim/platform/analysis/report.hpp>
 #include <rnicsim/platform/run_options.hpp>
 #include <rnicsim/platform/scenario.hpp>
-#include <rnicsim/tlm/trace_file.hpp>
+#include <rnicsim/tlm/output_file.hpp>
 
 namespace rnicsim {
 
@@ -15,19 +15,24 @@ public:
                options.waves.follow.has_value();
     }
 
-    /// Makes the files at once, so that a bad path is refused before the run. Throws InputError.
+    /// Throws InputError.
     Analysis(const RunOptions& options, const Scenario& scenario);
 
-    /// Writes the files and adds the explanation to `results`. Returns what went wrong, if anything.
-    std::string finish(std::vector<Table>& results);
+    /// Leaves the old files as they are.
+    void discard() {
+        report_.reset();
+        timeline_.reset();
+    }
+    /// Writes the files and adds the explanation to `results`. Returns what went wrong.
+    std::vector<std::string> finish(std::vector<Table>& results);
 
     Explainer explainer;
 
 private:
     RunOptions options_;
     ParameterValues parameters_;
-    std::optional<TraceFile> report_;
-    std::optional<TraceFile> timeline_;
+    std::optional<OutputFile> report_;
+    std::optional<OutputFile> timeline_;
 };
 
 } // namespace rnicsim

@@ -20,6 +20,7 @@ public:
     int run() override {
         if (settings_.command.empty()) throw InputError("name a program, as in: rnicsim exec -- ibv_devinfo");
         const Scenario scenario = scenario_of(run_, Supervisor::defaults());
+        note_command_inputs(settings_.command);
         Supervisor::check(run_, scenario);
         simulation_settings().run_ahead = true;
         std::unique_ptr<Session> session; // outlives the kernel
@@ -32,7 +33,8 @@ public:
         supervisor.on_time_limit = [&] { session->platform().outside().stop(); };
         supervisor.describe_threads = [&] { return kernel->describe_threads(); };
         kernel->on_interruption([&] { supervisor.note_interruption(); });
-        supervisor.simulate();
+        kernel->on_open = [&] { session->commit_outputs(); };
+        supervisor.simulate([&] { return kernel->exit_status().value_or(0) != 0; });
 
         kernel->check_start();
         const int own_status = session->finish();

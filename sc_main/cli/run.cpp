@@ -35,7 +35,6 @@ private:
     int repeat() const {
         if (!run_.scenario_file.empty()) throw InputError("a recording has its own scenario: leave out the FILE");
         if (run_.joins.verbs_backend) throw InputError("--replay cannot use --backend verbs");
-        if (run_.writes_to(recording_)) throw InputError("an output would overwrite the recording");
         replay::Reader reader = replay::Reader::open(recording_);
         Scenario scenario = scenario_of(run_, reader.scenario());
         scenario.joins.open_ports = reader.scenario().joins.open_ports;

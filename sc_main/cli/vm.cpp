@@ -13,6 +13,7 @@ namespace {
 /// The guests of one run, from their start until the first has ended and the others have been stopped.
 class Guests {
 public:
+    std::function<void()> on_start;
     std::function<void()> on_interruption;
 
     Guests(Platform& platform, const qemu::Job& job, std::size_t count) : job_(job), outside_(platform.outside()) {
@@ -26,6 +27,7 @@ public:
                 place.bridge = &platform.ethernet_bridges().at(i - platform.size());
             }
             guests_.emplace_back(job, place, outside_, hub_).on_end = [this, i] { note_end(i); };
+            if (i == 0) guests_[0].on_start = [this] { on_start(); };
         }
     }
 
@@ -78,8 +80,11 @@ public:
             return [&list](const std::string& text) { list.push_back(text); };
         };
         const auto take_accelerator = [this](const std::string& text) {
-            parse_choice(text, std::to_array<std::string_view>({"auto", "kvm", "tcg"}));
-            settings_.accelerator = text;
+            constexpr auto names = std::to_array<std::string_view>({"auto", "kvm", "tcg"});
+            settings_.accelerator = names.at(parse_choice(text, names));
+        };
+        const auto take_kernel_words = [this](const std::string& text) {
+            settings_.kernel_arguments += settings_.kernel_arguments.empty() ? text : " " + text;
         };
         options.arguments("COMMAND", settings_.command, "What host0 runs, after \"--\"; without one, a shell");
         options.number("--guests", with_adapter_, {0, 16}, "Guests with the simulated adapter (1)");
@@ -91,7 +96,7 @@ public:
         options.flag("--console", settings_.show_console, "Show the kernels' messages");
         options.text("--kernel", "FILE", settings_.kernel, "Boot this kernel in place of Debian's");
         options.text("--modules", "FOLDER", settings_.modules, "That kernel's modules, like /lib/modules/RELEASE");
-        options.text("--append", "TEXT", settings_.kernel_arguments, "Add to the kernel's command line");
+        options.value("--append", "TEXT", take_kernel_words, "Add to the kernel's command line");
         options.text("--disk", "FILE", settings_.disk, "Boot host0 from this image, which stays unchanged");
         options.size("--memory", settings_.memory, {256 * MiB, 512 * GiB}, "Memory of each guest (512 MiB)");
         options.number("--cpus", settings_.cpus, {1, 64}, "Processors of each guest (1)");
@@ -105,9 +110,10 @@ public:
 
     int run() override {
         const Scenario scenario = make_scenario();
-        Supervisor::check(run_, scenario);
         const std::size_t count = with_adapter_ + with_soft_roce_;
-        const qemu::Job job(settings_, stations_of(count + (run_.joins.peer.empty() ? 0 : 1)), count, with_adapter_);
+        settings_.settle(count, with_adapter_);
+        Supervisor::check(run_, scenario);
+        qemu::Job job(settings_, stations_of(count + (run_.joins.peer.empty() ? 0 : 1)), count, with_adapter_);
         simulation_settings().run_ahead = true;
         std::unique_ptr<Session> session; // outlives the guests
         std::unique_ptr<Guests> guests;
@@ -116,7 +122,9 @@ public:
         Supervisor supervisor(*session, run_, scenario);
         supervisor.on_time_limit = [&] { guests->stop(1); };
         guests->on_interruption = [&] { supervisor.note_interruption(); };
-        supervisor.simulate();
+        guests->on_start = [&] { session->commit_outputs(); };
+        job.write_gdb_script();
+        supervisor.simulate([&] { return !job.has_started(0); });
         const int own_status = session->finish();
         return guests->exit_status() != 0 ? guests->exit_status() : own_status;
     }
@@ -124,6 +132,8 @@ public:
 private:
     Scenario make_scenario() const {
         if (with_adapter_ + with_soft_roce_ == 0) throw InputError("--guests 0 needs --soft-roce");
+        if (with_adapter_ == 0 && run_.joins.verbs_backend)
+            throw InputError("--backend verbs needs a guest with the adapter");
         Scenario defaults = Supervisor::defaults();
         // A guest brings its own memory, at the addresses from 0.
         defaults.every_host.node.host.memory.base = 1ULL << 48;

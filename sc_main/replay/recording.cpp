@@ -1,6 +1,7 @@
 #include <rnicsim/platform/replay/recording.hpp>
 
 #include <rnicsim/net/frame.hpp>
+#include <rnicsim/tlm/run_files.hpp>
 #include <rnicsim/tlm/text.hpp>
 
 #include <sys/stat.h>
@@ -87,6 +88,7 @@ Reader::Reader(std::FILE* stream) : stream_(stream, std::fclose) {
 }
 
 Reader Reader::open(const std::string& path) {
+    note_input(path);
     return in_context(path, [&] {
         struct stat status {};
         if (stat(path.c_str(), &status) == 0 && !S_ISREG(status.st_mode))

@@ -1,17 +1,10 @@
 #pragma once
 
-#include <rnicsim/tlm/trace_file.hpp>
-
-#include <stdexcept>
+#include <rnicsim/tlm/output_file.hpp>
 
 namespace rnicsim {
 
 /// Throws InputError if the file cannot be made, and std::runtime_error if it cannot be filled.
-inline void write_file(const std::string& path, std::string content) {
-    TraceFile file(path);
-    file.buffer = std::move(content);
-    file.close();
-    if (!file.error().empty()) throw std::runtime_error(file.error());
-}
+inline void write_file(const std::string& path, std::string_view content) { OutputFile(path).write(content); }
 
 } // namespace rnicsim

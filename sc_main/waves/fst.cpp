@@ -1,15 +1,12 @@
 #include <rnicsim/platform/waves/fst.hpp>
 
-#include <rnicsim/support/input_error.hpp>
-#include <rnicsim/tlm/trace_file.hpp>
-
 #include <fcntl.h>
 #include <fmt/core.h>
 #include <spawn.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include <filesystem>
+#include <algorithm>
 #include <fstream>
 
 namespace rnicsim {
@@ -54,44 +51,52 @@ bool is_whole_fst(const std::string& path) {
     return type == hierarchy || type == hierarchy_lz4 || type == hierarchy_lz4_twice;
 }
 
-bool try_conversion(const std::string& vcd, const std::string& fst) {
-    if (run_vcd2fst(vcd, {"--vcdname=-", "--fstname=" + fst}) && is_whole_fst(fst)) return true;
-    ::unlink(fst.c_str());
-    ::unlink((fst + ".hier").c_str());
-    return false;
+/// The file gets a folder to itself, because vcd2fst also writes and removes others beside it.
+std::string fst_in(const TemporaryFolder& folder) { return folder.path() / "waves.fst"; }
+
+bool try_conversion(const std::string& vcd, const std::filesystem::path& place,
+                    std::optional<TemporaryFolder>& folder) {
+    try {
+        folder.emplace("rnicsim-fst", place);
+    } catch (const InputError&) {
+        return false;
+    }
+    return run_vcd2fst(vcd, {"--vcdname=-", "--fstname=" + fst_in(*folder)}) && is_whole_fst(fst_in(*folder));
 }
 
 } // namespace
 
-void prepare_fst(const std::string& fst) {
+FstFile::FstFile(const std::string& path, const std::string& vcd) : file_(path), vcd_(vcd), owns_vcd_(vcd.empty()) {
     if (!run_vcd2fst("/dev/null", {"--help"}))
         throw InputError("FST needs the program vcd2fst, which comes with GTKWave");
-    // vcd2fst removes whatever has that name.
-    std::error_code ignored;
-    if (const auto status = std::filesystem::status(fst, ignored); exists(status) && !is_regular_file(status))
-        throw InputError(fmt::format("cannot write {}: FST needs a regular file", fst));
-    TraceFile(fst).close();
-    ::unlink(fst.c_str());
+    if (!owns_vcd_) return;
+    vcd_ = file_.is_stream() ? (vcd_folder_.emplace("rnicsim-vcd").path() / "waves.vcd").string() : path + ".vcd";
+    for (unsigned number = 2; !OutputClaim::is_free(vcd_); ++number) vcd_ = fmt::format("{}.{}.vcd", path, number);
 }
 
-std::string convert_to_fst(const std::string& vcd, const std::string& fst, bool remove_vcd) {
-    if (try_conversion(vcd, fst)) {
-        if (remove_vcd) ::unlink(vcd.c_str());
+std::string FstFile::convert() {
+    std::optional<TemporaryFolder> folder;
+    if (try_conversion(vcd_, TemporaryFolder::usual_place(), folder) ||
+        try_conversion(vcd_, std::filesystem::absolute(vcd_).parent_path(), folder)) {
+        return deliver(*folder);
+    }
+    if (vcd_folder_) vcd_folder_->keep();
+    return fmt::format("vcd2fst could not write {}; is the disk full? The waves are in {}", file_.path(), vcd_);
+}
+
+std::string FstFile::deliver(TemporaryFolder& converted) {
+    // First, because a full disk has no other room.
+    if (owns_vcd_) ::unlink(vcd_.c_str());
+    try {
+        std::string content(std::filesystem::file_size(fst_in(converted)), '\0');
+        if (!std::ifstream(fst_in(converted), std::ios::binary).read(content.data(), std::ssize(content)))
+            throw std::runtime_error("cannot read what vcd2fst has written");
+        file_.write(content);
         return {};
+    } catch (const std::runtime_error& error) {
+        if (owns_vcd_) converted.keep();
+        return fmt::format("{}. The waves are in {}", error.what(), owns_vcd_ ? fst_in(converted) : vcd_);
     }
-    // On a full disk, convert elsewhere, and use the room that the VCD file leaves.
-    std::error_code error;
-    std::string folder = std::filesystem::temp_directory_path(error) / "rnicsim-XXXXXX";
-    const bool has_folder = remove_vcd && !error && mkdtemp(folder.data()) != nullptr;
-    const std::string elsewhere = folder + "/waves.fst";
-    const bool converted = has_folder && try_conversion(vcd, elsewhere);
-    if (converted) ::unlink(vcd.c_str());
-    if (converted && !std::filesystem::copy_file(elsewhere, fst, error)) {
-        ::unlink(fst.c_str());
-        return fmt::format("cannot write {}: {}. The waves are in {}", fst, error.message(), elsewhere);
-    }
-    if (has_folder) std::filesystem::remove_all(folder, error);
-    return converted ? "" : fmt::format("vcd2fst could not write {}; is the disk full? The waves are in {}", fst, vcd);
 }
 
 } // namespace rnicsim

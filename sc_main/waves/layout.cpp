@@ -31,64 +31,76 @@ double zoom_to_fit(Duration length) {
 
 } // namespace
 
-WaveLayout::WaveLayout(const std::string& path, const std::string& trace_path) : path_(layout_path(path)), file_(path) {
+WaveLayout::WaveLayout(const std::string& path, const std::string& trace_path, std::vector<Module*> modules)
+    : path_(layout_path(path)), file_(path), modules_(std::move(modules)), folder_(path_ + ".filters") {
     layout_path(trace_path);
+    if (!file_.is_stream()) plan_filters();
 }
 
-std::string WaveLayout::write(const VcdWriter& trace, const std::vector<Module*>& modules,
-                              const std::string& trace_path, Time marker) {
+void WaveLayout::plan_filters() {
+    std::error_code missing;
+    if (!std::filesystem::is_directory(folder_, missing)) {
+        new_folder_.emplace(folder_, "the layout's folder");
+        if (std::filesystem::exists(std::filesystem::symlink_status(folder_, missing)))
+            throw InputError(fmt::format("cannot make the folder {}: a file has that name", folder_));
+    }
+    for (const Module* module : modules_) {
+        for (const Probe* probe : module->probes()) {
+            if (probe->value_names.empty() || filter_of(*probe) != nullptr) continue;
+            Filter& filter = filters_.emplace_back();
+            filter.names = probe->value_names;
+            filter.number = filters_.size();
+            filter.path = fmt::format("{}/{}-{}.txt", folder_, filter.number, probe->name);
+            if (!new_folder_) filter.file.emplace(filter.path, "the layout's filter");
+        }
+    }
+}
+
+WaveLayout::Filter* WaveLayout::filter_of(const Probe& probe) {
+    const auto found =
+        std::ranges::find(filters_, probe.value_names.data(), [](const Filter& filter) { return filter.names.data(); });
+    return found != filters_.end() ? &*found : nullptr;
+}
+
+void WaveLayout::write(const VcdWriter& trace, const std::string& trace_path, Time marker) {
     const auto [from, to] = trace.written();
     // With its own path in it, the layout finds the other files again after all have been moved.
-    file_.buffer = fmt::format("[*] rnicsim layout 1\n[dumpfile] \"{}\"\n[savefile] \"{}\"\n[timestart] {}\n"
-                               "[size] 1600 900\n*{:.6f} {}\n[signals_width] 380\n[sst_expanded] 0\n",
-                               layout_path(trace_path), path_, from.count(), zoom_to_fit(to - from),
-                               marker == never ? -1 : marker.count());
+    std::string text = fmt::format("[*] rnicsim layout 1\n[dumpfile] \"{}\"\n[savefile] \"{}\"\n[timestart] {}\n"
+                                   "[size] 1600 900\n*{:.6f} {}\n[signals_width] 380\n[sst_expanded] 0\n",
+                                   layout_path(trace_path), path_, from.count(), zoom_to_fit(to - from),
+                                   marker == never ? -1 : marker.count());
     const std::vector<const Probe*> probes = trace.active_probes();
     const std::set<const Probe*> active(probes.begin(), probes.end());
-    for (const Module* module : modules) {
+    for (const Module* module : modules_) {
         if (std::ranges::none_of(module->probes(), [&](const Probe* probe) { return active.contains(probe); }))
             continue;
-        file_.buffer += fmt::format("{}-{}\n", gtkw_group_start, module->name());
+        text += fmt::format("{}-{}\n", gtkw_group_start, module->name());
         for (const Probe* probe : module->probes()) {
-            if (active.contains(probe) || !probe->value_names.empty()) add_signal(*module, *probe);
+            if (active.contains(probe) || !probe->value_names.empty()) text += signal_lines(*module, *probe);
         }
-        file_.buffer += fmt::format("{}-{}\n", gtkw_group_end, module->name());
+        text += fmt::format("{}-{}\n", gtkw_group_end, module->name());
     }
-    file_.close();
-    return error_.empty() ? file_.error() : error_;
+    for (Filter& filter : filters_) write_filter(filter);
+    file_.write(text);
 }
 
-void WaveLayout::add_signal(const Module& module, const Probe& probe) {
-    if (!probe.value_names.empty()) {
-        file_.buffer += fmt::format("{}{}", gtkw_filtered, filter_line(probe));
-    } else {
-        const bool is_pattern = probe.bits == 64 || probe.name == "value" || probe.name.ends_with("offset");
-        file_.buffer += probe.bits == 1 ? gtkw_binary : is_pattern ? gtkw_hexadecimal : gtkw_decimal;
-    }
-    file_.buffer += fmt::format("{}.{}{}\n", module.name(), probe.name,
-                                probe.bits > 1 ? fmt::format("[{}:0]", probe.bits - 1) : "");
+std::string WaveLayout::signal_lines(const Module& module, const Probe& probe) {
+    const bool is_pattern = probe.bits == 64 || probe.name == "value" || probe.name.ends_with("offset");
+    std::string style(probe.bits == 1 ? gtkw_binary : is_pattern ? gtkw_hexadecimal : gtkw_decimal);
+    if (const Filter* filter = filter_of(probe))
+        style = fmt::format("{}^{} {}\n", gtkw_filtered, filter->number, filter->path);
+    return fmt::format("{}{}.{}{}\n", style, module.name(), probe.name,
+                       probe.bits > 1 ? fmt::format("[{}:0]", probe.bits - 1) : "");
 }
 
-std::string WaveLayout::filter_line(const Probe& probe) {
-    for (const auto& [names, line] : filters_) {
-        if (names == probe.value_names.data()) return line;
+void WaveLayout::write_filter(Filter& filter) {
+    std::string text;
+    for (std::size_t value = 0; value < filter.names.size(); ++value) {
+        if (!filter.names[value].empty()) text += fmt::format("{} {}\n", value, filter.names[value]);
     }
-    const std::size_t number = filters_.size() + 1;
-    const std::string path = fmt::format("{}.filters/{}-{}.txt", path_, number, probe.name);
-    try {
-        std::error_code reported_below;
-        std::filesystem::create_directory(path_ + ".filters", reported_below);
-        TraceFile filter(path);
-        for (std::size_t value = 0; value < probe.value_names.size(); ++value) {
-            if (!probe.value_names[value].empty())
-                filter.buffer += fmt::format("{} {}\n", value, probe.value_names[value]);
-        }
-        filter.close();
-        if (!filter.error().empty()) error_ = filter.error();
-    } catch (const InputError& error) {
-        error_ = error.what();
-    }
-    return filters_.emplace_back(probe.value_names.data(), fmt::format("^{} {}\n", number, path)).second;
+    std::error_code reported_below;
+    std::filesystem::create_directory(folder_, reported_below);
+    (filter.file ? *filter.file : filter.file.emplace(filter.path)).write(text);
 }
 
 } // namespace rnicsim

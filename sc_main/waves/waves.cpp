@@ -2,10 +2,7 @@
 
 #include <rnicsim/adapter/retry_observer.hpp>
 #include <rnicsim/platform/module_names.hpp>
-#include <rnicsim/platform/waves/fst.hpp>
 #include <rnicsim/tlm/text.hpp>
-
-#include <filesystem>
 
 namespace rnicsim {
 
@@ -23,10 +20,15 @@ Waves::Waves(WaveOptions options, RequestRecorder* recorder) : options_(std::mov
     if (std::ranges::all_of(modules_, [](const Module* module) { return module->probes().empty(); }))
         throw InputError("--wave-modules: these modules have no signals");
 
-    if (!options_.fst.empty()) prepare_fst(options_.fst);
-    if (!options_.layout.empty()) layout_ = std::make_unique<WaveLayout>(options_.layout, options_.vcd + options_.fst);
+    if (!options_.fst.empty()) fst_ = std::make_unique<FstFile>(options_.fst, options_.vcd);
+    if (!options_.layout.empty())
+        layout_ = std::make_unique<WaveLayout>(options_.layout, options_.vcd + options_.fst, modules_);
     trace_ = std::make_unique<VcdWriter>(vcd_path(), modules_, VcdWriter::Window{options_.from, options_.to},
                                          follower_ ? never : options_.before_error);
+    if (fst_ && trace_->file().is_stream()) {
+        discard();
+        throw InputError("--fst is made from the file of --vcd, which must then be a regular one");
+    }
     if (follower_) {
         recorder->on_write_landed = [this] {
             if (follower_->long_completed()) release_followed_request();
@@ -52,9 +54,6 @@ void Waves::check_options() const {
     require(!asked.before_error || !asked.follow, "--wave-before-error and --follow each choose the time; give one");
     require(asked.to == never || (!asked.before_error && !asked.follow),
             "--wave-to goes with neither --wave-before-error nor --follow");
-    require(asked.fst.empty() || asked.fst != asked.vcd, "--vcd and --fst name the same file");
-    require(asked.layout.empty() || (asked.layout != vcd_path() && asked.layout != asked.fst),
-            "--gtkw names the file of the waves");
 }
 
 void Waves::note_error(Time at) {
@@ -70,8 +69,8 @@ void Waves::release_followed_request() {
 
 /// Returns the file that best holds the waves.
 std::string Waves::convert(Outcome& outcome) const {
-    if (options_.fst.empty()) return options_.vcd;
-    if (std::string error = convert_to_fst(vcd_path(), options_.fst, options_.vcd.empty()); !error.empty()) {
+    if (!fst_) return options_.vcd;
+    if (std::string error = fst_->convert(); !error.empty()) {
         outcome.errors.push_back(std::move(error));
         return vcd_path();
     }
@@ -81,20 +80,32 @@ std::string Waves::convert(Outcome& outcome) const {
 }
 
 void Waves::discard() {
-    trace_->release({never, never});
+    if (trace_) trace_->discard();
     trace_.reset();
-    layout_.reset();
-    std::error_code ignored;
-    for (const std::string& path : {vcd_path(), options_.layout}) std::filesystem::remove(path, ignored);
+}
+
+void Waves::write_layout(const std::string& trace_path, Outcome& outcome) const {
+    try {
+        layout_->write(*trace_, trace_path, first_error_ <= trace_->written().to ? first_error_ : never);
+        outcome.notes += fmt::format("Layout written to {}, for GTKWave to open\n", options_.layout);
+    } catch (const std::runtime_error& error) {
+        outcome.errors.emplace_back(error.what());
+    }
 }
 
 Waves::Outcome Waves::close() {
     Outcome outcome;
     if (follower_ && !follower_->found()) outcome.errors.push_back(follower_->why_not_found());
+    // There is nothing to trace without the request.
+    if (!outcome.errors.empty()) discard();
     if (!trace_) return outcome;
     if (follower_) release_followed_request();
     trace_->close();
     if (failed()) outcome.errors.push_back(trace_->error());
+    if (trace_->file().size() == 0) {
+        discard();
+        return outcome;
+    }
     const std::string path = convert(outcome);
 
     const auto [from, to] = trace_->written();
@@ -107,11 +118,7 @@ Waves::Outcome Waves::close() {
         outcome.notes += fmt::format("They start late, because only {} changes are kept; choose fewer modules\n",
                                      VcdWriter::most_held_changes);
     }
-    if (layout_) {
-        const std::string error = layout_->write(*trace_, modules_, path, first_error_ <= to ? first_error_ : never);
-        if (!error.empty()) outcome.errors.push_back(error);
-        if (error.empty()) outcome.notes += fmt::format("Layout written to {}, for GTKWave to open\n", options_.layout);
-    }
+    if (layout_) write_layout(path, outcome);
     trace_.reset();
     return outcome;
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <rnicsim/platform/waves/fst.hpp>
 #include <rnicsim/platform/waves/layout.hpp>
 #include <rnicsim/platform/waves/request_follower.hpp>
 
@@ -28,19 +29,20 @@ public:
     };
     /// Completes the files. Must come before the modules are destroyed.
     Outcome close();
-    /// Leaves no file, in place of close(). Only for a trace that is being held.
+    /// In place of close(), for a trace that has not been written yet: leaves the files as they were.
     void discard();
 
 private:
     void check_options() const;
     void release_followed_request();
-    /// Without --vcd, the VCD file lasts only until it has been converted.
-    std::string vcd_path() const { return options_.vcd.empty() ? options_.fst + ".vcd" : options_.vcd; }
+    const std::string& vcd_path() const { return fst_ ? fst_->vcd_path() : options_.vcd; }
     std::string convert(Outcome& outcome) const;
+    void write_layout(const std::string& trace_path, Outcome& outcome) const;
 
     WaveOptions options_;
     std::unique_ptr<RequestFollower> follower_;
     std::vector<Module*> modules_;
+    std::unique_ptr<FstFile> fst_;
     std::unique_ptr<WaveLayout> layout_;
     std::unique_ptr<VcdWriter> trace_;
     Time first_error_ = never;

@@ -127,7 +127,7 @@ class WaveChoice(ProgramTest):
                 "did you mean 'doorbells'": "--vcd x --wave-modules dorbells", "need --vcd or --fst": "--gtkw x",
                 "must be later": "--vcd x --wave-from 2us --wave-to 1us", "no host 'host7'": "--follow host7:1",
                 "give one": "--vcd x --follow 1 --wave-before-error 1us", "same file": "--vcd x --fst x",
-                "cannot write missing/x": "--fst missing/x", "regular file": "--fst ."}.items():
+                "cannot write missing/x": "--fst missing/x", "Is a directory": "--fst ."}.items():
             self.assertIn(complaint, self.rnicsim("run", *options.split(), status=2).stderr)
         self.assertIn("comes with GTKWave", self.rnicsim("run", "--fst", "x", status=2, env={"PATH": "/none"}).stderr)
 

@@ -83,6 +83,7 @@ std::span<const Node> Kernel::visible_to(const Process& process) const {
 
 Result Kernel::open(Process& process, std::string_view name) {
     require(!program_->exit_status(), ENODEV);
+    on_open();
     if (name == "rdma_cm") return {.descriptor = files_.open(connections_.open_channel(), process)};
     for (const Node& node : visible_to(process)) {
         if (name != node.file_name()) continue;

@@ -24,6 +24,9 @@ public:
         std::shared_ptr<UserSpace> user_space; ///< if set, takes the place of the command
     };
 
+    /// A process asks for one of the device files.
+    std::function<void()> on_open = [] {};
+
     Kernel(const sc_core::sc_module_name& name, bridges::Outside& outside, std::vector<Host> hosts, Settings settings);
 
     /// Empty if the command has not ended.

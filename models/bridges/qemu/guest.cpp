@@ -90,7 +90,8 @@ Descriptor Guest::connect(const std::string& flag, std::string_view option) {
 
 void Guest::add_machine() {
     add({"qemu-system-x86_64", "-nodefaults", "-no-user-config", "-display", "none"});
-    add({"-accel", job_.uses_kvm() ? "kvm" : "tcg"});
+    // While one processor waits for the adapter, QEMU drops the accesses of any other. On one thread they take turns.
+    add({"-accel", job_.uses_kvm() ? "kvm" : place_.host != nullptr ? "tcg,thread=single" : "tcg"});
     add({"-machine", "q35,memory-backend=ram,sata=off,smbus=off", "-smp", std::to_string(settings_.cpus)});
     add({"-object", fmt::format("memory-backend-memfd,id=ram,share=on,size={}M", settings_.memory / MiB)});
     add({"-m", fmt::format("{}M", settings_.memory / MiB)});
@@ -113,6 +114,7 @@ void Guest::add_adapter() {
     proxy_ = std::make_unique<PciProxy>(fmt::format("guest{}", place_.number).c_str(), outside_, *place_.host,
                                         std::move(device), std::move(qtest));
     ++open_connections_;
+    proxy_->on_reset = [this] { on_start(); };
     proxy_->on_release = [this] { note_end(); };
 }
 
@@ -160,6 +162,7 @@ void Guest::read_from(Descriptor source, std::function<void(std::string_view)> t
 }
 
 void Guest::take_console(std::string_view text) {
+    on_start();
     for (const char letter : text) {
         std::string& line = console_.back();
         if (letter != '\n') {

@@ -18,6 +18,8 @@ public:
         bridges::EthernetBridge* bridge = nullptr;
     };
 
+    /// QEMU has accepted its options, and the guest runs.
+    std::function<void()> on_start = [] {};
     /// QEMU has ended, and all that the guest held is released.
     std::function<void()> on_end;
 

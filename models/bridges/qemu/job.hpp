@@ -2,8 +2,10 @@
 
 #include <rnicsim/bridges/ethernet/neighbours.hpp>
 #include <rnicsim/bridges/qemu/settings.hpp>
+#include <rnicsim/tlm/output_file.hpp>
+#include <rnicsim/tlm/temporary_folder.hpp>
 
-#include <filesystem>
+#include <optional>
 
 namespace rnicsim::qemu {
 
@@ -12,30 +14,27 @@ namespace rnicsim::qemu {
 class Job {
 public:
     /// Builds the cached guest if need be. The first `adapters` of the `guests` have the simulated adapter, and
-    /// `stations` may list further peers. Throws InputError for settings that cannot work.
+    /// `stations` may list further peers. `settings` must have been settled. Throws InputError.
     Job(Settings settings, std::span<const bridges::Station> stations, std::size_t guests, std::size_t adapters);
 
     /// With absolute paths.
     const Settings& settings() const { return settings_; }
-    std::string path(const std::string& name = {}) const { return folder_.path / name; }
+    std::string path(const std::string& name = {}) const { return folder_.path() / name; }
     bool uses_kvm() const { return std::filesystem::exists(path("kvm")); }
     bool has_started(std::size_t guest) const { return std::filesystem::exists(path("ready" + std::to_string(guest))); }
     /// Of the command or the shell, once it has ended.
     std::optional<int> exit_status() const;
 
-private:
-    struct Folder {
-        Folder();
-        ~Folder();
-        std::filesystem::path path;
-    };
+    /// Does nothing unless the settings ask for one. Throws std::runtime_error.
+    void write_gdb_script();
 
-    void check_settings();
-    void write_settings(std::span<const bridges::Station> stations, std::size_t guests, std::size_t adapters) const;
-    void write_gdb_script() const;
+private:
+    void write_settings(std::span<const bridges::Station> stations, std::size_t guests) const;
 
     Settings settings_;
-    Folder folder_;
+    std::size_t adapters_;
+    std::optional<OutputFile> gdb_script_;
+    TemporaryFolder folder_{"rnicsim-vm"};
 };
 
 } // namespace rnicsim::qemu

@@ -140,7 +140,10 @@ std::optional<std::uint64_t> PciProxy::perform(const Request& request) {
     case Code::read_config: return access_config(request);
     case Code::write_bar:
     case Code::read_bar: return access_bar(request);
-    case Code::reset: reset_function(); return 0;
+    case Code::reset:
+        on_reset();
+        reset_function();
+        return 0;
     case Code::map_memory: map_memory(request); return std::nullopt;
     default: return std::nullopt;
     }

@@ -13,6 +13,8 @@ using bridges::Descriptor;
 /// memory is mapped into the host's, and interrupt messages return through QEMU's qtest interface.
 class PciProxy : public Module {
 public:
+    /// QEMU resets its machine, as it does just before the guest starts.
+    std::function<void()> on_reset = [] {};
     /// QEMU has gone, the function has been reset, and the guest's memory is unmapped.
     std::function<void()> on_release;
 

@@ -22,6 +22,10 @@ struct Settings {
     std::string gdb_script;
     std::vector<std::string> qemu_arguments; ///< for the first guest
     bool show_console = false;
+
+    /// Makes the paths absolute, notes the files as inputs, and rules KVM out where it would lose accesses. The first
+    /// `adapters` of the `guests` have the adapter. Throws InputError for what cannot work or would have no effect.
+    void settle(std::size_t guests, std::size_t adapters);
 };
 
 } // namespace rnicsim::qemu
