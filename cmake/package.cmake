@@ -1,6 +1,11 @@
 # Installs what find_package(rnicsim) reads.
 include(CMakePackageConfigHelpers)
 
+# All that `cmake --install` needs, without the tests.
+get_property(libraries GLOBAL PROPERTY RNICSIM_LIBRARIES)
+add_custom_target(rnicsim_package)
+add_dependencies(rnicsim_package rnicsim ${libraries})
+
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/rnicsim)
 write_basic_package_version_file(${PROJECT_BINARY_DIR}/rnicsim-config-version.cmake COMPATIBILITY SameMajorVersion)
 install(EXPORT rnicsim NAMESPACE rnicsim:: FILE rnicsim-targets.cmake DESTINATION ${package_folder})
