@@ -1,5 +1,6 @@
 # Finds what the libraries link against. The installed package includes this file too.
 find_package(fmt REQUIRED GLOBAL)
+find_package(nlohmann_json REQUIRED GLOBAL)
 find_package(tomlplusplus REQUIRED GLOBAL)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(rnicsim_ibverbs REQUIRED IMPORTED_TARGET GLOBAL libibverbs)

@@ -12,12 +12,12 @@ file(GENERATE OUTPUT presets.inc CONTENT "${preset_rows}")
 file(GLOB sources CONFIGURE_DEPENDS *.cpp analysis/*.cpp replay/*.cpp waves/*.cpp rules/*.cpp split/*.cpp)
 file(GLOB commands CONFIGURE_DEPENDS cli/*.cpp)
 set(layers rnicsim::adapter rnicsim::driver rnicsim::host rnicsim::interfaces rnicsim::net rnicsim::bridges)
-rnicsim_layer(platform SOURCES ${sources} USES ${layers} PRIVATE_USES tomlplusplus::tomlplusplus
+rnicsim_layer(platform SOURCES ${sources} USES ${layers}
+              PRIVATE_USES nlohmann_json::nlohmann_json tomlplusplus::tomlplusplus
               INSTALL_HEADERS nic.hpp testbench.hpp wave_options.hpp wave_trace.hpp)
 target_include_directories(rnicsim_platform PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 
 # Calibration and sweeps, which only the program uses.
-find_package(nlohmann_json REQUIRED)
 file(GLOB studies CONFIGURE_DEPENDS studies/*.cpp)
 add_library(rnicsim_studies STATIC ${studies})
 target_link_libraries(rnicsim_studies PUBLIC rnicsim::platform PRIVATE nlohmann_json::nlohmann_json)
@@ -34,8 +34,9 @@ cmake_path(RELATIVE_PATH CMAKE_INSTALL_FULL_LIBDIR BASE_DIRECTORY ${CMAKE_INSTAL
 target_compile_definitions(rnicsim_platform PRIVATE RNICSIM_MPI_FROM_BINDIR="${libraries}/rnicsim/librnicsim-mpi.so")
 add_subdirectory(split/mpi)
 
-# These two hold the heavy headers, and are compiled alone so that they are seldom compiled again.
-set_source_files_properties(settings_file.cpp cli/main.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+# These hold the heavy headers, and are compiled alone so that they are seldom compiled again.
+set_source_files_properties(settings_file.cpp table.cpp analysis/timeline.cpp cli/main.cpp
+                            PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 set_source_files_properties(cli/main.cpp PROPERTIES COMPILE_OPTIONS -O0)
 target_compile_definitions(rnicsim PRIVATE RNICSIM_VERSION="${PROJECT_VERSION}")
 

@@ -1,6 +1,7 @@
 #include <rnicsim/platform/table.hpp>
 
 #include <fmt/format.h>
+#include <nlohmann/json.hpp>
 
 #include <algorithm>
 #include <cmath>
@@ -8,37 +9,40 @@
 namespace rnicsim {
 namespace {
 
+double to_six_decimals(double value) { return std::round(value * 1e6) / 1e6; }
+
 /// Empty for a cell that holds no finite number.
 std::string plain_number(const Table::Cell& cell) {
     if (const auto* whole = std::get_if<std::uint64_t>(&cell)) return std::to_string(*whole);
     const auto* real = std::get_if<double>(&cell);
-    return real != nullptr && std::isfinite(*real) ? fmt::format("{}", std::round(*real * 1e6) / 1e6) : "";
+    return real != nullptr && std::isfinite(*real) ? fmt::format("{}", to_six_decimals(*real)) : "";
 }
 
-std::string json_string(std::string_view text) {
-    std::string result = "\"";
-    for (const char letter : text) {
-        if (letter == '"' || letter == '\\') result += '\\';
-        const bool control = static_cast<unsigned char>(letter) < ' ';
-        result += control ? fmt::format("\\u{:04x}", static_cast<int>(letter)) : std::string(1, letter);
+nlohmann::ordered_json json_value(const Table::Cell& cell) {
+    if (const auto* text = std::get_if<std::string>(&cell)) return *text;
+    if (const auto* whole = std::get_if<std::uint64_t>(&cell)) return *whole;
+    if (!std::holds_alternative<double>(cell)) return nullptr;
+    const double real = to_six_decimals(std::get<double>(cell));
+    if (real == std::floor(real) && std::abs(real) < 0x1p53) return static_cast<std::int64_t>(real);
+    return real;
+}
+
+/// On one line, with a blank after each ':' and ','. Bytes that are no UTF-8 become U+FFFD.
+std::string json_line(const nlohmann::ordered_json& value) {
+    std::string line;
+    for (const char letter : value.dump(0, ' ', false, nlohmann::ordered_json::error_handler_t::replace)) {
+        if (letter != '\n' || line.ends_with(',')) line += letter == '\n' ? ' ' : letter;
     }
-    return result + '"';
+    return line;
 }
 
-std::string json_value(const Table::Cell& cell) {
-    if (const auto* text = std::get_if<std::string>(&cell)) return json_string(*text);
-    const std::string number = plain_number(cell);
-    return number.empty() ? "null" : number;
-}
-
+/// Row by row, so that each has a line and a large table is not held twice.
 std::string as_json(const Table& table) {
-    std::string text = json_string(table.name) + ": [";
+    std::string text = json_line(table.name) + ": [";
     for (const auto& row : table.rows) {
-        text += &row == table.rows.data() ? "\n    {" : ",\n    {";
-        for (std::size_t i = 0; i < row.size(); ++i) {
-            text += fmt::format("{}{}: {}", i == 0 ? "" : ", ", json_string(table.columns[i].name), json_value(row[i]));
-        }
-        text += '}';
+        auto object = nlohmann::ordered_json::object();
+        for (std::size_t i = 0; i < row.size(); ++i) object[table.columns[i].name] = json_value(row[i]);
+        text += (&row == table.rows.data() ? "\n    " : ",\n    ") + json_line(object);
     }
     return text + "\n  ]";
 }

@@ -2,18 +2,19 @@
 
 #include <rnicsim/abi/names.hpp>
 
+#include <nlohmann/json.hpp>
+
 namespace rnicsim {
 namespace {
 
-/// Every name in it is the model's own, so none needs escaping.
 class TimelineWriter {
 public:
     void add(const RequestRecord& request) {
         const Milestone last = request.last_milestone();
         const Time start = request.start();
-        const std::string track = track_for(request, start, request.at(last));
+        const Track track = track_for(request, start, request.at(last));
         add_slice(track, fmt::format("{} {} B", name_of(request.opcode), request.bytes), start,
-                  request.at(last) - start, fmt::format(R"("id":"{:#x}","qp":{})", request.id, raw(request.qp)));
+                  request.at(last) - start, {{"id", fmt::format("{:#x}", request.id)}, {"qp", raw(request.qp)}});
         Time at = start;
         const auto times = request.stage_times(last);
         for (std::size_t i = 1; i < milestone_count; at += times[i++]) {
@@ -21,22 +22,27 @@ public:
             const sc_core::sc_object* host =
                 stages[i].at_target && request.target != nullptr ? request.target : request.host;
             add_slice(track, stages[i].name, at, times[i],
-                      fmt::format(R"("module":"{}.{}")", host->name(), stages[i].module));
+                      {{"module", fmt::format("{}.{}", host->name(), stages[i].module)}});
         }
     }
 
-    std::string finish() const {
-        return "{\"format\":1,\"displayTimeUnit\":\"ns\",\"traceEvents\":[" + events_ + "\n]}\n";
+    std::string finish() {
+        return Json{{"format", 1}, {"displayTimeUnit", "ns"}, {"traceEvents", std::move(events_)}}.dump() + '\n';
     }
 
 private:
+    using Json = nlohmann::ordered_json;
+    struct Track {
+        std::size_t process;
+        std::size_t thread;
+    };
     struct Lane {
         std::size_t thread;
         Time free_at;
     };
 
     /// Slices of one track may not overlap, so a QP gets as many tracks as it has requests in flight.
-    std::string track_for(const RequestRecord& request, Time start, Time end) {
+    Track track_for(const RequestRecord& request, Time start, Time end) {
         const auto [host, is_new] = processes_.try_emplace(request.host, processes_.size() + 1);
         if (is_new) add_name("process", host->second, 0, request.host->name());
         std::vector<Lane>& lanes = lanes_[{host->second, request.qp}];
@@ -47,26 +53,35 @@ private:
             add_name("thread", host->second, lane->thread, fmt::format("QP {}", raw(request.qp)));
         }
         lane->free_at = end;
-        return fmt::format(R"("pid":{},"tid":{})", host->second, lane->thread);
+        return {host->second, lane->thread};
     }
 
     void add_name(std::string_view kind, std::size_t process, std::size_t thread, std::string_view name) {
-        add_event(fmt::format(R"("ph":"M","name":"{}_name","pid":{},"tid":{},"args":{{"name":"{}"}})", kind, process,
-                              thread, name));
+        events_.push_back({{"ph", "M"},
+                           {"name", fmt::format("{}_name", kind)},
+                           {"pid", process},
+                           {"tid", thread},
+                           {"args", {{"name", name}}}});
     }
 
     /// Viewers count whole nanoseconds. Rounding both ends keeps the slices nested.
-    void add_slice(std::string_view track, std::string_view name, Time start, Duration length,
-                   std::string_view arguments) {
+    void add_slice(Track track, std::string_view name, Time start, Duration length, Json arguments) {
         const auto from = std::chrono::round<std::chrono::nanoseconds>(start);
         const auto to = std::chrono::round<std::chrono::nanoseconds>(start + length);
-        add_event(fmt::format(R"("ph":"X",{},"name":"{}","ts":{:.3f},"dur":{:.3f},"args":{{{}}})", track, name,
-                              to_microseconds(from), to_microseconds(to - from), arguments));
+        const auto microseconds = [](std::chrono::nanoseconds time) {
+            return static_cast<double>(time.count()) / 1000;
+        };
+        Json& event = events_.emplace_back();
+        event["ph"] = "X";
+        event["pid"] = track.process;
+        event["tid"] = track.thread;
+        event["name"] = name;
+        event["ts"] = microseconds(from);
+        event["dur"] = microseconds(to - from);
+        event["args"] = std::move(arguments);
     }
 
-    void add_event(const std::string& fields) { events_ += (events_.empty() ? "\n{" : ",\n{") + fields + "}"; }
-
-    std::string events_;
+    Json events_ = Json::array();
     std::map<const sc_core::sc_object*, std::size_t> processes_;
     std::map<std::pair<std::size_t, QpNumber>, std::vector<Lane>> lanes_;
     std::size_t threads_ = 1000; // apart from the process ids, which viewers take for main threads

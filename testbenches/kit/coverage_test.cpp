@@ -3,6 +3,7 @@
 #include <rnicsim/kit/coverage.hpp>
 #include <rnicsim/support/input_error.hpp>
 #include <rnicsim/support/random.hpp>
+#include <rnicsim/tlm/text.hpp>
 
 namespace rnicsim::kit {
 namespace {
@@ -38,6 +39,22 @@ TEST(Coverage, RunsAddUpThroughFiles) {
     EXPECT_EQ(sum.report(), run.report());
     sum.merge(file.path);
     EXPECT_EQ(sum.hits("state", "dim"), 2);
+}
+
+TEST(Coverage, AStoredFileOpensWholeAndTheSumCanTakeItsPlace) {
+    const std::string stored = read_text_file(STORED_FILES "/lamp-0.1.0.coverage", MiB);
+    const bench::ScratchFile file(stored);
+    Coverage sum;
+    sum.merge(file.path);
+    EXPECT_EQ(sum.hits("state", "dim"), 2);
+    sum.save(file.path);
+    EXPECT_EQ(read_text_file(file.path, MiB), stored);
+}
+
+TEST(Coverage, IsNotSavedOverAnotherInput) {
+    const bench::ScratchFile scenario("fabric.hosts = 3\n");
+    read_text_file(scenario.path, MiB);
+    EXPECT_THAT(bench::error_of([&] { lamp_coverage().save(scenario.path); }), testing::HasSubstr("would overwrite"));
 }
 
 TEST(Coverage, RefusesUnknownNamesAndBadFilesWithoutChange) {

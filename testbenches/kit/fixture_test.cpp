@@ -9,6 +9,7 @@
 #include <rnicsim/tlm/text.hpp>
 
 #include <filesystem>
+#include <fstream>
 
 namespace rnicsim::kit {
 namespace {
@@ -262,6 +263,19 @@ TEST_F(Kit, AFailureLeavesItsSeedWavesAndLayout) {
     EXPECT_THAT(read_text_file(folder + "/bench-42.vcd", GiB), HasSubstr("tx_packet"));
     EXPECT_THAT(read_text_file(folder + "/bench-42.gtkw", MiB),
                 ContainsRegex(fmt::format("\\*-[0-9.]+ {}\n.*host1.adapter.roce.rx_packet", failed_at.count())));
+}
+
+TEST_F(Kit, APassLeavesTheWavesOfAnEarlierFailure) {
+    std::ofstream(folder + "/bench-1.vcd") << "earlier";
+    run(true, [&] { bench.send({{Opcode::write, 100}}); });
+    EXPECT_EQ(read_text_file(folder + "/bench-1.vcd", MiB), "earlier");
+}
+
+TEST_F(Kit, ACaptureCannotTakeThePlaceOfTheScenario) {
+    const bench::ScratchFile scenario("link.delay = '1us'\n");
+    bench.load_scenario(scenario.path);
+    bench.write_capture(scenario.path);
+    EXPECT_THAT(bench::error_of([&] { bench.run([] {}); }), HasSubstr("would overwrite an input"));
 }
 
 TEST_F(Kit, WritesTheWavesThatWereAskedForEvenIfItPasses) {
