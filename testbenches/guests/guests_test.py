@@ -165,6 +165,18 @@ def endings(folder: Path) -> None:
     check("that releases everything", run.holds_nothing() and not any((folder / "tmp").iterdir()), run.statistics)
 
 
+def processors(folder: Path) -> None:
+    run = run_script(folder, "--cpus 2 --no-driver", "processors.sh")
+    check("with two processors the driver breaks no rule", not run.rules_broken(), run.errors)
+
+
+def bad_option(folder: Path) -> None:
+    (folder / "run.rec").write_text("old")
+    run = Run(folder, f"--qemu=-device --qemu=no-such-device {RECORD}", "true")
+    check("a QEMU that refuses its options leaves the last recording",
+          run.finish() == 1 and (folder / "run.rec").read_text() == "old", run.errors)
+
+
 def disk(folder: Path) -> None:
     # In 16-bit code: write "K" to port 0x3f8, the serial port; write 0x2000 to port 0x604, which powers off; halt.
     code = bytes.fromhex("baf803 b04b ee ba0406 b80020 ef f4")
@@ -176,7 +188,8 @@ def disk(folder: Path) -> None:
 
 def main() -> int:
     boots: dict[str, Callable[[Path], None]] = {
-        boot.__name__: boot for boot in (adapter, lossy, fatal, stall, backend, debugger, endings, disk)}
+        boot.__name__: boot
+        for boot in (adapter, lossy, fatal, stall, backend, debugger, endings, processors, bad_option, disk)}
     if not set(sys.argv[1:]) <= set(boots):
         print(f"the boots are: {', '.join(boots)}", file=sys.stderr)
         return 2
