@@ -3,6 +3,7 @@
 #include <rnicsim/tlm/text.hpp>
 
 #include <sstream>
+#include <utility>
 
 namespace rnicsim {
 namespace {
@@ -84,10 +85,13 @@ Fault parse_fault(std::string_view text) {
     Fault fault;
     fault.outage = action == net::fault_action_names.size();
     if (!fault.outage) fault.rule.action = static_cast<net::FaultAction>(action);
+    std::array<bool, fault_keys.size()> given{};
     for (const std::string_view word : std::span(words).subspan(1)) {
         const std::size_t equals = word.find('=');
         if (equals != std::string_view::npos) {
             const std::size_t key = parse_choice(word.substr(0, equals), fault_keys);
+            if (std::exchange(given.at(key), true))
+                throw InputError(in_quotes(fault_keys[key]) + " is given twice; write a rule for each value");
             in_context(fault_keys[key],
                        [&] { set_fault_key(fault, static_cast<FaultKey>(key), word.substr(equals + 1)); });
         } else if (fault.outage || fault.rule.kind) {

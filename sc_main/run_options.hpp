@@ -6,6 +6,8 @@
 
 namespace rnicsim {
 
+class Scenario;
+
 /// What the options shared by the simulating commands say.
 struct RunOptions {
     struct Assignment {
@@ -30,14 +32,16 @@ struct RunOptions {
     std::string report;
     std::string timeline;
     std::string title = "rnicsim"; ///< of the report
+    bool runs_traffic = false;     ///< whether the command takes its work from the scenario
     bool explain = false;
     bool statistics = false;
     bool quiet = false;
     OutputFormat format = OutputFormat::table;
 
     bool has_outputs() const;
-    /// Throws InputError if an output cannot be written, or clashes with another or with a file that has been read.
-    void check_outputs() const;
+    /// Throws InputError for an option that would have no effect, and for an output that cannot be written or that
+    /// clashes with another or with a file that has been read.
+    void check(const Scenario& scenario) const;
 };
 
 } // namespace rnicsim

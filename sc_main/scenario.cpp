@@ -68,6 +68,7 @@ void Scenario::set(const std::string& path, const std::string& value, const std:
 
 void Scenario::add_fault(const std::string& text, const std::string& place) {
     faults.push_back(in_context(in_quotes(text), [&] { return parse_fault(text); }));
+    faults.back().rule.id = faults.size() - 1;
     faults.back().text = text;
     faults.back().place = place + ": " + in_quotes(text);
 }

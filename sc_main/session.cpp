@@ -65,12 +65,12 @@ Table statistics_table() {
 
 Session::Session(RunOptions options, const Scenario& scenario, const std::function<void(Platform&)>& extend)
     : options_(std::move(options)), rules_(options_.silenced_rules, options_.fatal_rules),
-      time_limit_(scenario.simulation.time_limit), platform_(scenario) {
+      time_limit_(scenario.simulation.time_limit), platform_(scenario), fault_audit_(scenario) {
     std::signal(SIGXFSZ, SIG_IGN); // a write beyond the file size limit then fails like one to a full disk
     if (!scenario.simulation.payload && simulation_settings().payload && !options_.quiet)
         fmt::print(stderr,
                    "rnicsim: this run needs the messages' bytes, and moves them in spite of simulation.payload\n");
-    options_.check_outputs();
+    options_.check(scenario);
     if (extend) extend(platform_);
     for (Module* module : in_context("--log", [&] { return modules_called(options_.logged_modules); }))
         module->enable_log(true);
@@ -198,6 +198,7 @@ int Session::finish(std::vector<Table> results) {
     std::fwrite(text.data(), 1, text.size(), stdout);
     std::fflush(stdout);
     close_traces();
+    for (const std::string& miss : fault_audit_.misses(platform_)) fmt::print(stderr, "rnicsim: warning: {}\n", miss);
     return failed_ ? 1 : 0;
 }
 

@@ -2,6 +2,7 @@
 
 #include <rnicsim/net/pcap_writer.hpp>
 #include <rnicsim/platform/analysis/analysis.hpp>
+#include <rnicsim/platform/fault_audit.hpp>
 #include <rnicsim/platform/platform.hpp>
 #include <rnicsim/platform/rules/policy.hpp>
 #include <rnicsim/platform/run_options.hpp>
@@ -45,6 +46,7 @@ public:
     /// What to add to the progress line: "12 of 32 flows done".
     std::function<std::string()> progress;
 
+    FaultAudit& fault_audit() { return fault_audit_; }
     Waves& waves() { return *waves_; }
     /// Says whether another process has ended the run.
     std::function<bool()> stopped_elsewhere = [] { return false; };
@@ -74,6 +76,7 @@ private:
     RulePolicy rules_;
     Duration time_limit_;
     Platform platform_;
+    FaultAudit fault_audit_;
 
     TraceHold hold_;
     std::unique_ptr<net::PcapWriter> capture_;

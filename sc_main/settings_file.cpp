@@ -38,7 +38,7 @@ void refuse_deep_keys(std::string_view text, const std::string& name) {
 
 class Flattener {
 public:
-    explicit Flattener(std::string file) : file_(std::move(file)) {}
+    Flattener(std::string file, EmptyLists empty_lists) : file_(std::move(file)), empty_lists_(empty_lists) {}
 
     void add(const std::string& path, const toml::node& node, bool in_array) {
         const std::string place = fmt::format("{}:{}", file_, node.source().begin.line);
@@ -48,6 +48,9 @@ public:
             for (const auto& [key, child] : *table)
                 add(path + (path.empty() ? "" : ".") + std::string(key), child, false);
         } else if (const auto* array = node.as_array()) {
+            const bool takes_list = path == "faults" || path == "fabric.faults" || path == "preset";
+            if (array->empty() && (empty_lists_ == EmptyLists::refused || !takes_list))
+                throw InputError(fmt::format("{}: {} is an empty list; give it a value, or leave it out", place, path));
             for (const toml::node& element : *array) add(path, element, true);
         } else if (path == "format") {
             check_version(text_of(node, place), place);
@@ -78,12 +81,13 @@ private:
     }
 
     std::string file_;
+    EmptyLists empty_lists_;
     std::multimap<toml::source_index, Setting> by_line_;
 };
 
-std::vector<Setting> parse_settings(std::string_view text, const std::string& name) {
+std::vector<Setting> parse_settings(std::string_view text, const std::string& name, EmptyLists empty_lists) {
     refuse_deep_keys(text, name);
-    Flattener flattener(name);
+    Flattener flattener(name, empty_lists);
     try {
         const toml::table table = toml::parse(text);
         if (table.empty()) throw InputError(name + ": the file has no settings");
@@ -102,8 +106,8 @@ std::vector<Setting> parse_settings(std::string_view text, const std::string& na
 
 } // namespace
 
-std::vector<Setting> read_settings_file(const std::string& path) {
-    return parse_settings(read_text_file(path, largest_file), path);
+std::vector<Setting> read_settings_file(const std::string& path, EmptyLists empty_lists) {
+    return parse_settings(read_text_file(path, largest_file), path, empty_lists);
 }
 
 bool is_preset_file(std::string_view name) {
@@ -119,7 +123,7 @@ std::vector<std::string_view> preset_names() {
 std::vector<Setting> read_preset(const std::string& name) {
     if (is_preset_file(name)) return read_settings_file(name);
     const Preset& preset = presets[in_context("preset", [&] { return parse_choice(name, preset_names()); })];
-    return parse_settings(preset.text, "preset " + name);
+    return parse_settings(preset.text, "preset " + name, EmptyLists::of_faults_and_presets);
 }
 
 } // namespace rnicsim

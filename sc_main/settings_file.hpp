@@ -1,6 +1,7 @@
 /// Scenario and preset files, read as a flat list of settings.
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -14,8 +15,12 @@ struct Setting {
     bool in_array = false; ///< an array gives a setting for each element
 };
 
+/// An empty list gives no setting. Where lists are axes, it would leave no point.
+enum class EmptyLists : std::uint8_t { of_faults_and_presets, refused };
+
 /// In the order of their lines, without `format` and `description`. Throws InputError.
-std::vector<Setting> read_settings_file(const std::string& path);
+std::vector<Setting> read_settings_file(const std::string& path,
+                                        EmptyLists empty_lists = EmptyLists::of_faults_and_presets);
 /// `name` is that of a shipped preset or, if it has a '/' or ends in ".toml", of a file.
 std::vector<Setting> read_preset(const std::string& name);
 

@@ -22,7 +22,7 @@ Scenario Supervisor::defaults() {
 }
 
 void Supervisor::check(const RunOptions& options, const Scenario& scenario) {
-    options.check_outputs();
+    options.check(scenario);
     if (options.record.empty()) return;
     if (options.joins.verbs_backend)
         throw InputError("--record cannot follow a real device: leave out --backend verbs");

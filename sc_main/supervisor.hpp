@@ -15,7 +15,7 @@ public:
 
     /// What such a run starts from: no time limit, and every check on.
     static Scenario defaults();
-    /// Throws InputError if an output cannot be written or the run cannot be recorded, before anything has been
+    /// Throws InputError for options that cannot be obeyed, before anything has been
     /// started.
     static void check(const RunOptions& options, const Scenario& scenario);
 

@@ -59,6 +59,8 @@ public:
     std::vector<std::string> outstanding_work() const;
     /// How many send requests have been taken, and how many of them are unfinished.
     std::pair<std::uint64_t, std::uint64_t> send_tally() const;
+    /// The faults on demand that have not struck yet.
+    DeviceFaults pending_faults() const;
 
 private:
     std::unique_ptr<Backend> make_roce_engine(const Parameters& parameters);

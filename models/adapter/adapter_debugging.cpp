@@ -5,7 +5,9 @@
 namespace rnicsim::adapter {
 
 void Adapter::arm_faults() {
-    commands_.should_fail = [this](std::uint64_t number) { return number == faults_.failed_command; };
+    commands_.should_fail = [this](std::uint64_t number) {
+        return number == faults_.failed_command && std::exchange(faults_.failed_command, 0) != 0;
+    };
     dma_.aborted_read = faults_.aborted_read;
     const auto arrange = [this](Time at, std::function<void()> mishap) {
         if (at != 0ns) mishaps_.push(at, std::move(mishap));
@@ -24,6 +26,16 @@ void Adapter::arm_faults() {
     });
 }
 
+DeviceFaults Adapter::pending_faults() const {
+    DeviceFaults pending = faults_;
+    if (dma_.aborted_read == 0) pending.aborted_read = 0;
+    if (interrupts_asked_ >= pending.lost_interrupt) pending.lost_interrupt = 0;
+    for (Time* at : {&pending.spurious_interrupt_at, &pending.fatal_error_at, &pending.removal_at}) {
+        if (*at <= now()) *at = 0ns;
+    }
+    return pending;
+}
+
 void Adapter::watch_ownership() {
     firmware_.keep_ledger();
     work_queues_.peek = [this](BusAddress address, Bytes into) {
@@ -39,7 +51,9 @@ void Adapter::watch_ownership() {
 
 void Adapter::interrupt(InterruptCause cause) {
     if (++interrupts_asked_ == faults_.lost_interrupt) return;
-    if (cause == InterruptCause::command && commands_.commands_taken() == faults_.late_command) {
+    if (cause == InterruptCause::command && faults_.late_command != 0 &&
+        commands_.commands_taken() == faults_.late_command) {
+        faults_.late_command = 0;
         return mishaps_.push(now() + faults_.lateness, [this, cause] { registers_.interrupt(cause); });
     }
     registers_.interrupt(cause);

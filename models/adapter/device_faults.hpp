@@ -16,6 +16,9 @@ struct DeviceFaults {
     Time fatal_error_at{};
     Time removal_at{};
 
+    /// The names of those that are set.
+    std::vector<std::string_view> armed() const;
+
     void declare(ParameterList& list) {
         constexpr Range<std::uint32_t> count{0, 0xffffffff};
         constexpr Range<Duration> time{0ns, 1'000'000s};

@@ -1,6 +1,8 @@
 #include <rnicsim/net/faults.hpp>
 #include <rnicsim/roce/packet.hpp>
 
+#include <algorithm>
+
 namespace rnicsim::net {
 namespace {
 
@@ -26,6 +28,11 @@ const FaultRule* FaultInjector::judge(ConstBytes frame, Time at) {
         verdict = &rule;
     }
     return verdict;
+}
+
+bool FaultInjector::has_hit(std::size_t id) const {
+    return std::ranges::any_of(rules_,
+                               [id](const ActiveRule& active) { return active.rule.id == id && active.hits != 0; });
 }
 
 Buffer FaultInjector::corrupted(ConstBytes frame) {

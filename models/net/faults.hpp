@@ -31,6 +31,8 @@ struct FaultRule {
     std::uint64_t nth = 1;            ///< spares the matches before this one
     std::uint64_t count = UINT64_MAX; ///< the most frames to hit
     double probability = 1;
+
+    std::optional<std::size_t> id; ///< by which to ask whether it has hit
 };
 
 /// Decides the fate of each frame on one direction of a link.
@@ -40,6 +42,7 @@ public:
 
     void add(const FaultRule& rule) { rules_.push_back({rule}); }
     bool idle() const { return rules_.empty(); }
+    bool has_hit(std::size_t id) const;
 
     /// The first rule that hits the frame, or null. Each rule counts its matches whatever the others do.
     const FaultRule* judge(ConstBytes frame, Time at);

@@ -36,6 +36,7 @@ public:
     Duration delay() const { return delay_; }
 
     void add_fault(const FaultRule& rule);
+    bool fault_has_hit(std::size_t id) const { return faults_.has_hit(id); }
     /// Loses the frames that enter in [down, up), and tells the receiver of both moments. `up` may be `never`.
     void add_outage(Time down, Time up);
 

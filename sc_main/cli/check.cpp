@@ -66,6 +66,8 @@ public:
 
     int run() override {
         if (list_rules_) {
+            if (!file_.empty() || strict_ || !ignored_.empty())
+                throw InputError("--rules only lists the rules, and checks no capture");
             fmt::print("{}", format_tables({rules_table()}, format_));
             return 0;
         }

@@ -7,6 +7,7 @@
 
 #include <array>
 #include <sstream>
+#include <utility>
 
 namespace rnicsim::cli {
 namespace {
@@ -45,7 +46,12 @@ void Options::value(const std::string& names, const std::string& value_name, Han
 
 void Options::text(const std::string& names, const std::string& value_name, std::string& value,
                    const std::string& help) {
-    const auto take = [&value](const std::string& text) { value = text; };
+    const auto take = [&value, is_name = value_name != "TEXT", given = false](const std::string& text) mutable {
+        if (is_name && text.empty()) throw InputError("the name is empty");
+        if (std::exchange(given, true) && text != value)
+            throw InputError(fmt::format("it takes one value, not both {} and {}", in_quotes(value), in_quotes(text)));
+        value = text;
+    };
     this->value(names, value_name, take, help);
 }
 
@@ -62,8 +68,11 @@ void Options::size(const std::string& names, std::uint64_t& bytes, Range<std::ui
 }
 
 void Options::argument(const std::string& name, std::string& value, const std::string& help, bool required) {
-    options_.push_back({required ? Kind::required_argument : Kind::argument, name, "", help,
-                        [&value](const std::string& text) { value = text; }});
+    const auto take = [&value, is_name = name != "TEXT"](const std::string& text) {
+        if (is_name && text.empty()) throw InputError("the name is empty");
+        value = text;
+    };
+    options_.push_back({required ? Kind::required_argument : Kind::argument, name, "", help, take});
 }
 
 void Options::arguments(const std::string& name, std::vector<std::string>& values, const std::string& help) {
@@ -71,9 +80,16 @@ void Options::arguments(const std::string& name, std::vector<std::string>& value
 }
 
 void Options::output_format(OutputFormat& format) {
-    const auto take = [&format](const std::string& text) {
-        format =
-            static_cast<OutputFormat>(parse_choice(text, std::to_array<std::string_view>({"table", "json", "csv"})));
+    format_option([&format](OutputFormat chosen) { format = chosen; });
+}
+
+void Options::output_format(std::optional<OutputFormat>& format) {
+    format_option([&format](OutputFormat chosen) { format = chosen; });
+}
+
+void Options::format_option(std::function<void(OutputFormat)> keep) {
+    const auto take = [keep = std::move(keep)](const std::string& text) {
+        keep(static_cast<OutputFormat>(parse_choice(text, std::to_array<std::string_view>({"table", "json", "csv"}))));
     };
     value("--format", "table|json|csv", take, "How to print the results");
 }
@@ -131,6 +147,7 @@ void Options::wave_options(WaveOptions& options) {
             name, "TIME", [&field](const std::string& text) { field = parse_duration(text); }, help);
     };
     const auto follow = [&options](const std::string& text) {
+        if (options.follow) throw InputError("only one request can be followed");
         const std::size_t colon = text.find(':');
         options.follow_host = colon == std::string::npos ? "" : text.substr(0, colon);
         options.follow = parse_integer(text.substr(colon + 1));

@@ -25,6 +25,7 @@ public:
 
     void flag(const std::string& names, bool& value, const std::string& help);
     void value(const std::string& names, const std::string& value_name, Handler take, const std::string& help);
+    /// Refuses a second value, and an empty one unless `value_name` is "TEXT".
     void text(const std::string& names, const std::string& value_name, std::string& value, const std::string& help);
     void number(const std::string& names, std::uint64_t& value, Range<std::uint64_t> range, const std::string& help);
     void size(const std::string& names, std::uint64_t& bytes, Range<std::uint64_t> range, const std::string& help);
@@ -35,6 +36,7 @@ public:
 
     /// --format
     void output_format(OutputFormat& format);
+    void output_format(std::optional<OutputFormat>& format);
     /// --preset, --set, --timing, --interface and --seed
     void parameter_options(RunOptions& options);
     /// Those two, and --fault, --vcd, --pcap, --pcap-at, --log, --stats and --quiet: all that a Session serves.
@@ -50,6 +52,7 @@ public:
     const std::vector<Option>& all() const { return options_; }
 
 private:
+    void format_option(std::function<void(OutputFormat)> keep);
     void wave_options(WaveOptions& options);
     void group_since(std::size_t first, const std::string& group);
 

@@ -21,6 +21,7 @@ public:
 
     int run() override {
         simulation_settings().run_ahead = true;
+        run_.runs_traffic = recording_.empty();
         const std::unique_ptr<split::Ranks> ranks = split::join_ranks();
         if (!recording_.empty()) return !ranks || ranks->own() == 0 ? repeat() : 0;
         return ranks ? split::run_split(*ranks, run_, per_flow_, [this] { return run_alone(); }) : run_alone();
@@ -34,6 +35,7 @@ private:
 
     int repeat() const {
         if (!run_.scenario_file.empty()) throw InputError("a recording has its own scenario: leave out the FILE");
+        if (per_flow_) throw InputError("--per-flow: a recording has no flows");
         if (run_.joins.verbs_backend) throw InputError("--replay cannot use --backend verbs");
         replay::Reader reader = replay::Reader::open(recording_);
         Scenario scenario = scenario_of(run_, reader.scenario());
@@ -45,6 +47,7 @@ private:
     }
 
     int demonstrate(const Scenario& scenario) const {
+        if (per_flow_) throw InputError("--per-flow: the demonstration has no flows; choose a traffic.pattern");
         Session session(run_, scenario);
         Demonstration demonstration(session.platform());
         session.simulate();

@@ -1,9 +1,10 @@
 #include <rnicsim/platform/cli/command.hpp>
 #include <rnicsim/platform/progress.hpp>
-#include <rnicsim/platform/studies/files.hpp>
 #include <rnicsim/platform/studies/sweep_store.hpp>
 #include <rnicsim/platform/studies/workers.hpp>
+#include <rnicsim/tlm/output_file.hpp>
 #include <rnicsim/tlm/quantities.hpp>
+#include <rnicsim/tlm/temporary_folder.hpp>
 #include <rnicsim/tlm/text.hpp>
 
 #include <fmt/core.h>
@@ -57,56 +58,70 @@ public:
         options.number("--shares", shares_, {1, 1000}, "For runners: cut the points into this many shares...");
         options.number("--share", share_, {0, 999}, "...run only this one, and merge nothing");
         options.flag("--quiet", overrides_.quiet, "Show no progress or notes");
-        options.output_format(overrides_.format);
+        options.output_format(format_);
         options.parameter_options(overrides_);
     }
 
     int run() override {
+        check_options();
         const SweepPlan plan(file_, overrides_, perf_words);
-        if (output_.empty() && (runner_ != "local" || shares_ != 0)) {
+        std::optional<OutputFile> output;
+        if (!output_.empty()) output.emplace(output_, "--output");
+        const bool resumable = output && !output->is_stream();
+        if (!resumable && (runner_ != "local" || shares_ != 0)) {
             throw InputError("a runner needs --output, in a folder that all of its machines share");
         }
-        const SweepStore store(plan, output_.empty() ? scratch_folder() : output_ + ".points", RNICSIM_VERSION);
+        std::optional<TemporaryFolder> scratch;
+        const SweepFolder folder(resumable ? output->target() + ".points"
+                                           : scratch.emplace("rnicsim-sweep").path().string(),
+                                 shares_ != 0 ? SweepFolder::User::share : SweepFolder::User::sweep);
+        SweepStore store(plan, folder, RNICSIM_VERSION);
         std::vector<std::size_t> points = store.unfinished();
         if (shares_ != 0) {
             std::erase_if(points, [this](std::size_t index) { return index % shares_ != share_; });
-            store.run(points, program_, 1, [](std::size_t) {});
+            store.run(points, std::max<std::uint64_t>(jobs_, 1), [](std::size_t) {});
             return 0;
         }
         if (points.size() < plan.size())
             note(fmt::format("{} of {} points are done already", plan.size() - points.size(), plan.size()));
         try {
-            if (!points.empty()) runner_ == "local" ? run_here(store, points) : hand_over(store, plan.size());
+            if (!points.empty()) runner_ == "local" ? run_here(store, points) : hand_over(folder, plan.size());
+            if (!points.empty() && store.unfinished().size() == plan.size())
+                throw std::runtime_error("no point has run");
+            const int status = write_results(store, output);
+            if (store.unfinished().empty()) folder.remove_points();
+            return status;
         } catch (const std::runtime_error& error) {
-            if (output_.empty()) store.remove();
             throw std::runtime_error(error.what() +
-                                     std::string(output_.empty() ? "" : "; the same command resumes the sweep"));
+                                     std::string(resumable ? "; the same command resumes the sweep" : ""));
         }
-        return write_results(store);
     }
 
 private:
     static constexpr auto runners = std::to_array<std::string_view>({"local", "parallel", "slurm"});
+    static constexpr std::uint64_t no_share = ~0ULL;
 
-    static std::string scratch_folder() {
-        std::string name = std::filesystem::temp_directory_path() / "rnicsim-sweep-XXXXXX";
-        if (mkdtemp(name.data()) == nullptr) throw InputError("cannot make a temporary folder");
-        return name;
+    void check_options() const {
+        if (runner_ == "local" && !runner_options_.empty())
+            throw InputError("--runner-option needs --runner parallel or --runner slurm");
+        if (shares_ == 0 && share_ == no_share) return;
+        if (share_ >= shares_) throw InputError("--shares N and --share go together, and the share is below N");
+        if (runner_ != "local" || format_) throw InputError("a share takes neither --runner nor --format");
     }
 
     void note(const std::string& text) const {
         if (!overrides_.quiet) fmt::print(stderr, "{}\n", text);
     }
 
-    void run_here(const SweepStore& store, const std::vector<std::size_t>& points) const {
+    void run_here(SweepStore& store, const std::vector<std::size_t>& points) const {
         ProgressLine line;
-        store.run(points, program_, jobs_ != 0 ? jobs_ : usable_cores(), [&](std::size_t done) {
+        store.run(points, jobs_ != 0 ? jobs_ : usable_cores(), [&](std::size_t done) {
             if (!overrides_.quiet && line.due()) line.show(fmt::format("{} of {} points done", done, points.size()));
         });
     }
 
     /// The runner starts a script for each share, which runs this command again on that share alone.
-    void hand_over(const SweepStore& store, std::size_t points) const {
+    void hand_over(const SweepFolder& folder, std::size_t points) const {
         const std::size_t shares = std::min<std::size_t>(points, jobs_ != 0 ? jobs_ : 1000);
         std::string command =
             "exec " + shell_quoted(program_) + " sweep " + shell_quoted(std::filesystem::absolute(file_));
@@ -114,10 +129,10 @@ private:
         for (const std::string& preset : overrides_.presets) command += " " + shell_quoted("--preset=" + preset);
         for (const auto& item : overrides_.assignments)
             command += " " + shell_quoted("--set=" + item.path + "=" + item.value);
-        const std::string script = std::filesystem::absolute(store.folder() / "share.sh");
-        write_file(script,
-                   fmt::format("#!/bin/sh\ncd {} || exit\n{} --shares={} --share=\"${{1:-$SLURM_ARRAY_TASK_ID}}\"\n",
-                               shell_quoted(std::filesystem::current_path()), command, shares));
+        const std::string script = folder.share_script();
+        OutputFile(script).write(
+            fmt::format("#!/bin/sh\ncd {} || exit\n{} --shares={} --share=\"${{1:-$SLURM_ARRAY_TASK_ID}}\"\n",
+                        shell_quoted(std::filesystem::current_path()), command, shares));
 
         std::vector<std::string> words;
         if (runner_ == "slurm") {
@@ -152,19 +167,21 @@ private:
         });
     }
 
-    int write_results(const SweepStore& store) const {
-        OutputFormat format = overrides_.format;
-        if (!output_.empty() && format == OutputFormat::table)
-            format = output_.ends_with(".json") ? OutputFormat::json : OutputFormat::csv;
-        std::size_t failures = 0;
-        const std::string text = format_tables({store.merge(format != OutputFormat::table, failures)}, format);
-        if (output_.empty()) {
-            fmt::print("{}", text);
-        } else {
-            write_file(output_, text);
+    int write_results(SweepStore& store, std::optional<OutputFile>& output) const {
+        const OutputFormat by_name = output_.ends_with(".json") ? OutputFormat::json : OutputFormat::csv;
+        const OutputFormat format = format_.value_or(output ? by_name : OutputFormat::table);
+        auto [table, failures, warnings] = store.merge(format != OutputFormat::table);
+        const std::string text = format_tables({std::move(table)}, format);
+        if (output) {
+            output->write(text);
             note("Results written to " + output_);
+        } else {
+            fmt::print("{}", text);
         }
-        if (output_.empty() || store.unfinished().empty()) store.remove();
+        if (!warnings.empty()) {
+            fmt::print(stderr, "rnicsim: warning: {}{}\n", warnings[0],
+                       warnings.size() > 1 ? fmt::format(". See the messages of {} more", warnings.size() - 1) : "");
+        }
         if (failures != 0) fmt::print(stderr, "rnicsim: {} of the points failed or did not run\n", failures);
         return failures == 0 ? 0 : 1;
     }
@@ -173,11 +190,12 @@ private:
     std::string file_;
     std::string output_;
     RunOptions overrides_;
+    std::optional<OutputFormat> format_;
     std::string_view runner_ = "local";
     std::vector<std::string> runner_options_;
     std::uint64_t jobs_ = 0;
     std::uint64_t shares_ = 0;
-    std::uint64_t share_ = 0;
+    std::uint64_t share_ = no_share;
 };
 
 const bool has_sweep = add_command<Sweep>("sweep", "Run a grid of parameters, on all cores or on many machines");

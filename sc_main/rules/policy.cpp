@@ -11,19 +11,26 @@
 namespace rnicsim {
 namespace {
 
-std::vector<std::string> rule_patterns(const std::vector<std::string>& lists) {
+std::vector<std::string_view> rules_matching(const std::string& pattern) {
     std::vector<std::string_view> names;
-    for (const Rule& rule : rule_catalogue()) names.push_back(rule.name);
+    for (const Rule& rule : rule_catalogue()) {
+        if (name_matches(pattern, rule.name)) names.push_back(rule.name);
+    }
+    return names;
+}
+
+std::vector<std::string> rule_patterns(std::string_view option, const std::vector<std::string>& lists) {
     std::vector<std::string> patterns;
     for (const std::string& list : lists) {
-        std::istringstream stream(list);
+        std::istringstream stream(list.empty() ? "," : list);
         for (std::string word; std::getline(stream, word, ',');) {
             const std::string& pattern = patterns.emplace_back(trim(word) == "all" ? "*" : trim(word));
-            // Not an error: a host interface or a user's module may have rules of its own.
-            if (std::ranges::any_of(names, [&](std::string_view name) { return name_matches(pattern, name); }))
-                continue;
-            fmt::print(stderr, "rnicsim: warning: no common rule is called {}; the nearest is '{}'\n",
-                       in_quotes(pattern), nearest_name(pattern, names));
+            if (pattern.empty()) throw InputError(fmt::format("{}: a rule's name is missing", option));
+            if (!rules_matching(pattern).empty()) continue;
+            std::vector<std::string_view> names = rules_matching("*");
+            names.emplace_back("all");
+            throw InputError(fmt::format("{}: no rule is called {}; did you mean '{}'?", option, in_quotes(pattern),
+                                         nearest_name(pattern, names)));
         }
     }
     return patterns;
@@ -32,7 +39,14 @@ std::vector<std::string> rule_patterns(const std::vector<std::string>& lists) {
 } // namespace
 
 RulePolicy::RulePolicy(const std::vector<std::string>& silenced, const std::vector<std::string>& fatal)
-    : silenced_(rule_patterns(silenced)), fatal_(rule_patterns(fatal)) {}
+    : silenced_(rule_patterns("--silence", silenced)), fatal_(rule_patterns("--fatal", fatal)) {
+    const auto stops = [this](std::string_view rule) { return action_for(rule) == Action::stop; };
+    for (const std::string& pattern : fatal_) {
+        if (std::ranges::any_of(rules_matching(pattern), stops)) continue;
+        throw InputError(fmt::format("--fatal {} could never stop the run, because --silence covers it",
+                                     in_quotes(pattern == "*" ? "all" : pattern)));
+    }
+}
 
 RulePolicy::Action RulePolicy::action_for(std::string_view rule) const {
     const auto matches = [rule](const std::string& pattern) { return name_matches(pattern, rule); };

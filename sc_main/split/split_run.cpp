@@ -38,6 +38,7 @@ std::string_view obstacle_to_splitting(const RunOptions& options, const Scenario
     if (scenario.simulation.timing == "lt") return "loose timing";
     if (scenario.fabric.hosts < ranks) return "a fabric with fewer hosts than ranks";
     if (options.joins.verbs_backend || !options.joins.peer.empty()) return "a run with a real device or peer";
+    if (!options.logged_modules.empty()) return "a run with a log";
     const bool traced = !options.pcap.empty() || !options.waves.vcd.empty() || !options.waves.fst.empty();
     return traced || Analysis::wanted(options) ? "a run that is traced or explained" : "";
 }
@@ -141,6 +142,8 @@ int simulate_share(Ranks& ranks, const RunOptions& options, Scenario scenario, s
     if (options.statistics) statistics.contribute(statistics_table());
     failures.tell(session->failed());
     lockstep.flush();
+    FaultAudit& audit = session->fault_audit();
+    for (const std::string& strikes : poll(ranks, audit.strikes(session->platform()))) audit.merge(strikes);
     if (ranks.own() != 0) return 0;
 
     std::vector<Table> tables{traffic->summary()};

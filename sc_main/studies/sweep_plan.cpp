@@ -2,7 +2,10 @@
 
 #include <rnicsim/platform/perf_run.hpp>
 #include <rnicsim/platform/session.hpp>
+#include <rnicsim/tlm/run_files.hpp>
 #include <rnicsim/tlm/text.hpp>
+
+#include <fmt/format.h>
 
 #include <filesystem>
 
@@ -10,7 +13,7 @@ namespace rnicsim {
 
 SweepPlan::SweepPlan(const std::string& file, RunOptions overrides, PerfWords perf_words)
     : file_(file), overrides_(std::move(overrides)), perf_words_(std::move(perf_words)) {
-    for (Setting& setting : read_settings_file(file)) {
+    for (Setting& setting : read_settings_file(file, EmptyLists::refused)) {
         auto key =
             std::ranges::find(keys_, setting.path, [](const std::vector<Setting>& values) { return values[0].path; });
         if (key == keys_.end()) key = keys_.emplace(keys_.end());
@@ -20,6 +23,7 @@ SweepPlan::SweepPlan(const std::string& file, RunOptions overrides, PerfWords pe
                                               [](const std::vector<Setting>& values) { return values[0].in_array; });
     axes_ = others - keys_.begin();
     if (axes_ == 0) throw InputError(file + ": no key has a list of values, so there is nothing to sweep");
+    refuse_overridden_axes();
 
     std::vector<const Setting*> first;
     for (const std::vector<Setting>& values : keys_) {
@@ -28,11 +32,35 @@ SweepPlan::SweepPlan(const std::string& file, RunOptions overrides, PerfWords pe
             throw InputError(fmt::format("{}: a sweep can have {} points at most", values[0].place, most_points));
         first.push_back(values.data());
     }
+    bool reads_flows = false;
     for (std::size_t key = 0; key < axes_; ++key) {
         std::vector<const Setting*> settings = first;
         for (const Setting& value : keys_[key]) {
             settings[key] = &value;
-            point_of(settings);
+            reads_flows = !point_of(settings).flow_file.empty() || reads_flows;
+        }
+    }
+    for (const Setting* setting : first) {
+        if (setting->path == "traffic.flows" && setting->in_array && !reads_flows)
+            throw InputError(setting->place + ": traffic.flows is an axis, but traffic.pattern is never \"flows\"");
+    }
+}
+
+void SweepPlan::refuse_overridden_axes() const {
+    // Naming a flow file chooses the pattern too.
+    const auto chooses_pattern = [](const std::string& path) {
+        return path == "traffic.pattern" || path == "traffic.flows";
+    };
+    for (const std::vector<Setting>& values : std::span(keys_).first(axes_)) {
+        const Setting& axis = values[0];
+        const auto refuse = [&axis](const std::string& option) {
+            throw InputError(fmt::format("{}: {} is an axis, and {} would override all of its values; leave one out",
+                                         axis.place, axis.path, option));
+        };
+        if (axis.path == "preset" && !overrides_.presets.empty()) refuse("--preset");
+        for (const auto& [option, path, value] : overrides_.assignments) {
+            if (path == axis.path || (chooses_pattern(path) && chooses_pattern(axis.path) && value != "flows"))
+                refuse(option == "--set" ? "--set " + path : option);
         }
     }
 }
@@ -65,15 +93,23 @@ SweepPlan::Point SweepPlan::point_of(const std::vector<const Setting*>& settings
                 words.push_back(std::move(word));
             }
         } else if (path == "preset") {
-            if (overrides_.presets.empty()) run.presets.push_back(is_preset_file(value) ? beside_file(value) : value);
+            if (!overrides_.presets.empty()) {
+                point.values.back().second = fmt::to_string(fmt::join(overrides_.presets, " "));
+                note_input(beside_file(value));
+                continue;
+            }
+            run.presets.push_back(is_preset_file(value) ? beside_file(value) : value);
             in_context(place, [&] { scenario_of({.presets = run.presets}); });
         } else if (path == "scenario") {
             run.scenario_file = beside_file(value);
         } else if (path == "faults") {
             in_context(place, [&] { Scenario().add_fault(setting->value, setting->place); });
             run.faults.push_back(value);
+        } else if (path == "traffic.flows") {
+            // First, so that the pattern which it implies gives way to one that is named.
+            run.assignments.insert(run.assignments.begin(), {place, path, beside_file(value)});
         } else {
-            run.assignments.push_back({place, path, path == "traffic.flows" ? beside_file(value) : value});
+            run.assignments.push_back({place, path, value});
         }
     }
     if (perf_setting != nullptr && test.empty())
@@ -81,9 +117,16 @@ SweepPlan::Point SweepPlan::point_of(const std::vector<const Setting*>& settings
     run.presets.insert(run.presets.end(), overrides_.presets.begin(), overrides_.presets.end());
     run.assignments.insert(run.assignments.end(), overrides_.assignments.begin(), overrides_.assignments.end());
 
+    const Scenario scenario = scenario_of(run);
+    run.runs_traffic = test.empty();
+    run.check(scenario);
+    for (const Fault& fault : scenario.faults) point.faults.push_back(fault.text);
+    note_input(scenario.traffic.flows);
+    if (test.empty() && scenario.traffic.pattern == "flows") point.flow_file = scenario.traffic.flows;
+
     // A parameter shows the value that the model took, in its standard spelling.
     const std::size_t typed = point.values.size();
-    for (auto& [path, value] : scenario_of(run).values()) {
+    for (auto& [path, value] : scenario.values()) {
         const auto known =
             std::ranges::find(point.values.begin(), point.values.begin() + typed, path, &Values::value_type::first);
         if (known == point.values.begin() + typed) {

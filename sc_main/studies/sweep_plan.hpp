@@ -18,6 +18,8 @@ public:
     struct Point {
         std::vector<std::string> arguments; ///< of the rnicsim program
         Values values;                      ///< the axes, the file's other keys, then every other parameter
+        std::vector<std::string> faults;    ///< from all sources
+        std::string flow_file;              ///< empty unless the point reads one
     };
 
     /// `overrides` are the command line's presets and settings. Checks every value; throws InputError.
@@ -28,6 +30,7 @@ public:
     Point point(std::size_t index) const;
 
 private:
+    void refuse_overridden_axes() const;
     /// One setting for each key.
     Point point_of(const std::vector<const Setting*>& settings) const;
 

@@ -2,6 +2,8 @@
 
 #include <rnicsim/platform/studies/workers.hpp>
 #include <rnicsim/support/random.hpp>
+#include <rnicsim/tlm/output_file.hpp>
+#include <rnicsim/tlm/temporary_folder.hpp>
 #include <rnicsim/tlm/text.hpp>
 
 #include <fmt/core.h>
@@ -18,7 +20,22 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 
-std::string with_suffix(const std::filesystem::path& file, const char* suffix) { return file.string() + suffix; }
+/// Still the running program after a new build has taken its path.
+constexpr const char* this_program = "/proc/self/exe";
+
+/// What a point has said on standard error, on one line: all of it, or only its warnings.
+std::string message_in(const std::string& file, bool only_warnings) {
+    constexpr std::size_t longest_message = 500;
+    constexpr std::string_view warning = "rnicsim: warning: ";
+    std::ifstream stream(file);
+    std::string message;
+    for (std::string line; message.size() < longest_message && std::getline(stream, line);) {
+        if (!only_warnings) message += line + ' ';
+        if (only_warnings && line.starts_with(warning))
+            message += (message.empty() ? "" : "; ") + line.substr(warning.size());
+    }
+    return message.substr(0, longest_message);
+}
 
 /// Discarded if the file is missing, or is not an object as shallow as ours.
 Json read_json(const std::filesystem::path& file) {
@@ -81,82 +98,108 @@ private:
 
 } // namespace
 
-SweepStore::SweepStore(const SweepPlan& plan, std::filesystem::path folder, std::string version)
-    : plan_(plan), folder_(std::move(folder)), version_(std::move(version)) {
-    std::error_code error;
-    std::filesystem::create_directory(folder_, error);
-    if (error)
-        throw InputError(fmt::format("cannot make the folder {}: {}", in_quotes(folder_.string()), error.message()));
+SweepStore::SweepStore(const SweepPlan& plan, const SweepFolder& folder, std::string version)
+    : plan_(plan), folder_(folder), version_(std::move(version)) {
+    for (std::size_t index = 0; index < plan.size(); ++index) keys_.push_back(key_of(plan.point(index)));
 }
 
-std::filesystem::path SweepStore::file_of(const SweepPlan::Point& point) const {
-    std::string identity = version_;
+std::size_t SweepStore::digest_of(const std::string& file) {
+    std::error_code error;
+    const auto written = std::filesystem::last_write_time(file, error);
+    if (error) throw InputError(fmt::format("{}: {}", file, error.message()));
+    const auto [known, is_new] = digests_.try_emplace(file);
+    if (!is_new && known->second.written == written) return known->second.value;
+    if (!std::filesystem::is_regular_file(file))
+        throw InputError(file + ": a sweep reads it for each point, so it must be a plain file");
+    std::size_t value = 0;
+    std::ifstream stream(file, std::ios::binary);
+    for (std::string block(MiB, '\0'); stream.read(block.data(), std::ssize(block)).gcount() != 0;)
+        value = value * 1'000'003 ^ std::hash<std::string_view>{}(std::string_view(block).substr(0, stream.gcount()));
+    known->second = {written, value};
+    return value;
+}
+
+std::uint64_t SweepStore::key_of(const SweepPlan::Point& point) {
+    std::string identity =
+        fmt::format("{} {}", digest_of(this_program), point.flow_file.empty() ? 0 : digest_of(point.flow_file));
     for (const std::string& word : point.arguments) identity += '\0' + word;
-    for (const auto& [path, value] : point.values) identity += '\0' + value;
-    return folder_ / fmt::format("{:016x}.json", Random(0, identity).next());
+    for (const auto& [path, value] : point.values) identity += fmt::format("{}{}={}", '\0', path, value);
+    for (const std::string& fault : point.faults) identity += '\0' + fault;
+    return Random(0, identity).next();
+}
+
+SweepPlan::Point SweepStore::unchanged_point(std::size_t index) {
+    SweepPlan::Point point = plan_.point(index);
+    if (key_of(point) == keys_[index]) return point;
+    throw std::runtime_error(fmt::format("a file that point {} reads was changed while the sweep ran", index));
 }
 
 std::vector<std::size_t> SweepStore::unfinished() const {
     std::vector<std::size_t> points;
-    std::set<std::filesystem::path> seen; // a list may name one value twice
-    for (std::size_t index = 0; index < plan_.size(); ++index) {
-        const std::filesystem::path file = file_of(plan_.point(index));
-        if (seen.insert(file).second && !is_record(read_json(file))) points.push_back(index);
+    std::set<std::uint64_t> seen; // a list may name one value twice
+    for (std::size_t index = 0; index < keys_.size(); ++index) {
+        if (seen.insert(keys_[index]).second && !is_record(read_json(folder_.point_file(keys_[index]))))
+            points.push_back(index);
     }
     return points;
 }
 
-void SweepStore::run(const std::vector<std::size_t>& points, const std::string& program, unsigned at_once,
-                     const std::function<void(std::size_t)>& progress) const {
+void SweepStore::run(const std::vector<std::size_t>& points, unsigned at_once,
+                     const std::function<void(std::size_t)>& progress) {
+    const TemporaryFolder scratch("rnicsim-points");
+    const auto printed = [&scratch](std::size_t index) -> std::string {
+        return scratch.path() / std::to_string(index);
+    };
     const auto work = [&](std::size_t index) {
         SweepPlan::Point point = plan_.point(points[index]);
-        const std::filesystem::path file = file_of(point);
-        std::string name = program;
+        std::string name = "rnicsim";
         std::vector<char*> words{name.data()};
         for (std::string& word : point.arguments) words.push_back(word.data());
         words.push_back(nullptr);
-        if (std::freopen(with_suffix(file, ".out").c_str(), "w", stdout) != nullptr &&
-            std::freopen(with_suffix(file, ".err").c_str(), "w", stderr) != nullptr) {
-            execv(program.c_str(), words.data());
+        if (std::freopen((printed(index) + ".out").c_str(), "w", stdout) != nullptr &&
+            std::freopen((printed(index) + ".err").c_str(), "w", stderr) != nullptr) {
+            execv(this_program, words.data());
         }
         return 127;
     };
     std::size_t done = 0;
     run_in_children(points.size(), at_once, work, [&](std::size_t index, int status) {
-        record(file_of(plan_.point(points[index])), status);
+        unchanged_point(points[index]);
+        record(points[index], printed(index), status);
         progress(++done);
     });
 }
 
-void SweepStore::record(const std::filesystem::path& file, int status) const {
-    constexpr std::size_t longest_message = 500;
-    const Json output = read_json(with_suffix(file, ".out"));
-    std::string message(longest_message, '\0');
-    message.resize(std::ifstream(with_suffix(file, ".err")).read(message.data(), longest_message).gcount());
-    std::replace(message.begin(), message.end(), '\n', ' ');
-    if (WIFSIGNALED(status)) message += fmt::format("ended by signal {}", WTERMSIG(status));
-
+/// `printed` is the stem of the files that hold the point's standard output and standard error.
+void SweepStore::record(std::size_t index, const std::string& printed, int status) const {
+    const Json output = read_json(printed + ".out");
     const bool good = status == 0 && !output.is_discarded();
+    std::string message = message_in(printed + ".err", good);
+    if (WIFSIGNALED(status)) message += fmt::format("ended by signal {}", WTERMSIG(status));
+    for (const char* suffix : {".out", ".err"}) unlink((printed + suffix).c_str());
+
     const Json entry{{"format", 1},
                      {"status", good ? "ok" : "failed"},
-                     {"message", good ? "" : trim(message)},
+                     {"message", trim(message)},
                      {"results", output.is_discarded() ? Json::array() : output.value("results", Json::array())}};
-    std::ofstream stream(with_suffix(file, ".out"));
-    stream << entry.dump(-1, ' ', false, Json::error_handler_t::replace) << '\n';
-    stream.close();
-    if (!stream) throw std::runtime_error("cannot write in " + folder_.string());
-    std::filesystem::rename(with_suffix(file, ".out"), file);
-    std::filesystem::remove(with_suffix(file, ".err"));
+    OutputFile(folder_.point_file(keys_[index]))
+        .write(entry.dump(-1, ' ', false, Json::error_handler_t::replace) + '\n');
 }
 
-Table SweepStore::merge(bool every_parameter, std::size_t& failures) const {
+SweepStore::Merged SweepStore::merge(bool every_parameter) {
+    Merged merged;
     RaggedTable table;
     for (std::size_t index = 0; index < plan_.size(); ++index) {
-        const SweepPlan::Point point = plan_.point(index);
-        Json entry = read_json(file_of(point));
+        const SweepPlan::Point point = unchanged_point(index);
+        Json entry = read_json(folder_.point_file(keys_[index]));
         if (!is_record(entry))
             entry = {{"status", "missing"}, {"message", "the point did not run"}, {"results", Json::array()}};
-        if (entry["status"] != "ok") ++failures;
+        const auto message = entry["message"].get<std::string>();
+        if (entry["status"] != "ok") {
+            ++merged.failures;
+        } else if (!message.empty()) {
+            merged.warnings.push_back(fmt::format("point {}: {}", index, message));
+        }
         if (entry["results"].empty()) entry["results"].push_back(Json::object());
         for (const Json& result : entry["results"]) {
             table.add_row();
@@ -170,16 +213,8 @@ Table SweepStore::merge(bool every_parameter, std::size_t& failures) const {
             for (const char* name : {"status", "message"}) table.set(RaggedTable::outcome, name, cell_of(entry[name]));
         }
     }
-    return table.finish();
-}
-
-void SweepStore::remove() const {
-    std::error_code ignored;
-    for (std::size_t index = 0; index < plan_.size(); ++index) {
-        const std::filesystem::path file = file_of(plan_.point(index));
-        for (const char* suffix : {"", ".out", ".err"}) std::filesystem::remove(with_suffix(file, suffix), ignored);
-    }
-    std::filesystem::remove(folder_, ignored);
+    merged.table = table.finish();
+    return merged;
 }
 
 } // namespace rnicsim

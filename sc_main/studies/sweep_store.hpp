@@ -1,37 +1,51 @@
 #pragma once
 
+#include <rnicsim/platform/studies/sweep_folder.hpp>
 #include <rnicsim/platform/studies/sweep_plan.hpp>
 
-#include <filesystem>
+#include <map>
 
 namespace rnicsim {
 
-/// A folder with a file for each finished point of a sweep. A file's name stands for all that the point's result
-/// depends on, and it appears whole or not at all, so any number of processes and machines can fill the folder.
+/// A file for each finished point of a sweep. A file's name stands for all that the point's result depends on, and it
+/// appears whole or not at all, so any number of processes and machines can fill the folder.
 class SweepStore {
 public:
-    /// Throws InputError if the folder cannot be made.
-    SweepStore(const SweepPlan& plan, std::filesystem::path folder, std::string version);
+    struct Merged {
+        Table table;
+        std::size_t failures = 0; ///< points that failed or have not run
+        std::vector<std::string> warnings;
+    };
 
-    const std::filesystem::path& folder() const { return folder_; }
+    /// Reads every file that a point depends on. Throws InputError.
+    SweepStore(const SweepPlan& plan, const SweepFolder& folder, std::string version);
+
     std::vector<std::size_t> unfinished() const;
-    /// Runs the points, each as a process of `program`, and records how each ended. `progress` hears of each.
-    void run(const std::vector<std::size_t>& points, const std::string& program, unsigned at_once,
-             const std::function<void(std::size_t done)>& progress) const;
+    /// Runs the points, each as a process of this program, and records how each ended. `progress` hears of each.
+    /// Like merge(), it throws std::runtime_error if an input has been changed meanwhile.
+    void run(const std::vector<std::size_t>& points, unsigned at_once,
+             const std::function<void(std::size_t done)>& progress);
 
     /// A row for each result of each point, or one for a point that has none. Without `every_parameter`, only the
-    /// axes are shown. `failures` counts the points that failed or have not run.
-    Table merge(bool every_parameter, std::size_t& failures) const;
-    /// Removes the points' files, and the folder if that empties it.
-    void remove() const;
+    /// axes are shown.
+    Merged merge(bool every_parameter);
 
 private:
-    std::filesystem::path file_of(const SweepPlan::Point& point) const;
-    void record(const std::filesystem::path& file, int status) const;
+    struct Digest {
+        std::filesystem::file_time_type written;
+        std::size_t value = 0;
+    };
+
+    std::size_t digest_of(const std::string& file);
+    std::uint64_t key_of(const SweepPlan::Point& point);
+    SweepPlan::Point unchanged_point(std::size_t index);
+    void record(std::size_t index, const std::string& printed, int status) const;
 
     const SweepPlan& plan_;
-    std::filesystem::path folder_;
+    const SweepFolder& folder_;
     std::string version_;
+    std::map<std::string, Digest> digests_;
+    std::vector<std::uint64_t> keys_;
 };
 
 } // namespace rnicsim

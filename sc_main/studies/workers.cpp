@@ -19,6 +19,9 @@ public:
     HeldSignals() {
         sigemptyset(&held_);
         for (const int number : {SIGINT, SIGTERM, SIGCHLD}) sigaddset(&held_, number);
+        struct sigaction hang_up {};
+        sigaction(SIGHUP, nullptr, &hang_up);
+        if (hang_up.sa_handler != SIG_IGN) sigaddset(&held_, SIGHUP); // nohup ignores it
         sigprocmask(SIG_BLOCK, &held_, &before_);
     }
     HeldSignals(const HeldSignals&) = delete;
@@ -28,17 +31,26 @@ public:
     void release() const { sigprocmask(SIG_SETMASK, &before_, nullptr); }
     bool next_asks_to_stop() const {
         const int number = sigwaitinfo(&held_, nullptr);
-        return number == SIGINT || number == SIGTERM;
+        return number == SIGINT || number == SIGTERM || number == SIGHUP;
     }
     static bool stop_is_pending() {
         sigset_t pending;
         sigpending(&pending);
-        return sigismember(&pending, SIGINT) != 0 || sigismember(&pending, SIGTERM) != 0;
+        return sigismember(&pending, SIGINT) != 0 || sigismember(&pending, SIGTERM) != 0 ||
+               sigismember(&pending, SIGHUP) != 0;
     }
 
 private:
     sigset_t held_{};
     sigset_t before_{};
+};
+
+/// The index of each child that is running. Those that are left at the end are stopped.
+struct RunningChildren : std::map<pid_t, std::size_t> {
+    ~RunningChildren() {
+        for (const auto& [child, index] : *this) kill(child, SIGTERM);
+        for (const auto& [child, index] : *this) waitpid(child, nullptr, 0);
+    }
 };
 
 [[noreturn]] void be_child(const std::function<int(std::size_t)>& work, std::size_t index) {
@@ -61,7 +73,7 @@ unsigned usable_cores() {
 void run_in_children(std::size_t count, unsigned at_once, const std::function<int(std::size_t)>& work,
                      const std::function<void(std::size_t, int)>& done) {
     const HeldSignals signals;
-    std::map<pid_t, std::size_t> running;
+    RunningChildren running;
     std::fflush(nullptr);
     for (std::size_t next = 0; next < count || !running.empty();) {
         for (; next < count && running.size() < at_once; ++next) {
@@ -73,11 +85,7 @@ void run_in_children(std::size_t count, unsigned at_once, const std::function<in
             }
             running[child] = next;
         }
-        if (signals.next_asks_to_stop()) {
-            for (const auto& [child, index] : running) kill(child, SIGTERM);
-            for (const auto& [child, index] : running) waitpid(child, nullptr, 0);
-            throw std::runtime_error("interrupted");
-        }
+        if (signals.next_asks_to_stop()) throw std::runtime_error("interrupted");
         // A child that Ctrl-C has ended has not failed.
         for (auto child = running.begin(); child != running.end() && !HeldSignals::stop_is_pending();) {
             int status = 0;

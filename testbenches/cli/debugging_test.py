@@ -14,7 +14,16 @@ class Debugging(ProgramTest):
     def test_a_rule_can_be_silenced_or_made_fatal(self):
         self.assertNotIn("error[", self.rnicsim(*BROKEN, "--silence", "lkey-pd,dma-*", status=1).stderr)
         self.assertIn("is fatal", self.rnicsim(*BROKEN, "--fatal", "all", status=1).stderr)
-        self.assertIn("the nearest is 'lkey-range'", self.rnicsim("perf", "read_lat", "--fatal", "lkey-rang").stderr)
+
+    def test_a_rule_option_that_could_have_no_effect_is_refused(self):
+        for options, complaint in ((["--fatal", "lkey-rang"], "did you mean 'lkey-range'"),
+                                   (["--silence", "lkey-pd,dma"], "--silence: no rule is called 'dma'"),
+                                   (["--fatal", "lkey_*"], "no rule is called"), (["--fatal", "ALL"], "mean 'all'"),
+                                   (["--fatal", ""], "name is missing"), (["--silence", ",lkey-pd"], "name is missing"),
+                                   (["--fatal", "lkey-pd", "--silence", "lkey-*"], "could never stop the run")):
+            for command in (["run"], ["exec", "true"], ["vm"]):
+                self.assertIn(complaint, self.rnicsim(*command, *options, status=2).stderr)
+        self.rnicsim("run", "--fatal", "all", "--silence", "lkey-*")
 
     def test_a_stall_says_who_waits_for_what(self):
         report = self.rnicsim("perf", "send_lat", "--set", "link.loss=1", "--set", "simulation.time_limit=5ms",

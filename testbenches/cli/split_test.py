@@ -57,6 +57,18 @@ class Split(SplitTest):
         self.assertEqual(result.stdout, self.rnicsim("run", "--timing", "lt").stdout)
         self.assertEqual(result.stderr.count("cannot be split"), 1)
 
+    def test_only_a_fault_that_struck_on_no_rank_is_reported(self):
+        result = self.split(2, *(f"--fault=delay from=host{host} nth=1" for host in (0, 1)), "--fault=drop cnp",
+                            *settings("traffic.pattern=incast", "link.delay=1us",
+                                      "host1.adapter.fault.spurious_interrupt_at=1us", "adapter.fault.removal_at=9s"))
+        self.assertEqual([line for line in result.stderr.splitlines() if "rnicsim: warning" in line],
+                         ["rnicsim: warning: the fault 'drop cnp' hit nothing",
+                          "rnicsim: warning: the fault adapter.fault.removal_at=9 s never fired"])
+
+    def test_a_log_can_name_any_host(self):
+        self.assertIn("host1.adapter.mac", self.split(2, "--log", "host1", *settings(
+            "traffic.pattern=incast", "traffic.size=1")).stderr)
+
     def test_bad_input_is_reported_once(self):
         self.assertEqual(self.split(2, "missing.toml", status=2).stderr.count("missing.toml"), 1)
 

@@ -67,6 +67,40 @@ class Sweep(ProgramTest):
                               ("\n".join(f"{key} = {list(range(1, 99))}" for key in "abc"), "100000")):
             self.assertIn(message, self.rnicsim("sweep", self.write("s.toml", text), status=2).stderr)
 
+    def test_an_axis_that_would_have_no_effect_is_refused(self):
+        for axis, options, message in (
+                ("preset = ['lossy']", "--preset lossy", "s.toml:1: preset is an axis, and --preset would override"),
+                ("pcie.lanes = [4, 8]", "--set pcie.lanes=8", "--set pcie.lanes would override"),
+                ("simulation.seed = [1, 2]", "--seed 3", "--seed would override"),
+                ("simulation.timing = ['lt', 'at']", "--timing lt", "--timing would override"),
+                ("adapter.interface = ['mlx5']", "--interface native", "--interface would override"),
+                ("traffic.pattern = ['incast']", "--set traffic.flows=f.csv", "would override"),
+                ("traffic.flows = ['a', 'b']\ntraffic.pattern = 'incast'", "", 'is never "flows"'),
+                ("traffic.size = [1, 2]", "", "no effect on the demonstration"),
+                ("traffic.size = [1, 2]\nperf.test = 'write_bw'", "", "traffic.size has no effect here"),
+                *((f"pcie.tags = [1, 2]\n{key} = []", "", f"s.toml:2: {key} is an empty list")
+                  for key in ("pcie.lanes", "preset", "faults", "perf.size"))):
+            self.assertIn(message, self.rnicsim("sweep", self.write("s.toml", axis), *options.split(), status=2).stderr)
+
+    def test_an_option_that_would_have_no_effect_is_refused(self):
+        self.write("s.toml", GRID)
+        for options, message in (("--runner-option=-x", "needs --runner"), ("--share 1", "go together"),
+                                 ("--shares 2 --share 2", "below N"),
+                                 ("--shares 2 --share 0 --runner slurm", "neither")):
+            self.assertIn(message, self.rnicsim("sweep", "s.toml", "-o", "x", *options.split(), status=2).stderr)
+
+    def test_each_row_names_the_preset_and_the_pattern_that_it_ran_with(self):
+        self.write("f.csv", "source,destination,bytes\n0,1,64\n")
+        self.write("s.toml", "preset = 'cx3-40g-ib'\ntraffic = {pattern = ['incast', 'flows'], flows = 'f.csv'}")
+        rows = self.tables("sweep", "s.toml", "--preset", "lossy")["results"]
+        self.assertEqual([(row["preset"], row["traffic.pattern"], row["bytes"]) for row in rows],
+                         [("lossy", "incast", 1 << 20), ("lossy", "flows", 64)])
+
+    def test_a_fault_that_hit_nothing_is_in_its_points_message(self):
+        self.write("s.toml", "faults = ['drop nth=1', 'drop cnp']\nperf = {test = 'read_lat', iters = 5}")
+        self.assertIn("point 1: the fault", self.rnicsim("sweep", "s.toml", "-o", "out.csv").stderr)
+        self.assertEqual([row["message"] for row in self.rows("out.csv")], ["", "the fault 'drop cnp' hit nothing"])
+
 
 class KnownEffects(ProgramTest):
     def sweep(self, name, field):

@@ -41,6 +41,32 @@ class Mistakes(ProgramTest):
         self.assertIn("dots", self.refused_scenario("a" + ".a" * 100000 + " = 1"))
         self.assertIn("depth", self.refused_scenario("a = " + "[" * 100000))
 
+    def test_an_option_that_would_have_no_effect_is_refused(self):
+        self.write("file", "x")
+        for arguments, complaint in {
+                "run --per-flow": "the demonstration has no flows", "run --replay file --per-flow": "has no flows",
+                "run --set traffic.size=1": "no effect on the demonstration", "run --ibdev x": "need --backend verbs",
+                "perf read_lat --set traffic.mtu=256": "no effect here", "exec --set traffic.depth=1 true": "no effect",
+                "run --pcap a --pcap b": "not both 'a' and 'b'", "params --scenario a --scenario b": "not both",
+                "run --follow 1 --follow 2": "only one request", "check file --rules": "checks no capture",
+                "params --set host5.link.loss=0": "there is no host5",
+                "vm --driver file --no-driver": "contradict", "vm --disk file --append x": "neither --kernel",
+                "vm --disk file --no-driver": "neither --driver",
+                "vm --guests 0 --soft-roce 1 --driver file": "needs a guest",
+                "vm --guests 0 --soft-roce 1 --backend verbs": "needs a guest",
+                "vm --backend verbs --pcap x": "no frame",
+                "vm --qemu=-enable-kvm": "use --accel", "vm --qemu=-M --qemu=accel=kvm": "use --accel",
+                "vm --cpus 2 --qemu=-smp --qemu=4": "give one"}.items():
+            self.assertIn(complaint, self.refused(*arguments.split()))
+        for option in ((), ("--pcap",), ("--replay",), ("--vcd",), ("--pcap-at",)):
+            self.assertIn("the name is empty", self.refused("run", *option, ""))
+        self.assertIn("s.toml:1: pcie.lanes is an empty list", self.refused_scenario("pcie.lanes = []"))
+        self.rnicsim("params", "--scenario", self.write("s.toml", "faults = []\npreset = []"))
+
+    def test_several_processors_are_refused_under_kvm(self):
+        for options in ("--cpus 2", "--qemu=-smp --qemu=2", "--qemu=--machine --qemu=usb=off,smp.cpus=2"):
+            self.assertIn("give --accel tcg", self.refused("vm", "--accel", "KVM", *options.split()))
+
     def test_a_file_that_cannot_be_opened_is_named(self):
         self.assertIn("missing.toml: No such file", self.refused("run", "missing.toml"))
         self.assertIn("cannot write missing/x.vcd", self.refused("run", "--vcd", "missing/x.vcd"))
@@ -56,6 +82,10 @@ class Parameters(ProgramTest):
         values = self.values("--scenario", "s.toml", "--set", "fabric.hosts=5")
         self.assertEqual([values[path] for path in ("switch.pfc", "link.delay", "link.loss", "fabric.hosts")],
                          ["false", "1 us", "0.2", "5"])
+
+    def test_a_hosts_own_value_is_listed(self):
+        self.assertEqual(self.values("link.delay", "--set", "host1.link.delay=5us", "--set", "host1.link.delay=2000ns"),
+                         {"link.delay": "10 ns", "host1.link.delay": "2 us"})
 
     def test_every_listed_value_is_accepted_back(self):
         listed = self.values()
