@@ -166,7 +166,7 @@ def endings(folder: Path) -> None:
 
 
 def processors(folder: Path) -> None:
-    run = run_script(folder, "--cpus 2 --no-driver", "processors.sh")
+    run = run_script(folder, "--cpus 2 --accel tcg --no-driver", "processors.sh")
     check("with two processors the driver breaks no rule", not run.rules_broken(), run.errors)
 
 

@@ -70,7 +70,7 @@ TEST(FlowSummary, GivesPercentilesByNearestRankAndJainsIndex) {
 TEST(Tables, KeepTextAsTextInCsvAndJson) {
     const Table table{{{"name"}, {"value"}}, {{"=cmd(\"x\",1)", -1.5}, {"a\nb", std::nan("")}}};
     EXPECT_EQ(format_tables({table}, OutputFormat::csv), "name,value\n\"'=cmd(\"\"x\"\",1)\",-1.5\n\"a\nb\",\n");
-    EXPECT_THAT(format_tables({table}, OutputFormat::json), HasSubstr(R"({"name": "a\u000ab", "value": null})"));
+    EXPECT_THAT(format_tables({table}, OutputFormat::json), HasSubstr(R"({"name": "a\nb", "value": null})"));
 }
 
 } // namespace
