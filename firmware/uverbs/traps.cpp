@@ -1,14 +1,15 @@
 #include "traps.hpp"
 
 #include "clocks.hpp"
-#include "instruction.hpp"
 #include "session.hpp"
 #include "spin_probe.hpp"
+#include "write_combiner.hpp"
 
-#include <algorithm>
-#include <utility>
+#include <cerrno>
+#include <cstdio>
 
 #include <sys/auxv.h>
+#include <unistd.h>
 
 namespace rnicsim::exec {
 namespace {
@@ -23,19 +24,8 @@ std::atomic<std::size_t> window_slots_used;
 
 std::span<WindowSlot> used_slots() { return {window_slots.data(), window_slots_used.load()}; }
 
-bool is_plain_move(ZydisMnemonic mnemonic) {
-    static constexpr std::array moves{
-        ZYDIS_MNEMONIC_MOV,       ZYDIS_MNEMONIC_MOVNTI,    ZYDIS_MNEMONIC_MOVD,    ZYDIS_MNEMONIC_MOVQ,
-        ZYDIS_MNEMONIC_MOVLPS,    ZYDIS_MNEMONIC_MOVAPS,    ZYDIS_MNEMONIC_MOVUPS,  ZYDIS_MNEMONIC_MOVDQA,
-        ZYDIS_MNEMONIC_MOVDQU,    ZYDIS_MNEMONIC_MOVNTDQ,   ZYDIS_MNEMONIC_VMOVD,   ZYDIS_MNEMONIC_VMOVQ,
-        ZYDIS_MNEMONIC_VMOVAPS,   ZYDIS_MNEMONIC_VMOVUPS,   ZYDIS_MNEMONIC_VMOVDQA, ZYDIS_MNEMONIC_VMOVDQU,
-        ZYDIS_MNEMONIC_VMOVDQA64, ZYDIS_MNEMONIC_VMOVDQU64, ZYDIS_MNEMONIC_VMOVNTDQ};
-    return std::ranges::find(moves, mnemonic) != moves.end();
-}
-
-/// The thread's write-combining buffer.
-constinit thread_local Store open_line;
-constinit thread_local std::uint64_t open_line_file;
+/// Holds stores only while the next one, to the same window, is certain to come.
+constinit thread_local WriteCombiner combiner;
 
 void send_store(const Store& store, std::uint64_t file) {
     if (thread.polling && thread.held_store.size == 0) {
@@ -49,55 +39,44 @@ void send_store(const Store& store, std::uint64_t file) {
     }
 }
 
-bool emulate_store(const Window& window, std::uint64_t address, const Instruction& instruction) {
-    const auto operands = instruction.operands();
-    std::array<std::uint8_t, 64> value{};
-    if (!instruction.read(operands[1], value)) return false;
-    const std::size_t size = operands[0].size / 8U;
-    const std::size_t line_size = open_line.bytes.size();
-    const bool continues = open_line_file == window.file && address == open_line.address + open_line.size &&
-                           open_line.size + size <= line_size;
-    if (open_line.size != 0 && !continues) send_store(std::exchange(open_line, {}), open_line_file);
-    if (open_line.size == 0) open_line.address = address;
-    open_line_file = window.file;
-    std::copy_n(value.begin(), size, &open_line.bytes[open_line.size]);
-    open_line.size += size;
-    if (!window.combining || (address + size) % line_size == 0 || !instruction.is_followed_by_adjacent_store()) {
-        send_store(std::exchange(open_line, {}), window.file);
+bool emulate_access(const Window& window, Instruction& instruction) {
+    const auto on_bus = [&](std::uint64_t address) { return window.bus_address + (address - window.start); };
+    const auto is_inside = [&](const MemoryWrite& write) {
+        const std::uint64_t offset = write.address - window.start;
+        return write.enables == 0 || (offset + std::countr_zero(write.enables) < window.length &&
+                                      offset + std::bit_width(write.enables) <= window.length);
+    };
+    const auto send = [&](const Store& store) { send_store(store, window.file); };
+    const std::optional<MemoryRead> read = read_of(instruction);
+    std::optional<MemoryWrite> write = write_of(instruction);
+    if (write ? !is_inside(*write) : !read) return false;
+
+    if (read) {
+        combiner.drain(send);
+        if (thread.held_store.size != 0) call_idle({});
+        const Answer answer = call(Call::load, bytes_of(Store{on_bus(read->address), read->size}), window.file);
+        if (answer.error != 0) return false;
+        finish_read(instruction, answer.value);
+        if (!write) instruction.skip();
     }
+    // A string instruction that leaves the window goes on by itself.
+    while (write && is_inside(*write)) {
+        write->address = on_bus(write->address);
+        combiner.add(*write, send);
+        if (!window.combining) combiner.drain(send);
+        write = instruction.step() ? write_of(instruction) : std::nullopt;
+    }
+    if (!window.combining || !instruction.store_comes_next(window.start, window.length)) combiner.drain(send);
     return true;
 }
 
-bool emulate_load(const Window& window, std::uint64_t address, Instruction& instruction) {
-    const auto operands = instruction.operands();
-    if (instruction.mnemonic() != ZYDIS_MNEMONIC_MOV) return false;
-    if (thread.held_store.size != 0) call_idle({});
-    const Answer answer = call(Call::load, bytes_of(Store{address, operands[1].size / 8U}), window.file);
-    return answer.error == 0 && instruction.write(operands[0], answer.value);
-}
-
-/// MOVDIR64B copies a whole cache line from memory.
-void emulate_line_store(const Window& window, std::uint64_t address, const Instruction& instruction) {
-    Store line{address, sizeof(Store::bytes)};
-    const auto* source = reinterpret_cast<const std::uint8_t*>(instruction.address_of(instruction.operands()[1]));
-    std::copy_n(source, line.size, line.bytes.begin());
-    send_store(line, window.file);
-}
-
-bool emulate_access(const Window& window, std::uintptr_t address, ucontext_t& context) {
+bool emulate_or_explain(const Window& window, ucontext_t& context) {
     Instruction instruction(context);
-    const std::uint64_t bus_address = window.bus_address + (address - window.start);
-    if (instruction.mnemonic() == ZYDIS_MNEMONIC_MOVDIR64B) {
-        emulate_line_store(window, bus_address, instruction);
-        instruction.skip();
-        return true;
-    }
-    if (!is_plain_move(instruction.mnemonic())) return false;
-    const bool done = instruction.operands()[0].type == ZYDIS_OPERAND_TYPE_MEMORY
-                          ? emulate_store(window, bus_address, instruction)
-                          : emulate_load(window, bus_address, instruction);
-    if (done) instruction.skip();
-    return done;
+    if (emulate_access(window, instruction)) return true;
+    dprintf(STDERR_FILENO, "rnicsim exec: %s (%d): the device's pages do not take the %s at %#llx\n",
+            program_invocation_short_name, getpid(), ZydisMnemonicGetString(instruction.mnemonic()),
+            context.uc_mcontext.gregs[REG_RIP]);
+    return false;
 }
 
 /// The C library reads the real clocks through the vDSO for purposes of its own.
@@ -146,7 +125,7 @@ bool emulate_fault(const siginfo_t& fault, ucontext_t& context) {
     if (fault.si_code == SI_KERNEL) return process.simulated_clocks && emulate_cycle_counter(context);
     const auto address = reinterpret_cast<std::uintptr_t>(fault.si_addr);
     for (const WindowSlot& slot : used_slots()) {
-        if (address - slot.window.start < slot.window.length) return emulate_access(slot.window, address, context);
+        if (address - slot.window.start < slot.window.length) return emulate_or_explain(slot.window, context);
     }
     return false;
 }
