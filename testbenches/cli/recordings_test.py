@@ -1,0 +1,20 @@
+"""Recordings that the released program made, of verbs-check and of an SRQ's limit and a QP's failure."""
+import lzma
+
+from program import ROOT, ProgramTest
+
+# The CPU's accesses, the reads and writes of memory, and the frames that the released program replays.
+COUNTS = {"pvrdma": (1231, 1043, 586, 100), "mlx5": (621, 844, 324, 100), "ocrdma": (826, 788, 350, 100),
+          "ionic": (712, 318, 300, 60), "mlx5-srq-limit": (389, 174, 82, 2)}
+
+
+class StoredRecordings(ProgramTest):
+    def test_each_replays_to_its_end_without_a_difference(self):
+        for name, counts in COUNTS.items():
+            with self.subTest(name):
+                packed = (ROOT / f"testbenches/stored/{name}-0.1.0.rec.xz").read_bytes()
+                (self.folder / "stored.rec").write_bytes(lzma.decompress(packed))
+                # The last program also asks for an SRQ to be resized.
+                result = self.tables("run", "--replay", "stored.rec", "--silence", "feature-not-offered")["results"][0]
+                self.assertEqual(tuple(result[column] for column in ("cpu_accesses", "memory_reads", "memory_writes",
+                                                                     "frames")), counts)
