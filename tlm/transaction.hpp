@@ -87,6 +87,7 @@ public:
         transaction.set_byte_enable_ptr(nullptr);
         transaction.set_dmi_allowed(false);
         transaction.set_response_status(tlm::TLM_INCOMPLETE_RESPONSE);
+        transaction.abandoned = false;
         transaction.buffer.swap(buffer);
         transaction.acquire();
         return transaction;
@@ -100,6 +101,8 @@ public:
 
     Buffer buffer;
     Done done; ///< for the maker's own use; captures of up to two words cost no allocation
+    /// The read failed because the process that had the memory has ended, which is no mistake of any software.
+    bool abandoned = false;
 
 private:
     class Pool;

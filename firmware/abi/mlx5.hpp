@@ -53,6 +53,8 @@ inline constexpr std::uint32_t scatter_responses = 1U << 25; ///< likewise the r
 } // namespace qp_options
 /// RingSpec::options of a receive queue: each descriptor starts with a signature segment.
 inline constexpr std::uint32_t signed_receives = 1;
+/// RingSpec::options of a CQ: the adapter writes on whatever software has consumed.
+inline constexpr std::uint32_t ignores_overrun = 1;
 
 /// A QP's doorbell record. An SRQ's, and a CQ's consumer index, are the first word of theirs.
 struct QpRecord {
@@ -145,12 +147,30 @@ struct AtomicSegment {
     Big64 compare;
 };
 
+/// What the four bits of a datagram's static rate stand for.
+inline constexpr std::array static_rates{
+    StaticRate::port,     StaticRate::gbps_56, StaticRate::gbps_25,  StaticRate::gbps_100,
+    StaticRate::gbps_200, StaticRate::gbps_50, StaticRate::gbps_400, StaticRate::gbps_2_5,
+    StaticRate::gbps_10,  StaticRate::gbps_30, StaticRate::gbps_5,   StaticRate::gbps_20,
+    StaticRate::gbps_40,  StaticRate::gbps_60, StaticRate::gbps_80,  StaticRate::gbps_120};
+
+/// The fastest of those that does not exceed a defined rate.
+constexpr std::uint8_t code_of(StaticRate rate) {
+    const auto speed = [](StaticRate of) { return of == StaticRate::port ? 0 : bit_rate_of(of).bits_per_second; };
+    std::uint8_t best = 0;
+    for (std::size_t code = 1; code < static_rates.size(); ++code) {
+        if (speed(static_rates[code]) <= speed(rate) && speed(static_rates[code]) > speed(static_rates[best]))
+            best = static_cast<std::uint8_t>(code);
+    }
+    return best;
+}
+
 struct DatagramSegment {
     static constexpr std::uint32_t extended = 1U << 31;
     Big32 qkey;
     Big32 reserved;
     Big32 qp;
-    std::uint8_t rate_and_level = 0; ///< the Ethernet priority is bits 3:1
+    std::uint8_t rate_and_level = 0; ///< the static rate is bits 7:4, the Ethernet priority bits 3:1
     std::uint8_t source_lid = 0;
     Big16 source_port;
     Big32 reserved2;

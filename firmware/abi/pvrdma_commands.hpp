@@ -111,7 +111,7 @@ struct CreateSrq {
     std::uint32_t pages;
     SrqAttributes attributes;
     std::uint32_t padding;
-    std::uint64_t type;
+    std::uint64_t type; ///< only its lowest byte counts; 0 is a basic SRQ
 };
 struct ModifySrq {
     SrqHandle srq;
@@ -163,7 +163,7 @@ constexpr std::uint32_t mtu_code(std::uint16_t bytes) {
 constexpr QpAttributes to_neutral(const QpFields& fields) {
     const Path& path = fields.path;
     return {.address = {path.destination, path.flow_label, path.destination_mac, path.source_gid_index, path.hop_limit,
-                        path.traffic_class, path.service_level},
+                        path.traffic_class, path.service_level, StaticRate{path.rate}},
             .access = fields.access,
             .qkey = fields.qkey,
             .receive_psn = fields.receive_psn,
@@ -181,7 +181,8 @@ constexpr QpAttributes to_neutral(const QpFields& fields) {
             .max_reads_outgoing = fields.max_reads_outgoing,
             .max_reads_incoming = fields.max_reads_incoming,
             .notify_when_drained = fields.notify_when_drained,
-            .draining = fields.draining};
+            .draining = fields.draining,
+            .migration_state = static_cast<MigrationState>(std::min(fields.migration_state, 255U))};
 }
 
 constexpr QpFields from_neutral(const QpAttributes& attributes, const QpCapacity& capacity) {
@@ -189,6 +190,7 @@ constexpr QpFields from_neutral(const QpAttributes& attributes, const QpCapacity
     return {.state = raw(attributes.state),
             .current_state = raw(attributes.current_state),
             .path_mtu = mtu_code(attributes.path_mtu),
+            .migration_state = raw(attributes.migration_state),
             .qkey = attributes.qkey,
             .receive_psn = attributes.receive_psn,
             .send_psn = attributes.send_psn,
@@ -211,6 +213,7 @@ constexpr QpFields from_neutral(const QpAttributes& attributes, const QpCapacity
                      .hop_limit = address.hop_limit,
                      .traffic_class = address.traffic_class,
                      .service_level = address.service_level,
+                     .rate = raw(address.static_rate),
                      .has_route = 1,
                      .port = 1,
                      .destination_mac = address.destination_mac}};

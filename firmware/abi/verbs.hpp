@@ -2,6 +2,7 @@
 /// kernel's verbs unless a comment says otherwise.
 #pragma once
 
+#include <rnicsim/abi/static_rate.hpp>
 #include <rnicsim/support/bytes.hpp>
 #include <rnicsim/support/time.hpp>
 
@@ -54,8 +55,9 @@ struct AddressVector {
     std::uint8_t source_gid_index = 0;
     std::uint8_t hop_limit = 64;
     std::uint8_t traffic_class = 0;
-    std::uint8_t service_level = 0;
-    std::uint16_t reserved = 0;
+    std::uint8_t service_level = 0; ///< the priority in a VLAN tag
+    StaticRate static_rate = StaticRate::port;
+    std::uint8_t reserved = 0;
 };
 
 namespace rights {
@@ -72,6 +74,7 @@ inline constexpr std::uint32_t all = local_write | remote | window_bind;
 enum class QpType : std::uint8_t { gsi = 1, rc, uc, ud, raw_packet = 8, xrc_send, xrc_receive };
 constexpr bool is_xrc(QpType type) { return type == QpType::xrc_send || type == QpType::xrc_receive; }
 enum class QpState : std::uint8_t { reset, init, rtr, rts, sqd, sqe, error };
+enum class MigrationState : std::uint8_t { migrated, rearm, armed };
 enum class WindowType : std::uint8_t { type1 = 1, type2 };
 
 /// Says which fields of QpAttributes a modification sets.
@@ -119,7 +122,7 @@ struct QpAttributes {
     std::uint8_t max_reads_incoming = 1;
     std::uint8_t notify_when_drained = 0;
     std::uint8_t draining = 0; ///< set by a query
-    std::uint8_t reserved = 0;
+    MigrationState migration_state = MigrationState::migrated;
 };
 
 struct QpCapacity {

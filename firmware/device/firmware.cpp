@@ -2,6 +2,7 @@
 #include <rnicsim/device/firmware.hpp>
 
 #include <rnicsim/abi/names.hpp>
+#include <rnicsim/device/qp_rules.hpp>
 
 namespace rnicsim::device {
 
@@ -158,6 +159,7 @@ void Firmware::run(const command::DestroyPd& command) {
 
 void Firmware::run(const command::CreateAddress& command) {
     check_context(command.context);
+    check_address(command.vector);
     const AhHandle address = addresses_.next(limits_.max_address_handles);
     hardware_.set_address(address, &command);
     addresses_.add(command.context);

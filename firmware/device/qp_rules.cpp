@@ -170,6 +170,14 @@ void check_attributes(std::uint32_t mask, const QpAttributes& attributes, const 
     within(attribute::destination_qp, raw(attributes.destination_qp), 0, 0xffffff);
     require((mask & attribute::path_mtu) == 0 || std::has_single_bit(attributes.path_mtu), "qp-attribute-range",
             "PATH_MTU is {}, which is no power of two", attributes.path_mtu);
+    require((mask & attribute::alternate_path) == 0, "feature-not-offered", "RoCE has no alternate paths");
+    require((mask & attribute::migration_state) == 0 || attributes.migration_state == MigrationState::migrated,
+            "feature-not-offered", "RoCE has no alternate paths, so PATH_MIG_STATE can only be MIGRATED");
+    if ((mask & attribute::address) != 0) check_address(attributes.address);
+}
+
+void check_address(const AddressVector& address) {
+    require(is_defined(address.static_rate), "static-rate", "{} is no static rate", raw(address.static_rate));
 }
 
 } // namespace rnicsim::device

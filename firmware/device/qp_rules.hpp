@@ -11,4 +11,7 @@ void check_transition(QpType type, QpState from, QpState to, std::uint32_t mask)
 void check_attributes(std::uint32_t mask, const QpAttributes& attributes, const Capabilities& limits,
                       const PortAttributes& port);
 
+/// Refuses an address, of a QP or of an address handle, with a field that means nothing.
+void check_address(const AddressVector& address);
+
 } // namespace rnicsim::device

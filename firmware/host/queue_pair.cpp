@@ -56,7 +56,8 @@ AddressVector QueuePair::path_to(const QpAddress& peer, const ConnectionOptions&
             .destination_mac = peer.mac,
             .source_gid_index = gid_index_,
             .traffic_class = options.traffic_class,
-            .service_level = options.service_level};
+            .service_level = options.service_level,
+            .static_rate = options.static_rate};
 }
 
 Error QueuePair::modify(std::uint32_t mask, const QpAttributes& attributes) {
@@ -120,6 +121,7 @@ Error QueuePair::post_send(std::span<const SendRequest> requests) {
                       : request.sges.size() > capacity_.send_sges) {
             return Error::invalid;
         }
+        if (!is_defined(request.datagram.address.static_rate)) return Error::invalid;
     }
     device().machine().synchronize();
     const Error error = rings_->post_send(requests);

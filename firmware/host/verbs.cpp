@@ -142,6 +142,7 @@ AddressHandle::AddressHandle(Device& device, const AddressVector& vector) : devi
     if (device.address_handles_ >= device.capabilities().max_address_handles) {
         throw DriverError(Error::no_resources, "the adapter allows no more address handles");
     }
+    if (!is_defined(vector.static_rate)) throw DriverError(Error::invalid, "the address has no valid static rate");
     if (AddressBook* book = device.family().address_book()) {
         handle_ = AhHandle{device.require(command::CreateAddress{vector}).handle};
         book->emplace_back(*handle_, vector);

@@ -179,6 +179,7 @@ struct ConnectionOptions {
     std::uint8_t traffic_class = 0;
     std::uint8_t service_level = 0;
     std::uint32_t flow_label = 0;
+    StaticRate static_rate = StaticRate::port;
 };
 
 class QueuePair : public DeviceObject<QpHandle, command::DestroyQp> {

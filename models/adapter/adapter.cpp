@@ -283,6 +283,14 @@ bool Adapter::find_shared_receives(SrqHandle srq, const std::function<void()>& d
     return work_queues_.find_receives(shared_queue(srq), done);
 }
 
+std::uint64_t Adapter::unfetched_receives(SrqHandle srq) const {
+    return work_queues_.unfetched_receives(shared_queue(srq));
+}
+
+bool Adapter::recount_receives(SrqHandle srq, const std::function<void()>& done) {
+    return work_queues_.recount_receives(shared_queue(srq), done);
+}
+
 std::optional<ContextHandle> Adapter::owner_of(const Doorbell& doorbell) const {
     return is_for_cq(doorbell) ? completions_.owner_of(CqHandle{doorbell.handle})
                                : work_queues_.owner_of({doorbell.kind, doorbell.handle});

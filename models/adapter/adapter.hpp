@@ -99,6 +99,8 @@ private:
     void diagnose(const Diagnosis& diagnosis) override { Module::diagnose(diagnosis); }
     bool find_receives(QpHandle qp, std::function<void()> done) override;
     bool find_shared_receives(SrqHandle srq, const std::function<void()>& done) override;
+    std::uint64_t unfetched_receives(SrqHandle srq) const override;
+    bool recount_receives(SrqHandle srq, const std::function<void()>& done) override;
 
     std::optional<ContextHandle> owner_of(const Doorbell& doorbell) const override;
     void ring(const Doorbell& doorbell) override;

@@ -13,6 +13,9 @@ public:
     /// As WorkQueueEngine::find_receives(), for the queue from which this QP takes its receive requests.
     virtual bool find_receives(QpHandle qp, std::function<void()> done) = 0;
     virtual bool find_shared_receives(SrqHandle /*srq*/, const std::function<void()>& /*done*/) { return false; }
+    /// As WorkQueueEngine::unfetched_receives() and recount_receives().
+    virtual std::uint64_t unfetched_receives(SrqHandle /*srq*/) const { return 0; }
+    virtual bool recount_receives(SrqHandle /*srq*/, const std::function<void()>& /*done*/) { return false; }
     /// Completes a signalled request with its data inside the entry; or does nothing, and says so.
     virtual bool complete_with_payload(const Completion& /*completion*/, std::uint32_t /*slot*/,
                                        ConstBytes /*payload*/) {

@@ -44,6 +44,7 @@ struct RingLayout {
     std::uint64_t index_modulus = 0;
     std::optional<BusAddress> producer_index; ///< 32 bits in host memory, if it is kept there
     std::optional<BusAddress> consumer_index;
+    bool overwrites = false; ///< the device fills it on, whether or not software keeps up
 };
 
 class RingCodec {

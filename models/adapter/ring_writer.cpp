@@ -18,7 +18,8 @@ Bytes RingWriter::append() {
 void RingWriter::flush() {
     if (failed_) return waiting_.clear();
     const std::uint64_t before = written_;
-    while (!waiting_.empty() && written_ - consumed_ < capacity_) write_entry(waiting_.pop());
+    if (layout_.overwrites && next_index() - consumed_ > capacity_) consumed_ = next_index() - capacity_;
+    while (!waiting_.empty() && written_ < consumed_ + capacity_) write_entry(waiting_.pop());
     if (written_ != before) {
         futile_looks_ = 0;
         if (layout_.producer_index) {
@@ -56,6 +57,8 @@ void RingWriter::refresh() {
 void RingWriter::take_consumer_index(const Transaction& read, std::uint64_t wanted) {
     --reads_in_flight_;
     if (failed_) return;
+    failed_ = read.abandoned;
+    if (failed_) return;
     if (!read.is_response_ok()) return fail("dma-unmapped", "the consumer index cannot be read");
     consume(Doorbell::Index::absolute, codec_.decode_index(load<std::uint32_t>(read.get_data_ptr())));
     // An entry that came after the read left may have found room since; only an earlier one proves an overrun.
@@ -77,7 +80,7 @@ void RingWriter::consume(Doorbell::Index meaning, std::uint32_t index) {
     // A doorbell and a read of memory can pass each other, so an index a little behind is only stale.
     const bool stale = step && meaning == Doorbell::Index::absolute && layout_.index_modulus > 2ULL * layout_.slots &&
                        layout_.index_modulus - *step <= layout_.slots;
-    if (stale) return;
+    if (stale || layout_.overwrites) return;
     fail("consumer-index", fmt::format("consumer index {} is not between {} and the producer index, {}", index,
                                        consumed_ % layout_.index_modulus, written_ % layout_.index_modulus));
 }

@@ -123,6 +123,7 @@ void RoceEngine::transmit() {
         }
         next.buffer.shrink(next.packet.frame.size());
         next.gathered = true;
+        next.abandoned = false;
         next.taken = instant;
         window_used_ += next.packet.frame.size();
         if (next.packet.may_overtake) {
@@ -181,6 +182,7 @@ void RoceEngine::read_payload(std::uint64_t sequence) {
                          [this, sequence](Transaction& read) {
                              Outgoing& owner = outgoing_[sequence - first_outgoing_];
                              owner.gathered = owner.gathered && read.is_response_ok();
+                             owner.abandoned = owner.abandoned || read.abandoned;
                              if (--owner.reads == 0) send_ready_packets();
                          });
         rest = rest.subspan(extent.length);
@@ -218,6 +220,7 @@ Time RoceEngine::departure_of(const roce::OutgoingPacket& packet) {
 void RoceEngine::send(Outgoing& outgoing) {
     const roce::OutgoingPacket& packet = outgoing.packet;
     const auto size = static_cast<std::uint32_t>(packet.frame.size());
+    if (outgoing.abandoned) abandon(packet.qp);
     const bool sealed = transport_.finish_packet(now(), outgoing.packet, outgoing.gathered);
     Buffer frame = std::move(outgoing.buffer);
     if (!sealed || !packet.to_wire) window_used_ -= size;

@@ -52,6 +52,7 @@ private:
         std::uint32_t misses = 0; ///< cache fills to wait for before the reads start
         std::uint32_t reads = 0;
         bool gathered = true;
+        bool abandoned = false; ///< see Transaction
         Time taken{};
     };
     struct Arrival {
@@ -115,12 +116,15 @@ private:
     bool prepare(const roce::Packet& packet);
     void release(const Arrival& arrival);
     void resume_receiving();
+    /// Its process has ended, so it falls silent, as it will when it is destroyed.
+    void abandon(QpHandle qp) { transport_.modify_qp(qp, qp_mask::state, {.state = QpState::error}); }
 
     // The transport's effects. While a write waits for its translation, they are held back behind it.
     void write_memory(BusAddress address, ConstBytes data) override;
     void complete(const Completion& completion, std::uint32_t slot, bool signalled) override;
     void raise(const AsyncEvent& event) override;
     void diagnose(const Diagnosis& diagnosis) override { host_.diagnose(diagnosis); }
+    std::uint64_t unfetched_receives(SrqHandle srq) const override { return host_.unfetched_receives(srq); }
     void post_write(BusAddress address, ConstBytes data);
     void write_short_message();
     void release_effects();

@@ -88,6 +88,10 @@ bool RoceEngine::prepare(const roce::Packet& packet) {
         preparation_.waiting = host_.find_shared_receives(*srq, [this] { resume_receiving(); });
         if (preparation_.waiting) return false;
     }
+    if (const std::optional<SrqHandle> srq = std::exchange(needs_.low_srq, std::nullopt)) {
+        preparation_.waiting = host_.recount_receives(*srq, [this] { resume_receiving(); });
+        if (preparation_.waiting) return false;
+    }
     const std::optional<BusAddress> target = std::exchange(needs_.atomic_target, std::nullopt);
     if (!target) return true;
 
@@ -95,6 +99,7 @@ bool RoceEngine::prepare(const roce::Packet& packet) {
     preparation_.waiting = true;
     dma.read(*target, sizeof(std::uint64_t), [this, start = now()](Transaction& read) {
         if (read.is_response_ok()) preparation_.operand = load<std::uint64_t>(read.get_data_ptr());
+        if (read.abandoned) abandon(needs_.atomic_qp);
         atomic_done_.wake_at(atomics_.occupy(start, now() - start + parameters_.atomic_time));
     });
     return false;

@@ -24,6 +24,7 @@ struct WorkQueueEngine::Queue {
         std::uint32_t overdue = 0;         ///< those of them whose turn came while a page list was being read
         std::uint32_t head = 0;            ///< the next slot of a linked queue
         Duration flush_gap{};              ///< before the next look at a failed QP's queue
+        Time flush_watch_start{};
         Time next_flush_look = never;
         bool reading_links = false;
         bool reading_index = false;

@@ -201,15 +201,27 @@ bool WorkQueueEngine::find_receives(QueueId id, std::function<void()> done) {
     if (!queue->busy()) return false;
     if (done) {
         searched_ = queue;
+        recounting_ = false;
         search_done_ = std::move(done);
     }
     return true;
+}
+
+std::uint64_t WorkQueueEngine::unfetched_receives(QueueId id) const {
+    return parameters_.as_in_format_1 ? 0 : backlog_of(id).unissued_slots;
+}
+
+bool WorkQueueEngine::recount_receives(QueueId id, std::function<void()> done) {
+    const Queue* queue = find(id);
+    if (queue == nullptr || !queue->codec->polled || parameters_.as_in_format_1) return false;
+    return recounting_ = find_receives(id, std::move(done));
 }
 
 void WorkQueueEngine::watch_for_flush(QueueId id) {
     Queue* queue = find(id);
     if (queue == nullptr || !queue->codec->polled) return;
     queue->at.flush_gap = 1us;
+    queue->at.flush_watch_start = now();
     queue->at.next_flush_look = now() + queue->at.flush_gap;
     flush_looks_.push(queue->at.next_flush_look, queue->reference());
 }
@@ -218,12 +230,23 @@ void WorkQueueEngine::look_for_flush(Reference reference) {
     Queue* queue = find(reference);
     if (queue == nullptr || now() < queue->at.next_flush_look) return;
     read_producer_index(*queue);
-    queue->at.next_flush_look = (queue->at.flush_gap *= 2) < 1s ? now() + queue->at.flush_gap : never;
-    if (queue->at.next_flush_look != never) flush_looks_.push(queue->at.next_flush_look, reference);
+    const Duration gap = queue->at.flush_gap = next_flush_gap(*queue);
+    queue->at.next_flush_look = gap != never ? now() + gap : never;
+    if (gap != never) flush_looks_.push(queue->at.next_flush_look, reference);
+}
+
+// The gaps double up to a millisecond. They then grow with the wait and with the number of failed QPs, so that polling
+// stays cheap; and they end, so that a simulation with nothing else to do can.
+Duration WorkQueueEngine::next_flush_gap(const Queue& queue) const {
+    const Duration doubled = 2 * queue.at.flush_gap;
+    if (parameters_.as_in_format_1) return doubled < 1s ? doubled : never;
+    const Duration waited = now() - queue.at.flush_watch_start;
+    const Duration round = 50us * static_cast<std::int64_t>(flush_looks_.size());
+    return waited < 1h ? std::min(doubled, std::max<Duration>({1ms, waited / 1000, round})) : never;
 }
 
 void WorkQueueEngine::end_search(const Queue& queue) {
-    if (searched_ != &queue) return;
+    if (searched_ != &queue || (recounting_ && queue.at.reading_index && !queue.at.dead)) return;
     searched_ = nullptr;
     std::exchange(search_done_, nullptr)();
 }
@@ -239,10 +262,19 @@ void WorkQueueEngine::report(const Queue& queue, std::optional<Diagnosis> findin
 }
 
 void WorkQueueEngine::fail(Queue& queue, std::string_view rule, std::string detail) {
-    queue.at.dead = true;
     const bool shared = queue.id.kind == Doorbell::Kind::shared_receive;
     diagnose({rule, queue.subject() + (shared ? "" : " queue"), std::move(detail),
               shared ? "raised SRQ_ERR; its QPs are now in ERR" : "raised QP_FATAL; the QP is now in ERR"});
+    stop(queue);
+}
+
+void WorkQueueEngine::fail_read(Queue& queue, const Transaction& read, std::string_view what) {
+    if (read.abandoned) return stop(queue);
+    fail(queue, "dma-unmapped", fmt::format("the {} cannot be read", what));
+}
+
+void WorkQueueEngine::stop(Queue& queue) {
+    queue.at.dead = true;
     end_search(queue);
     if (on_failure) on_failure(queue.id);
 }

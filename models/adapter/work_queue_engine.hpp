@@ -31,6 +31,9 @@ public:
         std::uint32_t units = 8;
         Duration request_time = 40ns;
         Duration latency = 40ns;
+        /// Set to replay format 1, whose adapter left unfetched requests out of an SRQ's count and stopped looking at a
+        /// failed QP after a second. A recording has no answer to reads that were not made.
+        bool as_in_format_1 = false;
         void declare(ParameterList& list);
     };
 
@@ -61,8 +64,13 @@ public:
     /// Looks for receive requests that the backend has not been given yet. If there may be some, returns true and
     /// calls `done` when one has been handed over or there turns out to be none. One search runs at a time.
     bool find_receives(QueueId id, std::function<void()> done);
+    /// Those that software has announced, and that the backend has not been given.
+    std::uint64_t unfetched_receives(QueueId id) const;
+    /// If the queue has no doorbell, returns true and calls `done` when its producer index has been read afresh. This
+    /// counts as a search.
+    bool recount_receives(QueueId id, std::function<void()> done);
     /// The QP has failed, so no packet will make a queue without doorbells look for requests, which must still be
-    /// flushed. It is now looked at ever more rarely, until it has been empty for a second.
+    /// flushed. It is now polled, ever more rarely while it stays empty.
     void watch_for_flush(QueueId id);
 
 private:
@@ -91,6 +99,7 @@ private:
     bool advance_producer(Queue& queue, Doorbell::Index meaning, std::uint32_t index);
     void load_context(Queue& queue);
     void look_for_flush(Reference reference);
+    Duration next_flush_gap(const Queue& queue) const;
     void fetch(Queue& queue);
     void fetch_linked(Queue& queue);
     void take_linked(Queue& queue, const Transaction& read);
@@ -102,6 +111,8 @@ private:
     void register_pages(Queue& queue, roce::Origin origin);
     void hand_over(Queue& queue, roce::Origin origin, std::span<const BusAddress> pages);
     void fail(Queue& queue, std::string_view rule, std::string detail);
+    void fail_read(Queue& queue, const Transaction& read, std::string_view what);
+    void stop(Queue& queue);
     void report(const Queue& queue, std::optional<Diagnosis> finding) const;
     void end_search(const Queue& queue);
 
@@ -116,6 +127,7 @@ private:
     std::uint32_t serials_ = 0;
     Descriptor descriptor_;
     const Queue* searched_ = nullptr;
+    bool recounting_ = false;
     std::function<void()> search_done_;
 
     Counter index_reads_{*this, "index_reads"};

@@ -57,12 +57,12 @@ void WorkQueueEngine::take_producer_index(Reference reference, const Transaction
     Queue* queue = find(reference);
     if (queue == nullptr) return;
     queue->at.reading_index = false;
-    if (!read.is_response_ok()) return fail(*queue, "dma-unmapped", "the producer index cannot be read");
+    if (!read.is_response_ok()) return fail_read(*queue, read, "producer index");
     const std::uint32_t index = queue->codec->decode_index(load<std::uint32_t>(read.get_data_ptr()));
     if (!advance_producer(*queue, Doorbell::Index::absolute, index)) return;
     fetch(*queue);
     if (queue->at.index_changed) read_producer_index(*queue);
-    if (!queue->busy()) end_search(*queue);
+    if (!queue->busy() || recounting_) end_search(*queue);
 }
 
 bool WorkQueueEngine::advance_producer(Queue& queue, Doorbell::Index meaning, std::uint32_t index) {
@@ -107,7 +107,7 @@ void WorkQueueEngine::fetch(Queue& queue) {
         dma.read(layout.address_of(position), size, [this, reference = queue.reference()](Transaction& read) {
             Queue* target = find(reference);
             if (target == nullptr) return;
-            if (!read.is_response_ok()) return fail(*target, "dma-unmapped", "the ring cannot be read");
+            if (!read.is_response_ok()) return fail_read(*target, read, "ring");
             take_slots(*target, read.buffer, data_of(read));
         });
     }
@@ -130,7 +130,7 @@ void WorkQueueEngine::fetch_linked(Queue& queue) {
 }
 
 void WorkQueueEngine::take_linked(Queue& queue, const Transaction& read) {
-    if (!read.is_response_ok()) return fail(queue, "dma-unmapped", "the ring cannot be read");
+    if (!read.is_response_ok()) return fail_read(queue, read, "ring");
     const RingLayout& layout = queue.layout();
     for (ConstBytes rest{read.get_data_ptr(), read.get_data_length()}; !rest.empty();
          rest = rest.subspan(layout.stride)) {

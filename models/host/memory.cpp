@@ -23,7 +23,8 @@ Memory::Memory(const sc_core::sc_module_name& name, const Parameters& parameters
     port.on_dmi_request = [this](Payload& payload, tlm::tlm_dmi& dmi) { return grant_dmi(payload, dmi); };
     port.on_debug = [this](Payload& payload) {
         const bool moves_data = payload.is_read() || payload.is_write();
-        return moves_data && serve(payload.get_address(), data_of(payload), payload.is_write(), now())
+        return moves_data &&
+                       serve(payload.get_address(), data_of(payload), payload.is_write(), now()) == AccessResult::done
                    ? payload.get_data_length()
                    : 0;
     };
@@ -62,18 +63,18 @@ const Memory::Region* Memory::find_region(std::uint64_t address) {
 }
 
 bool Memory::write(std::uint64_t address, ConstBytes data) {
-    return copy(address, {const_cast<std::uint8_t*>(data.data()), data.size()}, true, now());
+    return copy(address, {const_cast<std::uint8_t*>(data.data()), data.size()}, true, now()) == AccessResult::done;
 }
 
-bool Memory::copy(std::uint64_t address, Bytes data, bool into_memory, Time at) {
+AccessResult Memory::copy(std::uint64_t address, Bytes data, bool into_memory, Time at) {
     while (!data.empty()) {
         const Region* region = find_region(address);
-        if (region == nullptr) return false;
+        if (region == nullptr) return AccessResult::unmapped;
         const std::uint64_t offset = address - region->base;
         const Bytes part = data.first(std::min<std::uint64_t>(data.size(), region->size - offset));
         if (region->backing != nullptr) {
             if (!(into_memory ? region->backing->write(offset, part, at) : region->backing->read(offset, part)))
-                return false;
+                return region->backing->is_abandoned() ? AccessResult::abandoned : AccessResult::unmapped;
         } else if (into_memory) {
             std::memcpy(region->bytes + offset, part.data(), part.size());
         } else {
@@ -82,7 +83,7 @@ bool Memory::copy(std::uint64_t address, Bytes data, bool into_memory, Time at) 
         address += part.size();
         data = data.subspan(part.size());
     }
-    return true;
+    return AccessResult::done;
 }
 
 bool Memory::holds(std::uint64_t address, std::uint64_t size) {
@@ -137,8 +138,13 @@ void Memory::perform(Payload& payload, Time at) {
     const std::uint64_t address = payload.get_address();
     const Bytes data = data_of(payload);
     if (!payload.is_read() && !payload.is_write()) return port.respond(payload, at, tlm::TLM_OK_RESPONSE);
-    const bool mapped = is_hollow(payload) ? holds(address, data.size()) : serve(address, data, payload.is_write(), at);
-    if (!mapped) return port.respond(payload, at, tlm::TLM_ADDRESS_ERROR_RESPONSE);
+    const AccessResult access = !is_hollow(payload)           ? serve(address, data, payload.is_write(), at)
+                                : holds(address, data.size()) ? AccessResult::done
+                                                              : AccessResult::unmapped;
+    if (access != AccessResult::done) {
+        if (auto* ours = dynamic_cast<Transaction*>(&payload)) ours->abandoned = access == AccessResult::abandoned;
+        return port.respond(payload, at, tlm::TLM_ADDRESS_ERROR_RESPONSE);
+    }
 
     (payload.is_write() ? bytes_written_ : bytes_read_) += data.size();
     (payload.is_write() ? write_ : read_).pulse(1, at);

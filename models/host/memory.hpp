@@ -14,7 +14,11 @@ public:
     virtual bool read(std::uint64_t offset, Bytes data) = 0;
     /// A loosely timed write comes ahead of its time, `at`.
     virtual bool write(std::uint64_t offset, ConstBytes data, Time at) = 0;
+    /// Whether accesses fail because the process has ended.
+    virtual bool is_abandoned() const { return false; }
 };
+
+enum class AccessResult : std::uint8_t { done, unmapped, abandoned };
 
 /// A sparse 64-bit address space: the host's RAM and whatever else is mapped. Accesses take effect in the order
 /// they arrive; in `at`, at the moment they finish.
@@ -43,11 +47,11 @@ public:
     void unmap(std::uint64_t base);
 
     /// Untimed; false if any byte is unmapped.
-    bool read(std::uint64_t address, Bytes data) { return copy(address, data, false, {}); }
+    bool read(std::uint64_t address, Bytes data) { return copy(address, data, false, {}) == AccessResult::done; }
     bool write(std::uint64_t address, ConstBytes data);
-    bool copy(std::uint64_t address, Bytes data, bool into_memory, Time at);
+    AccessResult copy(std::uint64_t address, Bytes data, bool into_memory, Time at);
     /// If set, it takes the place of copy() for all that comes through `port`, and there is no DMI.
-    std::function<bool(std::uint64_t address, Bytes data, bool into_memory, Time at)> intercept;
+    std::function<AccessResult(std::uint64_t address, Bytes data, bool into_memory, Time at)> intercept;
 
     /// For whoever hands out this memory, when the adapter still has a page that is free.
     void report_freed_page(std::string subject, std::string detail, std::string reaction) const {
@@ -69,7 +73,7 @@ private:
 
     bool add_region(const Region& region);
     const Region* find_region(std::uint64_t address);
-    bool serve(std::uint64_t address, Bytes data, bool into_memory, Time at) {
+    AccessResult serve(std::uint64_t address, Bytes data, bool into_memory, Time at) {
         return intercept ? intercept(address, data, into_memory, at) : copy(address, data, into_memory, at);
     }
     bool holds(std::uint64_t address, std::uint64_t size);

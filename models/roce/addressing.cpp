@@ -44,6 +44,9 @@ Verdict GidTable::make_route(const AddressVector& address, Route& route) const {
         return violation("gid-family", "source {} (GID index {}) and destination {} differ in IP version",
                          format_gid(source->gid), index, format_gid(address.destination));
     }
+    if (!is_defined(address.static_rate))
+        return violation("static-rate", "{} is no static rate", raw(address.static_rate));
+    route.static_rate = address.static_rate;
     route.source = source->gid;
     route.destination = address.destination;
     route.destination_mac =

@@ -40,7 +40,7 @@ bool Arbiter::next_overtaking(OutgoingPacket& packet) {
 }
 
 bool Arbiter::take_turn(Time now, QueuePair& qp, OutgoingPacket& packet) {
-    if (qp.congestion && now < qp.paced_until) {
+    if (now < qp.paced_until) {
         port_.timers.wake_by(qp.paced_until, qp.spec.handle, TimerKind::pacing);
         return false;
     }
@@ -49,18 +49,27 @@ bool Arbiter::take_turn(Time now, QueuePair& qp, OutgoingPacket& packet) {
     const bool responses_first = qp.replies.has_turn = !qp.replies.has_turn;
     const bool taken = (responses_first && replier.next_packet(packet)) || requester.next_packet(packet) ||
                        (!responses_first && replier.next_packet(packet));
-    if (taken && qp.congestion) pace(now, qp, packet.frame.size());
+    if (taken && (qp.congestion || packet.header.route.static_rate != StaticRate::port)) pace(now, qp, packet);
     return taken;
 }
 
-void Arbiter::pace(Time now, QueuePair& qp, std::size_t bytes) const {
+void Arbiter::pace(Time now, QueuePair& qp, const OutgoingPacket& packet) const {
     constexpr std::size_t ethernet_overhead = 24; // preamble, FCS and the gap between frames
     constexpr double slowest = 1e3;               // keeps the arithmetic sound whatever an algorithm returns
-    const BitRate rate{std::max(slowest, qp.congestion->on_send(now, bytes).bits_per_second)};
-    if (rate.bits_per_second >= port_.settings.line_rate.bits_per_second) return;
-    // A packet that had to wait for its turn does not put off the next, but an idle QP saves up for only one.
-    const Duration gap = rate.time_for(bytes + ethernet_overhead);
-    qp.paced_until = std::max(qp.paced_until + gap, now);
+    const std::size_t bytes = packet.frame.size() + ethernet_overhead;
+    const BitRate line = port_.settings.line_rate;
+    const Time due = qp.paced_until;
+    // A packet that had to wait for its turn does not put off the next, but an idle QP saves up only `credit`.
+    const auto space = [&](BitRate rate, Duration credit) {
+        if (rate.bits_per_second >= line.bits_per_second) return;
+        qp.paced_until = std::max(qp.paced_until, std::max(due, now - credit) + rate.time_for(bytes));
+    };
+    if (qp.congestion) {
+        const BitRate rate{std::max(slowest, qp.congestion->on_send(now, packet.frame.size()).bits_per_second)};
+        space(rate, rate.time_for(bytes));
+    }
+    if (const StaticRate limit = packet.header.route.static_rate; limit != StaticRate::port)
+        space(bit_rate_of(limit), line.time_for(bytes));
 }
 
 } // namespace rnicsim::roce

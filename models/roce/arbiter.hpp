@@ -36,7 +36,7 @@ public:
 private:
     bool next_overtaking(OutgoingPacket& packet);
     bool take_turn(Time now, QueuePair& qp, OutgoingPacket& packet);
-    void pace(Time now, QueuePair& qp, std::size_t bytes) const;
+    void pace(Time now, QueuePair& qp, const OutgoingPacket& packet) const;
 
     Port& port_;
 };

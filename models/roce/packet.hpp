@@ -31,6 +31,7 @@ struct Route {
     std::uint8_t vlan_priority = 0;
     std::uint8_t traffic_class = 0; ///< DSCP and ECN
     std::uint8_t hop_limit = 64;
+    StaticRate static_rate = StaticRate::port; ///< of the sender; not on the wire
 
     constexpr Ecn ecn() const { return static_cast<Ecn>(traffic_class & 3U); }
     /// For flow control: the VLAN tag's, or else the upper three bits of the DSCP.

@@ -65,6 +65,12 @@ public:
     ReceiveQueue* receive_queue_of(QueuePair& qp) const {
         return qp.spec.srq == no_srq ? &qp.receives : find_srq(qp.spec.srq);
     }
+    /// Whether an SRQ's limit is armed, and would be crossed if `taken` more requests were taken.
+    bool falls_below_limit(SrqHandle srq, std::uint32_t taken) const {
+        const ReceiveQueue* queue = find_srq(srq);
+        return queue != nullptr && queue->limit != 0 &&
+               queue->requests.size() + environment.unfetched_receives(srq) < std::uint64_t{queue->limit} + taken;
+    }
     /// The PD in which a peer's keys are looked up: under XRC, that of the SRQ which its request names.
     PdHandle remote_pd(const QueuePair& qp, SrqHandle srq) const {
         const ReceiveQueue* queue = qp.spec.type == QpType::xrc_receive ? find_srq(srq) : nullptr;

@@ -25,13 +25,10 @@ struct ReceiveQueue {
         return violation("sge-count", "{} SGEs exceed the queue's {}", request.sges.size(), max_sges);
     }
 
-    /// Moves the oldest request into `work`, and says whether that crossed the limit, which is then disarmed.
-    bool take(ReceiveWork& work) {
+    /// Moves the oldest request into `work`.
+    void take(ReceiveWork& work) {
         std::swap(work, requests.front());
         requests.drop_front();
-        if (requests.size() >= limit) return false;
-        limit = 0;
-        return true;
     }
 };
 

@@ -41,13 +41,17 @@ void Responder::prerequisites(const Packet& packet, Prerequisites& needs) const 
     if (qp_.is_reliable() && packet.psn != inbound_.expected_psn) return;
     if (consumes_receive(info) && !inbound_.holds_receive && qp_.spec.type == QpType::xrc_receive) {
         const SrqHandle srq{raw(packet.source_qp)};
-        if (!check_shared_queue(packet) && port_.find_srq(srq)->requests.empty()) needs.starved_srq = srq;
+        if (check_shared_queue(packet)) return;
+        if (port_.find_srq(srq)->requests.empty()) needs.starved_srq = srq;
+        if (port_.falls_below_limit(srq, 1)) needs.low_srq = srq;
     } else if (consumes_receive(info) && !inbound_.holds_receive) {
         const ReceiveQueue* queue = port_.receive_queue_of(qp_);
         if (queue != nullptr && queue->requests.empty()) needs.starved_qps.push_back(qp_.spec.handle);
+        if (port_.falls_below_limit(qp_.spec.srq, 1)) needs.low_srq = qp_.spec.srq;
     } else if (info.kind == PacketKind::atomic && !check_request(packet)) {
         if (const Placement placement = port_.keys.resolve(remote_access(packet)))
             needs.atomic_target = atomic_target(placement);
+        needs.atomic_qp = qp_.spec.handle;
     }
 }
 
@@ -89,7 +93,11 @@ bool Responder::take_receive() {
         ++port_.counters.out_of_buffer;
         return false;
     }
-    if (queue->take(inbound_.receive)) port_.environment.raise({EventType::srq_limit_reached, raw(qp_.spec.srq)});
+    queue->take(inbound_.receive);
+    if (port_.falls_below_limit(qp_.spec.srq, 0)) {
+        queue->limit = 0;
+        port_.environment.raise({EventType::srq_limit_reached, raw(qp_.spec.srq)});
+    }
     return inbound_.holds_receive = true;
 }
 

@@ -150,11 +150,12 @@ bool Transport::admit(ConstBytes frame, Packet& packet) {
 bool Transport::prerequisites(const Packet& packet, Prerequisites& needs) const {
     needs.starved_qps.clear();
     needs.starved_srq.reset();
+    needs.low_srq.reset();
     needs.atomic_target.reset();
     const OpcodeInfo& info = packet.info();
     if (info.kind != PacketKind::send && !info.has(trait::immediate | trait::atomic_eth)) return false;
     for_each_listener(*port_, packet, [&](QueuePair& qp) { Responder{*port_, qp}.prerequisites(packet, needs); });
-    return !needs.starved_qps.empty() || needs.starved_srq || needs.atomic_target;
+    return !needs.starved_qps.empty() || needs.starved_srq || needs.low_srq || needs.atomic_target;
 }
 
 void Transport::receive(Time now, const Packet& packet, std::optional<std::uint64_t> atomic_operand) {

@@ -36,7 +36,9 @@ struct OutgoingPacket {
 struct Prerequisites {
     std::vector<QpHandle> starved_qps; ///< it would take a receive request from these (or their SRQs), which have none
     std::optional<SrqHandle> starved_srq;    ///< likewise, for an XRC packet
+    std::optional<SrqHandle> low_srq;        ///< it would take this SRQ below its limit, unless more has been posted
     std::optional<BusAddress> atomic_target; ///< it is a new, valid atomic on these 8 bytes
+    QpHandle atomic_qp{};                    ///< and for this QP
 };
 
 /// The transport's way to host memory and to its owner's attention.
@@ -44,6 +46,8 @@ class Environment : public ResultSink {
 public:
     /// A posted write. `data` lies within the frame being received, or is a few bytes that must be copied at once.
     virtual void write_memory(BusAddress address, ConstBytes data) = 0;
+    /// Requests that software has posted to the SRQ, but that the transport has yet to be given. Its limit counts them.
+    virtual std::uint64_t unfetched_receives(SrqHandle /*srq*/) const { return 0; }
 };
 
 struct PortCounter {

@@ -18,8 +18,8 @@ protected:
 
     /// False if the run is over, so that this is not to be shown.
     virtual bool note(const Header& header, std::string_view data) = 0;
-    /// Does a DMA read, or a write, whose digest is `data`. Says whether there was memory.
-    virtual bool access_memory(const Header& header, Bytes bytes, std::string_view data) = 0;
+    /// Does a DMA read, or a write, whose digest is `data`.
+    virtual host::AccessResult access_memory(const Header& header, Bytes bytes, std::string_view data) = 0;
 
     static std::string_view text_of(ConstBytes bytes) {
         return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};

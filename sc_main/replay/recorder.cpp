@@ -26,12 +26,15 @@ bool Recorder::note(const Header& header, std::string_view data) {
     return true;
 }
 
-bool Recorder::access_memory(const Header& header, Bytes bytes, std::string_view data) {
+host::AccessResult Recorder::access_memory(const Header& header, Bytes bytes, std::string_view data) {
     const bool is_write = header.kind == Kind::dma_write;
     Header done = header;
-    done.failed = !platform.node(header.port).host.memory.copy(header.address, bytes, is_write, header.time);
+    const host::AccessResult access =
+        platform.node(header.port).host.memory.copy(header.address, bytes, is_write, header.time);
+    done.failed = access != host::AccessResult::done;
+    done.abandoned = access == host::AccessResult::abandoned;
     note(done, is_write || done.failed ? data : text_of(bytes));
-    return !done.failed;
+    return access;
 }
 
 } // namespace rnicsim::replay

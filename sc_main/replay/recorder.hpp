@@ -20,7 +20,7 @@ public:
 
 private:
     bool note(const Header& header, std::string_view data) override;
-    bool access_memory(const Header& header, Bytes bytes, std::string_view data) override;
+    host::AccessResult access_memory(const Header& header, Bytes bytes, std::string_view data) override;
 
     TraceFile file_;
     std::uint64_t stages_at_last_turn_ = 0;

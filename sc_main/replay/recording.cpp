@@ -105,8 +105,9 @@ void Reader::read_signature() {
     if (offset_ != start.size() || std::string_view(start.data(), signature.size()) != signature)
         throw InputError("this is not a file that --record has written");
     const auto version = load<std::uint32_t>(&bytes_of(start)[signature.size()]);
-    if (version != format_version)
-        throw InputError(fmt::format("this rnicsim reads format {}, not {}", format_version, version));
+    if (version < 1 || version > format_version)
+        throw InputError(fmt::format("this rnicsim reads formats 1 to {}, not {}", format_version, version));
+    scenario_.every_host.node.adapter.work_queues.as_in_format_1 = version == 1;
 }
 
 void Reader::read_scenario() {
@@ -150,6 +151,7 @@ const Record* Reader::next() {
     std::array<std::uint8_t, sizeof(Header)> bytes{};
     if (std::fread(bytes.data(), bytes.size(), 1, stream_.get()) != 1) return nullptr;
     bytes[offsetof(Header, failed)] &= 1;
+    bytes[offsetof(Header, abandoned)] &= 1;
     static_cast<Header&>(record_) = load<Header>(bytes.data());
     if (const std::string_view flaw = flaw_of(record_); !flaw.empty()) {
         state_ = State::damaged;

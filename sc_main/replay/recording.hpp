@@ -8,7 +8,7 @@
 
 namespace rnicsim::replay {
 
-inline constexpr std::uint32_t format_version = 1;
+inline constexpr std::uint32_t format_version = 2;
 inline constexpr std::uint32_t longest_data = 16 * MiB;
 inline constexpr std::uint32_t longest_cpu_access = 4 * KiB;
 
@@ -37,7 +37,8 @@ enum class Kind : std::uint8_t {
 struct Header {
     Kind kind{};
     bool failed = false;
-    std::uint16_t reserved = 0;
+    bool abandoned = false; ///< why it failed: see host::AccessResult
+    std::uint8_t reserved = 0;
     std::uint32_t port = 0;
     Time time{};
     std::uint64_t address = 0;

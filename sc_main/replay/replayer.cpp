@@ -112,12 +112,13 @@ bool Replayer::note(const Header& header, std::string_view data) {
     return true;
 }
 
-bool Replayer::access_memory(const Header& header, Bytes bytes, std::string_view data) {
-    if (!is_expected(header, data)) return false;
-    const bool done = !next_->failed;
+host::AccessResult Replayer::access_memory(const Header& header, Bytes bytes, std::string_view data) {
+    using enum host::AccessResult;
+    if (!is_expected(header, data)) return unmapped;
+    const host::AccessResult access = !next_->failed ? done : next_->abandoned ? abandoned : unmapped;
     if (header.kind == Kind::dma_read) std::ranges::copy(next_->data, bytes.begin());
     advance();
-    return done;
+    return access;
 }
 
 bool Replayer::is_expected(const Header& header, std::string_view data) {

@@ -16,7 +16,7 @@ public:
 
 private:
     bool note(const Header& header, std::string_view data) override;
-    bool access_memory(const Header& header, Bytes bytes, std::string_view data) override;
+    host::AccessResult access_memory(const Header& header, Bytes bytes, std::string_view data) override;
     bool is_expected(const Header& header, std::string_view data);
     void repeat_freed_page();
     void advance();

@@ -58,6 +58,7 @@ constexpr Rule rules[] = {
     {"qp-attribute-missing", "commands", any, "A QP's move lacks an attribute that it needs"},
     {"qp-attribute-forbidden", "commands", any, "A QP's move sets an attribute that it cannot"},
     {"qp-attribute-range", "commands", any, "A QP attribute's value is out of range"},
+    {"static-rate", "commands", any, "An address has a static rate that means nothing"},
     {"mr-in-use", "commands", no_guest, "A region is destroyed or changed while a window is bound to it"},
     {"qp-in-use", "commands", no_guest, "A QP is destroyed while attached to a multicast group"},
     {"backend-refused", "commands", kernel, "The real device of --backend verbs refuses a command or a request"},

@@ -14,6 +14,7 @@ BUILD = Path(os.environ["RNICSIM_BUILD"])
 NOBODY = 65534
 # The rules that our own programs break on purpose.
 PROVOKED_BY = {"verbs-check": {"rkey-range"}, "exec_inside": {"cq-in-use", "pd-in-use"},
+               "Attributes.": {"feature-not-offered", "qp-attribute-forbidden", "static-rate"},
                "mlx5_inside": {"qp-rights", "rkey-pd"}}
 # Line counters are written into the build folder, which only its owner may do.
 COUNTS_LINES = "RNICSIM_COVERAGE:BOOL=ON" in (BUILD / "CMakeCache.txt").read_text()

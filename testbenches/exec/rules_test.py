@@ -128,7 +128,8 @@ class Replay(FaultyCase):
     def test_a_replay_has_the_same_diagnoses_and_completions_and_gives_waves(self):
         for rule in ("rkey-range", "page-freed", "doorbell-early", "descriptor-changed", "cq-in-use"):
             with self.subTest(rule):
-                self.record(f"RULE={rule} {FAULTY}", "--interface", "mlx5", "--fault", "delay ack by=1us")
+                faults = ("--fault", "delay ack by=1us") if rule in ("page-freed", "descriptor-changed") else ()
+                self.record(f"RULE={rule} {FAULTY}", "--interface", "mlx5", *faults)
                 self.assertEqual(self.assert_repeats()["diagnoses"], 1)
         arguments = "--stats", "--format", "csv", "--vcd", "run.vcd"
         counters = re.compile(r"^(?:host\d.adapter|fabric).*,\d+,.*", re.MULTILINE)
@@ -137,6 +138,10 @@ class Replay(FaultyCase):
         self.assertEqual(recorded, replayed)
         self.assertRegex("\n".join(replayed), r"host1.adapter.completions,\w+,\d\d")
         self.assertGreater((self.home / "run.vcd").stat().st_size, 100_000)
+
+    def test_a_process_that_was_killed_is_not_blamed_in_the_replay(self):
+        self.record("exec_inside --gtest_also_run_disabled_tests --gtest_filter=Death.*Running", "--interface", "mlx5")
+        self.assertEqual(self.assert_repeats()["diagnoses"], 0)
 
     def test_a_run_that_a_fatal_rule_stopped_is_replayed_to_there(self):
         self.faulty("rkey-range", "--record", "run.rec", "--fatal", "all", status=1)
@@ -197,10 +202,11 @@ class Replay(FaultyCase):
     def test_what_is_no_recording_is_refused_with_the_cause(self):
         content = self.record("true")
         for text, cause in {b"": "not a file that --record has written", content[:500]: "ends within its scenario",
-                            content[:12] + b"\2\0\0\0": "reads format 1, not 2",
+                            content[:12] + b"\3\0\0\0": "reads formats 1 to 2, not 3",
                             content.replace(b"fabric.hosts=2", b"fabric.hosts=x"): "fabric.hosts"}.items():
             self.replay(content=text, status=2)
             self.assertIn(cause, self.errors)
+        (self.home / "run.rec").write_bytes(content)
         for arguments, cause in {"run --replay .": "plain file", "run --replay none": "No such file",
                                  "run --replay run.rec a.toml": "its own scenario",
                                  "run --replay run.rec --pcap run.rec": "overwrite",

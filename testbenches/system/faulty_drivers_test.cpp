@@ -71,6 +71,7 @@ const FaultyDrivers faulty_drivers{
     {"qp-attribute-missing", [](Scene& s) { s.a.qp.move_to(QpState::init); }},
     {"qp-attribute-forbidden", [](Scene& s) { s.move_bare(s.a.qp.handle(), QpState::reset, qp_mask::qkey); }},
     {"qp-attribute-range", [](Scene& s) { s.move_bare(s.a.qp.handle(), QpState::init, Scene::for_init, 2); }},
+    {"static-rate", [](Scene& s) { EXPECT_THROW(s.connect_with({.static_rate = StaticRate{1}}, {}), DriverError); }},
     {"mr-in-use", [](Scene& s) { MemoryWindow window(s.a.pd, WindowType::type1);
                                  s.bind(window.next_key(), s.local.local_key());
                                  s.run(command::DestroyMr{s.local.handle()}); }},

@@ -35,15 +35,16 @@ void add_operands(const SendRequest& request, QpType type, std::vector<std::uint
     if (type == QpType::ud || type == QpType::gsi) {
         const AddressVector& to = request.datagram.address;
         return add_segment(
-            out, mlx5::DatagramSegment{.qkey = request.datagram.qkey,
-                                       .qp = raw(request.datagram.destination_qp) | mlx5::DatagramSegment::extended,
-                                       .rate_and_level = static_cast<std::uint8_t>((to.service_level & 7) << 1),
-                                       .mac = to.destination_mac,
-                                       .traffic_class = to.traffic_class,
-                                       .hop_limit = to.hop_limit,
-                                       .gid_index_and_flow =
-                                           std::uint32_t{to.source_gid_index} << 20 | (to.flow_label & 0xfffff),
-                                       .gid = to.destination});
+            out, mlx5::DatagramSegment{
+                     .qkey = request.datagram.qkey,
+                     .qp = raw(request.datagram.destination_qp) | mlx5::DatagramSegment::extended,
+                     .rate_and_level =
+                         static_cast<std::uint8_t>(mlx5::code_of(to.static_rate) << 4 | (to.service_level & 7) << 1),
+                     .mac = to.destination_mac,
+                     .traffic_class = to.traffic_class,
+                     .hop_limit = to.hop_limit,
+                     .gid_index_and_flow = std::uint32_t{to.source_gid_index} << 20 | (to.flow_label & 0xfffff),
+                     .gid = to.destination});
     }
     if (mlx5::names_remote_memory(request.opcode)) {
         add_segment(out, mlx5::RemoteSegment{request.remote_address, raw(request.remote_key)});

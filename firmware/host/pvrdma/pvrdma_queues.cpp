@@ -70,6 +70,7 @@ void write_pvrdma_operands(std::uint8_t* to, const SendRequest& request, QpType 
                                                               std::uint32_t{path.traffic_class} << 20 | path.flow_label,
                                           .destination = path.destination,
                                           .source_gid_index = path.source_gid_index,
+                                          .rate = raw(path.static_rate),
                                           .hop_limit = path.hop_limit,
                                           .destination_mac = path.destination_mac});
     } else if (request.opcode == Opcode::compare_swap || request.opcode == Opcode::fetch_add) {

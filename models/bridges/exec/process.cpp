@@ -101,6 +101,12 @@ bool Process::has_file(std::uint64_t inode) const {
     return false;
 }
 
+// The memory of a process that has ended reads as an empty file, and a hole in a live one's as an error.
+bool Process::has_ended() const {
+    std::uint8_t byte = 0;
+    return pread(memory_.get(), &byte, 1, 0) == 0;
+}
+
 Process::Ring* Process::ring_at(std::uint64_t address) {
     const auto next = rings_.upper_bound(address);
     return next != rings_.begin() && address < std::prev(next)->second.end ? &std::prev(next)->second : nullptr;
@@ -116,7 +122,6 @@ std::optional<std::pair<std::uint64_t, std::uint64_t>> Process::pin_at(std::uint
 }
 
 void Process::View::check_for_freed_page(std::uint64_t address, std::size_t size, bool is_write) const {
-    // The memory of a process that has ended reads as an empty file, and a hole in a live one's as an error.
     std::uint8_t byte = 0;
     const auto is_hole = [&](std::uint64_t at) {
         return pread(process.memory_.get(), &byte, 1, static_cast<off_t>(at)) < 0;
@@ -134,12 +139,7 @@ void Process::View::check_for_freed_page(std::uint64_t address, std::size_t size
 bool Process::View::read(std::uint64_t offset, Bytes data) {
     const bool copied = process.copy_from(offset, data);
     if (!copied) check_for_freed_page(offset, data.size(), false);
-    Ring* ring = data.size() <= sizeof(std::uint64_t) ? process.ring_at(offset) : nullptr;
-    if (ring == nullptr) return copied;
-    // Pinned pages would outlive their process. A dead one's rings stand still, but its data must not be made up.
-    const Bytes last_read = writable_bytes_of(ring->indices[offset]).first(data.size());
-    std::ranges::copy(copied ? data : last_read, (copied ? last_read : data).begin());
-    return true;
+    return copied;
 }
 
 void Process::note_write(std::uint64_t address, std::uint64_t length, Use use, Time at) {

@@ -75,7 +75,6 @@ private:
     struct Ring {
         std::uint64_t end = 0;
         Use use{};
-        std::map<std::uint64_t, std::uint64_t> indices; ///< as the adapter last read them, by address
     };
 
     /// The address space as one host's adapter reaches it.
@@ -83,6 +82,7 @@ private:
         View(Process& process, host::Memory& bus) : process(process), bus(bus) {}
         bool read(std::uint64_t offset, Bytes data) override;
         bool write(std::uint64_t offset, ConstBytes data, Time at) override;
+        bool is_abandoned() const override { return process.has_ended(); }
         /// Follows a copy that has failed.
         void check_for_freed_page(std::uint64_t address, std::size_t size, bool is_write) const;
 
@@ -90,6 +90,8 @@ private:
         host::Memory& bus;
     };
 
+    /// Also if it has replaced its memory by exec().
+    bool has_ended() const;
     Ring* ring_at(std::uint64_t address);
     /// The start and end of pinned memory that has this address.
     std::optional<std::pair<std::uint64_t, std::uint64_t>> pin_at(std::uint64_t address);

@@ -65,6 +65,11 @@ public:
 
     /// The caller reserves `pages` doorbell pages and fills in the first.
     virtual void plan(command::CreateContext& /*command*/, Exchange& /*exchange*/) {}
+    /// The ring options that stand for a CQ's IB_UVERBS_CQ_FLAGS_*. Refuses those that the interface lacks.
+    virtual std::uint32_t cq_options(std::uint32_t flags) const {
+        require(flags == 0, EOPNOTSUPP);
+        return 0;
+    }
     /// `ring.slots` holds the number of entries asked for; the program is told the number left there.
     virtual void plan(command::CreateCq& command, Exchange& exchange) = 0;
     virtual void plan(command::CreateSrq& command, Exchange& exchange) = 0;

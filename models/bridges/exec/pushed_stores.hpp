@@ -8,11 +8,18 @@ namespace rnicsim::exec {
 /// for one fence.
 class PushedStores {
 public:
-    void add(host::Cpu& cpu, std::uint64_t address, ConstBytes data) {
+    struct Run {
+        std::uint64_t address = 0;
+        std::vector<std::uint8_t> bytes;
+    };
+
+    /// Returns all that the thread holds now.
+    const Run& add(host::Cpu& cpu, std::uint64_t address, ConstBytes data) {
         const auto found = runs_.find(sc_core::sc_get_current_process_b());
         if (found != runs_.end() && found->second.address + found->second.bytes.size() != address) fence(cpu);
         Run& run = runs_.try_emplace(sc_core::sc_get_current_process_b(), Run{address}).first->second;
         run.bytes.insert(run.bytes.end(), data.begin(), data.end());
+        return run;
     }
 
     void fence(host::Cpu& cpu) {
@@ -22,11 +29,6 @@ public:
     }
 
 private:
-    struct Run {
-        std::uint64_t address = 0;
-        std::vector<std::uint8_t> bytes;
-    };
-
     std::map<const void*, Run> runs_;
 };
 

@@ -9,7 +9,8 @@ AddressVector VerbsFile::resolve(const ib_uverbs_qp_dest& destination) const {
                           .source_gid_index = destination.sgid_index,
                           .hop_limit = destination.hop_limit,
                           .traffic_class = destination.traffic_class,
-                          .service_level = destination.sl};
+                          .service_level = destination.sl,
+                          .static_rate = StaticRate{destination.static_rate}};
     const auto gids = device_.node.gids();
     require(destination.is_global != 0 && destination.port_num == 1);
     require(destination.sgid_index < gids.size(), ENODATA);
@@ -29,6 +30,7 @@ void VerbsFile::create_address(Invocation& call) {
                                   .hop_limit = route.hop_limit,
                                   .traffic_class = route.traffic_class,
                                   .sl = input.attr.sl,
+                                  .static_rate = input.attr.static_rate,
                                   .is_global = input.attr.is_global,
                                   .port_num = input.attr.port_num};
     std::ranges::copy(route.dgid, destination.dgid);

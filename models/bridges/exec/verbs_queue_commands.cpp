@@ -17,7 +17,7 @@ void VerbsFile::create_cq(Invocation& call) {
 
 void VerbsFile::create_cq_extended(Invocation& call) {
     const auto input = call.take<ib_uverbs_ex_create_cq>();
-    require(input.comp_mask == 0 && (input.flags & ~IB_UVERBS_CQ_FLAGS_TIMESTAMP_COMPLETION) == 0, EOPNOTSUPP);
+    require(input.comp_mask == 0, EOPNOTSUPP);
     call.give(ib_uverbs_ex_create_cq_resp{make_cq(call, input), 0, sizeof(ib_uverbs_ex_create_cq_resp)});
 }
 
@@ -28,7 +28,8 @@ ib_uverbs_create_cq_resp VerbsFile::make_cq(Invocation& call, const ib_uverbs_ex
         cq.channel = device_.files.find<EventFile>(call.process.file_behind(input.comp_channel));
         require(cq.channel != nullptr, EBADF);
     }
-    command::CreateCq command{.ring = {.slots = input.cqe}, .context = context_.value_or(kernel_context)};
+    command::CreateCq command{.ring = {.slots = input.cqe, .options = provider_->cq_options(input.flags)},
+                              .context = context_.value_or(kernel_context)};
     provider_->plan(command, *call.exchange);
     return {create(Kind::cq, command, call, std::move(cq)).handle, command.ring.slots - provider_->spare_cq_slots()};
 }
@@ -147,7 +148,8 @@ void VerbsFile::modify_qp(Invocation& call) {
                        .min_rnr_timer = input.min_rnr_timer,
                        .max_reads_outgoing = input.max_rd_atomic,
                        .max_reads_incoming = input.max_dest_rd_atomic,
-                       .notify_when_drained = input.en_sqd_async_notify}});
+                       .notify_when_drained = input.en_sqd_async_notify,
+                       .migration_state = MigrationState{input.path_mig_state}}});
 }
 
 void VerbsFile::query_qp(Invocation& call) {
@@ -160,6 +162,7 @@ void VerbsFile::query_qp(Invocation& call) {
                                               .hop_limit = address.hop_limit,
                                               .traffic_class = address.traffic_class,
                                               .sl = address.service_level,
+                                              .static_rate = raw(address.static_rate),
                                               .is_global = 1,
                                               .port_num = qp.port},
                                      .max_send_wr = object.capacity.send_requests,
@@ -176,6 +179,7 @@ void VerbsFile::query_qp(Invocation& call) {
                                      .qp_state = raw(qp.state),
                                      .cur_qp_state = raw(qp.state),
                                      .path_mtu = mtu_code(qp.path_mtu),
+                                     .path_mig_state = raw(qp.migration_state),
                                      .sq_draining = qp.draining,
                                      .max_rd_atomic = qp.max_reads_outgoing,
                                      .max_dest_rd_atomic = qp.max_reads_incoming,

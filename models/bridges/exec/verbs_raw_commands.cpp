@@ -144,6 +144,8 @@ void VerbsFile::modify_work_queue(Invocation& call) {
     const QpHandle qp{input.wq_handle};
     const QpState from = execute(command::QueryQp{qp}).qp.state;
     const QpState to = work_queue_states[input.wq_state];
+    require((input.attr_mask & knows_state) == 0 ||
+            (input.curr_wq_state < work_queue_states.size() && work_queue_states[input.curr_wq_state] == from));
     if (from == QpState::reset && to != from) {
         execute(command::ModifyQp{qp, qp_mask::state | qp_mask::port, {.state = QpState::init}});
     }

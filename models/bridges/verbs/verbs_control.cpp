@@ -171,6 +171,7 @@ std::optional<ibv_ah_attr> VerbsBackend::real_path(const AddressVector& vector) 
                                .hop_limit = vector.hop_limit,
                                .traffic_class = vector.traffic_class},
                        .sl = vector.service_level,
+                       .static_rate = raw(vector.static_rate),
                        .is_global = 1,
                        .port_num = port_.number()};
 }
@@ -197,7 +198,7 @@ Error VerbsBackend::modify_qp(QpHandle handle, std::uint32_t mask, const QpAttri
                      .timeout = attributes.timeout,
                      .retry_cnt = attributes.retry_count,
                      .rnr_retry = attributes.rnr_retry};
-    mask &= ~(qp_mask::current_state | qp_mask::alternate_path | qp_mask::migration_state | qp_mask::capacity);
+    mask &= ~(qp_mask::current_state | qp_mask::migration_state); // the firmware has checked that these change nothing
     if (const int code = qp.real ? ibv_modify_qp(qp.real.get(), &real, static_cast<int>(mask)) : 0; code != 0) {
         return error_from(code);
     }

@@ -92,7 +92,8 @@ Mlx5Interface::open_completion_queue(CqHandle /*cq*/, ContextHandle /*context*/,
     require(spec.stride == 64 || spec.stride == 128, "ring-geometry", "a CQ's slots are 64 or 128 bytes long, not {}",
             spec.stride);
     RingLayout layout(spec, std::move(pages), mlx5::number_mask + 1);
-    layout.consumer_index = spec.record;
+    layout.overwrites = (spec.options & mlx5::ignores_overrun) != 0;
+    if (!layout.overwrites) layout.consumer_index = spec.record;
     return std::make_unique<Mlx5CompletionCodec>(std::move(layout));
 }
 

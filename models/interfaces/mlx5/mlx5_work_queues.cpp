@@ -84,7 +84,8 @@ private:
             const auto to = take_segment<mlx5::DatagramSegment>(rest);
             request.datagram = {{to.gid, to.gid_index_and_flow & 0xfffffU, to.mac,
                                  static_cast<std::uint8_t>(to.gid_index_and_flow >> 20U), to.hop_limit,
-                                 to.traffic_class, static_cast<std::uint8_t>(to.rate_and_level >> 1 & 7)},
+                                 to.traffic_class, static_cast<std::uint8_t>(to.rate_and_level >> 1 & 7),
+                                 mlx5::static_rates[to.rate_and_level >> 4]},
                                 QpNumber{to.qp & mlx5::number_mask},
                                 to.qkey};
         } else if (mlx5::names_remote_memory(request.opcode)) {

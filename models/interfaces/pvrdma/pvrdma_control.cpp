@@ -196,6 +196,8 @@ Command PvrdmaInterface::decode_command(ConstBytes slot) const {
     case Code::destroy_cq: return command::DestroyCq{CqHandle{handle}};
     case Code::create_srq: {
         const auto create = load<pvrdma::CreateSrq>(body);
+        if ((create.type & 0xff) != 0)
+            device::refuse(Error::unsupported, "feature-not-offered", "this adapter offers only basic SRQs");
         return command::CreateSrq{ring_after_state_page(create.directory, create.pages, create.attributes.requests,
                                                         pvrdma::receive_stride(create.attributes.sges)),
                                   create.pd, create.attributes};

@@ -49,7 +49,7 @@ private:
             const auto to = load<pvrdma::DatagramAddress>(bytes);
             request.datagram = {{to.destination, to.level_class_flow & 0xfffff, to.destination_mac, to.source_gid_index,
                                  to.hop_limit, static_cast<std::uint8_t>(to.level_class_flow >> 20),
-                                 static_cast<std::uint8_t>(to.level_class_flow >> 28)},
+                                 static_cast<std::uint8_t>(to.level_class_flow >> 28), StaticRate{to.rate}},
                                 to.qp,
                                 to.qkey};
         } else if (request.opcode == Opcode::compare_swap || request.opcode == Opcode::fetch_add) {

@@ -52,6 +52,53 @@ TEST_F(Direct, TheDeviceSaysThatCompletionsAreVersion1AndRefusesDevx) {
     EXPECT_EQ(errno, EOPNOTSUPP);
 }
 
+TEST_F(Direct, ACqThatIgnoresOverrunsTakesMoreCompletionsThanItHolds) {
+    ibv_cq_init_attr_ex wanted{
+        .cqe = 3, .comp_mask = IBV_CQ_INIT_ATTR_MASK_FLAGS, .flags = IBV_CREATE_CQ_ATTR_IGNORE_OVERRUN};
+    const auto cq =
+        own(ibv_cq_ex_to_cq(ibv_create_cq_ex(a.device.context.get(), &wanted)), ibv_destroy_cq, "ibv_create_cq_ex");
+    const auto here =
+        a.make_qp({.send_cq = cq.get(), .recv_cq = cq.get(), .cap = {16, 1, 1, 1}, .qp_type = IBV_QPT_RC});
+    const auto there = b.make_qp(IBV_QPT_RC);
+    join(here.get(), there.get());
+    for (int i = 0; i < 10; ++i) post_send(here.get(), a.sge(0, 0), {.opcode = IBV_WR_RDMA_WRITE});
+    usleep(50);
+    const auto* entries = static_cast<const mlx5_cqe64*>(open_directly<mlx5dv_cq>(cq.get()).buf);
+    const std::size_t step = open_directly<mlx5dv_cq>(cq.get()).cqe_size / sizeof(mlx5_cqe64);
+    for (const int index : {6, 7, 8, 9}) EXPECT_EQ(be16toh(entries[(index % 4 + 1) * step - 1].wqe_counter), index);
+    EXPECT_EQ(ibv_req_notify_cq(cq.get(), 0), 0);
+    usleep(50);
+    ibv_qp_attr state{};
+    ibv_qp_init_attr unused{};
+    ibv_query_qp(here.get(), &state, IBV_QP_STATE, &unused);
+    EXPECT_EQ(state.qp_state, IBV_QPS_RTS);
+}
+
+// The C library picks its widest stores, and does not make them in order.
+TEST_F(Direct, MemcpyPushesADescriptorForTheCostOfOneFence) {
+    const auto qp = open_directly<mlx5dv_qp>(from.get());
+    std::uint16_t index = 0;
+    for (const std::uint32_t blocks : {1, 2}) {
+        auto* descriptor = static_cast<std::uint8_t*>(qp.sq.buf) + 64 * index;
+        const std::uint32_t length = 64 * blocks - 20;
+        mlx5dv_set_ctrl_seg(reinterpret_cast<mlx5_wqe_ctrl_seg*>(descriptor), index, MLX5_OPCODE_SEND, 0, from->qp_num,
+                            0, 4 * blocks, 0, 0);
+        reinterpret_cast<mlx5_wqe_inl_data_seg*>(descriptor + 16)->byte_count = htobe32(MLX5_INLINE_SEG | length);
+        std::copy_n(&a.memory[blocks], length, descriptor + 20);
+        post_receive(ibv_post_recv, to.get(), b.sge(0, 256));
+        qp.dbrec[MLX5_SND_DBR] = htobe32(index += blocks);
+
+        const volatile std::size_t size = 64 * blocks;
+        const auto start = std::chrono::steady_clock::now();
+        std::memcpy(qp.bf.reg, descriptor, size);
+        __builtin_ia32_sfence();
+        // cpu.mmio_write, cpu.combined_line and cpu.clock_read.
+        EXPECT_EQ((std::chrono::steady_clock::now() - start).count(), 40 + 20 * (blocks - 1) + 8);
+        EXPECT_EQ(take(b.cq.get()).byte_len, length);
+        EXPECT_TRUE(arrived(blocks, 0, length));
+    }
+}
+
 TEST_F(Direct, AProgramWritesItsOwnDescriptorWithAnInlineHeaderAndAPointer) {
     const auto qp = open_directly<mlx5dv_qp>(from.get());
     auto* descriptor = static_cast<std::uint8_t*>(qp.sq.buf);

@@ -142,6 +142,8 @@ const std::map<std::string, void (*)(Stage&)> faulty_programs{
     {"qp-attribute-missing", [](Stage& s) { Stage::move(s.from, {IBV_QPS_INIT}); }},
     {"qp-attribute-forbidden", [](Stage& s) { Stage::move(s.from, {IBV_QPS_RESET}, IBV_QP_QKEY); }},
     {"qp-attribute-range", [](Stage& s) { Stage::move(s.from, {.qp_state = IBV_QPS_INIT, .port_num = 2}, for_init); }},
+    {"static-rate", [](Stage& s) { ibv_ah_attr path{{s.b.device.gid, 0, 1}, 0, 0, 0, 1, 1, 1};
+                                   ibv_create_ah(s.a.device.pd.get(), &path); }},
     {"mr-in-use", [](Stage& s) { s.bind(Stage::window_of(s.a)); ibv_dereg_mr(s.bindable); }},
     {"qp-in-use", [](Stage& s) { ibv_qp* qp = Stage::datagram_qp(s.a); ibv_attach_mcast(qp, &group, 0);
                                  ibv_destroy_qp(qp); }},

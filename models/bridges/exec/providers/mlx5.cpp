@@ -2,6 +2,7 @@
 #include <rnicsim/bridges/exec/provider.hpp>
 
 #include <rnicsim/abi/mlx5.hpp>
+#include <rnicsim/bridges/exec/pushed_stores.hpp>
 
 #include <rdma/ib_user_ioctl_verbs.h>
 #include <rdma/mlx5-abi.h>
@@ -47,6 +48,7 @@ struct UserCq {
     std::uint64_t record = 0;
     std::uint32_t slots = 0;
     std::uint32_t stride = 0;
+    std::uint32_t options = 0;
 };
 
 /// The provider moves these into a resized CQ, so they must fit.
@@ -77,11 +79,20 @@ public:
         command.pages = registers_.pages() + thread_domain_pages;
     }
 
+    std::uint32_t cq_options(std::uint32_t flags) const override {
+        // Every entry has a time stamp.
+        require((flags & ~(IB_UVERBS_CQ_FLAGS_TIMESTAMP_COMPLETION | IB_UVERBS_CQ_FLAGS_IGNORE_OVERRUN)) == 0,
+                EOPNOTSUPP);
+        return (flags & IB_UVERBS_CQ_FLAGS_IGNORE_OVERRUN) != 0 ? mlx5::ignores_overrun : 0;
+    }
+
     void plan(command::CreateCq& command, Exchange& exchange) override {
         const auto input = exchange.take<mlx5_ib_create_cq>(offsetof(mlx5_ib_create_cq, cqe_comp_en));
         require(input.cqe_comp_en == 0 && input.flags == 0, EOPNOTSUPP);
+        const std::uint32_t options = command.ring.options;
         command.ring = completion_ring(input.buf_addr, command.ring.slots, input.cqe_size, exchange);
         command.ring.record = exchange.pin_record(input.db_addr);
+        command.ring.options = options;
     }
 
     void plan(command::ResizeCq& command, Exchange& exchange) override {
@@ -90,6 +101,7 @@ public:
         require(input.cqe_size == cq.stride && unpolled_entries(cq, exchange.process()) <= command.ring.slots);
         command.ring = completion_ring(input.buf_addr, command.ring.slots, input.cqe_size, exchange);
         command.ring.record = exchange.process().bus_address(cq.record);
+        command.ring.options = cq.options;
     }
 
     void plan(command::CreateSrq& command, Exchange& exchange) override {
@@ -171,7 +183,8 @@ public:
             cqs_.at(resize->cq).slots = resize->ring.slots;
         } else if (const auto* create = std::get_if<command::CreateCq>(&command)) {
             const auto input = exchange.take<mlx5_ib_create_cq>(0);
-            cqs_[CqHandle{reply.handle}] = {input.buf_addr, input.db_addr, create->ring.slots, create->ring.stride};
+            cqs_[CqHandle{reply.handle}] = {input.buf_addr, input.db_addr, create->ring.slots, create->ring.stride,
+                                            create->ring.options};
             exchange.give(mlx5_ib_create_cq_resp{.cqn = reply.handle});
         } else if (std::holds_alternative<command::CreateSrq>(command)) {
             exchange.give(mlx5_ib_create_srq_resp{.srqn = reply.handle});
@@ -198,7 +211,14 @@ public:
         exchange.give(own);
     }
 
-    void store(host::Cpu& cpu, std::uint64_t address, ConstBytes data) override { cpu.write_combined(address, data); }
+    // A fence cannot be trapped. It follows a push's last line, and the first line says how many there are.
+    void store(host::Cpu& cpu, std::uint64_t address, ConstBytes data) override {
+        const PushedStores::Run& run = pushes_.add(cpu, address, data);
+        const bool is_push = run.address % page_size >= mlx5::uar::first_register &&
+                             run.address % mlx5::uar::buffer_size == 0 && run.bytes.size() >= mlx5::block_size;
+        const std::size_t whole = is_push ? load<mlx5::SendDoorbell>(run.bytes.data()).blocks() * mlx5::block_size : 0;
+        if (run.bytes.size() >= whole || whole > mlx5::uar::buffer_size) pushes_.fence(cpu);
+    }
 
     std::uint32_t doorbell_page(const Mapping& mapping) override {
         require(mapping.length == page_size);
@@ -286,6 +306,7 @@ private:
     Capabilities capabilities_;
     BlueFlameRegisters registers_{0, 0};
     std::map<CqHandle, UserCq> cqs_;
+    PushedStores pushes_;
 };
 
 } // namespace

@@ -134,7 +134,10 @@ public:
     bool combines(const Mapping& mapping) const override { return mapping.offset == push_token; }
 
     void store(host::Cpu& cpu, std::uint64_t address, ConstBytes data) override {
-        if (address >= raw(device_.doorbell_page(push_page_))) return pushes_.add(cpu, address, data);
+        if (address >= raw(device_.doorbell_page(push_page_))) {
+            pushes_.add(cpu, address, data);
+            return;
+        }
         pushes_.fence(cpu);
         cpu.write_mmio(address, data);
     }
