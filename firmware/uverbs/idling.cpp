@@ -3,6 +3,7 @@
 #include "session.hpp"
 
 #include <algorithm>
+#include <utility>
 
 namespace rnicsim::exec {
 namespace {
@@ -17,6 +18,7 @@ struct Polling {
     bool idle = false;
     Time idle_since{};
     const void* anchor = nullptr;
+    Store anchor_store; ///< the doorbell that a vain poll of the anchor rings, if any
     Time round_began{};
     unsigned looks_elsewhere = 0;
     unsigned most_looks_elsewhere = 1;
@@ -39,7 +41,7 @@ Duration nap_length(bool watches_clock) {
 }
 
 void begin_round(const void* source, Time began) {
-    polling.anchor = source;
+    if (std::exchange(polling.anchor, source) != source) polling.anchor_store = thread.held_store;
     polling.round_began = began;
     polling.looks_elsewhere = 0;
     watching = {};
@@ -50,6 +52,12 @@ void begin_round(const void* source, Time began) {
 void note_progress() {
     polling = {};
     watching = {};
+}
+
+bool repeats_last_look(const void* source) {
+    return polling.idle && source == polling.anchor &&
+           (thread.held_store.size == 0 ||
+            std::ranges::equal(bytes_of(thread.held_store), bytes_of(polling.anchor_store)));
 }
 
 void note_nothing_found(const void* source, Time began) {

@@ -105,7 +105,7 @@ void report_stuck(const Spin& spin, const ucontext_t& context) {
     sigaddset(&mask, probe_signal);
     syscall(SYS_rt_sigprocmask, SIG_SETMASK, &mask, nullptr, _NSIG / 8);
     note_spin();
-    wait(Call::spin, bytes_of(spin), &stuck_for_at_most);
+    if (wait(Call::spin, bytes_of(spin), &stuck_for_at_most)) charge(process.welcome.costs.poll_call);
     expect_spin();
 }
 

@@ -27,14 +27,19 @@ std::span<WindowSlot> used_slots() { return {window_slots.data(), window_slots_u
 /// Holds stores only while the next one, to the same window, is certain to come.
 constinit thread_local WriteCombiner combiner;
 
+void send_held_store() {
+    if (thread.held_store.size == 0) return;
+    charge(process.welcome.costs.store);
+    call_idle({});
+}
+
 void send_store(const Store& store, std::uint64_t file) {
     if (thread.polling && thread.held_store.size == 0) {
         thread.held_store = store;
         thread.held_file = file;
         thread.held_at = thread_time();
-        charge(process.welcome.costs.store);
     } else {
-        if (thread.held_store.size != 0) call_idle({});
+        send_held_store();
         call(Call::store, bytes_of(store), file);
     }
 }
@@ -53,7 +58,7 @@ bool emulate_access(const Window& window, Instruction& instruction) {
 
     if (read) {
         combiner.drain(send);
-        if (thread.held_store.size != 0) call_idle({});
+        send_held_store();
         const Answer answer = call(Call::load, bytes_of(Store{on_bus(read->address), read->size}), window.file);
         if (answer.error != 0) return false;
         finish_read(instruction, answer.value);

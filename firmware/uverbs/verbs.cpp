@@ -65,7 +65,14 @@ int time_poll(const void* cq, int wanted, const auto& look) {
     // Whoever has taken the latest completion has reached its time.
     if (found > 0 && (found < wanted || wanted == 1)) thread.clock = std::max(thread.clock, thread.last_completion);
     const Costs& costs = process.welcome.costs;
-    charge(costs.poll_call + costs.poll_completion * std::max(found, 0));
+    if (found == 0 && repeats_last_look(cq)) {
+        // This poll stands for all that the thread sleeps through, so it delays neither the bus nor the next one.
+        thread.held_store = {};
+        charge(Duration{1});
+    } else {
+        const Duration doorbell = thread.held_store.size != 0 ? costs.store : 0ns;
+        charge(doorbell + costs.poll_call + costs.poll_completion * std::max(found, 0));
+    }
     if (found > 0) {
         note_progress();
     } else {

@@ -113,7 +113,8 @@ TEST(Traffic, SpinOnMemoryEndsWhenTheWriteLands) {
     EXPECT_GT(first, 500ns);
     EXPECT_LT(first, 10us);
     EXPECT_NEAR(pair.time_to_notice(plain).count(), first.count(), 1);
-    EXPECT_NEAR(pair.time_to_notice(counting).count(), first.count(), 1);
+    // A loop that counts may be computing, so it does not pay cpu.poll_call for its last look.
+    EXPECT_NEAR(pair.time_to_notice(counting).count(), first.count() - 15, 1);
 }
 
 TEST(Traffic, ThreadsShareAQueuePair) {
