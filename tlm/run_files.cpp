@@ -76,9 +76,11 @@ void note_input(const std::string& path) {
 void note_inputs_among(const std::vector<std::string>& words) {
     for (std::string word : words) {
         note_input(word);
-        std::ranges::replace(word, '=', ',');
+        if (const std::size_t equals = word.find('='); equals != std::string::npos) note_input(word.substr(equals + 1));
+        std::ranges::replace_if(
+            word, [](char letter) { return std::strchr("=,;&|<>()'\"", letter) != nullptr; }, ' ');
         std::istringstream parts(word);
-        for (std::string part; std::getline(parts, part, ',');) note_input(part);
+        for (std::string part; parts >> part;) note_input(part);
     }
 }
 

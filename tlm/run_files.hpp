@@ -9,7 +9,7 @@ namespace rnicsim {
 
 /// Keeps every output off this file. Throws InputError if one is about to replace it.
 void note_input(const std::string& path);
-/// Likewise for each file that the words name, whole or between '=' and ','.
+/// Likewise for each file that the words name, whole or in a part, as in "--in=a" or a shell's "cat a|wc".
 void note_inputs_among(const std::vector<std::string>& words);
 /// Likewise for another program's command line: its program, found on the PATH, its words and its standard input.
 void note_command_inputs(const std::vector<std::string>& command);

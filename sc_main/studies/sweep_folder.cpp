@@ -50,6 +50,7 @@ void SweepFolder::remove_points() const {
     std::string pattern;
     for (int digit = 0; digit < 16; ++digit) pattern += "[0-9a-f]";
     pattern += ".json*";
+    unlink(share_script().c_str());
     std::error_code ignored;
     for (const auto& entry : std::filesystem::directory_iterator(path_, ignored)) {
         if (fnmatch(pattern.c_str(), entry.path().filename().c_str(), 0) == 0) unlink(entry.path().c_str());

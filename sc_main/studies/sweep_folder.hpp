@@ -21,7 +21,7 @@ public:
 
     std::filesystem::path point_file(std::uint64_t key) const;
     std::filesystem::path share_script() const { return path_ / "share.sh"; }
-    /// Removes every point, those of earlier grids too, and nothing else.
+    /// Removes every point, those of earlier grids too, and the share script, but nothing else.
     void remove_points() const;
 
 private:

@@ -96,7 +96,10 @@ void Waves::write_layout(const std::string& trace_path, Outcome& outcome) const 
 Waves::Outcome Waves::close() {
     Outcome outcome;
     if (follower_ && !follower_->found()) outcome.errors.push_back(follower_->why_not_found());
-    // There is nothing to trace without the request.
+    if (trace_ && options_.from > now() && trace_->file().size() == 0) {
+        outcome.errors.push_back(
+            fmt::format("--wave-from: there are no waves, because the run ended at {:.3f} us", to_microseconds(now())));
+    }
     if (!outcome.errors.empty()) discard();
     if (!trace_) return outcome;
     if (follower_) release_followed_request();
@@ -112,8 +115,6 @@ Waves::Outcome Waves::close() {
     const bool whole = from == 0ns && options_.to == never && !options_.before_error && !follower_;
     const std::string window = fmt::format(" from {:.3f} to {:.3f} us", to_microseconds(from), to_microseconds(to));
     if (!failed()) outcome.notes += fmt::format("Waves{} written to {}\n", whole ? "" : window, path);
-    if (from > now())
-        outcome.notes += fmt::format("They are empty: the run ended at {:.3f} us\n", to_microseconds(now()));
     if (trace_->overflowed()) {
         outcome.notes += fmt::format("They start late, because only {} changes are kept; choose fewer modules\n",
                                      VcdWriter::most_held_changes);

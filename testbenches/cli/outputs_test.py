@@ -59,7 +59,7 @@ class OutputsAndInputs(ProgramTest):
     def test_a_program_and_what_it_is_given_are_inputs(self):
         (self.folder / self.write("job", "#!/bin/sh\n")).chmod(0o755)
         on_path = {**os.environ, "PATH": f"{self.folder}:{os.environ['PATH']}"}
-        for command in (["./job"], ["job"], ["sh", "job"], ["true", "--settings=job"]):
+        for command in (["./job"], ["job"], ["sh", "job"], ["sh", "-c", "true;./job"], ["true", "--settings=job"]):
             self.assertIn("would overwrite", expect_untouched(self, "exec", "--record", "job", "--", *command,
                                                               env=on_path))
         with open(self.folder / "job") as stream:
@@ -123,8 +123,10 @@ class OldOutputs(ProgramTest):
         self.assertNotIn(b"old", contents(self).values())
         self.assertGreater(self.tables("run", "--replay", "record")["results"][0]["cpu_accesses"], 0)
 
-    def test_a_request_that_never_comes_leaves_the_old_waves(self):
-        expect_untouched(self, "run", "--follow", "0x999", "--vcd", self.write("x.vcd", "old"), status=1)
+    def test_a_request_or_a_time_that_never_comes_leaves_the_old_waves(self):
+        for option, value in (("--follow", "0x999"), ("--wave-from", "9s")):
+            errors = expect_untouched(self, "run", option, value, "--vcd", self.write("x.vcd", "old"), status=1)
+            self.assertIn(option, errors)
 
     def test_they_stay_when_there_is_no_room_for_the_new(self):
         def limit_file_size():
