@@ -13,21 +13,24 @@ public:
         const Milestone last = request.last_milestone();
         const Time start = request.start();
         const Track track = track_for(request, start, request.at(last));
-        add_slice(track, fmt::format("{} {} B", name_of(request.opcode), request.bytes), start,
-                  request.at(last) - start, {{"id", fmt::format("{:#x}", request.id)}, {"qp", raw(request.qp)}});
+        request_["args"]["id"] = fmt::format("{:#x}", request.id);
+        request_["args"]["qp"] = raw(request.qp);
+        add_slice(request_, track, fmt::format("{} {} B", name_of(request.opcode), request.bytes), start,
+                  request.at(last) - start);
         Time at = start;
         const auto times = request.stage_times(last);
         for (std::size_t i = 1; i < milestone_count; at += times[i++]) {
             if (times[i] == 0ns) continue;
             const sc_core::sc_object* host =
                 stages[i].at_target && request.target != nullptr ? request.target : request.host;
-            add_slice(track, stages[i].name, at, times[i],
-                      {{"module", fmt::format("{}.{}", host->name(), stages[i].module)}});
+            stage_["args"]["module"] = fmt::format("{}.{}", host->name(), stages[i].module);
+            add_slice(stage_, track, stages[i].name, at, times[i]);
         }
     }
 
-    std::string finish() {
-        return Json{{"format", 1}, {"displayTimeUnit", "ns"}, {"traceEvents", std::move(events_)}}.dump() + '\n';
+    std::string finish() const {
+        std::string text = Json{{"format", 1}, {"displayTimeUnit", "ns"}, {"traceEvents", Json::array()}}.dump();
+        return text.insert(text.rfind(']'), events_ + '\n') + '\n';
     }
 
 private:
@@ -57,31 +60,34 @@ private:
     }
 
     void add_name(std::string_view kind, std::size_t process, std::size_t thread, std::string_view name) {
-        events_.push_back({{"ph", "M"},
-                           {"name", fmt::format("{}_name", kind)},
-                           {"pid", process},
-                           {"tid", thread},
-                           {"args", {{"name", name}}}});
+        add_event({{"ph", "M"},
+                   {"name", fmt::format("{}_name", kind)},
+                   {"pid", process},
+                   {"tid", thread},
+                   {"args", {{"name", name}}}});
     }
 
     /// Viewers count whole nanoseconds. Rounding both ends keeps the slices nested.
-    void add_slice(Track track, std::string_view name, Time start, Duration length, Json arguments) {
+    void add_slice(Json& event, Track track, std::string_view name, Time start, Duration length) {
         const auto from = std::chrono::round<std::chrono::nanoseconds>(start);
         const auto to = std::chrono::round<std::chrono::nanoseconds>(start + length);
         const auto microseconds = [](std::chrono::nanoseconds time) {
             return static_cast<double>(time.count()) / 1000;
         };
-        Json& event = events_.emplace_back();
-        event["ph"] = "X";
         event["pid"] = track.process;
         event["tid"] = track.thread;
         event["name"] = name;
         event["ts"] = microseconds(from);
         event["dur"] = microseconds(to - from);
-        event["args"] = std::move(arguments);
+        add_event(event);
     }
 
-    Json events_ = Json::array();
+    void add_event(const Json& event) { events_.append(events_.empty() ? "\n" : ",\n").append(event.dump()); }
+
+    // Events become text one by one, from these two: a tree of them all takes several times the time and memory.
+    Json request_{{"ph", "X"}};
+    Json stage_{{"ph", "X"}};
+    std::string events_;
     std::map<const sc_core::sc_object*, std::size_t> processes_;
     std::map<std::pair<std::size_t, QpNumber>, std::vector<Lane>> lanes_;
     std::size_t threads_ = 1000; // apart from the process ids, which viewers take for main threads
