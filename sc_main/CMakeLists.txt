@@ -22,7 +22,8 @@ file(GLOB studies CONFIGURE_DEPENDS studies/*.cpp)
 add_library(rnicsim_studies STATIC ${studies})
 target_link_libraries(rnicsim_studies PUBLIC rnicsim::platform PRIVATE nlohmann_json::nlohmann_json)
 rnicsim_compile_settings(rnicsim_studies)
-target_compile_options(rnicsim_studies PRIVATE -O0)
+# Not -O0: the linker takes these copies of the JSON templates for the results and the timeline too.
+target_compile_options(rnicsim_studies PRIVATE $<$<CONFIG:Release>:-O1>)
 
 find_package(CLI11 REQUIRED)
 add_executable(rnicsim ${commands})

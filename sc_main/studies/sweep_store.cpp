@@ -1,6 +1,7 @@
 #include <rnicsim/platform/studies/sweep_store.hpp>
 
 #include <rnicsim/platform/studies/workers.hpp>
+#include <rnicsim/support/bytes.hpp>
 #include <rnicsim/support/random.hpp>
 #include <rnicsim/tlm/output_file.hpp>
 #include <rnicsim/tlm/temporary_folder.hpp>

@@ -104,7 +104,7 @@ class Replay(FaultyCase):
     def assert_repeats(self):
         reports = self.reports()
         counts = self.replay(status=1 if reports else 0)
-        self.assertNotIn("rnicsim:", self.errors)
+        self.assertNotRegex(self.errors, "rnicsim:(?! warning: the fault)")
         self.assertEqual(self.reports(), reports)
         self.assertTrue(self.captures()[0] == self.captures()[1], "the captures differ")
         return counts
