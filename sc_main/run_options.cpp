@@ -2,6 +2,7 @@
 
 #include <rnicsim/platform/rules/policy.hpp>
 #include <rnicsim/platform/scenario.hpp>
+#include <rnicsim/support/input_error.hpp>
 #include <rnicsim/tlm/output_file.hpp>
 
 #include <fmt/core.h>
