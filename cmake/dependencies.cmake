@@ -4,9 +4,17 @@ find_package(nlohmann_json REQUIRED GLOBAL)
 find_package(tomlplusplus REQUIRED GLOBAL)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(rnicsim_ibverbs REQUIRED IMPORTED_TARGET GLOBAL libibverbs)
+pkg_check_modules(rnicsim_icu REQUIRED IMPORTED_TARGET GLOBAL icu-uc)
 pkg_check_modules(rnicsim_isal REQUIRED IMPORTED_TARGET GLOBAL libisal)
 pkg_check_modules(rnicsim_pcap REQUIRED IMPORTED_TARGET GLOBAL libpcap)
 pkg_check_modules(rnicsim_systemc REQUIRED IMPORTED_TARGET GLOBAL systemc)
+
+# libcsv has neither a CMake package nor a pkg-config file.
+if(NOT TARGET rnicsim::libcsv)
+    find_library(RNICSIM_CSV_LIBRARY csv REQUIRED)
+    add_library(rnicsim::libcsv UNKNOWN IMPORTED GLOBAL)
+    set_target_properties(rnicsim::libcsv PROPERTIES IMPORTED_LOCATION ${RNICSIM_CSV_LIBRARY})
+endif()
 
 # SystemC links only with code that claims the C++ standard which the library was built with. It names that
 # standard in a symbol.

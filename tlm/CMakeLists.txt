@@ -1,1 +1,2 @@
-rnicsim_layer(tlm USES rnicsim::support PkgConfig::rnicsim_systemc fmt::fmt)
+rnicsim_layer(tlm USES rnicsim::support PkgConfig::rnicsim_systemc fmt::fmt
+              PRIVATE_USES PkgConfig::rnicsim_icu rnicsim::libcsv)

@@ -15,6 +15,7 @@ namespace {
 struct Quantity {
     long double number = 0; ///< wide enough for any 64-bit integer
     std::string unit;
+    bool point_may_group = false; ///< as in "64.000"
 };
 
 [[noreturn]] void refuse(std::string_view text, std::string_view why) {
@@ -22,6 +23,12 @@ struct Quantity {
 }
 
 bool is_digit(char letter) { return letter >= '0' && letter <= '9'; }
+
+bool is_any_of(std::string_view text, std::initializer_list<std::string_view> words) {
+    return std::find(words.begin(), words.end(), text) != words.end();
+}
+
+bool means_bytes(std::string_view unit) { return is_any_of(lower_case(trim(unit)), {"", "b", "byte", "bytes"}); }
 
 /// Drops the marks that can only be grouping, and spells micro as 'u'.
 std::string without_ornaments(std::string_view typed) {
@@ -50,7 +57,7 @@ void resolve_commas(std::string& text, std::string_view typed, bool whole_if_bar
     for (std::size_t at = first; grouped && at < end; at += 4) grouped = text[at] == ',';
     if (!grouped) {
         text[first] = '.';
-    } else if (commas > 1 || (end < text.size() ? text[end] == '.' : whole_if_bare)) {
+    } else if (commas > 1 || text[end] == '.' || (end < text.size() ? means_bytes(text.substr(end)) : whole_if_bare)) {
         text.erase(std::remove(text.begin(), text.begin() + end, ','), text.begin() + end);
     } else {
         refuse(typed, "is ambiguous: leave the comma out, or write a decimal point");
@@ -75,6 +82,8 @@ Quantity split_quantity(std::string_view typed, bool whole_if_bare = false) {
     }
     if (parsed.ec != std::errc{} || !std::isfinite(quantity.number)) refuse(typed, "is not a number");
     quantity.unit = trim({parsed.ptr, end});
+    const std::string_view digits(text.data(), parsed.ptr);
+    quantity.point_may_group = digits.ends_with(".000") && digits.size() <= 7 && quantity.number >= 1;
     if (quantity.unit.starts_with('.')) refuse(typed, "has more than one decimal point");
     return quantity;
 }
@@ -86,8 +95,11 @@ std::uint64_t whole_number(std::string_view text, long double number) {
     return static_cast<std::uint64_t>(std::round(number));
 }
 
-bool is_any_of(std::string_view text, std::initializer_list<std::string_view> words) {
-    return std::find(words.begin(), words.end(), text) != words.end();
+/// For a count, in which a point before three zeros would make no difference unless it grouped thousands.
+std::uint64_t plain_count(std::string_view text, const Quantity& quantity) {
+    const std::uint64_t count = whole_number(text, quantity.number);
+    if (quantity.point_may_group) refuse(text, fmt::format("is ambiguous: write {0} or {0}000", count));
+    return count;
 }
 
 /// Takes k, M, G or T, and a following i, off the front of a unit. Returns the factor.
@@ -145,19 +157,17 @@ BitRate parse_bit_rate(std::string_view text) {
 }
 
 std::uint64_t parse_size(std::string_view text, std::string_view default_unit) {
-    Quantity quantity = split_quantity(text, is_any_of(lower_case(default_unit), {"", "b", "byte", "bytes"}));
+    Quantity quantity = split_quantity(text, means_bytes(default_unit));
     if (quantity.unit.empty()) quantity.unit = default_unit;
     const long double factor = take_prefix(quantity.unit, 1024);
-    if (!is_any_of(lower_case(quantity.unit), {"", "b", "byte", "bytes"})) {
-        refuse(text, "needs a unit of size: B, KiB, MiB or GiB");
-    }
-    return whole_number(text, factor > 1 ? std::round(quantity.number * factor) : quantity.number);
+    if (!means_bytes(quantity.unit)) refuse(text, "needs a unit of size: B, KiB, MiB or GiB");
+    return factor > 1 ? whole_number(text, std::round(quantity.number * factor)) : plain_count(text, quantity);
 }
 
 std::uint64_t parse_integer(std::string_view text) {
     const Quantity quantity = split_quantity(text, true);
     if (!quantity.unit.empty()) refuse(text, "is not a whole number");
-    return whole_number(text, quantity.number);
+    return plain_count(text, quantity);
 }
 
 double parse_real(std::string_view text) {

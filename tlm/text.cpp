@@ -4,6 +4,8 @@
 
 #include <fmt/format.h>
 #include <fnmatch.h>
+#include <unicode/ucnv.h>
+#include <unicode/unistr.h>
 
 #include <algorithm>
 #include <array>
@@ -35,25 +37,15 @@ std::string canonical_choice(std::string_view text) {
     return result;
 }
 
-std::string utf8_of_utf16(std::string_view bytes, bool big_endian) {
-    std::string text;
-    for (std::size_t i = 0; i + 1 < bytes.size(); i += 2) {
-        const auto byte = [&](bool second) { return static_cast<unsigned char>(bytes[second ? i + 1 : i]); };
-        unsigned code = byte(!big_endian) << 8 | byte(big_endian);
-        if (code >= 0xd800 && code < 0xe000) code = 0xfffd; // beyond the basic plane, which only a comment could hold
-        if (code >= 0x800) text += static_cast<char>(0xe0 | code >> 12);
-        if (code >= 0x80) text += static_cast<char>(code >= 0x800 ? 0x80 | (code >> 6 & 0x3f) : 0xc0 | code >> 6);
-        text += static_cast<char>(code >= 0x80 ? 0x80 | (code & 0x3f) : code);
-    }
-    return text;
-}
-
+/// Without NULs either, which fixed-width exports and terminal recorders pad with.
 std::string with_unix_line_ends(std::string_view text) {
     std::string result;
     result.reserve(text.size());
-    for (std::size_t i = 0; i < text.size(); ++i) {
-        if (text[i] == '\r' && i + 1 < text.size() && text[i + 1] == '\n') continue;
-        result += text[i] == '\r' ? '\n' : text[i];
+    char previous = 0;
+    for (const char letter : text) {
+        if (letter == 0) continue;
+        if (letter != '\n' || previous != '\r') result += letter == '\r' ? '\n' : letter;
+        previous = letter;
     }
     return result;
 }
@@ -83,7 +75,8 @@ std::string in_quotes(std::string_view text) {
     std::string result(text.substr(0, longest));
     const auto is_control = [](unsigned char letter) { return letter < ' ' || letter == 0x7f; };
     std::replace_if(result.begin(), result.end(), is_control, '?');
-    return "'" + result + (text.size() > longest ? "...'" : "'");
+    const bool undecoded = result.find("\ufffd") != std::string::npos;
+    return "'" + result + (text.size() > longest ? "...'" : "'") + (undecoded ? " (save the file as UTF-8)" : "");
 }
 
 std::string_view nearest_name(std::string_view text, std::span<const std::string_view> names) {
@@ -128,11 +121,13 @@ std::string read_text_file(const std::string& path, std::size_t size_limit) {
     if (bytes.size() > size_limit) {
         throw InputError(fmt::format("{}: the file is larger than the limit of {}", path, format_size(size_limit)));
     }
-    const bool big = bytes.starts_with("\xfe\xff") || (bytes.size() > 1 && bytes[0] == 0 && bytes[1] != 0);
-    const bool little = bytes.starts_with("\xff\xfe") || (bytes.size() > 1 && bytes[0] != 0 && bytes[1] == 0);
-    if (big || little) bytes = utf8_of_utf16(bytes, big);
-    if (bytes.starts_with("\ufeff")) bytes.erase(0, 3);
-    return with_unix_line_ends(bytes);
+    const auto size = static_cast<std::int32_t>(bytes.size());
+    UErrorCode status = U_ZERO_ERROR;
+    std::string text;
+    icu::UnicodeString(bytes.data(), size, ucnv_detectUnicodeSignature(bytes.data(), size, nullptr, &status))
+        .findAndReplace(u"\ufeff", u"") // files that were joined have one each
+        .toUTF8String(text);
+    return with_unix_line_ends(text);
 }
 
 } // namespace rnicsim

@@ -1,6 +1,7 @@
 #include <rnicsim/platform/session.hpp>
 #include <rnicsim/platform/split/split_run.hpp>
 #include <rnicsim/platform/traffic.hpp>
+#include <rnicsim/support/input_error.hpp>
 
 #include <charconv>
 

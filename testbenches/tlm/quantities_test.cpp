@@ -26,7 +26,7 @@ TEST(Quantities, RatesTellBitsFromBytes) {
 }
 
 TEST(Quantities, SizesAreBinary) {
-    for (const char* text : {"4096", "4KiB", "4 kB", "4k", "4,096", "0x1000", "4096 bytes", "4096.0", "4.096e3"}) {
+    for (const char* text : {"4096", "4KiB", "4 kB", "4k", "4,096", "0x1000", "4,096 bytes", "4096.000", "4.096e3"}) {
         EXPECT_EQ(parse_size(text), 4096) << text;
     }
     EXPECT_EQ(parse_integer("18446744073709551615"), UINT64_MAX);
@@ -41,6 +41,8 @@ TEST(Quantities, WhatIsAmbiguousOrWrongIsRefusedWithItsCause) {
     EXPECT_THAT(error_of([] { parse_bit_rate("100"); }), HasSubstr("needs a unit"));
     EXPECT_THAT(error_of([] { parse_bit_rate("100GBPS"); }), HasSubstr("bits or bytes"));
     EXPECT_THAT(error_of([] { parse_size("4.096"); }), HasSubstr("not a whole number"));
+    EXPECT_THAT(error_of([] { parse_size("64.000"); }), HasSubstr("write 64 or 64000"));
+    EXPECT_THAT(error_of([] { parse_integer("1.000"); }), HasSubstr("ambiguous"));
     EXPECT_THAT(error_of([] { parse_size("4 Gb/s"); }), HasSubstr("unit of size"));
     EXPECT_THAT(error_of([] { parse_real("nan"); }), HasSubstr("not a number"));
     EXPECT_THAT(error_of([] { parse_integer(""); }), HasSubstr("not a number"));
