@@ -18,9 +18,10 @@ rnicsim_layer(platform SOURCES ${sources} USES ${layers}
 target_include_directories(rnicsim_platform PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 
 # Calibration and sweeps, which only the program uses.
+find_package(Eigen3 REQUIRED NO_MODULE)
 file(GLOB studies CONFIGURE_DEPENDS studies/*.cpp)
 add_library(rnicsim_studies STATIC ${studies})
-target_link_libraries(rnicsim_studies PUBLIC rnicsim::platform PRIVATE nlohmann_json::nlohmann_json)
+target_link_libraries(rnicsim_studies PUBLIC rnicsim::platform PRIVATE Eigen3::Eigen nlohmann_json::nlohmann_json)
 rnicsim_compile_settings(rnicsim_studies)
 # Not -O0: the linker takes these copies of the JSON templates for the results and the timeline too.
 target_compile_options(rnicsim_studies PRIVATE $<$<CONFIG:Release>:-O1>)
@@ -36,7 +37,7 @@ target_compile_definitions(rnicsim_platform PRIVATE RNICSIM_MPI_FROM_BINDIR="${l
 add_subdirectory(split/mpi)
 
 # These hold the heavy headers, and are compiled alone so that they are seldom compiled again.
-set_source_files_properties(settings_file.cpp table.cpp analysis/timeline.cpp cli/main.cpp
+set_source_files_properties(settings_file.cpp table.cpp analysis/timeline.cpp cli/main.cpp studies/least_squares.cpp
                             PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 set_source_files_properties(cli/main.cpp PROPERTIES COMPILE_OPTIONS -O0)
 target_compile_definitions(rnicsim PRIVATE RNICSIM_VERSION="${PROJECT_VERSION}")

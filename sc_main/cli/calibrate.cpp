@@ -2,8 +2,9 @@
 #include <rnicsim/platform/progress.hpp>
 #include <rnicsim/platform/session.hpp>
 #include <rnicsim/platform/studies/comparison.hpp>
-#include <rnicsim/platform/studies/files.hpp>
+#include <rnicsim/platform/studies/link_setup.hpp>
 #include <rnicsim/platform/studies/prediction.hpp>
+#include <rnicsim/tlm/output_file.hpp>
 #include <rnicsim/tlm/text.hpp>
 
 namespace rnicsim::cli {
@@ -28,17 +29,28 @@ public:
         if (compare_ && !output_.empty()) throw InputError("--compare fits nothing, so there is no preset to write");
         const std::vector<Measurement> measurements = read_files();
         Scenario start;
-        if (!compare_) start.set("adapter.interface", "mlx5"); // as most adapters have
+        start.set("adapter.interface", "mlx5"); // as most adapters have
         Scenario scenario = scenario_of(run_, start);
+        const std::vector<std::string> adopted = adopt_link(scenario, measurements, given_parameters());
+        std::optional<OutputFile> preset;
+        std::optional<OutputFile> plot;
+        if (!output_.empty()) preset.emplace(output_, "-o");
+        if (!plot_.empty()) plot.emplace(plot_, "--plot");
+        note_link(scenario, adopted);
 
-        std::vector<Table> tables;
-        if (!compare_) tables.push_back(calibrate(scenario, measurements));
+        const std::vector<FittedParameter> fitted =
+            compare_ ? std::vector<FittedParameter>{} : fit_to(scenario, measurements);
         const std::vector<double> predictions = predict(scenario, measurements);
-        tables.insert(tables.begin(),
-                      {comparison_table(measurements, predictions), error_table(measurements, predictions)});
-        if (!plot_.empty()) write_file(plot_, comparison_svg(description_, measurements, predictions));
+        std::vector<Table> tables{comparison_table(measurements, predictions), error_table(measurements, predictions)};
+        if (!compare_) tables.push_back(parameter_verdicts(fitted));
+        const std::string fault = compare_ ? "" : misfit(measurements, predictions);
+        if (preset && fault.empty()) preset->write(preset_text(description_, scenario, adopted, fitted));
+        if (plot) plot->write(comparison_svg(description_, measurements, predictions));
         fmt::print("{}", format_tables(tables, run_.format));
-        return 0;
+        if (fault.empty()) return 0;
+        throw std::runtime_error(fmt::format("the fit failed{}: {}; check that all are from one system, and give what "
+                                             "you know of its link, PCI Express and switch with --set",
+                                             preset ? ", so " + output_ + " was not written" : "", fault));
     }
 
 private:
@@ -48,26 +60,44 @@ private:
             std::vector<std::string> notes;
             const std::vector<Measurement> rows = parse_measurements(read_text_file(file, 64 * MiB), file, notes);
             all.insert(all.end(), rows.begin(), rows.end());
-            for (const std::string& note : notes) fmt::print(stderr, "{}\n", note);
+            for (const std::string& text : notes) note(text);
         }
         if (all.size() > most_measurements)
             throw InputError(fmt::format("there can be {} measurements at most", most_measurements));
         return all;
     }
 
-    Table calibrate(Scenario& scenario, const std::vector<Measurement>& measurements) const {
-        const bool link_is_given = !run_.presets.empty() || std::ranges::count(run_.assignments, "adapter.mac.rate",
-                                                                               &RunOptions::Assignment::path) != 0;
-        const std::vector<std::string> adopted = adopt_setup(scenario, measurements, link_is_given);
-        std::vector<FittedParameter> fitted;
-        {
-            ProgressLine line;
-            fitted = fit(scenario, measurements, [&](unsigned step) {
-                if (!run_.quiet && line.due()) line.show(fmt::format("step {} of the fit", step));
-            });
+    void note(const std::string& text) const {
+        if (!run_.quiet) fmt::print(stderr, "{}\n", text);
+    }
+
+    /// A preset is where a fit starts, but what a comparison is about.
+    GivenParameters given_parameters() const {
+        GivenParameters given;
+        for (const RunOptions::Assignment& item : run_.assignments)
+            (compare_ ? given.compared : given.fixed).insert(item.path);
+        if (given.compared.contains("adapter.roce.mtu")) given.fixed.insert("adapter.roce.mtu");
+        for (const std::string& preset : run_.presets) {
+            for (const Setting& setting : read_preset(preset))
+                (compare_ ? given.compared : given.suggested).insert(setting.path);
         }
-        if (!output_.empty()) write_file(output_, preset_text(description_, scenario, adopted, fitted));
-        return parameter_verdicts(fitted);
+        return given;
+    }
+
+    void note_link(const Scenario& scenario, const std::vector<std::string>& adopted) const {
+        std::string list;
+        for (const auto& [path, value] : scenario.values()) {
+            if (std::ranges::count(adopted, path) != 0)
+                list += fmt::format("{}{} = {}", list.empty() ? "" : ", ", path, value);
+        }
+        if (!list.empty()) note("Taken from the results: " + list);
+    }
+
+    std::vector<FittedParameter> fit_to(Scenario& scenario, const std::vector<Measurement>& measurements) const {
+        ProgressLine line;
+        return fit(scenario, measurements, [&](unsigned step) {
+            if (!run_.quiet && line.due()) line.show(fmt::format("step {} of the fit", step));
+        });
     }
 
     RunOptions run_;

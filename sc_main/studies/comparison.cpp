@@ -53,6 +53,20 @@ Table error_table(const std::vector<Measurement>& measurements, const std::vecto
     return table;
 }
 
+std::string misfit(const std::vector<Measurement>& measurements, const std::vector<double>& predictions) {
+    std::map<std::string, std::vector<double>> by_test;
+    for (std::size_t i = 0; i < measurements.size(); ++i)
+        by_test[measurements[i].test].push_back(std::abs(percent_error(measurements[i], predictions[i])));
+    for (const auto& [test, errors] : by_test) {
+        for (const auto& [percent, share] : {std::pair{25, 0.25}, {10, 0.5}}) {
+            const auto off = std::ranges::count_if(errors, [limit = percent](double error) { return error > limit; });
+            if (static_cast<double>(off) <= share * static_cast<double>(errors.size())) continue;
+            return fmt::format("{} of the {} results of {} are more than {}% off", off, errors.size(), test, percent);
+        }
+    }
+    return {};
+}
+
 std::string comparison_svg(const std::string& title, const std::vector<Measurement>& measurements,
                            const std::vector<double>& predictions) {
     std::map<std::string, Chart> by_test;
@@ -102,7 +116,10 @@ std::string preset_text(const std::string& description, const Scenario& scenario
         const std::size_t section = fit != fitted.end()                      ? 1 + raw(fit->verdict)
                                     : std::ranges::count(adopted, path) != 0 ? 0
                                                                              : 4;
-        if (section != 4 || std::ranges::count(defaults, setting) == 0)
+        // The link is always named, so that --compare does not infer another.
+        const bool is_link = path == "adapter.mac.rate" || path == "adapter.mac.framing" || path == "pcie.generation" ||
+                             path == "pcie.lanes";
+        if (section != 4 || is_link || std::ranges::count(defaults, setting) == 0)
             sections.at(section) += path + " = " + toml_string(value) + "\n";
     }
     std::string text = "# Made by rnicsim calibrate.\nformat = 1\n";

@@ -10,6 +10,8 @@ namespace rnicsim {
 Table comparison_table(const std::vector<Measurement>& measurements, const std::vector<double>& predictions);
 /// "errors": the median and largest error, and the share within 10%, for latency and for bandwidth.
 Table error_table(const std::vector<Measurement>& measurements, const std::vector<double>& predictions);
+/// Why the model is too far from the measurements to stand for them. Empty if it is near enough.
+std::string misfit(const std::vector<Measurement>& measurements, const std::vector<double>& predictions);
 /// A chart for each test.
 std::string comparison_svg(const std::string& title, const std::vector<Measurement>& measurements,
                            const std::vector<double>& predictions);

@@ -17,11 +17,6 @@ struct FittedParameter {
     Verdict verdict = Verdict::settled;
 };
 
-/// Sets what the measurements state or imply outright: the link's kind, rate and MTU, and a wide enough PCI Express
-/// link. With `link_is_given`, the rate and kind stay unless the measurements rule them out. Returns the paths set.
-std::vector<std::string> adopt_setup(Scenario& scenario, const std::vector<Measurement>& measurements,
-                                     bool link_is_given);
-
 /// Moves a few physical parameters of `scenario`, within plausible bounds and no further than the measurements call
 /// for, to where the relative errors are least. `progress` hears each step's number.
 std::vector<FittedParameter> fit(Scenario& scenario, const std::vector<Measurement>& measurements,

@@ -14,6 +14,15 @@ struct Trial {
     std::uint64_t iterations;
 };
 
+bool same_settings(const driver::PerfOptions& one, const driver::PerfOptions& other) {
+    const auto settings = [](const driver::PerfOptions& test) {
+        return std::tie(test.opcode, test.latency, test.transport, test.sizes, test.qps, test.send_depth,
+                        test.receive_depth, test.mtu, test.outstanding_reads, test.inline_bytes, test.post_list,
+                        test.signal_interval, test.bidirectional, test.events);
+    };
+    return settings(one) == settings(other);
+}
+
 /// Enough messages to reach a steady state, and a whole number of completion intervals if they are small.
 std::uint64_t short_length(const driver::PerfOptions& options) {
     const std::uint64_t bytes = std::uint64_t{options.sizes.at(0)} * options.qps;
@@ -63,24 +72,33 @@ std::vector<double> run_trials(const Scenario& scenario, const std::vector<Trial
 
 std::vector<double> predict(const Scenario& scenario, const std::vector<Measurement>& measurements) {
     std::vector<Trial> trials;
+    const auto index_of = [&trials](const Measurement& row, std::uint64_t iterations) -> std::size_t {
+        // Repeated runs of a test, and the rows of --run_infinitely, share their trials.
+        const auto found = std::ranges::find_if(trials, [&](const Trial& trial) {
+            return trial.iterations == iterations && same_settings(trial.measurement->options, row.options);
+        });
+        if (found != trials.end()) return found - trials.begin();
+        trials.push_back({&row, iterations});
+        return trials.size() - 1;
+    };
+    std::vector<std::pair<std::size_t, std::size_t>> shorter_and_longer;
     for (const Measurement& row : measurements) {
         const std::uint64_t length = short_length(row.options);
         const bool extrapolated = !row.options.latency && row.options.iterations > 3 * length;
-        trials.push_back({&row, extrapolated || row.options.latency ? length : row.options.iterations});
-        if (extrapolated) trials.push_back({&row, 2 * length});
+        const std::size_t shorter =
+            index_of(row, extrapolated || row.options.latency ? length : row.options.iterations);
+        shorter_and_longer.emplace_back(shorter, extrapolated ? index_of(row, 2 * length) : shorter);
     }
     const std::vector<double> results = run_trials(scenario, trials);
 
     std::vector<double> predictions;
-    for (std::size_t i = 0; i < trials.size(); ++i) {
-        const Measurement& row = *trials[i].measurement;
-        double value = results[i];
-        if (i + 1 < trials.size() && trials[i + 1].measurement == &row) {
-            const auto length = static_cast<double>(trials[i].iterations);
-            value += (results[++i] - value) * (static_cast<double>(row.options.iterations) - length) / length;
-        }
-        predictions.push_back(
-            row.options.latency ? value : static_cast<double>(row.options.iterations) * row.bytes() * 8e-9 / value);
+    for (std::size_t i = 0; i < measurements.size(); ++i) {
+        const Measurement& row = measurements[i];
+        const auto [shorter, longer] = shorter_and_longer[i];
+        const auto length = static_cast<double>(trials[shorter].iterations);
+        const auto iterations = static_cast<double>(row.options.iterations);
+        const double value = results[shorter] + (results[longer] - results[shorter]) * (iterations - length) / length;
+        predictions.push_back(row.options.latency ? value : iterations * row.bytes() * 8e-9 / value);
     }
     return predictions;
 }

@@ -34,11 +34,18 @@ user@node:~$ ib_read_lat peer
  #bytes     #iterations    BW peak[Gb/sec]    BW average[Gb/sec]   MsgRate[Mpps]
  64         1000           1.00               1.00      1.953125
 """
-JSON_REPORT = """{"test_info": {
-"test": "Send_Latency_Test",
-"Connection_type": "RC", "Mtu": 4096, "Link_type": "IB", "Max_inline_data": 236},
-"results": {"MsgSize": 16, "n_iterations": 1000, "t_min": 1.0, "t_typical": 1.25, "t_avg": 1.31}}
+POST_LIST_LOG = """RDMA_Write Post List BW Test
+ TX depth        : 64
+ Post List       : 32
+ #bytes     #iterations    BW peak[Gb/sec]    BW average[Gb/sec]   MsgRate[Mpps]
+ 16         6400000        0.00               0.77                 6.000000
 """
+
+
+def table(*rows):
+    metrics = {"lat": "lat_typical_us", "bw": "bw_avg_gbps"}
+    return "test,bytes,metric,value\n" + "".join(f"{test},{size},{metrics[test.split('_')[1]]},{value}\n"
+                                                 for test, size, value in rows)
 
 
 class Calibrate(ProgramTest):
@@ -53,10 +60,6 @@ class Calibrate(ProgramTest):
         self.assertEqual(self.measured(TERMINAL_LOG.replace("\n", "\n[12:00:01] pod-7 ")), expected)
         self.assertIn("skipped, because of the transport 'dc'", self.rnicsim("calibrate", "--compare", "log").stderr)
 
-    def test_reads_json_with_and_without_its_quotes(self):
-        for text in JSON_REPORT, JSON_REPORT.replace('"', ""):
-            self.assertEqual(self.measured(text), [("send_lat", 16, 1.25)])
-
     def test_refuses_what_it_cannot_use(self):
         for text, message in (("hello\n", "no perftest results"), (TERMINAL_LOG.replace("1024[B]", "999[B]"), "no MTU"),
                               (" #bytes #iterations t_avg[usec]\n 2 10 1.5\n", "log:2: results with no test")):
@@ -65,7 +68,8 @@ class Calibrate(ProgramTest):
     def test_the_short_runs_predict_a_whole_one(self):
         rows = self.tables("calibrate", "--compare", self.write("log", TERMINAL_LOG))["results"]
         for row in rows[:2]:
-            whole = self.tables("perf", "write_bw", "-s", row["bytes"], "-q", 2, "-m", 1024, "-Q", 100, "-n", 1000)
+            whole = self.tables("perf", "write_bw", "-s", row["bytes"], "-q", 2, "-m", 1024, "-Q", 100, "-n", 1000,
+                                "--interface", "mlx5", "--set", "adapter.mac.rate=25G")
             self.assertAlmostEqual(row["model"] / whole["results"][0]["bw_avg_gbps"], 1, delta=0.02)
 
     def test_a_fit_finds_a_known_system_and_predicts_tests_it_did_not_see(self):
@@ -85,6 +89,50 @@ class Calibrate(ProgramTest):
             fitted, true = (self.tables("perf", test, "-s", 128, *options)["results"][0][metric]
                             for options in (["--preset", "mine.toml"], system))
             self.assertAlmostEqual(fitted / true, 1, delta=0.03, msg=test)
+
+    def test_a_fit_finds_a_limit_that_does_not_bind_at_its_start(self):
+        log = self.write("log", POST_LIST_LOG)
+        for start in ([], ["--preset", "cx3-40g-ib"], ["--set", "adapter.roce.message_gap=900ns"],
+                      ["--set", "cpu.mmio_write=2us", "--set", "pcie.latency=600ns"]):
+            self.assertLess(abs(self.tables("calibrate", log, *start)["results"][0]["error_percent"]), 3, start)
+
+    def test_a_presets_link_is_only_a_start(self):
+        results = self.write("m.csv", table(("write_bw", 65536, 24.3), ("write_lat", 2, 1.4)))
+        for preset in "cx3-40g-ib", "cx6-200g-ib":
+            tables = self.tables("calibrate", results, "--preset", preset, "--set", "adapter.mac.framing=ethernet")
+            self.assertLess(max(abs(row["error_percent"]) for row in tables["results"]), 3, preset)
+        self.assertIn("the results reach 24.3 Gb/s",
+                      self.rnicsim("calibrate", results, "--set", "adapter.mac.rate=10G", status=2).stderr)
+
+    def test_a_fit_that_stays_far_off_fails_and_keeps_the_old_preset(self):
+        self.write("old.toml", "link.delay = '1 us'")
+        for rows in [("write_lat", 2, 90)], [("read_lat", 2, 2), ("read_lat", 4, 5)]:
+            result = self.rnicsim("calibrate", self.write("m.csv", table(*rows)), "-o", "old.toml", status=1)
+            self.assertIn("the fit failed, so old.toml was not written", result.stderr)
+            self.assertIn("error_percent", result.stdout)
+        self.assertEqual((self.folder / "old.toml").read_text(), "link.delay = '1 us'")
+
+    def test_no_output_may_replace_an_input_or_the_other_output(self):
+        log, start = self.write("s.log", POST_LIST_LOG), self.write("start.toml", "link.delay = '1 us'")
+        (self.folder / "soft").symlink_to(log)
+        (self.folder / "hard").hardlink_to(self.folder / log)
+        for outputs in (["-o", log], ["-o", "./soft"], ["-o", "hard"], ["--plot", self.folder / log], ["-o", start],
+                        ["-o", "new", "--plot", "./new"], ["-o", "no/folder.toml"]):
+            self.assertEqual(self.rnicsim("calibrate", log, "--preset", start, *outputs, status=2).stdout, "")
+        self.assertEqual((self.folder / log).read_text(), POST_LIST_LOG)
+        self.assertEqual(sorted(os.listdir(self.folder)), ["hard", log, "soft", start])
+
+    def test_a_comparison_infers_the_link_unless_it_is_given(self):
+        def model(row, *options):
+            results = self.write("m.csv", table(row))
+            return self.tables("calibrate", "--compare", results, *options)["results"][0]["model"]
+
+        pcie3_x8 = ("write_bw", 65536, 54)
+        for row in ("write_bw", 65536, 24.3), ("write_bw", 65536, 385), ("write_lat", 2**20, 345), pcie3_x8:
+            self.assertAlmostEqual(model(row) / row[2], 1, delta=0.06, msg=row)
+        self.assertAlmostEqual(model(("write_bw", 65536, 24.3), "--preset", "lossy"), 24.3, delta=0.5)
+        self.assertAlmostEqual(model(("write_bw", 65536, 97), "--set", "adapter.mac.rate=25G"), 24.3, delta=0.5)
+        self.assertAlmostEqual(model(("write_bw", 65536, 97), "--preset", "cx3-40g-ib"), 30.6, delta=0.5)
 
 
 class Presets(ProgramTest):

@@ -1,5 +1,5 @@
-/// The readers of what users type: quantities, fault rules, flow lists, scenario files and perftest logs. Each gets the
-/// whole input, and may refuse it only with an InputError.
+/// The readers of what users type: quantities, fault rules, flow lists, scenario files, perftest logs and tables of
+/// measurements. Each gets the whole input, and may refuse it only with an InputError.
 #include "target.hpp"
 
 #include <rnicsim/platform/fault_text.hpp>
@@ -7,10 +7,12 @@
 #include <rnicsim/platform/settings_file.hpp>
 #include <rnicsim/platform/studies/measurements.hpp>
 #include <rnicsim/tlm/quantities.hpp>
+#include <rnicsim/tlm/text.hpp>
 
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <cmath>
 #include <cstdlib>
 
 using namespace rnicsim;
@@ -34,12 +36,16 @@ std::string file_holding(std::string_view text) {
 } // namespace
 
 std::vector<std::vector<std::uint8_t>> fuzz_seeds() {
-    const char* perftest_log = "Send BW Test\nMtu : 1024[B]\nPost List : 2\n"
-                               "#bytes #iterations BW average[MB/sec] MsgRate[Mpps]\n2 10 1.5 0.7\n";
+    const char* perftest_log = "$ ib_send_bw -Ft 8 --qp=2\nn1: Send BW Test\nn2: RDMA_Read Latency Test\n"
+                               "n1: TX depth : 8\nn1: Mtu : 1024[B]\nn1: Post List : 2\n"
+                               "n1: #bytes #iterations BW peak[MB/sec] BW average[MB/sec] MsgRate[Mpps]\n"
+                               "n2: #bytes #iterations t_avg[usec]\n\x1b[0mn1: 2 10 1.4 1.34 0.7\nn2: 2 10 1,5\n";
     std::vector<std::vector<std::uint8_t>> seeds;
     for (const std::string_view text :
          {"1,5 µs", "12.5 GB/s", "1,048,576", "0x10 KiB", "delay read-resp from=host0 qp=5 nth=3 by=2 us", perftest_log,
-          "test: Read_Latency_Test,\nMsgSize: 2,\nt_avg: 1.5\ntest,bytes,metric,value\nsend_bw,8,bw_avg_gbps,1\n",
+          "{test_info: {test: Read_Latency_Test,\nMtu: 512},\nresults: {MsgSize: 2,\nt_avg: 1.5}}\n",
+          "test;bytes;metric;value;txDepth;id\nsend_bw;8.192;bw_avg_gbps;1,5;4;\"a\nb\"\n",
+          "id from to flowSize t_us\n#1 1 0 1,024 0.5 # one\n",
           "# format 1\nsrc;dst;Size (KiB);start_us;op\nhost1;0;\"4\";1,5;send\n",
           "format = 1\nfaults = [\"drop\"]\n[host1.link]\ndelay = \"1us\"\nloss = 0.5\n"}) {
         seeds.emplace_back(text.begin(), text.end());
@@ -56,11 +62,13 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
     allow_refusal([text] {
         if (parse_size(format_size(parse_size(text))) != parse_size(text)) std::abort();
     });
-    allow_refusal([text] {
-        std::vector<std::string> notes;
-        parse_measurements(text, "log", notes);
-    });
     const std::string path = file_holding(text);
+    allow_refusal([&path] {
+        std::vector<std::string> notes;
+        for (const Measurement& row : parse_measurements(read_text_file(path, MiB), "log", notes)) {
+            if (!std::isfinite(row.value) || row.value <= 0) std::abort();
+        }
+    });
     allow_refusal([&path] { read_settings_file(path); });
     allow_refusal([&path] {
         for (const Flow& flow : read_flow_file(path, {}, 4)) {

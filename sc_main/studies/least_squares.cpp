@@ -1,0 +1,160 @@
+/// Levenberg-Marquardt within bounds. A throughput is the least of several limits, so it has no slope towards a limit
+/// that does not bind yet; where the descent stalls, each unknown is therefore tried across its range.
+#include <rnicsim/platform/studies/least_squares.hpp>
+
+#include <Eigen/Cholesky>
+
+#include <algorithm>
+
+namespace rnicsim {
+namespace {
+
+using Eigen::MatrixXd;
+using Eigen::VectorXd;
+
+class Minimiser {
+public:
+    Minimiser(const std::vector<Unknown>& unknowns, const ErrorFunction& errors, const std::function<void()>& progress)
+        : errors_(errors), progress_(progress), start_(gather(unknowns, &Unknown::start)),
+          usual_(gather(unknowns, &Unknown::usual)), least_(gather(unknowns, &Unknown::least)),
+          most_(gather(unknowns, &Unknown::most)), spread_(gather(unknowns, &Unknown::spread)) {}
+
+    std::vector<Estimate> run() const {
+        Trial best = search(evaluate(start_));
+        if (!best.is_close() && usual_ != start_) {
+            const Trial other = search(evaluate(usual_));
+            if (other.is_better_than(best)) best = other;
+        }
+        const VectorXd variances =
+            linearise(best).curvature.ldlt().solve(MatrixXd::Identity(size(), size())).diagonal();
+        std::vector<Estimate> estimates;
+        for (Eigen::Index k = 0; k < size(); ++k) estimates.push_back({best.at[k], std::sqrt(variances[k])});
+        return estimates;
+    }
+
+private:
+    struct Trial {
+        VectorXd at;
+        VectorXd errors;
+        double cost;
+
+        bool is_close() const { return errors.cwiseAbs().maxCoeff() <= 1; }
+        bool is_better_than(const Trial& other) const { return cost < 0.99 * other.cost - 0.05; }
+    };
+    struct Quadratic {
+        MatrixXd curvature;
+        VectorXd descent;
+    };
+
+    static VectorXd gather(const std::vector<Unknown>& unknowns, double Unknown::*member) {
+        VectorXd values(unknowns.size());
+        std::ranges::transform(unknowns, values.data(), member);
+        return values;
+    }
+
+    Eigen::Index size() const { return start_.size(); }
+
+    Trial evaluate(const VectorXd& at) const {
+        const std::vector<double> errors = errors_({at.data(), at.data() + at.size()});
+        double cost = (at - start_).cwiseQuotient(spread_).squaredNorm();
+        for (const double error : errors) cost += std::abs(error) <= 1 ? error * error : 2 * std::abs(error) - 1;
+        return {at, VectorXd::Map(errors.data(), static_cast<Eigen::Index>(errors.size())), cost};
+    }
+
+    Trial search(Trial trial) const {
+        constexpr int most_leaps = 4;
+        trial = descend(trial);
+        for (int leap = 0; leap < most_leaps && !trial.is_close(); ++leap) {
+            Trial other = scan(trial);
+            if (other.at != trial.at) other = descend(other);
+            if (!other.is_better_than(trial)) break;
+            trial = other;
+        }
+        return trial;
+    }
+
+    /// The best of the points that differ from `from` in one unknown.
+    Trial scan(const Trial& from) const {
+        constexpr double grid = 0.5;
+        Trial best = from;
+        for (Eigen::Index k = 0; k < size(); ++k) {
+            progress_();
+            for (const double bound : {least_[k], most_[k]}) {
+                const int points = static_cast<int>(std::ceil(std::abs(bound - from.at[k]) / grid));
+                // From the bound inwards, for as long as the unknown changes the errors.
+                for (int i = points; i > 0; --i) {
+                    VectorXd at = from.at;
+                    at[k] += (bound - at[k]) * i / points;
+                    const Trial trial = evaluate(at);
+                    if (trial.cost < best.cost) best = trial;
+                    if ((trial.errors - from.errors).cwiseAbs().maxCoeff() < 0.5) break;
+                }
+            }
+        }
+        return best;
+    }
+
+    Trial descend(Trial trial) const {
+        constexpr int most_steps = 20;
+        constexpr int most_attempts = 6;
+        double damping = 1;
+        for (int step = 0; step < most_steps; ++step) {
+            progress_();
+            const Quadratic model = linearise(trial);
+            const Trial before = trial;
+            for (int attempt = 0; attempt < most_attempts && trial.cost == before.cost; ++attempt) {
+                const Trial next = evaluate(damped_step(trial.at, model, damping));
+                if (next.cost < trial.cost) trial = next;
+                damping = next.cost < before.cost ? damping / 4 : std::max(4 * damping, 1.0);
+            }
+            if (!trial.is_better_than(before)) break;
+        }
+        return trial;
+    }
+
+    Quadratic linearise(const Trial& trial) const {
+        MatrixXd slopes(trial.errors.size(), size());
+        for (Eigen::Index k = 0; k < size(); ++k) {
+            VectorXd moved = trial.at;
+            const double change = spread_[k] / 10;
+            moved[k] += change;
+            slopes.col(k) = (evaluate(moved).errors - trial.errors) / change;
+        }
+        const MatrixXd weighted = slopes.transpose() * trial.errors.cwiseAbs().cwiseMax(1).cwiseInverse().asDiagonal();
+        const VectorXd prior = spread_.cwiseAbs2().cwiseInverse();
+        Quadratic model{weighted.lazyProduct(slopes),
+                        prior.cwiseProduct(start_ - trial.at) - weighted.lazyProduct(trial.errors)};
+        model.curvature.diagonal() += prior;
+        return model;
+    }
+
+    VectorXd damped_step(const VectorXd& from, Quadratic model, double damping) const {
+        for (Eigen::Index k = 0; k < size(); ++k) {
+            const bool pressed = from[k] == (model.descent[k] < 0 ? least_[k] : most_[k]);
+            model.curvature(k, k) += (pressed ? 1e12 : damping) / (spread_[k] * spread_[k]);
+        }
+        VectorXd to = model.curvature.ldlt().solve(model.descent);
+        for (Eigen::Index k = 0; k < size(); ++k) {
+            const double change = std::abs(to[k]) < 1e-6 ? 0 : std::clamp(to[k], -spread_[k], spread_[k]);
+            to[k] = std::clamp(from[k] + change, least_[k], most_[k]);
+        }
+        return to;
+    }
+
+    const ErrorFunction& errors_;
+    const std::function<void()>& progress_;
+    VectorXd start_;
+    VectorXd usual_;
+    VectorXd least_;
+    VectorXd most_;
+    VectorXd spread_;
+};
+
+} // namespace
+
+std::vector<Estimate> least_squares(const std::vector<Unknown>& unknowns, const ErrorFunction& errors,
+                                    const std::function<void()>& progress) {
+    return Minimiser(unknowns, errors, progress).run();
+}
+
+} // namespace rnicsim

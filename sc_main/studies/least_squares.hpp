@@ -1,0 +1,29 @@
+/// Finds where a model's errors are least, with Huber's loss against stray points and a weak prior at the start.
+#pragma once
+
+#include <functional>
+#include <vector>
+
+namespace rnicsim {
+
+struct Unknown {
+    double start;
+    double usual; ///< a second place to set out from
+    double least;
+    double most;
+    double spread; ///< the prior's standard deviation
+};
+
+struct Estimate {
+    double value;
+    double deviation; ///< what the measurements leave of the spread
+};
+
+/// The model's error at each measurement, in standard deviations, for these values of the unknowns.
+using ErrorFunction = std::function<std::vector<double>(const std::vector<double>&)>;
+
+/// `progress` is called before each step.
+std::vector<Estimate> least_squares(const std::vector<Unknown>& unknowns, const ErrorFunction& errors,
+                                    const std::function<void()>& progress);
+
+} // namespace rnicsim
