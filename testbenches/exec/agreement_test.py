@@ -27,7 +27,7 @@ class Agreement(InterfaceCase):
         options = ["--preset", preset] if preset else []
         if interface == "ionic":
             # Debian's perftest sends nothing inline on a device that it does not know.
-            options += ["--set", "adapter.pci_device_id=4099"]
+            options += ["--set", "adapter.pci_device_id=0x720"]
         test += " -n 100" if "_lat" in test else " -n 500"
         theirs = result_rows(self.tcp_pair(f"ib_{test} -F", *options))[0][4]
         output = self.rnicsim("perf", *test.split(), *options, "--interface", interface, "--format", "json")

@@ -117,6 +117,7 @@ public:
                         ? &family.srqs_.at(command.srq)->ring
                         : &own_receives_.emplace(family, command.capacity.receive_requests,
                                                  command.capacity.receive_sges, command.receive_ring)),
+          inline_bytes_(command.capacity.inline_bytes),
           push_offset_(command.capacity.inline_bytes != 0 ? family.reserve_push_slot() : ocrdma::no_push) {
         command.send_ring = sends_.spec();
         command.send_ring.options = push_offset_;
@@ -139,7 +140,8 @@ public:
         if (!sends_.has_room(requests.size())) return Error::no_resources;
         for (const SendRequest& request : requests) {
             const ConstBytes descriptor = write_descriptor(request);
-            if (is_inline(request) && push_offset_ != ocrdma::no_push) {
+            if ((is_inline(request) || (datagrams_ && length_of(request) <= inline_bytes_)) &&
+                push_offset_ != ocrdma::no_push) {
                 family_.context().machine.write_combined(family_.context().doorbell_page + push_offset_, descriptor);
             }
             family_.ring(ocrdma::send_doorbell, 1U << ocrdma::send_count_shift | raw(handle_));
@@ -225,6 +227,7 @@ private:
     SlotRing sends_;
     std::optional<ReceiveRing> own_receives_;
     ReceiveRing* receives_;
+    std::uint32_t inline_bytes_; ///< a datagram this short is pushed, even if its data stays in memory
     std::uint32_t push_offset_;
     QpHandle handle_{};
     QpNumber number_{};

@@ -27,11 +27,9 @@ PerfEnd::PerfEnd(PerfTest& test, PerfTest::End end, Device& device)
       send_cq_(device, cq_entries(device, std::uint64_t{options_.send_depth} * options_.qps)),
       receive_cq_(device, cq_entries(device, std::uint64_t{options_.receive_depth} * options_.qps)),
       flows_(options_.qps), requests_(options_.post_list) {
-    // The ocrdma provider ignores the inline flag of a datagram.
-    const bool inlines = options_.transport != QpType::ud || device.interface_name() != "ocrdma";
     const QpCapacity capacity{.send_requests = options_.send_depth,
                               .receive_requests = options_.receive_depth,
-                              .inline_bytes = inlines ? options_.inline_bytes.value_or(0) : 0};
+                              .inline_bytes = options_.inline_bytes.value_or(0)};
     for (std::uint32_t i = 0; i < options_.qps; ++i) {
         qps_.emplace_back(pd_, send_cq_, receive_cq_,
                           QueuePair::Options{.type = options_.transport, .capacity = capacity});
@@ -127,7 +125,9 @@ void PerfEnd::check_data() const {
 
 void PerfEnd::post_sends(std::uint32_t qp, std::uint32_t count) {
     Flow& flow = flows_[qp];
-    const bool is_inline = !fetches() && size_ != 0 &&
+    // The ocrdma provider never puts a datagram's data in its descriptor.
+    const bool may_inline = options_.transport != QpType::ud || pd_.device().interface_name() != "ocrdma";
+    const bool is_inline = may_inline && !fetches() && size_ != 0 &&
                            size_ <= std::min(qps_[qp].capacity().inline_bytes, options_.inline_bytes.value_or(0));
     const bool reads = options_.opcode == Opcode::read;
     sge_ = region_.sge(reads ? area_ : 0, size_);
