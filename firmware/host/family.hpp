@@ -67,6 +67,8 @@ public:
     virtual void created(CqHandle cq) = 0;
     virtual std::size_t poll(std::span<Completion> out) = 0;
     virtual void arm(bool solicited_only) = 0;
+    /// A poll comes next, and may take the arming with it.
+    virtual void arm_before_poll() { arm(false); }
     /// The device has moved from `old`, which has been polled empty, to this ring.
     virtual void continue_from(CqRing& /*old*/) {}
 };

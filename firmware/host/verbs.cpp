@@ -95,6 +95,7 @@ std::optional<Completion> CompletionQueue::wait(Duration patience) {
 }
 
 void CompletionQueue::arm(bool solicited_only) { ring_->arm(solicited_only); }
+void CompletionQueue::arm_before_poll() { ring_->arm_before_poll(); }
 
 void CompletionQueue::resize(std::uint32_t entries) {
     require_within(entries, device().capabilities().max_cq_entries, "the CQ's size");

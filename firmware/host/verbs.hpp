@@ -113,6 +113,8 @@ public:
     std::optional<Completion> wait(Duration patience = never);
 
     void arm(bool solicited_only = false);
+    /// Like arm(), for a caller that polls next. On some interfaces the two then share a doorbell.
+    void arm_before_poll();
     bool wait_for_notification(Duration patience = never) { return device().wait_for_notification(handle(), patience); }
     /// Keeps the completions that have not been polled.
     void resize(std::uint32_t entries);

@@ -241,6 +241,7 @@ public:
 
     void created(CqHandle cq) override { handle_ = cq; }
     void arm(bool solicited_only) override { ring({.arm = 1, .solicited_only = solicited_only ? 1U : 0U}); }
+    void arm_before_poll() override { arms_ = true; }
 
 private:
     bool take(const std::uint8_t* bytes, bool first_pass, Fifo<Completion>& out) override {
@@ -252,8 +253,8 @@ private:
     }
 
     void give_back(std::uint32_t consumed) override {
-        while (returned_ != consumed) {
-            ocrdma::CqDoorbell doorbell;
+        while (returned_ != consumed || arms_) {
+            ocrdma::CqDoorbell doorbell{.arm = std::exchange(arms_, false) ? 1U : 0U};
             doorbell.consumed = std::min(consumed - returned_, ocrdma::max_cq_entries - 1);
             returned_ += doorbell.consumed;
             ring(doorbell);
@@ -269,6 +270,7 @@ private:
     OcrdmaFamily& family_;
     CqHandle handle_{};
     std::uint32_t returned_ = 0;
+    bool arms_ = false; ///< with the next poll's doorbell
 };
 
 std::unique_ptr<CqRing> OcrdmaFamily::make_cq(std::uint32_t entries, RingSpec& spec) {

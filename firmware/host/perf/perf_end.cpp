@@ -170,7 +170,7 @@ std::span<const Completion> PerfEnd::poll(CompletionQueue& cq, std::size_t most)
 
 void PerfEnd::wait_for_event(CompletionQueue& cq) {
     cq.wait_for_notification();
-    cq.arm();
+    cq.arm_before_poll();
 }
 
 Completion PerfEnd::wait(CompletionQueue& cq) {

@@ -41,7 +41,7 @@ bool PerfEnd::await_peer_message(std::uint64_t number) {
     }
     machine_.spin_until([&] {
         if (options_.events && !receive_cq_.wait_for_notification(0ns)) return peer_is_done();
-        if (options_.events) receive_cq_.arm();
+        if (options_.events) receive_cq_.arm_before_poll();
         return !poll(receive_cq_, 1).empty() || peer_is_done();
     });
     if (peer_is_done()) return false;
@@ -74,7 +74,7 @@ void PerfEnd::measure_bandwidth() {
         bool progress = sending && fill_send_queues(end);
         if (receives) progress |= take_receives();
         const bool notified = !options_.events || send_cq_.wait_for_notification(0ns);
-        if (sending && notified && options_.events) send_cq_.arm();
+        if (sending && notified && options_.events) send_cq_.arm_before_poll();
         for (bool more = sending && notified; more;) {
             const std::span<const Completion> polled = poll(send_cq_, poll_batch);
             for (const Completion& completion : polled) {
@@ -128,7 +128,7 @@ bool PerfEnd::fill_send_queues(Time end) {
 bool PerfEnd::take_receives() {
     if (options_.events) {
         if (!receive_cq_.wait_for_notification(0ns)) return false;
-        receive_cq_.arm();
+        receive_cq_.arm_before_poll();
     }
     const std::uint64_t before = received_;
     const std::size_t batch = options_.bidirectional ? options_.receive_depth : poll_batch;
