@@ -20,10 +20,10 @@ inline std::string findings_of(const check::Report& report, check::Severity leas
     return text;
 }
 
-/// A sound conversation, by frame number (and PSN):
+/// A sound conversation. With the usual size, by frame number (and PSN):
 ///  1-3 SEND (0-2), 4 ACK;  5-7 WRITE (3-5), 8 ACK;  9 READ, 10-12 its responses (6-8);
 ///  13 FETCH_ADD (9), 14 its response;  15 WRITE_ONLY (10), 16 ACK;  17 a datagram to QP 1.
-inline std::vector<Frame> conversation() {
+inline std::vector<Frame> conversation(std::uint32_t message_bytes = 2500) {
     Rig rig;
     const Buffer near = rig.a.make_buffer(4096);
     const Buffer far = rig.b.make_buffer(4096);
@@ -42,7 +42,7 @@ inline std::vector<Frame> conversation() {
                         .datagram = {{.destination = rig.b.gid, .destination_mac = rig.b.mac}, gsi_qp_number}});
         rig.run();
     };
-    for (const Opcode opcode : {Opcode::send, Opcode::write, Opcode::read}) perform(at_a, opcode, 2500);
+    for (const Opcode opcode : {Opcode::send, Opcode::write, Opcode::read}) perform(at_a, opcode, message_bytes);
     for (const Opcode opcode : {Opcode::fetch_add, Opcode::write}) perform(at_a, opcode, 8);
     perform(gsi, Opcode::send, 256);
     return rig.a.capture;

@@ -41,7 +41,18 @@ protected:
         frames.push_back({frames.back().time, frames.at(number - 1).bytes});
         edit(frames.size(), change);
     }
-    std::string findings() const { return findings_of(check_file(pcap_file(frames))); }
+    /// They must be the same if other connections have the same QP numbers and PSNs before and after.
+    std::string findings() const {
+        std::vector<Frame> among_others = conversation(3500);
+        const std::size_t before = among_others.size();
+        for (const std::vector<Frame>& part : {frames, conversation(2100)})
+            among_others.insert(among_others.end(), part.begin(), part.end());
+        check::Report report = check_file(pcap_file(among_others));
+        for (check::Finding& finding : report.findings) finding.frame -= before;
+        std::string alone = findings_of(check_file(pcap_file(frames)));
+        EXPECT_EQ(findings_of(report), alone);
+        return alone;
+    }
 };
 
 TEST_F(Planted, Nothing) { EXPECT_EQ(findings(), ""); }
@@ -161,6 +172,20 @@ TEST_F(Planted, WritesShorterAndLongerThanAnnounced) {
 TEST_F(Planted, ARetransmissionToAnotherAddress) {
     repeat(15, [](Packet& packet) { packet.remote_address += 8; });
     EXPECT_EQ(findings(), "18:psn-reused");
+}
+
+TEST_F(Planted, AChangedRetransmissionOfTheFirstMessageThatTheResponderTakesForOne) {
+    for (const std::size_t number : {1, 2, 3, 16}) repeat(number, [](Packet&) {});
+    resize(20, 100);
+    EXPECT_EQ(findings(), "20:psn-reused");
+}
+
+TEST_F(Planted, AGoBackToTheFirstPacketThatChangesALaterOne) {
+    const std::vector<Frame> sound = frames;
+    frames.resize(3);
+    frames.insert(frames.end(), sound.begin(), sound.end());
+    resize(6, 100);
+    EXPECT_EQ(findings(), "6:psn-reused");
 }
 
 TEST_F(Planted, ARequestWithinThePsnsOfARead) {

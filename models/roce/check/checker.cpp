@@ -1,6 +1,7 @@
 #include <rnicsim/check/checker.hpp>
 #include <rnicsim/check/packet_rules.hpp>
 #include <rnicsim/check/pairing.hpp>
+#include <rnicsim/check/reconnections.hpp>
 #include <rnicsim/check/response_rules.hpp>
 #include <rnicsim/check/rules.hpp>
 #include <rnicsim/roce/wire.hpp>
@@ -14,9 +15,6 @@ namespace {
 
 using roce::FrameFault;
 using roce::PacketKind;
-
-/// A PSN this far from all that a QP has seen means that its number serves a new connection.
-constexpr Position new_life_distance = 1 << 16;
 
 StreamKey key_of(const roce::Packet& packet) {
     const roce::Service service = service_of(packet.opcode);
@@ -41,6 +39,7 @@ Record record_of(const CapturedFrame& frame, const roce::Packet& packet) {
             .payload_crc = whole ? crc32_gzip_refl(0, packet.payload.data(), packet.payload.size()) : 0,
             .icrc = load<std::uint32_t>(roce::wire::icrc_position(packet)),
             .payload_bytes = static_cast<std::uint16_t>(packet.payload.size()),
+            .source_port = packet.route.source_port,
             .opcode = packet.opcode,
             .syndrome = packet.syndrome};
 }
@@ -69,15 +68,20 @@ void count_request(const Record& request, Connection& connection) {
     }
 }
 
-void count_responses(const Stream& stream, Connection& connection) {
-    connection.requester_qp = stream.key.destination_qp;
-    connection.packets += stream.records.size();
-    for (const Record& response : stream.records) {
+void count_responses(std::span<const Record> responses, Connection& connection) {
+    connection.packets += responses.size();
+    for (const Record& response : responses) {
         if (response.kind() != PacketKind::ack) continue;
         ++(is_ack(response.syndrome)       ? connection.acks
            : is_rnr_nak(response.syndrome) ? connection.rnr_naks
                                            : connection.naks);
     }
+}
+
+/// Those from frame `first` to just before frame `end`.
+std::span<const Record> in_frames(const std::vector<Record>& records, std::uint64_t first, std::uint64_t end) {
+    return {std::ranges::lower_bound(records, first, {}, &Record::frame),
+            std::ranges::lower_bound(records, end, {}, &Record::frame)};
 }
 
 } // namespace
@@ -123,38 +127,21 @@ void Checker::add_sound(const CapturedFrame& frame, const roce::Packet& packet) 
         ++totals_.cnps;
         return;
     }
-    Record record = record_of(frame, packet);
-    const StreamKey key = key_of(packet);
-    auto [latest, is_new] = latest_stream_.try_emplace(key);
-    if (!is_new) {
-        const Stream& known = streams_[latest->second];
-        record.position = position_near(known.records.back().position, packet.psn.value());
-        is_new = key.service != roce::Service::ud && (record.position < known.lowest - new_life_distance ||
-                                                      record.position > known.highest + new_life_distance);
-    }
-    if (is_new) {
-        latest->second = streams_.size();
-        streams_.push_back({key, packet.route.source_port, record.position, record.position});
-    }
-    Stream& stream = streams_[latest->second];
-    const Position reach = record.kind() == PacketKind::read ? packets_in(record.dma_length, smallest_mtu) : 0;
-    stream.lowest = std::min(stream.lowest, record.position);
-    stream.highest = std::max(stream.highest, record.position + reach);
-    stream.records.push_back(record);
+    sorter_.add(key_of(packet), record_of(frame, packet));
 }
 
 /// The first packet that must be one MTU long sets the MTU for all others. Returns it, or 0.
-std::uint32_t Checker::check_mtu(const std::vector<Record>& requests, const std::vector<Record>& responses) {
+std::uint32_t Checker::check_mtu(std::span<const Record> requests, std::span<const Record> responses) {
     const Record* model = nullptr;
-    for (const auto* records : {&requests, &responses})
-        for (const Record& record : *records)
+    for (const auto records : {requests, responses})
+        for (const Record& record : records)
             if (!record.is_last() && is_path_mtu(record.payload_bytes) &&
                 (model == nullptr || record.frame < model->frame))
                 model = &record;
     if (model == nullptr) return 0;
     const std::uint32_t mtu = model->payload_bytes;
-    for (const auto* records : {&requests, &responses}) {
-        for (const Record& record : *records) {
+    for (const auto records : {requests, responses}) {
+        for (const Record& record : records) {
             const std::uint32_t bytes = record.payload_bytes;
             // A size that fits no MTU has been reported already.
             if (record.is_last() ? bytes > mtu && bytes <= largest_mtu : bytes != mtu && is_path_mtu(bytes))
@@ -165,37 +152,65 @@ std::uint32_t Checker::check_mtu(const std::vector<Record>& requests, const std:
     return mtu;
 }
 
-Connection Checker::check_connection(const Stream& requests, const std::vector<const Stream*>& response_streams) {
-    const StreamKey& key = requests.key;
-    Connection connection{.first_frame = requests.records[0].frame,
+Connection Checker::check_connection(const StreamKey& key, std::span<const Record> requests,
+                                     std::span<const Record> responses, std::span<const Record> damaged) {
+    Connection connection{.first_frame = requests[0].frame,
                           .service = key.service,
                           .requester = key.source,
                           .responder = key.destination,
                           .responder_qp = key.destination_qp,
-                          .packets = requests.records.size()};
+                          .packets = requests.size()};
     if (key.service == roce::Service::ud) {
         connection.requester_qp = key.source_qp;
-        for (const Record& request : requests.records) count_request(request, connection);
+        for (const Record& request : requests) count_request(request, connection);
         return connection;
     }
-
-    std::vector<Record> responses;
-    for (const Stream* stream : response_streams) {
-        count_responses(*stream, connection);
-        responses.insert(responses.end(), stream->records.begin(), stream->records.end());
-    }
-    connection.mtu = check_mtu(requests.records, responses);
-    const RequestLayout layout{requests.records, connection.mtu, findings_};
+    count_responses(responses, connection);
+    connection.mtu = check_mtu(requests, responses);
+    const RequestLayout layout{requests, connection.mtu, findings_};
     connection.repeats = layout.repeats();
     for (const auto& [position, request] : layout.originals()) count_request(*request, connection);
     if (!responses.empty())
-        ResponseChecker{layout, connection.mtu, damaged_[key], findings_}.check(requests.records, std::move(responses));
+        ResponseChecker{layout, connection.mtu, damaged, findings_}.check(requests,
+                                                                          {responses.begin(), responses.end()});
     return connection;
+}
+
+void Checker::check_stream(const Stream& requests, const std::vector<const Stream*>& answers, Report& report) {
+    std::vector<Record> responses;
+    std::map<std::uint64_t, QpNumber> requester_qps; // by the frames of responses, where the QP changes
+    for (const Stream* stream : answers)
+        responses.insert(responses.end(), stream->records.begin(), stream->records.end());
+    std::ranges::sort(responses, {}, &Record::frame);
+    for (const Stream* stream : answers) {
+        for (std::size_t i = 0; i < stream->records.size(); ++i) {
+            const std::uint64_t frame = stream->records[i].frame;
+            if (i == 0 || in_frames(responses, stream->records[i - 1].frame, frame).size() > 1)
+                requester_qps[frame] = stream->key.destination_qp;
+        }
+    }
+
+    std::vector<std::uint64_t> ends;
+    if (requests.key.service != roce::Service::ud) ends = find_reconnections(requests.records, responses);
+    ends.push_back(UINT64_MAX);
+    std::uint64_t start = 0;
+    std::uint64_t previous_request = requests.since;
+    for (const std::uint64_t end : ends) {
+        const auto own_requests = in_frames(requests.records, start, end);
+        const auto own_responses = in_frames(responses, start, end);
+        const auto damaged = in_frames(damaged_[requests.key], previous_request, std::min(end, requests.until));
+        Connection& connection =
+            report.connections.emplace_back(check_connection(requests.key, own_requests, own_responses, damaged));
+        if (!own_responses.empty())
+            connection.requester_qp = std::prev(requester_qps.upper_bound(own_responses[0].frame))->second;
+        start = end;
+        previous_request = own_requests.back().frame;
+    }
 }
 
 void Checker::check_senders() {
     constexpr std::uint64_t beyond_chance = 3;
-    const bool none_sound = streams_.empty() && totals_.cnps == 0;
+    const bool none_sound = sorter_.streams().empty() && totals_.cnps == 0;
     for (const auto& [address, sender] : senders_)
         if (sender.sound == 0 && (none_sound || sender.bad_icrcs >= beyond_chance))
             findings_.add(sender.first_bad_frame, rules::icrc, "none of the {} frames from {} has a right ICRC",
@@ -204,23 +219,25 @@ void Checker::check_senders() {
 
 Report Checker::finish() && {
     Report report{totals_};
-    const std::vector<const Stream*> partners = pair_streams(streams_);
-    std::vector<std::vector<const Stream*>> answers(streams_.size());
-    for (std::size_t index = 0; index < streams_.size(); ++index)
-        if (partners[index] != nullptr) answers[partners[index] - streams_.data()].push_back(&streams_[index]);
+    const std::vector<Stream>& streams = sorter_.streams();
+    const std::vector<const Stream*> partners = pair_streams(streams);
+    std::vector<std::vector<const Stream*>> answers(streams.size());
+    for (std::size_t index = 0; index < streams.size(); ++index)
+        if (partners[index] != nullptr) answers[partners[index] - streams.data()].push_back(&streams[index]);
 
-    for (std::size_t index = 0; index < streams_.size(); ++index) {
-        const Stream& stream = streams_[index];
+    for (std::size_t index = 0; index < streams.size(); ++index) {
+        const Stream& stream = streams[index];
         if (!stream.key.responses) {
-            report.connections.push_back(check_connection(stream, answers[index]));
+            check_stream(stream, answers[index], report);
         } else if (partners[index] == nullptr) {
-            Connection unmatched{stream.records[0].frame, stream.key.service, stream.key.destination,
-                                 stream.key.source};
-            count_responses(stream, unmatched);
+            Connection unmatched{stream.records[0].frame, stream.key.service, stream.key.destination, stream.key.source,
+                                 stream.key.destination_qp};
+            count_responses(stream.records, unmatched);
             unmatched.mtu = check_mtu({}, stream.records);
             report.connections.push_back(unmatched);
         }
     }
+    std::ranges::sort(report.connections, {}, &Connection::first_frame);
     check_senders();
     report.findings = std::move(findings_.list);
     std::stable_sort(report.findings.begin(), report.findings.end(),

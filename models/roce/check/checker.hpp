@@ -1,7 +1,7 @@
 #pragma once
 
 #include <rnicsim/check/capture_reader.hpp>
-#include <rnicsim/check/stream.hpp>
+#include <rnicsim/check/stream_sorter.hpp>
 
 #include <map>
 
@@ -23,14 +23,15 @@ private:
 
     void add_faulty(const CapturedFrame& frame, const roce::Packet& packet, roce::FrameFault fault);
     void add_sound(const CapturedFrame& frame, const roce::Packet& packet);
-    Connection check_connection(const Stream& requests, const std::vector<const Stream*>& response_streams);
-    std::uint32_t check_mtu(const std::vector<Record>& requests, const std::vector<Record>& responses);
+    void check_stream(const Stream& requests, const std::vector<const Stream*>& answers, Report& report);
+    Connection check_connection(const StreamKey& key, std::span<const Record> requests,
+                                std::span<const Record> responses, std::span<const Record> damaged);
+    std::uint32_t check_mtu(std::span<const Record> requests, std::span<const Record> responses);
     void check_senders();
 
     Totals totals_;
     Findings findings_;
-    std::vector<Stream> streams_;
-    std::map<StreamKey, std::size_t> latest_stream_;
+    StreamSorter sorter_;
     std::map<StreamKey, std::vector<Record>> damaged_;
     std::map<Gid, Sender> senders_;
 };

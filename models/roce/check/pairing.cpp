@@ -1,6 +1,7 @@
 #include <rnicsim/check/pairing.hpp>
 
 #include <algorithm>
+#include <functional>
 #include <map>
 
 namespace rnicsim::check {
@@ -23,16 +24,29 @@ public:
         for (int round = 0; round < 2; ++round)
             for (const Stream* stream : responses)
                 if (!matches.contains(stream)) marry(*stream, best_for(*stream));
-        if (requests.size() == 1 && responses.size() == 1 &&
-            requests[0]->records[0].frame < responses[0]->records[0].frame)
-            marry(*responses[0], requests[0]);
+        const auto to_one_qp = [this](const Stream* stream) {
+            return stream->key.destination_qp == responses[0]->key.destination_qp;
+        };
+        if (requests.size() != 1 || !std::ranges::all_of(responses, to_one_qp)) return;
+        for (const Stream* stream : responses)
+            if (requests[0]->records[0].frame < stream->records[0].frame) marry(*stream, requests[0]);
     }
 
 private:
+    /// The packets of one stream that bear a PSN, in the order captured.
     struct Sighting {
         const Stream* stream;
-        const Record* request;
+        std::vector<const Record*> requests;
     };
+    /// What speaks for one stream of requests.
+    struct Ballot {
+        int votes = 0;
+        bool same_port = false;
+        bool recent = false;           ///< it asked after the previous responses to this QP number had ended
+        std::uint64_t asked_in = 0;    ///< the frame of the request behind its first vote
+        std::uint64_t answered_in = 0; ///< and that of the response
+    };
+    using Ballots = std::map<const Stream*, Ballot>;
     /// A PSN, with a UDP port or with none.
     using Clue = std::pair<std::uint32_t, std::optional<std::uint16_t>>;
 
@@ -48,77 +62,98 @@ private:
 
     static bool could_answer(const Record& response, const Record& request) {
         using enum roce::PacketKind;
-        return request.frame < response.frame &&
-               (response.kind() == ack || request.kind() == (response.kind() == atomic_ack ? atomic : read));
+        return response.kind() == ack || request.kind() == (response.kind() == atomic_ack ? atomic : read);
     }
 
     void index_requests() {
         for (const Stream* stream : responses) {
             for (const Record& record : sample_of(*stream)) {
                 sightings_[{psn_at(record.position), std::nullopt}];
-                sightings_[{psn_at(record.position), stream->source_port}];
+                sightings_[{psn_at(record.position), record.source_port}];
             }
         }
         for (const Stream* stream : requests) {
             for (const Record& record : stream->records) {
-                note({psn_at(record.position), std::nullopt}, {stream, &record});
-                note({psn_at(record.position), stream->source_port}, {stream, &record});
+                note({psn_at(record.position), std::nullopt}, stream, record);
+                note({psn_at(record.position), record.source_port}, stream, record);
             }
         }
     }
 
-    void note(const Clue& clue, const Sighting& sighting) {
+    void note(const Clue& clue, const Stream* stream, const Record& request) {
         const auto found = sightings_.find(clue);
         if (found == sightings_.end()) return;
         std::vector<Sighting>& seen = found->second;
-        if (seen.size() <= most_candidates && (seen.empty() || seen.back().stream != sighting.stream))
-            seen.push_back(sighting);
+        if (seen.empty() || seen.back().stream != stream) {
+            if (seen.size() > most_candidates) return;
+            seen.push_back({stream, {}});
+        }
+        seen.back().requests.push_back(&request);
     }
 
     static bool reaches_as_far(const Stream& requests, const Stream& responses) {
         return position_near(requests.highest, psn_at(responses.highest)) <= requests.highest;
     }
 
-    /// For each stream, how many of these responses it had asked for.
-    std::map<const Stream*, int> votes_of(const Stream& stream) const {
-        std::map<const Stream*, int> votes;
-        for (const Record& record : sample_of(stream)) {
-            const std::vector<Sighting>* seen = &sightings_.at({psn_at(record.position), std::nullopt});
-            if (seen->size() > most_candidates) seen = &sightings_.at({psn_at(record.position), stream.source_port});
+    /// A stream gets a vote for each of these responses that it had asked for.
+    Ballots ballots_of(const Stream& stream) const {
+        Ballots ballots;
+        for (const Record& response : sample_of(stream)) {
+            const std::vector<Sighting>* seen = &sightings_.at({psn_at(response.position), std::nullopt});
+            if (seen->size() > most_candidates)
+                seen = &sightings_.at({psn_at(response.position), response.source_port});
             if (seen->size() > most_candidates) continue;
-            for (const Sighting& sighting : *seen) {
-                if (could_answer(record, *sighting.request)) ++votes[sighting.stream];
+            for (const auto& [requests, packets] : *seen) {
+                const auto later = std::ranges::upper_bound(packets, response.frame, {}, &Record::frame);
+                if (later == packets.begin() || requests->until < response.frame) continue;
+                const Record& request = **std::prev(later);
+                if (!could_answer(response, request)) continue;
+                Ballot& ballot =
+                    ballots.try_emplace(requests, Ballot{.asked_in = request.frame, .answered_in = response.frame})
+                        .first->second;
+                ++ballot.votes;
+                ballot.same_port = ballot.same_port || request.source_port == response.source_port;
+                ballot.recent = ballot.recent || request.frame > stream.since;
             }
         }
-        return votes;
+        return ballots;
+    }
+
+    /// Whether the requests have responses to another QP, unless those had ended and so were an earlier connection's.
+    bool is_taken(const Stream* requests, const Ballot& ballot, const Stream& stream) const {
+        const auto taken = last_answers_.find(requests);
+        if (taken == last_answers_.end() || taken->second->key.destination_qp == stream.key.destination_qp)
+            return false;
+        const std::vector<Record>& others = taken->second->records;
+        const auto next = std::ranges::upper_bound(others, ballot.asked_in, {}, &Record::frame);
+        return next == others.begin() || (next != others.end() && next->frame < ballot.answered_in);
     }
 
     /// Most adapters use one UDP port both ways. Beyond that, a winner must be clear: a wrong match breaks every rule.
     const Stream* best_for(const Stream& stream) const {
-        std::map<const Stream*, int> votes = votes_of(stream);
+        Ballots ballots = ballots_of(stream);
+        const auto prefer = [&ballots](const auto& is_better) {
+            if (std::ranges::any_of(ballots, is_better)) std::erase_if(ballots, std::not_fn(is_better));
+        };
         // Successive connections often start at one PSN. One that ended too soon is to blame only if no other fits.
-        const auto falls_short = [&](const auto& entry) { return !reaches_as_far(*entry.first, stream); };
-        if (!std::all_of(votes.begin(), votes.end(), falls_short)) std::erase_if(votes, falls_short);
-        std::erase_if(votes, [&](const auto& entry) {
-            const auto taken = answered_to_.find(entry.first);
-            return taken != answered_to_.end() && taken->second != stream.key.destination_qp;
-        });
-        const auto other_port = [&](const auto& entry) { return entry.first->source_port != stream.source_port; };
-        if (!std::all_of(votes.begin(), votes.end(), other_port)) std::erase_if(votes, other_port);
-        const auto fewer = [](const auto& one, const auto& other) { return one.second < other.second; };
-        const auto best = std::max_element(votes.begin(), votes.end(), fewer);
-        const auto rivals = [&](const auto& other) { return other.second * 2 >= best->second; };
-        return std::count_if(votes.begin(), votes.end(), rivals) == 1 ? best->first : nullptr;
+        prefer([&](const auto& entry) { return reaches_as_far(*entry.first, stream); });
+        std::erase_if(ballots, [&](const auto& entry) { return is_taken(entry.first, entry.second, stream); });
+        prefer([](const auto& entry) { return entry.second.same_port; });
+        prefer([](const auto& entry) { return entry.second.recent; });
+        const auto fewer = [](const auto& one, const auto& other) { return one.second.votes < other.second.votes; };
+        const auto best = std::max_element(ballots.begin(), ballots.end(), fewer);
+        const auto rivals = [&](const auto& other) { return other.second.votes * 2 >= best->second.votes; };
+        return std::count_if(ballots.begin(), ballots.end(), rivals) == 1 ? best->first : nullptr;
     }
 
     void marry(const Stream& stream, const Stream* partner) {
         if (partner == nullptr) return;
         matches[&stream] = partner;
-        answered_to_[partner] = stream.key.destination_qp;
+        last_answers_[partner] = &stream;
     }
 
     std::map<Clue, std::vector<Sighting>> sightings_;
-    std::map<const Stream*, QpNumber> answered_to_;
+    std::map<const Stream*, const Stream*> last_answers_; ///< by requests
 };
 
 } // namespace

@@ -7,7 +7,7 @@ namespace rnicsim::check {
 
 using roce::PacketKind;
 
-RequestLayout::RequestLayout(const std::vector<Record>& requests, std::uint32_t mtu, Findings& findings)
+RequestLayout::RequestLayout(std::span<const Record> requests, std::uint32_t mtu, Findings& findings)
     : mtu_(mtu), findings_(findings) {
     std::vector<const Record*> sorted;
     sorted.reserve(requests.size());
@@ -46,15 +46,11 @@ const Record* RequestLayout::request_at(Position position) const {
 void RequestLayout::check_repeat(const Record& original, const Record& repeat) {
     if (original.kind() == PacketKind::read && repeat.kind() == PacketKind::read)
         return check_read_retry(original, repeat);
-    const auto content = [](const Record& record) {
-        return std::tie(record.opcode, record.payload_bytes, record.address, record.key, record.dma_length,
-                        record.operand);
-    };
     const std::uint32_t psn = psn_at(repeat.position);
     if (original.opcode != repeat.opcode)
         findings_.add(repeat.frame, rules::psn_reused, "{} has PSN {}, which belongs to the {} in frame {}",
                       name_of(repeat.opcode), psn, name_of(original.opcode), original.frame);
-    else if (content(original) != content(repeat))
+    else if (original.headers() != repeat.headers())
         findings_.add(repeat.frame, rules::psn_reused, "PSN {} had another length or other headers in frame {}", psn,
                       original.frame);
     else if (original.payload_crc != repeat.payload_crc && original.payload_crc != 0 && repeat.payload_crc != 0)

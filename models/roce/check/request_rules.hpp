@@ -10,7 +10,7 @@ namespace rnicsim::check {
 class RequestLayout {
 public:
     /// `mtu` is 0 if unknown.
-    RequestLayout(const std::vector<Record>& requests, std::uint32_t mtu, Findings& findings);
+    RequestLayout(std::span<const Record> requests, std::uint32_t mtu, Findings& findings);
 
     /// Each request packet once, without the retries of READs.
     const std::map<Position, const Record*>& originals() const { return originals_; }

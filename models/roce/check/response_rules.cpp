@@ -7,7 +7,7 @@ namespace rnicsim::check {
 
 using roce::PacketKind;
 
-void ResponseChecker::check(const std::vector<Record>& requests, std::vector<Record> responses) {
+void ResponseChecker::check(std::span<const Record> requests, std::vector<Record> responses) {
     start_ = gapless_end_ = sent_end_ = layout_.originals().begin()->first;
     admit_damaged(requests);
     auto request = requests.begin();
@@ -24,7 +24,7 @@ void ResponseChecker::check(const std::vector<Record>& requests, std::vector<Rec
 }
 
 /// Keeps the damaged frames for which the capture holds no sound twin. Their receiver must not acknowledge them.
-void ResponseChecker::admit_damaged(const std::vector<Record>& requests) {
+void ResponseChecker::admit_damaged(std::span<const Record> requests) {
     if (damaged_.empty()) return;
     std::set<std::uint32_t> sound_icrcs;
     for (const Record& request : requests) sound_icrcs.insert(request.icrc);

@@ -15,10 +15,10 @@ public:
         : layout_(layout), mtu_(mtu), damaged_(damaged), findings_(findings) {}
 
     /// Both are in the order captured.
-    void check(const std::vector<Record>& requests, std::vector<Record> responses);
+    void check(std::span<const Record> requests, std::vector<Record> responses);
 
 private:
-    void admit_damaged(const std::vector<Record>& requests);
+    void admit_damaged(std::span<const Record> requests);
     void see_request(const Record& request);
     void cover(Position start, Position end);
     bool check_was_sent(const Record& response);

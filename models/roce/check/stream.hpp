@@ -44,6 +44,7 @@ struct Record {
     std::uint32_t payload_crc = 0; ///< 0 if truncated
     std::uint32_t icrc = 0;
     std::uint16_t payload_bytes = 0;
+    std::uint16_t source_port = 0;
     roce::PacketOpcode opcode{};
     roce::Syndrome syndrome{};
 
@@ -51,6 +52,8 @@ struct Record {
     roce::PacketKind kind() const { return info().kind; }
     bool is_first() const { return info().has(roce::trait::first); }
     bool is_last() const { return info().has(roce::trait::last); }
+    /// What a retransmission must repeat.
+    auto headers() const { return std::tie(opcode, payload_bytes, address, key, dma_length, operand); }
 };
 
 struct StreamKey {
@@ -65,10 +68,11 @@ struct StreamKey {
     bool operator<(const StreamKey& other) const { return fields() < other.fields(); }
 };
 
-/// The requests, or the responses, that went to one QP in one of its lives. In the order captured.
+/// The requests, or the responses, that went to one QP number in a span of frames. In the order captured.
 struct Stream {
     StreamKey key;
-    std::uint16_t source_port = 0;
+    std::uint64_t since = 0;          ///< the last frame of the previous stream with this key
+    std::uint64_t until = UINT64_MAX; ///< the first of the next
     Position lowest = 0;
     Position highest = 0; ///< as far as a READ could reach
     std::vector<Record> records;

@@ -1,0 +1,168 @@
+#include <rnicsim/check/history.hpp>
+#include <rnicsim/check/reconnections.hpp>
+
+#include <algorithm>
+#include <utility>
+
+namespace rnicsim::check {
+namespace {
+
+class ReconnectionFinder {
+public:
+    ReconnectionFinder(std::vector<const Record*> packets, bool answered)
+        : packets_(std::move(packets)), answered_(answered), budget_(64 * packets_.size() + 10'000) {}
+
+    std::vector<std::uint64_t> find() {
+        std::vector<std::uint64_t> frames;
+        for (std::size_t start = next_connection(0); start != 0; start = next_connection(start))
+            frames.push_back(packets_[start]->frame);
+        return frames;
+    }
+
+private:
+    using Fit = History::Fit;
+    static constexpr std::size_t most_openings = 16;
+    /// How many packets a new connection must fit, once it has shown itself, to be taken as certain.
+    static constexpr std::size_t horizon = 64;
+
+    /// A request that could be the first of a connection.
+    struct Opening {
+        std::size_t index;
+        std::uint64_t requests_before;
+        bool jumps; ///< or else it has the very PSN that the old connection would have used next
+        bool steps_back;
+    };
+
+    /// Where the connection after that at `start` begins, or 0.
+    std::size_t next_connection(std::size_t start) {
+        History history(false);
+        std::vector<Opening> openings;
+        std::uint64_t requests = 0;
+        Position previous = 0;
+        for (std::size_t index = start; index < packets_.size(); ++index) {
+            const Record& packet = *packets_[index];
+            if (packet.info().is_response()) {
+                std::erase_if(openings, [&](const Opening& opening) {
+                    return packet.message_number > requests - opening.requests_before;
+                });
+            } else {
+                const bool jumps = !history.continues(packet);
+                const bool may_open = requests > 0 && (jumps || packets_[index - 1]->info().is_response());
+                if (may_open && !history.is_retransmission(packet))
+                    openings.push_back({index, requests, jumps, packet.position <= previous});
+                if (openings.size() > most_openings) openings.erase(openings.begin());
+                ++requests;
+                previous = packet.position;
+            }
+            const Record* first = history.first();
+            if (history.see(packet) != Fit::impossible || first == nullptr) continue;
+            if (const std::size_t next = best_of(openings, index, history, first->position)) return next;
+            openings.clear();
+        }
+        return 0;
+    }
+
+    /// Of those that explain most, the last: a stray packet of the old connection may come just before the new one.
+    std::size_t best_of(const std::vector<Opening>& openings, std::size_t misfit, const History& old, Position lowest) {
+        std::size_t best = 0;
+        std::size_t furthest = 1;
+        for (const Opening& opening : openings) {
+            const std::size_t reach = explained_from(opening, misfit, old, lowest);
+            if (reach >= furthest) std::tie(best, furthest) = std::pair(opening.index, reach);
+        }
+        if (packets_[misfit]->info().is_response()) return best;
+        for (auto opening = openings.rbegin(); best == 0 && opening != openings.rend(); ++opening) {
+            if (opening->steps_back && counts_despite_faults(*opening, misfit)) best = opening->index;
+        }
+        return best;
+    }
+
+    /// What a new connection from an opening on would make of the packets.
+    struct Trial {
+        History history{true};
+        std::size_t requests = 0;
+        std::size_t counts = 0; ///< different MSNs that count from the opening
+        std::uint32_t last_count = UINT32_MAX;
+        bool first_was_lost = false;
+
+        Fit see(const Record& packet) {
+            const Fit fit = history.see(packet);
+            if (fit != Fit::impossible && !packet.info().is_response()) ++requests;
+            if (fit == Fit::counted && std::exchange(last_count, packet.message_number) != packet.message_number)
+                ++counts;
+            first_was_lost = first_was_lost || (packet.syndrome == roce::Syndrome::sequence_error && counts == 0);
+            return fit;
+        }
+    };
+
+    /// The index of the first packet that a connection from `opening` on cannot have. 0 if there is no such connection.
+    std::size_t explained_from(const Opening& opening, std::size_t misfit, const History& old, Position lowest) {
+        const Record& first = *packets_[opening.index];
+        // One count in the midst of running PSNs may as well be a responder's mistake.
+        const std::size_t counts_needed = opening.jumps ? 1 : 2;
+        Trial trial;
+        // A packet may come before the first if the network lost or delayed that, but a NAK or ACK must show it.
+        const auto is_shown = [&] {
+            return trial.counts >= counts_needed && (trial.history.first() == &first || trial.first_was_lost ||
+                                                     trial.history.has_accepted(first.position));
+        };
+        std::size_t stop = std::min(packets_.size(), answered_ ? SIZE_MAX : misfit + horizon);
+        std::size_t index = opening.index;
+        for (; index < stop && trial.see(*packets_[index]) != Fit::impossible; ++index) {
+            if (budget_ == 0) return 0;
+            --budget_;
+            if (index >= misfit && is_shown()) stop = std::min(stop, index + horizon);
+        }
+        if (index <= misfit) return 0;
+        const std::size_t reach = index == stop ? SIZE_MAX : index;
+        const bool old_one_answers =
+            index < stop && packets_[index]->info().is_response() && old.spans(packets_[index]->position);
+        if (old_one_answers && !trial.history.spans(packets_[index]->position)) return 0;
+        if (trial.counts != 0) return is_shown() ? reach : 0;
+
+        // With no response to go by, it takes a second packet and, as RC also steps back to retransmit, the old start.
+        const bool restarts =
+            trial.history.first()->position <= lowest || service_of(first.opcode) == roce::Service::uc;
+        return opening.jumps && trial.requests >= 2 && restarts && !old_one_answers ? reach : 0;
+    }
+
+    /// A new connection that breaks a rule at once must not have all its packets blamed on the old one.
+    bool counts_despite_faults(const Opening& opening, std::size_t misfit) {
+        constexpr std::size_t counts_needed = 2;
+        Trial trial;
+        const Position start = packets_[opening.index]->position;
+        for (std::size_t index = opening.index; index < std::min(packets_.size(), misfit + horizon); ++index) {
+            const Record& packet = *packets_[index];
+            if (budget_ == 0 || (index > opening.index && packet.position <= start && !packet.info().is_response()))
+                return false;
+            --budget_;
+            if (trial.see(packet) == Fit::counted && index > misfit && trial.counts >= counts_needed) return true;
+        }
+        return false;
+    }
+
+    const std::vector<const Record*> packets_;
+    const bool answered_;
+    std::size_t budget_; ///< keeps the work linear, whatever the capture holds
+};
+
+} // namespace
+
+std::vector<std::uint64_t> find_reconnections(std::span<const Record> requests, std::vector<Record>& responses) {
+    std::vector<const Record*> packets;
+    packets.reserve(requests.size() + responses.size());
+    auto request = requests.begin();
+    Position latest = request->position;
+    for (Record& response : responses) {
+        for (; request != requests.end() && request->frame < response.frame; ++request) {
+            packets.push_back(&*request);
+            latest = request->position;
+        }
+        response.position = position_near(latest, psn_at(response.position));
+        packets.push_back(&response);
+    }
+    for (; request != requests.end(); ++request) packets.push_back(&*request);
+    return ReconnectionFinder(std::move(packets), !responses.empty()).find();
+}
+
+} // namespace rnicsim::check

@@ -1,0 +1,70 @@
+#include <rnicsim/check/stream_sorter.hpp>
+
+#include <algorithm>
+
+namespace rnicsim::check {
+namespace {
+
+/// A PSN this far from all that a QP has seen means that its number serves a new connection.
+constexpr Position new_connection_distance = 1 << 16;
+
+Position furthest_reach_of(const Record& record) {
+    return record.position +
+           (record.kind() == roce::PacketKind::read ? packets_in(record.dma_length, smallest_mtu) : 0);
+}
+
+} // namespace
+
+/// A wrong guess does little harm: both parts are then matched to the same requests.
+bool StreamSorter::may_answer_another(const StreamKey& key, const Latest& latest, const Record& response) const {
+    const Record& previous = streams_[latest.stream].records.back();
+    const std::uint32_t count = response.message_number;
+    const bool same_port = response.source_port == previous.source_port;
+    const bool counts_anew = count == latest.message_number
+                                 ? count == 1 && response.is_first()
+                                 : count < latest.message_number || response.position <= latest.furthest;
+    const bool restarts = response.info().has(roce::trait::aeth) && counts_anew;
+    if ((same_port && !restarts) || count > response.frame - previous.frame) return false;
+    const auto found = last_jump_.find({key.destination, key.source});
+    if (found == last_jump_.end() || found->second.frame < previous.frame) return false;
+    const Record& jump = found->second;
+    const Position ahead = position_near(jump.position, psn_at(response.position)) - jump.position;
+    const bool answers_jump = ahead < static_cast<Position>(response.frame - jump.frame) && (ahead >= 0 || count == 0);
+    return !same_port || answers_jump;
+}
+
+void StreamSorter::add(const StreamKey& key, Record record) {
+    auto [entry, is_new] = latest_.try_emplace(key);
+    Latest& latest = entry->second;
+    std::uint64_t since = 0;
+    bool jumps = false;
+    if (!is_new) {
+        Stream& known = streams_[latest.stream];
+        const Record& previous = known.records.back();
+        record.position = position_near(previous.position, psn_at(record.position));
+        jumps = record.position <= previous.position || record.position > furthest_reach_of(previous) + 1 ||
+                record.source_port != previous.source_port;
+        const bool is_far = record.position < known.lowest - new_connection_distance ||
+                            record.position > known.highest + new_connection_distance;
+        is_new =
+            key.service != roce::Service::ud && (is_far || (key.responses && may_answer_another(key, latest, record)));
+        since = previous.frame;
+        if (is_new) known.until = record.frame;
+    }
+    if (is_new) {
+        latest = {streams_.size(), record.position - 1};
+        streams_.push_back({.key = key, .since = since, .lowest = record.position, .highest = record.position});
+    }
+    if (!key.responses && key.service != roce::Service::ud && (is_new || jumps))
+        last_jump_[{key.source, key.destination}] = record;
+    if (record.info().has(roce::trait::aeth) && is_ack(record.syndrome) && record.position > latest.furthest) {
+        latest.furthest = record.position;
+        latest.message_number = record.message_number;
+    }
+    Stream& stream = streams_[latest.stream];
+    stream.lowest = std::min(stream.lowest, record.position);
+    stream.highest = std::max(stream.highest, furthest_reach_of(record));
+    stream.records.push_back(record);
+}
+
+} // namespace rnicsim::check

@@ -1,0 +1,167 @@
+#include "captures.hpp"
+
+#include <roce_rig/seeds.hpp>
+
+#include <rnicsim/support/random.hpp>
+
+#include <algorithm>
+
+namespace rnicsim::rig {
+namespace {
+
+struct ConnectionPlan {
+    std::size_t requester = 0;
+    std::size_t responder = 0;
+    std::uint32_t first_psn = 0;
+    std::uint32_t mtu = 1024;
+    std::uint32_t flow_label = 0;
+    std::vector<std::pair<Opcode, std::uint32_t>> messages;
+    bool pipelined = false;
+    bool wrong_key = false; ///< in the last message
+};
+
+/// Three QPs on each node, which are reset and connected again for each plan.
+class Reconnector {
+public:
+    Rig rig;
+
+    explicit Reconnector(QpType type = QpType::rc) {
+        for (int count = 0; count < 3; ++count) {
+            requesters_.push_back(rig.a.make_qp({.type = type}));
+            responders_.push_back(rig.b.make_qp({.type = type}));
+        }
+    }
+
+    void run(const ConnectionPlan& plan) {
+        const Qp at_a = requesters_.at(plan.requester);
+        const Qp at_b = responders_.at(plan.responder);
+        for (const QpState state : {QpState::reset, QpState::init}) {
+            rig.a.move(at_a, state);
+            rig.b.move(at_b, state);
+        }
+        QpAttributes attributes = permissive_attributes();
+        attributes.send_psn = plan.first_psn;
+        attributes.path_mtu = plan.mtu;
+        attributes.address.flow_label = plan.flow_label;
+        rig.connect(at_a, at_b, attributes);
+        for (const auto& message : plan.messages) {
+            const auto& [opcode, length] = message;
+            const Sge sge = near_.sge(0, opcode == Opcode::fetch_add ? 8 : length);
+            const bool fails = plan.wrong_key && &message == &plan.messages.back();
+            if (opcode == Opcode::send) rig.b.post_receive(at_b, 0, {far_.sge(0, 8192)});
+            rig.a.post(at_a, {.opcode = opcode,
+                              .sges = {&sge, 1},
+                              .remote_address = far_.address,
+                              .remote_key = fails ? MemoryKey{1} : far_.key});
+            if (!plan.pipelined) rig.run();
+        }
+        rig.run();
+    }
+
+    check::Report check() const { return check_file(pcap_file(rig.a.capture)); }
+
+private:
+    Buffer near_ = rig.a.make_buffer(8192);
+    Buffer far_ = rig.b.make_buffer(8192);
+    std::vector<Qp> requesters_;
+    std::vector<Qp> responders_;
+};
+
+ConnectionPlan three_messages(std::uint32_t first_psn, std::uint32_t length) {
+    return {.first_psn = first_psn,
+            .messages = {{Opcode::write, length}, {Opcode::read, length + 2000}, {Opcode::send, length}}};
+}
+
+TEST(Reconnections, EachGetsARowWhereverItsPsnsStart) {
+    // The first connection has PSNs 100 to 104.
+    for (const std::uint32_t psn : {100, 0, 98, 102, 105, 1100, 70'000, 0xfffffe}) {
+        for (const std::uint32_t length : {100, 300, 3000}) {
+            Reconnector bench;
+            bench.run(three_messages(100, 100));
+            bench.run(three_messages(psn, length));
+            bench.run(three_messages(100, 100));
+            const check::Report report = bench.check();
+            EXPECT_EQ(findings_of(report), "") << psn << " " << length;
+            ASSERT_EQ(report.connections.size(), 3) << psn << " " << length;
+            for (const check::Connection& row : report.connections)
+                EXPECT_EQ(std::tie(row.sends, row.writes, row.reads, row.acks, row.repeats), std::tuple(1, 1, 1, 2, 0));
+        }
+    }
+}
+
+TEST(Reconnections, AQpMayReturnWithAnotherPartner) {
+    for (const std::uint32_t flow_label : {0, 7}) { // 7 gives all connections one UDP port
+        Reconnector bench;
+        const std::vector<std::pair<std::size_t, std::size_t>> pairs{{0, 0}, {0, 1}, {1, 1}, {1, 0}, {0, 0}};
+        std::uint32_t length = 100;
+        for (const auto& [requester, responder] : pairs) {
+            ConnectionPlan plan = three_messages(0, length += 700);
+            std::tie(plan.requester, plan.responder, plan.flow_label) = std::tuple(requester, responder, flow_label);
+            bench.run(plan);
+        }
+        const check::Report report = bench.check();
+        EXPECT_EQ(findings_of(report), "") << flow_label;
+        ASSERT_EQ(report.connections.size(), pairs.size()) << flow_label;
+        for (std::size_t i = 0; i < pairs.size(); ++i) {
+            EXPECT_EQ(report.connections[i].requester_qp == report.connections[0].requester_qp, pairs[i].first == 0);
+            EXPECT_EQ(report.connections[i].responder_qp == report.connections[0].responder_qp, pairs[i].second == 0);
+        }
+    }
+}
+
+TEST(Reconnections, OneMayFollowAnOutageOrGetNoAnswer) {
+    for (int dead = 0; dead < 3; ++dead) {
+        Reconnector bench;
+        for (int turn = 0; turn < 3; ++turn) {
+            bench.rig.fate = [&](Frame&) { return std::vector<Duration>(turn == dead ? 0 : 1); };
+            bench.run(three_messages(0, 100 + turn));
+        }
+        const check::Report report = bench.check();
+        EXPECT_EQ(findings_of(report), "") << dead;
+        EXPECT_EQ(report.connections.size(), 3) << dead;
+    }
+}
+
+TEST(Reconnections, RequestsAloneShowThem) {
+    for (const QpType type : {QpType::uc, QpType::rc}) {
+        Reconnector bench(type);
+        for (const std::uint32_t length : {3000, 100, 1500})
+            bench.run({.messages = {{Opcode::write, length}, {Opcode::send, length}}});
+        const check::Report report = check_file(pcap_file(bench.rig.a.sent));
+        EXPECT_EQ(findings_of(report), "");
+        EXPECT_EQ(report.connections.size(), 3);
+    }
+}
+
+TEST(Reconnections, RandomOnesOnAFaultyLinkHaveNoErrors) {
+    const Seeds seeds = seeds_to_run(300);
+    for (std::uint64_t seed = seeds.first; seed < seeds.end(); ++seed) {
+        Random random{seed, "reconnections"};
+        Reconnector bench;
+        const double faults = seed % 2 == 0 ? 0 : 0.03;
+        bench.rig.fate = [&](Frame&) {
+            std::vector<Duration> copies(random.chance(faults) ? 0 : random.chance(faults) ? 2 : 1);
+            for (Duration& delay : copies) delay = 1ns * (random.chance(faults) ? random.below(4000) : 0);
+            return copies;
+        };
+        const std::uint64_t partners = 1 + random.below(3);
+        const std::uint64_t psn_step = std::array{0, 0, 1000, 65'000, 1 << 20}.at(random.below(5));
+        for (int turn = 0; turn < 8; ++turn) {
+            ConnectionPlan plan{.requester = random.below(partners),
+                                .responder = random.below(partners),
+                                .first_psn = static_cast<std::uint32_t>(psn_step * random.below(3)),
+                                .mtu = 256U << random.below(5),
+                                .pipelined = random.chance(0.5),
+                                .wrong_key = random.chance(0.1)};
+            constexpr std::array opcodes{Opcode::send, Opcode::write, Opcode::read, Opcode::fetch_add};
+            for (std::uint64_t left = 1 + random.below(8); left > 0; --left)
+                plan.messages.emplace_back(opcodes.at(random.below(4)), random.below(3) * 1500 + random.below(3));
+            bench.run(plan);
+        }
+        for (const Node* node : {&bench.rig.a, &bench.rig.b})
+            EXPECT_EQ(findings_of(check_file(pcap_file(node->capture)), check::Severity::error), "") << "seed " << seed;
+    }
+}
+
+} // namespace
+} // namespace rnicsim::rig
