@@ -22,6 +22,7 @@ DelimitedTable flow_table(std::string_view text, const std::string& path) {
     const auto is_known = [&](const std::string& title) { return field_of(title) != FlowField::unknown; };
     if (std::optional<DelimitedTable> table = DelimitedTable::find(text, path, {names_both_ends, is_known}))
         return std::move(*table);
+    if (trim(text).empty()) throw InputError(path + ": the file is empty");
     if (text.starts_with("PK\3\4"))
         throw InputError(path + ": this is a workbook or an archive; save the flows as CSV");
     throw InputError(path + ":1: no header names the columns; the first line should be like: "

@@ -36,6 +36,24 @@ void refuse_deep_keys(std::string_view text, const std::string& name) {
     }
 }
 
+/// The zeros of 64.000 are kept, as whoever typed them may have meant 64000, and a size or a count must then refuse it.
+std::string text_of_real(const toml::value<double>& real) {
+    const std::string text = fmt::format("{}", real.get());
+    const bool is_whole = text.find_first_not_of("0123456789") == std::string::npos;
+    const bool has_three_zeros = is_whole && real.source().end.column - real.source().begin.column == text.size() + 4;
+    return has_three_zeros && text.size() <= 3 ? text + ".000" : text;
+}
+
+/// The usual cause of a syntax error, from the parser's description of it.
+std::string_view syntax_hint(std::string_view description) {
+    const auto has = [description](std::string_view part) { return description.find(part) != std::string_view::npos; };
+    if (has("u00A0")) return " (that is a no-break space; type a plain one)";
+    if (has("saw '`'")) return " (remove the ``` lines around the settings)";
+    if (has("key-value pair") || has("value type") || has("integer") || has("floating"))
+        return R"( (text, or a value with a unit, needs quotes: "250 ns"))";
+    return {};
+}
+
 class Flattener {
 public:
     Flattener(std::string file, EmptyLists empty_lists) : file_(std::move(file)), empty_lists_(empty_lists) {}
@@ -70,7 +88,7 @@ private:
     static std::string text_of(const toml::node& node, const std::string& place) {
         if (const auto* text = node.as_string()) return text->get();
         if (const auto* whole = node.as_integer()) return std::to_string(whole->get());
-        if (const auto* real = node.as_floating_point()) return fmt::format("{}", real->get());
+        if (const auto* real = node.as_floating_point()) return text_of_real(*real);
         if (const auto* flag = node.as_boolean()) return flag->get() ? "true" : "false";
         throw InputError(place + ": no setting is a date or a time of day");
     }
@@ -94,12 +112,7 @@ std::vector<Setting> parse_settings(std::string_view text, const std::string& na
         flattener.add("", table, false);
     } catch (const toml::parse_error& error) {
         const std::string_view cause = error.description();
-        const bool in_value = cause.find("key-value pair") != std::string_view::npos ||
-                              cause.find("value type") != std::string_view::npos ||
-                              cause.find("integer") != std::string_view::npos ||
-                              cause.find("floating") != std::string_view::npos;
-        throw InputError(fmt::format("{}:{}: {}{}", name, error.source().begin.line, cause,
-                                     in_value ? R"( (text, or a value with a unit, needs quotes: "250 ns"))" : ""));
+        throw InputError(fmt::format("{}:{}: {}{}", name, error.source().begin.line, cause, syntax_hint(cause)));
     }
     return flattener.settings();
 }

@@ -38,6 +38,7 @@ constexpr std::array<MeasurementColumn, 17> measurement_columns{{
     {" bidirectional ", "bidirectional", CellKind::flag},
     {" events ", "events", CellKind::flag},
 }};
+constexpr std::array required_titles{"test", "bytes", "metric", "value"};
 
 std::vector<std::string> separate_words(const std::string& title) {
     return title_words(title, [](std::string_view) { return false; });
@@ -72,7 +73,7 @@ public:
                 table.refuse(fmt::format("another column means the same as {}", in_quotes(title)));
             columns_.push_back(column);
         }
-        for (const char* title : {"bytes", "metric", "value"}) {
+        for (const char* title : required_titles) {
             if (!names_column(table.titles(), title)) table.refuse(fmt::format("the column '{}' is missing", title));
         }
     }
@@ -146,7 +147,7 @@ private:
 std::string_view read_measurement_table(std::string_view text, const std::string& file, ResultList& results) {
     const auto is_header = [](const DelimitedTable::Row& titles) {
         const auto is_named = [&titles](const char* title) { return names_column(titles, title); };
-        return is_named("test") && std::ranges::count_if(std::array{"bytes", "metric", "value"}, is_named) >= 2;
+        return std::ranges::count_if(required_titles, is_named) >= 3; // so that the missing one can be named
     };
     const auto is_known = [](const std::string& title) { return measurement_column(title) != nullptr; };
     // The table may follow a log of any length.
