@@ -7,7 +7,7 @@ namespace rnicsim {
 driver::DmaRange SimulatedMachine::allocate(std::size_t size) {
     const std::optional<std::uint64_t> offset = memory_.ram().allocate(size);
     if (!offset) return {};
-    return {BusAddress{memory_.ram_base() + *offset}, memory_.ram().bytes().subspan(*offset, size)};
+    return {BusAddress{memory_.ram_base() + *offset}, memory_.ram().from(*offset).first(size)};
 }
 
 void SimulatedMachine::free(const driver::DmaRange& range) {

@@ -9,7 +9,8 @@ constexpr std::uint64_t watch_granule = 4 * KiB;
 
 void Memory::Parameters::declare(ParameterList& list) {
     list.add_hex("base", base, {4 * GiB, 1ULL << 63}, "Bus address of the first byte; rounded down to a page");
-    list.add_size("size", size, {16 * MiB, 1024 * GiB}, "Capacity; only pages that are touched take real memory");
+    list.add_size("size", size, {16 * MiB, 1024 * GiB},
+                  "Capacity; only what is used takes real memory or address space");
     list.add("read_latency", read_latency, {0ns, 100us}, "From a DMA read's arrival to its data");
     list.add("write_latency", write_latency, {0ns, 100us}, "From a DMA write's arrival until the CPU can see it");
     list.add("bandwidth", bandwidth, {gigabits_per_second(1), gigabits_per_second(100000)}, "Available to DMA");
@@ -19,7 +20,11 @@ Memory::Memory(const sc_core::sc_module_name& name, const Parameters& parameters
     : Module(name), port("port", [this](Payload& payload, Time at, Timing timing) { accept(payload, at, timing); }),
       parameters_(parameters), ram_(parameters.size, parameters.shareable) {
     parameters_.base -= parameters_.base % watch_granule;
-    map(parameters_.base, ram_.bytes());
+    add_region({parameters_.base, ram_.size()});
+    ram_.on_moved = [this](std::uint64_t offset, std::uint64_t size) {
+        port.invalidate_dmi(parameters_.base + offset, parameters_.base + offset + size - 1);
+        last_region_ = {};
+    };
     port.on_dmi_request = [this](Payload& payload, tlm::tlm_dmi& dmi) { return grant_dmi(payload, dmi); };
     port.on_debug = [this](Payload& payload) {
         const bool moves_data = payload.is_read() || payload.is_write();
@@ -58,7 +63,12 @@ const Memory::Region* Memory::find_region(std::uint64_t address) {
     if (address - last_region_.base < last_region_.size) return &last_region_;
     auto next = regions_.upper_bound(address);
     if (next == regions_.begin() || address - (--next)->first >= next->second.size) return nullptr;
-    last_region_ = next->second;
+    if (next->first == parameters_.base) {
+        const auto& [offset, bytes] = ram_.block_at(address - parameters_.base);
+        last_region_ = {parameters_.base + offset, bytes.size(), bytes.data()};
+    } else {
+        last_region_ = next->second;
+    }
     return &last_region_;
 }
 

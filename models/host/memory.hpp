@@ -72,6 +72,7 @@ private:
     };
 
     bool add_region(const Region& region);
+    /// Of the RAM, it gives one block.
     const Region* find_region(std::uint64_t address);
     AccessResult serve(std::uint64_t address, Bytes data, bool into_memory, Time at) {
         return intercept ? intercept(address, data, into_memory, at) : copy(address, data, into_memory, at);

@@ -18,8 +18,8 @@ public:
         simulate([&] {
             Node& node = nodes[input.byte() % nodes.size()];
             // The driver's allocator counts on free memory being zero.
-            const Bytes ram = node.host.memory.ram().bytes();
-            madvise(ram.data(), ram.size(), MADV_DONTNEED);
+            for (const auto& [offset, bytes] : node.host.memory.ram().blocks())
+                madvise(bytes.data(), bytes.size(), MADV_DONTNEED);
 
             HostileDriver driver(node.machine(), node.address().ipv4);
             for (int steps = 0; steps < 64 && !input.empty(); ++steps) driver.step(input);

@@ -90,7 +90,7 @@ public:
     driver::DmaRange allocate(std::size_t size) override {
         const std::optional<std::uint64_t> offset = memory.allocate(size);
         if (!offset) return {};
-        return {BusAddress{memory_base + *offset}, memory.bytes().subspan(*offset, size)};
+        return {BusAddress{memory_base + *offset}, memory.from(*offset).first(size)};
     }
     void free(const driver::DmaRange& range) override {
         memory.free(raw(range.address) - memory_base, range.bytes.size());

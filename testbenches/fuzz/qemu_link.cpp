@@ -5,7 +5,7 @@
 #include "rig.hpp"
 #include "target.hpp"
 
-#include <sys/mman.h>
+#include <fcntl.h>
 
 using namespace rnicsim;
 using namespace rnicsim::fuzz;
@@ -24,7 +24,7 @@ public:
 
     void run(Input& input, bool with_driver, const std::function<void()>& after_release) {
         if (std::exchange(released_, false)) proxy_.connect(guest_.plug_in(), open_qtest());
-        madvise(guest_.memory.bytes().data(), QemuGuest::memory_size, MADV_REMOVE);
+        fallocate(guest_.memory.descriptor(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0, QemuGuest::memory_size);
         guest_.send(QemuGuest::memory_map(), true);
         std::optional<HostileDriver> driver;
         if (with_driver) driver.emplace(guest_, node_.address().ipv4);

@@ -102,7 +102,7 @@ BENCH(FewTagsBench, AReadDoesNotPassAWriteThatWaitsForCredits) {
 BENCH(DmaBench, UsesDmiOnlyWhenLooselyTimed) {
     port.write(ram, bytes_of(5U));
     settle();
-    EXPECT_EQ(memory.ram().bytes()[0], 5);
+    EXPECT_EQ(memory.ram().from(0)[0], 5);
     EXPECT_EQ(bench::statistic(engine, "dmi_transfers"), loosely_timed() ? 1 : 0);
 }
 

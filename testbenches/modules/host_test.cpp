@@ -1,3 +1,4 @@
+#include <rnicsim/support/random.hpp>
 #include <support/bench.hpp>
 #include <support/endpoints.hpp>
 
@@ -31,8 +32,8 @@ BENCH_AT(MemoryBench, AccessesShareTheBandwidthAndAWriteIsInvisibleUntilItEnds) 
     device.post_write(base, ones);
     device.post_write(base + 1000, ones);
     wait_for(2000ns);
-    EXPECT_EQ(memory.ram().bytes()[999], 1);
-    EXPECT_EQ(memory.ram().bytes()[1000], 0);
+    EXPECT_EQ(memory.ram().from(999)[0], 1);
+    EXPECT_EQ(memory.ram().from(1000)[0], 0);
     device.wait_for_responses();
     EXPECT_THAT(bench::times_of(device.responses), testing::ElementsAre(1040ns, 2040ns));
 }
@@ -67,7 +68,7 @@ BENCH(MemoryBench, AWriteWithEveryByteDisabledMovesNothingButMustBeMapped) {
         return done;
     };
     EXPECT_TRUE(write_hollow(base));
-    EXPECT_EQ(memory.ram().bytes()[0], 0);
+    EXPECT_EQ(memory.ram().from(0)[0], 0);
     EXPECT_FALSE(write_hollow(base + 16 * GiB - 4));
 }
 
@@ -85,11 +86,38 @@ TEST(Ram, GivesFreedPagesOutAgainJoinedAndZeroed) {
     EXPECT_EQ(ram.allocate(1), 0);
     EXPECT_EQ(ram.allocate(4097), 4096);
     EXPECT_EQ(ram.allocate(8192), std::nullopt);
-    ram.bytes()[5000] = 1;
+    ram.from(5000)[0] = 1;
     ram.free(0, 1);
     ram.free(4096, 4097);
     EXPECT_EQ(ram.allocate(4 * 4096), 0);
-    EXPECT_EQ(ram.bytes()[5000], 0);
+    EXPECT_EQ(ram.from(5000)[0], 0);
+}
+
+TEST(Ram, KeepsEveryAllocationWholeWhileItsBlocksChange) {
+    for (const bool shareable : {false, true}) {
+        Ram ram(16 * GiB, shareable);
+        Random random(1, "sizes");
+        std::map<std::uint64_t, Bytes> held;
+        for (int step = 0; step < 400; ++step) {
+            const std::uint64_t size = 1 + random.below(4 * KiB << random.below(9));
+            const std::uint64_t offset = ram.allocate(size).value_or(0);
+            ASSERT_GE(ram.from(offset).size(), size);
+            const Bytes bytes = held[offset] = ram.from(offset).first(size);
+            EXPECT_EQ(bytes.front() | bytes.back(), 0);
+            bytes.front() = bytes.back() = 1;
+            if (!random.chance(0.6)) continue;
+            const auto victim = std::next(held.begin(), static_cast<std::ptrdiff_t>(random.below(held.size())));
+            ram.free(victim->first, victim->second.size());
+            held.erase(victim);
+        }
+        std::uint64_t reserved = 0;
+        for (const auto& [offset, bytes] : ram.blocks()) reserved += bytes.size();
+        EXPECT_LT(reserved, 64 * MiB);
+        for (const auto& [offset, bytes] : held) {
+            EXPECT_EQ(ram.from(offset).data(), bytes.data());
+            EXPECT_EQ(bytes.front() & bytes.back(), 1);
+        }
+    }
 }
 
 /// The CPU, root complex, IOMMU and memory, with a plain device in the slot.
@@ -134,7 +162,7 @@ BENCH(HostBench, WriteCombiningSendsWholeCacheLines) {
 
 BENCH_AT(HostBench, AnInterruptDoesNotOvertakeTheDataBeforeIt) {
     std::optional<std::uint8_t> last_byte_seen;
-    host.cpu.on_interrupt([&](const Cpu::Interrupt&) { last_byte_seen = host.memory.ram().bytes()[19999]; });
+    host.cpu.on_interrupt([&](const Cpu::Interrupt&) { last_byte_seen = host.memory.ram().from(19999)[0]; });
     device.post_write(4 * GiB, std::vector<std::uint8_t>(20000, 9)); // takes 20 us
     device.post_write(pcie::interrupt_window, bytes_of(1U));
     settle();
