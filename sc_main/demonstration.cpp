@@ -1,5 +1,6 @@
 #include <rnicsim/abi/names.hpp>
 #include <rnicsim/platform/demonstration.hpp>
+#include <rnicsim/platform/queueing.hpp>
 #include <rnicsim/platform/test_pattern.hpp>
 #include <rnicsim/support/input_error.hpp>
 
@@ -47,8 +48,16 @@ struct Demonstration::Side {
     std::uint64_t transfers = 0;
 };
 
-Demonstration::Demonstration(Platform& platform) {
+Demonstration::Demonstration(Platform& platform) : platform_(platform) {
     if (platform.size() < 2) throw InputError("the demonstration needs 2 hosts");
+    const Scenario& scenario = platform.scenario();
+    const TrafficParameters& traffic = scenario.traffic;
+    connection_.mtu = scenario.traffic_mtu(0, 1);
+    connection_.traffic_class = traffic.priority << 5;
+    const Duration round_trip =
+        round_trip_of(scenario, {.hosts = {0, 1}, .packet_bytes = connection_.mtu, .reads = true}).worst;
+    connection_.timeout =
+        traffic.ack_timeout.value_or(ack_timeout_for(round_trip, TrafficParameters::least_automatic_timeout));
     for (const std::size_t host : {0, 1}) {
         platform.spawn_driver(host, [this, host](driver::Device& device) { play(device, host); });
     }
@@ -58,7 +67,7 @@ void Demonstration::play(driver::Device& device, std::size_t host) {
     Side side(device, host == 0);
     sides_[host] = &side;
     barrier_.meet(side.machine);
-    side.qp.connect(sides_[1 - host]->qp.address(), {.timeout = 10});
+    side.qp.connect(sides_[1 - host]->qp.address(), connection_);
     // A round time is easy to find in the waves.
     side.machine.sleep_until(std::chrono::ceil<std::chrono::milliseconds>(barrier_.meet(side.machine)));
     if (side.requester) write_with_interrupt(side);
@@ -102,10 +111,14 @@ Duration Demonstration::transfer(Side& side, Opcode opcode, std::uint32_t size, 
         }
         side.complete();
     }
-    const Duration taken = side.machine.now() - start;
+    const Time completed = side.machine.now();
 
     // An ACK does not say that the bytes have reached memory.
+    const adapter::DmaPort& sink = platform_.node(opcode == Opcode::read ? 0 : 1).adapter.backend().dma;
     side.machine.sleep_until(barrier_.meet(side.machine) + 20us);
+    while (sink.unfinished_write_bytes() != 0) side.machine.sleep_until(side.machine.now() + 20us);
+    if (sink.last_write_end() > side.machine.now()) side.machine.sleep_until(sink.last_write_end());
+    const Duration taken = std::max(completed, sink.last_write_end()) - start;
     if (!is_source && !holds_pattern(bytes, side.transfers)) {
         throw std::runtime_error(fmt::format("the bytes of a {} arrived wrong", name_of(opcode)));
     }

@@ -23,6 +23,8 @@ private:
     void measure(Side& side, Opcode opcode, std::string_view name);
     Duration transfer(Side& side, Opcode opcode, std::uint32_t size, std::uint32_t count, std::uint32_t depth);
 
+    Platform& platform_;
+    driver::ConnectionOptions connection_;
     Barrier barrier_{2};
     std::array<Side*, 2> sides_{};
     Table results_{{{"operation"}, {"round_trip_us"}, {"bandwidth_gbps", 2}, {"verified_bytes"}}};

@@ -28,7 +28,7 @@ void Fabric::Parameters::declare(ParameterList& list) {
 Fabric::Fabric(const sc_core::sc_module_name& name, const Parameters& parameters, std::span<const Attachment> hosts,
                const net::Switch::Parameters& switches, const net::LinkParameters& uplinks)
     : Module(name), switch_parameters_(switches) {
-    if (parameters.topology == "direct" || (parameters.topology == "auto" && hosts.size() == 2)) {
+    if (parameters.is_direct(hosts.size())) {
         build_direct(hosts);
     } else if (parameters.topology == "leaf-spine") {
         build_leaf_spine(parameters, hosts, uplinks);
@@ -59,7 +59,7 @@ void Fabric::build_leaf_spine(const Parameters& parameters, std::span<const Atta
     // Floods go through spine 0 alone, which leaves no loop.
     std::vector<net::Switch::PortSpec> to_spines;
     for (std::size_t spine = 0; spine < parameters.spines; ++spine) {
-        to_spines.push_back({parameters.uplink_rate, hosts[0].port.wire_framing(), spine == 0});
+        to_spines.push_back({parameters.uplink_rate, hosts[0].port.wire_framing(), spine == 0, 2 * uplinks.delay});
         switches_.emplace_back(fmt::format("spine{}", spine).c_str(), switch_parameters_,
                                std::vector(leaves, to_spines.back()));
         for (std::size_t host = 0; host < hosts.size(); ++host) {
@@ -86,7 +86,8 @@ void Fabric::build_leaf_spine(const Parameters& parameters, std::span<const Atta
 net::Switch& Fabric::add_edge_switch(const std::string& name, std::span<const Attachment> hosts,
                                      std::span<const net::Switch::PortSpec> uplinks) {
     std::vector<net::Switch::PortSpec> ports;
-    for (const Attachment& host : hosts) ports.push_back({host.port.rate, host.port.wire_framing()});
+    for (const auto& [port, link] : hosts)
+        ports.push_back({port.rate, port.wire_framing(), true, 2 * link.delay + port.pause_response});
     ports.insert(ports.end(), uplinks.begin(), uplinks.end());
     net::Switch& edge = switches_.emplace_back(name.c_str(), switch_parameters_, ports);
     for (std::size_t port = 0; port < hosts.size(); ++port) {

@@ -20,6 +20,7 @@ public:
         BitRate uplink_rate = gigabits_per_second(400);
 
         void declare(ParameterList& list);
+        bool is_direct(std::size_t ports) const { return topology == "direct" || (topology == "auto" && ports == 2); }
     };
     struct Attachment {
         net::Mac::Parameters port; ///< the host's, which the switch matches

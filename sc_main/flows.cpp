@@ -102,38 +102,45 @@ std::vector<Flow> make_flows(const TrafficParameters& traffic, std::uint32_t hos
     return std::move(list.flows);
 }
 
+bool start_together(std::span<const Flow> flows) {
+    return std::ranges::all_of(flows, [&](const Flow& flow) { return !flow.after && flow.start == flows[0].start; });
+}
+
 Table summarise_flows(std::span<const Flow> flows, std::span<const FlowResult> results) {
     std::vector<double> times;
     std::vector<double> rates;
     std::vector<double> early_shares;
     std::uint64_t bytes = 0;
     Duration last_end{};
-    bool together = true;
     for (std::size_t i = 0; i < flows.size(); ++i) {
         const FlowResult& result = results[i];
-        together = together && result.end && !flows[i].after && flows[i].start == flows[0].start;
-        if (!result.end) continue;
+        const std::optional<Duration> end = result.end();
+        if (!end) continue;
         bytes += flows[i].bytes;
-        last_end = std::max(last_end, *result.end);
-        times.push_back(to_microseconds(*result.end - result.start));
-        rates.push_back(gigabit_rate(flows[i].bytes, *result.end - result.start));
-        early_shares.push_back(static_cast<double>(result.bytes_at_first_end));
+        last_end = std::max(last_end, *end);
+        times.push_back(to_microseconds(*end - result.start));
+        if (flows[i].bytes == 0) continue; // it asks for no share
+        rates.push_back(gigabit_rate(flows[i].bytes, *end - result.start));
+        early_shares.push_back(result.concurrent_bytes);
     }
     std::sort(times.begin(), times.end());
-    return {{{"flows"},
-             {"completed"},
-             {"bytes"},
-             {"duration_us", 2},
-             {"goodput_gbps", 2},
-             {"fct_p50_us", 2},
-             {"fct_p95_us", 2},
-             {"fct_p99_us", 2},
-             {"fct_max_us", 2},
-             {"jain"},
-             {"jain_concurrent"}},
-            {{flows.size(), times.size(), bytes, to_microseconds(last_end), gigabit_rate(bytes, last_end),
-              percentile(times, 50), percentile(times, 95), percentile(times, 99), percentile(times, 100),
-              jain_index(rates), together ? jain_index(early_shares) : Table::Cell{}}}};
+    Table table{{{"flows"},
+                 {"completed"},
+                 {"bytes"},
+                 {"duration_us", 2},
+                 {"goodput_gbps", 2},
+                 {"fct_p50_us", 2},
+                 {"fct_p95_us", 2},
+                 {"fct_p99_us", 2},
+                 {"fct_max_us", 2},
+                 {"jain"},
+                 {"jain_concurrent"}},
+                {{flows.size(), times.size(), bytes, to_microseconds(last_end), gigabit_rate(bytes, last_end),
+                  percentile(times, 50), percentile(times, 95), percentile(times, 99), percentile(times, 100),
+                  jain_index(rates), start_together(flows) ? jain_index(early_shares) : Table::Cell{}}}};
+    constexpr std::size_t counts = 3;
+    if (times.size() != flows.size()) std::fill(table.rows[0].begin() + counts, table.rows[0].end(), Table::Cell{});
+    return table;
 }
 
 Table list_flows(std::span<const Flow> flows, std::span<const FlowResult> results) {
@@ -143,11 +150,13 @@ Table list_flows(std::span<const Flow> flows, std::span<const FlowResult> result
     for (std::size_t i = 0; i < flows.size(); ++i) {
         const Flow& flow = flows[i];
         const FlowResult& result = results[i];
-        const Duration time = result.end.value_or(result.start) - result.start;
-        table.rows.push_back({std::uint64_t{flow.source}, std::uint64_t{flow.destination},
-                              std::string(flow_operation_names[raw(flow.operation)]), flow.bytes,
-                              to_microseconds(result.start), result.end ? to_microseconds(time) : Table::Cell{},
-                              result.end ? gigabit_rate(flow.bytes, time) : Table::Cell{}});
+        const std::optional<Duration> end = result.end();
+        const Duration time = end.value_or(result.start) - result.start;
+        table.rows.push_back(
+            {std::uint64_t{flow.source}, std::uint64_t{flow.destination},
+             std::string(flow_operation_names[raw(flow.operation)]), flow.bytes,
+             flow.after && !results[*flow.after].arrived ? Table::Cell{} : to_microseconds(result.start),
+             end ? to_microseconds(time) : Table::Cell{}, end ? gigabit_rate(flow.bytes, time) : Table::Cell{}});
     }
     return table;
 }

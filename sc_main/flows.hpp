@@ -37,11 +37,19 @@ std::vector<Flow> read_flow_file(const std::string& path, const Flow& defaults, 
 /// What became of a flow. Times are from the start of the traffic.
 struct FlowResult {
     Duration start{};
-    std::optional<Duration> end;
-    std::uint64_t bytes_at_first_end = 0; ///< how far it had come when the first of all flows ended
+    std::optional<Duration> completed; ///< its requester has polled the last completion
+    std::optional<Duration> arrived;   ///< its destination has seen the last byte
+    double concurrent_bytes = 0;       ///< how far it had come when the first of all flows arrived
+
+    /// An ACK leaves before the data is in memory, so either may be the later.
+    std::optional<Duration> end() const {
+        return completed && arrived ? std::optional(std::max(*completed, *arrived)) : std::nullopt;
+    }
 };
 
-/// One row: totals, completion-time percentiles and fairness.
+bool start_together(std::span<const Flow> flows);
+
+/// One row: totals, completion-time percentiles and fairness. If a flow has not ended, only the counts have values.
 Table summarise_flows(std::span<const Flow> flows, std::span<const FlowResult> results);
 /// A row for each flow.
 Table list_flows(std::span<const Flow> flows, std::span<const FlowResult> results);

@@ -1,5 +1,6 @@
 #include <rnicsim/platform/perf_run.hpp>
 
+#include <rnicsim/platform/queueing.hpp>
 #include <rnicsim/support/input_error.hpp>
 #include <rnicsim/tlm/text.hpp>
 
@@ -13,8 +14,36 @@ driver::PerfOptions perf_test_named(const std::string& name) {
     return {.opcode = opcodes.at(index / 2), .latency = index % 2 == 0};
 }
 
+void fit_together(Scenario& scenario, driver::PerfOptions& options) {
+    for (const std::size_t host : {0, 1}) {
+        if (scenario.port_mtu(host) < options.mtu)
+            scenario.set(fmt::format("host{}.adapter.roce.mtu", host), std::to_string(options.mtu));
+    }
+    const std::uint64_t path_mtu =
+        options.mtu != 0 ? options.mtu : std::min(scenario.port_mtu(0), scenario.port_mtu(1));
+    // The MTU bounds the sizes of datagrams.
+    if (options.transport == QpType::ud || scenario.port_mtu(0) != scenario.port_mtu(1)) options.mtu = path_mtu;
+
+    const std::uint64_t smallest = options.sizes.empty() ? 0 : std::ranges::min(options.sizes);
+    const RoundTrip round_trip = round_trip_of(scenario, {.hosts = {0, 1},
+                                                          .packet_bytes = std::min(smallest, path_mtu),
+                                                          .connections = options.qps,
+                                                          .reads = options.fetches()});
+    options.ack_timeout = ack_timeout_for(round_trip.worst, options.ack_timeout);
+    options.longest_delay = std::max(options.longest_delay, round_trip.worst);
+    // Filling and draining the path take one round trip of a bandwidth test.
+    if (options.duration != 0ns && !options.latency) {
+        options.duration =
+            std::max<Duration>(options.duration, std::chrono::ceil<std::chrono::microseconds>(100 * round_trip.idle));
+    }
+}
+
 void start_perf(Platform& platform, driver::PerfTest& test) {
     if (platform.size() < 2) throw InputError("a perf test needs two hosts");
+    test.landed = [&platform](driver::PerfTest::End end) -> driver::PerfTest::Landed {
+        const adapter::DmaPort& dma = platform.node(raw(end)).adapter.backend().dma;
+        return {dma.finished_write_bytes(), dma.last_write_end()};
+    };
     for (const auto end : {driver::PerfTest::End::client, driver::PerfTest::End::server}) {
         platform.spawn(raw(end), [&test, end, &node = platform.node(raw(end))] {
             driver::Device device(node.machine(), node.driver_options());

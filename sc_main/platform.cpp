@@ -1,5 +1,6 @@
 #include <rnicsim/bridges/verbs/verbs_backend.hpp>
 #include <rnicsim/platform/platform.hpp>
+#include <rnicsim/platform/queueing.hpp>
 #include <rnicsim/tlm/text.hpp>
 
 namespace rnicsim {
@@ -10,7 +11,8 @@ std::vector<bridges::Station> stations_of(std::size_t count) {
     return stations;
 }
 
-Platform::Platform(const Scenario& scenario) : hosts_(scenario.fabric.hosts), first_host_(scenario.joins.first_host) {
+Platform::Platform(const Scenario& scenario)
+    : scenario_(scenario), hosts_(scenario.fabric.hosts), first_host_(scenario.joins.first_host) {
     scenario.validate();
     scenario.simulation.apply();
     simulation_settings().payload = scenario.moves_payload();
@@ -19,7 +21,7 @@ Platform::Platform(const Scenario& scenario) : hosts_(scenario.fabric.hosts), fi
     add_ethernet_bridges(scenario);
     std::vector<Fabric::Attachment> attachments;
     for (std::size_t i = 0; i < ports(); ++i) {
-        const Scenario::Host host = scenario.host(i);
+        const Scenario::Host host = scenario.cabled_host(i);
         attachments.push_back({host.node.adapter.mac, host.link});
     }
     fabric_ =
@@ -49,7 +51,12 @@ void Platform::add_hosts(const Scenario& scenario) {
         throw InputError("--ibdev and --ibport need --backend verbs");
     }
     for (std::size_t i = first_host_; i < std::min(hosts_, joins.end_host); ++i) {
-        Node::Parameters parameters = scenario.host(i).node;
+        Node::Parameters parameters = scenario.cabled_host(i).node;
+        if (const BitRate rate = dma_payload_rate(parameters);
+            simulation_settings().timing == Timing::lt &&
+            rate.bits_per_second < parameters.adapter.mac.rate.bits_per_second) {
+            parameters.adapter.roce.dma_rate = rate;
+        }
         verbs::VerbsBackend* backend = nullptr;
         if (real_port_) {
             parameters.host.memory.shareable = true;
@@ -70,12 +77,12 @@ std::uint32_t Platform::outside_address(std::size_t host) const {
 
 void Platform::add_ethernet_bridges(const Scenario& scenario) {
     const Joins& joins = scenario.joins;
-    const std::vector<bridges::Station> stations =
-        stations_of(size() + joins.open_ports + (joins.peer.empty() ? 0 : 1));
+    const std::vector<bridges::Station> stations = stations_of(scenario.ports());
     for (std::size_t i = size(); i < stations.size(); ++i) {
-        ethernet_bridges_.emplace_back(fmt::format("host{}", i).c_str(), outside(),
-                                       bridges::EthernetBridge::Parameters{scenario.every_host.node.adapter.mac.rate,
-                                                                           stations[i], stations_of(size())});
+        ethernet_bridges_.emplace_back(
+            fmt::format("host{}", i).c_str(), outside(),
+            bridges::EthernetBridge::Parameters{scenario.cabled_host(i).node.adapter.mac.rate, stations[i],
+                                                stations_of(size())});
     }
     if (joins.peer.empty()) return;
     in_context("--peer", [&] {

@@ -20,6 +20,7 @@ public:
     explicit Platform(const Scenario& scenario);
     ~Platform();
 
+    const Scenario& scenario() const { return scenario_; }
     std::size_t size() const { return hosts_; }
     /// False only in a run that is split.
     bool simulates(std::size_t host) const { return host - first_host_ < nodes_.size(); }
@@ -47,6 +48,7 @@ private:
     void add_hosts(const Scenario& scenario);
     void add_ethernet_bridges(const Scenario& scenario);
 
+    Scenario scenario_;
     std::size_t hosts_;
     std::size_t first_host_;
     std::unique_ptr<bridges::Outside> outside_;

@@ -24,11 +24,24 @@ std::vector<std::pair<std::string, std::string>> outputs_of(const RunOptions& op
 
 void refuse_unused_traffic(const RunOptions& options, const Scenario& scenario) {
     if (options.runs_traffic && scenario.traffic.pattern != "demonstration") return;
-    for (const auto& [option, path, value] : options.assignments) {
-        if (!path.starts_with("traffic.") || (options.runs_traffic && path == "traffic.pattern")) continue;
-        throw InputError(fmt::format("{}: {} has no effect {}", option, path,
+    const auto refuse = [&options](std::string_view what) {
+        throw InputError(fmt::format("{} has no effect {}", what,
                                      options.runs_traffic ? "on the demonstration; choose a traffic.pattern"
                                                           : "here: only 'rnicsim run' makes a scenario's traffic"));
+    };
+    const auto is_unused = [&options](std::string_view path) {
+        constexpr auto demonstrated = std::to_array<std::string_view>(
+            {"traffic.pattern", "traffic.mtu", "traffic.priority", "traffic.ack_timeout"});
+        return path.starts_with("traffic.") && !(options.runs_traffic && std::ranges::count(demonstrated, path) != 0);
+    };
+    for (const auto& [option, path, value] : options.assignments) {
+        if (is_unused(path)) refuse(fmt::format("{}: {}", option, path));
+    }
+    // A file may describe traffic that this command leaves out, but not flows without a pattern.
+    if (!options.runs_traffic || scenario.pattern_chosen) return;
+    const auto values = scenario.values();
+    for (const auto& plain : Scenario().values()) {
+        if (is_unused(plain.first) && std::ranges::count(values, plain) == 0) refuse(plain.first);
     }
 }
 

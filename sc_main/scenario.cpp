@@ -64,6 +64,7 @@ void Scenario::set(const std::string& path, const std::string& value, const std:
     }
     ParameterTable(*this).set(path, value);
     if (path == "traffic.flows") traffic.pattern = "flows";
+    pattern_chosen = pattern_chosen || path == "traffic.pattern";
 }
 
 void Scenario::add_fault(const std::string& text, const std::string& place) {
@@ -121,6 +122,38 @@ Scenario::Host Scenario::host(std::size_t index) const {
     const ParameterTable table(result);
     for (const Setting& setting : own->second) table.set(setting.path, setting.value);
     return result;
+}
+
+Scenario::Host Scenario::cabled_host(std::size_t index) const {
+    Host result = host(index);
+    net::Mac::Parameters& port = result.node.adapter.mac;
+    port.pause_delay = 2 * result.link.delay;
+    if (ports() == 2 && fabric.is_direct(2)) {
+        const Host peer = host(1 - index);
+        const net::Mac::Parameters& peer_port = peer.node.adapter.mac;
+        port.rate.bits_per_second = std::min(port.rate.bits_per_second, peer_port.rate.bits_per_second);
+        port.pause_delay = result.link.delay + peer.link.delay + peer_port.pause_response;
+    }
+    return result;
+}
+
+bool Scenario::overrides(std::size_t host, std::string_view path) const {
+    const auto own = own_settings_.find(host);
+    return own != own_settings_.end() && std::ranges::count(own->second, path, &Setting::path) != 0;
+}
+
+std::uint64_t Scenario::port_mtu(std::size_t index) const {
+    return overrides(index, "adapter.roce.mtu") ? host(index).node.adapter.roce.mtu : every_host.node.adapter.roce.mtu;
+}
+
+std::uint16_t Scenario::traffic_mtu(std::size_t a, std::size_t b) const {
+    const std::size_t narrower = port_mtu(a) <= port_mtu(b) ? a : b;
+    const std::uint64_t allowed = port_mtu(narrower);
+    if (traffic.mtu.value_or(0) > allowed) {
+        throw InputError(fmt::format("traffic.mtu is {}, but adapter.roce.mtu of host{} is only {}",
+                                     traffic.mtu.value_or(0), narrower, allowed));
+    }
+    return static_cast<std::uint16_t>(traffic.mtu.value_or(allowed));
 }
 
 bool Scenario::moves_payload() const {

@@ -42,6 +42,7 @@ public:
     Joins joins;
     /// Set by a command that shows no message's bytes and whose programs read none.
     bool bytes_unread = false;
+    bool pattern_chosen = false; ///< else traffic.pattern has only its default
 
     void declare(ParameterList& list);
 
@@ -55,6 +56,15 @@ public:
     /// Every parameter's path and value, then those that single hosts have of their own.
     std::vector<std::pair<std::string, std::string>> values() const;
     Host host(std::size_t index) const;
+    /// With what follows from its link: the two ends of a direct one run at the lower of their rates.
+    Host cabled_host(std::size_t index) const;
+    /// Whether the host has a value of its own for a parameter.
+    bool overrides(std::size_t host, std::string_view path) const;
+    /// The fabric's ports: the hosts', and those that lead to the real world.
+    std::size_t ports() const { return fabric.hosts + joins.open_ports + (joins.peer.empty() ? 0 : 1); }
+    /// The path MTU between two hosts: traffic.mtu, which their ports must allow, or else the most that they do.
+    std::uint16_t traffic_mtu(std::size_t a, std::size_t b) const;
+    std::uint64_t port_mtu(std::size_t index) const;
     /// True in spite of simulation.payload if anything depends on the bytes.
     bool moves_payload() const;
     /// Checks what no single value shows.

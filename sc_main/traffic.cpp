@@ -3,6 +3,9 @@
 #include <rnicsim/platform/traffic.hpp>
 #include <rnicsim/tlm/quantities.hpp>
 
+#include <set>
+#include <unordered_map>
+
 namespace rnicsim {
 namespace {
 
@@ -15,14 +18,17 @@ std::uint32_t requester_of(const Flow& flow) {
     return flow.operation == FlowOperation::read ? flow.destination : flow.source;
 }
 
-std::uint64_t total_of(std::string_view statistic_name) {
-    double total = 0;
-    for (const Module* module : all_modules()) {
-        for (const Statistic& statistic : module->statistics())
-            total += statistic.name == statistic_name ? statistic.value : 0;
-    }
-    return static_cast<std::uint64_t>(total);
-}
+/// A column of the results, and the statistics that it sums over all modules.
+struct EventColumn {
+    std::string_view name;
+    std::array<std::string_view, 2> statistics;
+};
+constexpr auto event_columns = std::to_array<EventColumn>({{"drops", {"buffer_drops", "rx_buffer_drops"}},
+                                                           {"pause_frames", {"tx_pause_frames"}},
+                                                           {"ecn_marks", {"ecn_marks"}},
+                                                           {"timeouts", {"local_ack_timeout_err"}},
+                                                           {"retransmissions", {"retransmitted_packets"}},
+                                                           {"rnr_naks", {"rnr_nak_retry_err"}}});
 
 } // namespace
 
@@ -36,22 +42,32 @@ public:
           cq_(device, completions_needed()) {
         if (simulation_settings().payload) fill_with_pattern(source_.bytes(), host);
         for (const std::uint32_t number : traffic.connections_of_host_[host]) open(number);
+        if (!traffic.shares_) return;
+        backend().on_payload = [this, &shares = *traffic.shares_](QpNumber qp, std::size_t bytes) {
+            if (const auto flow = flow_into_.find(qp); flow != flow_into_.end())
+                shares.note_packet(flow->second, bytes);
+        };
     }
+    HostProgram(const HostProgram&) = delete;
+    HostProgram& operator=(const HostProgram&) = delete;
+    ~HostProgram() { backend().on_payload = nullptr; }
 
     void run() {
         meet();
         for (auto& [number, end] : ends_) connect(end);
         origin_ = std::chrono::ceil<std::chrono::milliseconds>(meet());
         if (!std::exchange(traffic_.origin_, origin_) && traffic_.on_start) traffic_.on_start();
+        if (traffic_.shares_ && !traffic_.flows_.empty()) traffic_.shares_->begin(origin_ + traffic_.flows_[0].start);
         std::array<Completion, 16> completions;
         while (completions_due_ > 0) {
             while (!starts_.empty() && origin_ + starts_.begin()->first <= machine_.now()) {
                 post_messages(*starts_.extract(starts_.begin()).mapped());
             }
             const Duration patience = starts_.empty() ? never : origin_ + starts_.begin()->first - machine_.now();
-            for (const Completion& completion : std::span(completions).first(cq_.wait(completions, patience))) {
-                take(completion);
-            }
+            machine_.note_full_queues(ends_without_room_ != 0);
+            const std::size_t count = cq_.wait(completions, patience);
+            machine_.note_full_queues(false);
+            for (const Completion& completion : std::span(completions).first(count)) take(completion);
         }
         meet();
     }
@@ -70,8 +86,10 @@ private:
         std::uint64_t messages_posted = 0;
         std::uint32_t outstanding = 0;
         std::uint64_t receives_to_post = 0;
+        bool lacks_room = false;
     };
 
+    adapter::Backend& backend() { return traffic_.platform_.node(host_).adapter.backend(); }
     Time meet() { return traffic_.meeting_.attend(traffic_.platform_.node(host_).host.cpu); }
 
     const Flow& first_flow_of(std::uint32_t number) const {
@@ -113,6 +131,7 @@ private:
         end.qp = std::make_unique<driver::QueuePair>(pd_, cq_, cq_, driver::QueuePair::Options{.capacity = capacity});
         traffic_.offers_.tell(
             {number, end.is_source, {end.qp->address(), region_of(end).address(), region_of(end).remote_key()}});
+        if (!end.is_source) flow_into_[end.qp->address().qp] = connection.flows[0];
         completions_due_ += completions_of(number);
         if (end.is_requester) {
             starts_.emplace(flow.start, &end);
@@ -127,8 +146,8 @@ private:
     }
 
     void connect(End& end) {
-        end.qp->connect(peer_of(end).qp, {.mtu = static_cast<std::uint16_t>(traffic_.parameters_.mtu),
-                                          .timeout = static_cast<std::uint8_t>(traffic_.parameters_.ack_timeout),
+        end.qp->connect(peer_of(end).qp, {.mtu = end.connection.mtu,
+                                          .timeout = traffic_.ack_timeout_,
                                           .min_rnr_timer = 1,
                                           .traffic_class = static_cast<std::uint8_t>(end.first_flow.priority << 5)});
         for (std::uint32_t i = 0; i < queue_depth(end.first_flow.connection); ++i) post_receive(end);
@@ -142,10 +161,16 @@ private:
     }
 
     void post_messages(End& end) {
-        for (; end.outstanding < depth_ && end.next_flow < end.connection.flows.size(); ++end.outstanding) {
+        if (std::exchange(end.lacks_room, false)) --ends_without_room_;
+        for (; end.next_flow < end.connection.flows.size(); ++end.outstanding) {
             const std::uint32_t number = end.connection.flows[end.next_flow];
             const Flow& flow = traffic_.flows_[number];
-            if (flow.after && !traffic_.states_[*flow.after].arrived) return;
+            if (flow.after && !traffic_.results_[*flow.after].arrived) return;
+            if (end.outstanding == depth_) {
+                end.lacks_room = true;
+                ++ends_without_room_;
+                return;
+            }
             const std::uint64_t length = std::min(traffic_.parameters_.message_size, flow.bytes - end.bytes_posted);
             end.bytes_posted += length;
             const bool last = end.bytes_posted == flow.bytes;
@@ -185,15 +210,16 @@ private:
             if ((completion.flags & completion_flags::has_immediate) != 0) note_arrival(end, completion.immediate);
             return;
         }
-        traffic_.note_completion(number, static_cast<std::uint32_t>(completion.id >> 32), machine_.now(), origin_);
-        if (!end.is_source && traffic_.results_[number].end) note_arrival(end, number);
+        traffic_.note_completion(number, static_cast<std::uint32_t>(completion.id >> 32), machine_.now() - origin_);
+        if (!end.is_source && traffic_.results_[number].completed) note_arrival(end, number);
         --end.outstanding;
         post_messages(end);
     }
 
     void note_arrival(const End& end, std::uint32_t number) {
-        FlowState& state = traffic_.states_.at(number);
-        state.arrived = true;
+        const FlowState& state = traffic_.states_.at(number);
+        traffic_.results_[number].arrived = machine_.now() - origin_;
+        if (traffic_.shares_ && traffic_.flows_[number].bytes != 0) traffic_.shares_->note_arrival(machine_.now());
         if (number == end.connection.flows.back() && simulation_settings().payload)
             verify(end, traffic_.flows_[number]);
         if (!state.successor) return;
@@ -221,27 +247,30 @@ private:
     driver::MemoryRegion source_region_;
     driver::CompletionQueue cq_;
     std::map<std::uint32_t, End> ends_; ///< by connection
+    std::unordered_map<QpNumber, std::uint32_t> flow_into_;
     std::multimap<Duration, End*> starts_;
+    std::size_t ends_without_room_ = 0;
     std::uint64_t completions_due_ = 0;
     Time origin_{};
 };
 
-Traffic::Traffic(Platform& platform, TrafficParameters parameters, std::vector<Flow> flows, split::Lockstep* lockstep)
-    : platform_(platform), parameters_(std::move(parameters)), flows_(std::move(flows)), states_(flows_.size()),
+Traffic::Traffic(Platform& platform, std::vector<Flow> flows, split::Lockstep* lockstep)
+    : platform_(platform), parameters_(platform.scenario().traffic), flows_(std::move(flows)), states_(flows_.size()),
       results_(flows_.size()), connections_of_host_(platform.size()), meeting_(platform.size(), lockstep),
       offers_(lockstep,
               [this](const OfferNews& news) {
                   Connection& connection = connections_[news.connection];
                   (news.from_source ? connection.source : connection.destination) = news.offer;
               }),
-      ends_(lockstep, [this](Time end) { first_end_ = std::min(first_end_, end); }),
-      reported_results_(lockstep, [this](const ResultNews& news) { results_[news.flow] = news.result; }),
-      reported_events_(lockstep, [this](const FabricEvents& more) {
-          fabric_events_.drops += more.drops;
-          fabric_events_.pause_frames += more.pause_frames;
-          fabric_events_.ecn_marks += more.ecn_marks;
+      reported_results_(lockstep, [this](const ResultNews& news) { take_result(news); }),
+      reported_events_(lockstep, [this](const Events& more) {
+          for (std::size_t i = 0; i < more.size(); ++i) events_[i] += more[i];
       }) {
     plan();
+    ack_timeout_ = parameters_.ack_timeout ? *parameters_.ack_timeout
+                                           : ack_timeout_for(round_trip_of(platform.scenario(), load()).worst,
+                                                             TrafficParameters::least_automatic_timeout);
+    if (start_together(flows_)) shares_.emplace(flows_.size(), lockstep);
     for (std::uint32_t host = 0; host < platform.size(); ++host) {
         if (platform.simulates(host)) platform.spawn(host, [this, host] { run_host(host); });
     }
@@ -262,7 +291,7 @@ void Traffic::plan() {
     for (std::uint32_t number = 0; number < flows_.size(); ++number) {
         const Flow& flow = flows_[number];
         if (flow.connection == connections_.size()) {
-            connections_.emplace_back();
+            connections_.push_back({.mtu = platform_.scenario().traffic_mtu(flow.source, flow.destination)});
             connections_of_host_[flow.source].push_back(flow.connection);
             connections_of_host_[flow.destination].push_back(flow.connection);
         }
@@ -281,29 +310,71 @@ void Traffic::plan() {
                                  format_size(most_buffer_bytes)));
 }
 
-void Traffic::note_completion(std::uint32_t flow, std::uint32_t bytes, Time at, Time origin) {
-    if (at <= first_end_) recent_steps_.push({at, flow, bytes});
-    count_steps_before(now() - split::longest_window);
-    if ((states_[flow].bytes_done += bytes) < flows_[flow].bytes) return;
-    results_[flow].end = at - origin;
-    if (++flows_done_ == flows_.size() && on_end) on_end();
-    if (at < first_end_) ends_.tell(at);
+Load Traffic::load() const {
+    Load load{.outstanding_packets = 0};
+    const auto packets_for = [this](std::uint64_t bytes, const Connection& connection) {
+        const std::uint64_t packet = std::min<std::uint64_t>(connection.mtu, parameters_.message_size);
+        return std::max<std::uint64_t>(divide_rounding_up(bytes, packet), 1);
+    };
+    std::uint8_t lowest_priority = net::priorities;
+    for (const Flow& flow : flows_) lowest_priority = std::min(lowest_priority, flow.priority);
+    std::uint64_t outstanding_bytes = 0;
+    for (const Connection& connection : connections_) {
+        std::uint64_t bytes = 0;
+        for (const std::uint32_t number : connection.flows) bytes += flows_[number].bytes;
+        const Flow& first = flows_[connection.flows[0]];
+        if (first.priority > lowest_priority) load.favoured_packets += packets_for(bytes, connection);
+        load.reads = load.reads || first.operation == FlowOperation::read;
+        bytes = std::min(bytes, parameters_.depth * parameters_.message_size);
+        outstanding_bytes += bytes;
+        load.outstanding_packets += packets_for(bytes, connection);
+    }
+    load.packet_bytes = outstanding_bytes / std::max<std::uint64_t>(load.outstanding_packets, 1);
+    for (std::uint32_t host = 0; host < connections_of_host_.size(); ++host) {
+        if (connections_of_host_[host].empty()) continue;
+        std::set<std::uint32_t> senders;
+        for (const std::uint32_t number : connections_of_host_[host]) {
+            if (const Flow& flow = flows_[connections_[number].flows[0]]; flow.destination == host)
+                senders.insert(flow.source);
+        }
+        load.hosts.push_back(host);
+        load.fan_in = std::max<std::uint64_t>(load.fan_in, senders.size());
+        load.connections = std::max<std::uint64_t>(load.connections, connections_of_host_[host].size());
+    }
+    return load;
 }
 
-void Traffic::count_steps_before(Time time) {
-    while (!recent_steps_.empty() && recent_steps_.front().at < time) {
-        const Step step = recent_steps_.pop();
-        if (step.at <= first_end_) results_[step.flow].bytes_at_first_end += step.bytes;
-    }
+void Traffic::note_completion(std::uint32_t flow, std::uint32_t bytes, Duration time) {
+    if ((states_[flow].bytes_done += bytes) < flows_[flow].bytes) return;
+    results_[flow].completed = time;
+    if (++flows_done_ == flows_.size() && on_end) on_end();
 }
 
 void Traffic::report() {
-    count_steps_before(never);
-    for (std::size_t i = 0; i < flows_.size(); ++i) {
-        if (requests_here(flows_[i])) reported_results_.tell({i, results_[i]});
+    for (std::uint32_t i = 0; i < flows_.size(); ++i) {
+        if (!platform_.simulates(flows_[i].source) && !platform_.simulates(flows_[i].destination)) continue;
+        if (shares_) results_[i].concurrent_bytes = shares_->bytes_of(i);
+        reported_results_.tell({i, results_[i]});
     }
-    reported_events_.tell(
-        {total_of("buffer_drops") + total_of("rx_buffer_drops"), total_of("tx_pause_frames"), total_of("ecn_marks")});
+    static_assert(event_columns.size() == Events{}.size());
+    Events events{};
+    for (const Module* module : all_modules()) {
+        for (const Statistic& statistic : module->statistics()) {
+            for (std::size_t i = 0; i < events.size(); ++i) {
+                if (std::ranges::count(event_columns[i].statistics, statistic.name) != 0)
+                    events[i] += static_cast<std::uint64_t>(statistic.value);
+            }
+        }
+    }
+    reported_events_.tell(events);
+}
+
+/// The two ends of a flow may be on different ranks, and each knows a part.
+void Traffic::take_result(const ResultNews& news) {
+    FlowResult& known = results_[news.flow];
+    known = {std::max(known.start, news.result.start), std::max(known.completed, news.result.completed),
+             std::max(known.arrived, news.result.arrived),
+             std::max(known.concurrent_bytes, news.result.concurrent_bytes)};
 }
 
 std::string Traffic::progress() const {
@@ -323,10 +394,13 @@ std::string Traffic::progress() const {
 
 Table Traffic::summary() const {
     Table table = summarise_flows(flows_, results_);
-    table.columns.insert(table.columns.end(), {{"drops"}, {"pause_frames"}, {"ecn_marks"}, {"started_us", 0}});
-    table.rows[0].insert(table.rows[0].end(),
-                         {fabric_events_.drops, fabric_events_.pause_frames, fabric_events_.ecn_marks,
-                          origin_ ? to_microseconds(*origin_) : Table::Cell{}});
+    for (std::size_t i = 0; i < events_.size(); ++i) {
+        table.columns.push_back({std::string(event_columns[i].name)});
+        table.rows[0].emplace_back(events_[i]);
+        if (event_columns[i].name != "ecn_marks") continue;
+        table.columns.push_back({"started_us", 0});
+        table.rows[0].push_back(origin_ ? to_microseconds(*origin_) : Table::Cell{});
+    }
     return table;
 }
 

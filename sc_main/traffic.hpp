@@ -1,8 +1,10 @@
 #pragma once
 
 #include <rnicsim/driver/verbs.hpp>
+#include <rnicsim/platform/concurrent_shares.hpp>
 #include <rnicsim/platform/flows.hpp>
 #include <rnicsim/platform/platform.hpp>
+#include <rnicsim/platform/queueing.hpp>
 #include <rnicsim/platform/split/meeting.hpp>
 
 namespace rnicsim {
@@ -11,8 +13,7 @@ namespace rnicsim {
 class Traffic {
 public:
     /// Starts the programs. Throws InputError. A run that is split has a lockstep.
-    Traffic(Platform& platform, TrafficParameters parameters, std::vector<Flow> flows,
-            split::Lockstep* lockstep = nullptr);
+    Traffic(Platform& platform, std::vector<Flow> flows, split::Lockstep* lockstep = nullptr);
 
     /// Called when the first flow may start, and when all have ended; in a run that is not split.
     std::function<void()> on_start;
@@ -38,12 +39,12 @@ private:
         std::vector<std::uint32_t> flows;
         std::uint64_t messages = 0;
         std::uint64_t longest_message = 1;
+        std::uint16_t mtu = 0;
         Offer source;
         Offer destination;
     };
     struct FlowState {
         std::uint64_t bytes_done = 0;
-        bool arrived = false;
         std::optional<std::uint32_t> successor;
     };
 
@@ -56,25 +57,18 @@ private:
         std::size_t flow;
         FlowResult result;
     };
-    struct FabricEvents {
-        std::uint64_t drops = 0;
-        std::uint64_t pause_frames = 0;
-        std::uint64_t ecn_marks = 0;
-    };
-    struct Step {
-        Time at{};
-        std::uint32_t flow = 0;
-        std::uint32_t bytes = 0;
-    };
+    /// What the fabric did to the frames, and what the transports did about it.
+    using Events = std::array<std::uint64_t, 6>;
 
     void plan();
+    Load load() const;
     void run_host(std::uint32_t host);
     bool requests_here(const Flow& flow) const;
-    void note_completion(std::uint32_t flow, std::uint32_t bytes, Time at, Time origin);
-    void count_steps_before(Time time);
+    void take_result(const ResultNews& news);
+    void note_completion(std::uint32_t flow, std::uint32_t bytes, Duration time);
 
     Platform& platform_;
-    const TrafficParameters parameters_;
+    const TrafficParameters& parameters_;
     const std::vector<Flow> flows_;
     std::vector<FlowState> states_;
     std::vector<FlowResult> results_;
@@ -83,14 +77,13 @@ private:
     split::Meeting meeting_;
     std::optional<Time> origin_; ///< when the traffic starts
     std::size_t flows_done_ = 0;
-    Time first_end_ = never;
-    Fifo<Step> recent_steps_; ///< which a flow on another rank may yet turn out to have ended before
-    FabricEvents fabric_events_;
+    std::uint8_t ack_timeout_ = 0;
+    std::optional<ConcurrentShares> shares_; ///< if the flows start together
+    Events events_{};
 
     split::Broadcast<OfferNews> offers_;
-    split::Broadcast<Time> ends_;
     split::Broadcast<ResultNews> reported_results_;
-    split::Broadcast<FabricEvents> reported_events_;
+    split::Broadcast<Events> reported_events_;
 };
 
 } // namespace rnicsim

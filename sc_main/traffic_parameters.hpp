@@ -12,9 +12,11 @@ struct TrafficParameters {
     std::uint64_t message_size = 64 * KiB;
     std::uint32_t depth = 16;
     std::uint32_t target = 0;
-    std::uint64_t mtu = 4096;
+    std::optional<std::uint64_t> mtu;
     std::uint32_t priority = 0;
-    std::uint32_t ack_timeout = 10;
+    std::optional<std::uint32_t> ack_timeout;
+
+    static constexpr std::uint8_t least_automatic_timeout = 10;
 
     void declare(ParameterList& list) {
         list.add_choice("pattern", pattern,
@@ -26,9 +28,11 @@ struct TrafficParameters {
         list.add_size("message_size", message_size, {1, 64 * MiB}, "A flow is cut into messages of this size");
         list.add("depth", depth, {1, 256}, "Messages that a flow keeps outstanding");
         list.add("target", target, {0, 4095}, "The host that an incast goes to");
-        list.add_binary_size("mtu", mtu, {256, 4096}, "Path MTU");
+        list.add_binary_size("mtu", mtu, {256, 4096}, "Path MTU; auto is the smaller of the two ports'");
         list.add("priority", priority, {0, 7}, "The upper three bits of the DSCP");
-        list.add("ack_timeout", ack_timeout, {1, 31}, "The QPs' timeout attribute: 4.096 us times 2 to this power");
+        list.add(
+            "ack_timeout", ack_timeout, {1, 31},
+            "The QPs' timeout attribute: 4.096 us times 2 to this power; auto is 10, or what the worst queueing needs");
     }
 };
 

@@ -1,1 +1,1 @@
-rnicsim_layer(support INSTALL_HEADERS bytes.hpp diagnosis.hpp input_error.hpp time.hpp)
+rnicsim_layer(support INSTALL_HEADERS bytes.hpp diagnosis.hpp input_error.hpp stopwatch.hpp time.hpp)

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <rnicsim/support/diagnosis.hpp>
+#include <rnicsim/support/stopwatch.hpp>
 #include <rnicsim/tlm/scheduler.hpp>
 
 #include <fmt/core.h>
@@ -105,6 +106,8 @@ public:
 
     Time free_at() const { return free_at_; }
     Duration busy_time() const { return busy_; }
+    /// Leaves out what is booked beyond `time`, which is now.
+    Duration busy_until(Time time) const { return busy_ - std::max(free_at_ - time, Duration{}); }
     std::string_view name() const { return signal_.name; }
 
 private:
@@ -113,11 +116,18 @@ private:
     Probe signal_;
 };
 
-/// An sc_module whose counters, resources and probes can be found, and which can log and diagnose.
+/// A credit, window or depth, with the time for which work has waited because it was used up.
+struct Limit {
+    std::string_view name;
+    const Stopwatch* exhausted;
+};
+
+/// An sc_module whose counters, resources, limits and probes can be found, and which can log and diagnose.
 class Module : public sc_core::sc_module {
 public:
     const std::vector<Probe*>& probes() const { return probes_; }
     const std::vector<Resource*>& resources() const { return resources_; }
+    virtual std::vector<Limit> limits() const { return {}; }
     /// The counters, and whatever a module adds.
     virtual std::vector<Statistic> statistics() const;
 

@@ -5,6 +5,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <memory>
 
 namespace rnicsim {
 namespace {
@@ -107,6 +108,39 @@ void ParameterTable::add_choice(std::string_view name, std::string& value, const
     entries_.push_back({prefixes_.back() + std::string(name),
                         choices.empty() ? "text" : fmt::to_string(fmt::join(choices, ", ")), std::string(help),
                         [&value] { return value; }, set});
+}
+
+template <typename T, typename AddPlain>
+void ParameterTable::add_automatic(std::optional<T>& value, AddPlain add_plain) {
+    constexpr std::string_view automatic = "auto";
+    const auto plain = std::make_shared<T>();
+    add_plain(*plain);
+    Entry& entry = entries_.back();
+    entry.range = fmt::format("{}, or {}", automatic, entry.range);
+    entry.get = [&value, plain, automatic, get = std::move(entry.get)] {
+        *plain = value.value_or(0);
+        return value ? get() : std::string(automatic);
+    };
+    entry.set = [&value, plain, automatic, set = std::move(entry.set)](std::string_view text) {
+        if (lower_case(trim(text)) == automatic) return value.reset();
+        set(text);
+        value = *plain;
+    };
+}
+
+void ParameterTable::add(std::string_view name, std::optional<std::uint32_t>& value, Range<std::uint32_t> range,
+                         std::string_view help) {
+    add_automatic(value, [&](std::uint32_t& plain) { add(name, plain, range, help); });
+}
+
+void ParameterTable::add_size(std::string_view name, std::optional<std::uint64_t>& bytes, Range<std::uint64_t> range,
+                              std::string_view help) {
+    add_automatic(bytes, [&](std::uint64_t& plain) { add_size(name, plain, range, help); });
+}
+
+void ParameterTable::add_binary_size(std::string_view name, std::optional<std::uint64_t>& bytes,
+                                     Range<std::uint64_t> range, std::string_view help) {
+    add_automatic(bytes, [&](std::uint64_t& plain) { add_binary_size(name, plain, range, help); });
 }
 
 void ParameterTable::enter(std::string_view group_name) {

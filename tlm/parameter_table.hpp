@@ -42,6 +42,12 @@ public:
                  std::string_view help) override;
     void add_choice(std::string_view name, std::string& value, const std::vector<std::string_view>& choices,
                     std::string_view help) override;
+    void add(std::string_view name, std::optional<std::uint32_t>& value, Range<std::uint32_t> range,
+             std::string_view help) override;
+    void add_size(std::string_view name, std::optional<std::uint64_t>& bytes, Range<std::uint64_t> range,
+                  std::string_view help) override;
+    void add_binary_size(std::string_view name, std::optional<std::uint64_t>& bytes, Range<std::uint64_t> range,
+                         std::string_view help) override;
     void enter(std::string_view group_name) override;
     void leave() override;
 
@@ -49,6 +55,9 @@ private:
     template <typename T, typename Parsed, typename Shown>
     void add_ranged(std::string_view name, T& value, Range<T> range, std::string_view help,
                     Parsed (*parse)(std::string_view), std::string (*format)(Shown));
+    /// `add_plain` adds the entry for a T, which then also takes "auto".
+    template <typename T, typename AddPlain>
+    void add_automatic(std::optional<T>& value, AddPlain add_plain);
 
     std::vector<Entry> entries_;
     std::vector<std::string> prefixes_{""};

@@ -3,6 +3,7 @@
 #include <rnicsim/support/bytes.hpp>
 #include <rnicsim/support/time.hpp>
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -38,6 +39,14 @@ public:
     /// One of `choices`, or any text if there are none.
     virtual void add_choice(std::string_view name, std::string& value, const std::vector<std::string_view>& choices,
                             std::string_view help) = 0;
+
+    /// These three are also "auto", for a value that follows from others.
+    virtual void add(std::string_view name, std::optional<std::uint32_t>& value, Range<std::uint32_t> range,
+                     std::string_view help) = 0;
+    virtual void add_size(std::string_view name, std::optional<std::uint64_t>& bytes, Range<std::uint64_t> range,
+                          std::string_view help) = 0;
+    virtual void add_binary_size(std::string_view name, std::optional<std::uint64_t>& bytes, Range<std::uint64_t> range,
+                                 std::string_view help) = 0;
 
     /// Declares `parameters` under the prefix "name.".
     template <typename Parameters>

@@ -54,6 +54,7 @@ private:
 public:
     pcie::Endpoint endpoint;
 
+    Backend& backend() { return *backend_; }
     const device::Firmware& firmware() const { return firmware_; }
     /// A line for each QP that has requests outstanding, saying what they wait for.
     std::vector<std::string> outstanding_work() const;

@@ -28,6 +28,8 @@ public:
 class Backend : public Module, public roce::WorkSink {
 public:
     DmaPort dma{"dma"};
+    /// Hears of the data of each packet that a QP of the RoCE engine accepts.
+    std::function<void(QpNumber qp, std::size_t bytes)> on_payload;
 
     virtual roce::Control& control() = 0;
     virtual void set_mac(const MacAddress& mac) = 0;

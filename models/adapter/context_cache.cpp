@@ -18,6 +18,8 @@ void ContextCache::fill(std::function<void()> done) {
 
 void ContextCache::start_fills() {
     filling_.set(std::min<std::size_t>(waiting_.size(), 0xffff));
+    missing_.set(!waiting_.empty(), now());
+    misses_queue_.set(waiting_.size() > parameters_.concurrent_misses, now());
     while (fills_in_flight_ < std::min<std::size_t>(waiting_.size(), parameters_.concurrent_misses)) {
         ++fills_in_flight_;
         dma.read_for_timing(parameters_.entry_size, [this](Transaction&) {

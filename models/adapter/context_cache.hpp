@@ -32,6 +32,10 @@ public:
     /// Fetches the entry that just missed. Fills finish in order.
     void fill(std::function<void()> done);
 
+    std::vector<Limit> limits() const override {
+        return {{"concurrent_misses", &misses_queue_}, {"entries", &missing_}};
+    }
+
 private:
     void start_fills();
 
@@ -39,6 +43,8 @@ private:
     LruSet tags_;
     Fifo<std::function<void()>> waiting_;
     std::uint32_t fills_in_flight_ = 0;
+    Stopwatch missing_;
+    Stopwatch misses_queue_;
     Counter hits_{*this, "hits"};
     Counter misses_{*this, "misses"};
     Probe filling_{*this, "misses_outstanding", 16};

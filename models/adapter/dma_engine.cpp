@@ -11,7 +11,8 @@ void DmaEngine::Parameters::declare(ParameterList& list) {
 DmaEngine::DmaEngine(const sc_core::sc_module_name& name, const Parameters& parameters,
                      const pcie::LinkParameters& link, std::initializer_list<const char*> client_names)
     : Module(name), upstream("upstream", [this](Payload& payload, Time at) { finish(payload, at); }),
-      parameters_(parameters), link_(link) {
+      parameters_(parameters), link_(link), longest_read_(link.tags * link.max_read_request),
+      longest_write_(std::min(link.posted_header_credits * link.max_payload, link.posted_data_credits / 16 * 16)) {
     for (const char* client_name : client_names) {
         const auto take = [this, index = clients_.size()](Payload& payload, Time at, Timing timing) {
             accept(*clients_[index], payload, at, timing);
@@ -29,6 +30,26 @@ TargetSocket& DmaEngine::client(std::string_view client_name) {
         if (socket->basename() == client_name) return *socket;
     }
     throw std::invalid_argument(fmt::format("{} has no client named {}", name(), client_name));
+}
+
+std::vector<Limit> DmaEngine::limits() const {
+    return {{"posted_header_credits", &writes_.out_of_packets},
+            {"posted_data_credits", &writes_.out_of_bytes},
+            {"tags", &reads_.out_of_packets}};
+}
+
+inline DmaEngine::Request DmaEngine::request_for(TargetSocket& client, Payload& payload) {
+    const std::uint64_t address = payload.get_address();
+    const std::uint32_t size = payload.get_data_length();
+    Request request{&payload, &client, writes_accepted_};
+    if (payload.is_write()) {
+        request.packets = link_.write_packets(address, size);
+        request.bytes = round_up(size, 16);
+        ++writes_accepted_;
+    } else {
+        request.packets = link_.read_requests(address, size);
+    }
+    return request;
 }
 
 inline bool DmaEngine::Pool::take(const Request& request, Time now) {
@@ -68,15 +89,9 @@ void DmaEngine::accept(TargetSocket& client, Payload& payload, Time at, Timing t
     }
     if (timing == Timing::lt) return transfer_loosely(client, payload, at + parameters_.latency);
 
-    // A burst that needs more than there is takes all there is.
-    Request request{&payload, &client, writes_accepted_};
-    if (payload.is_write()) {
-        request.packets = std::min<std::uint64_t>(link_.write_packets(address, size), link_.posted_header_credits);
-        request.bytes = std::min(round_up(size, 16), link_.posted_data_credits);
-        ++writes_accepted_;
-    } else {
-        request.packets = std::min<std::uint64_t>(link_.read_requests(address, size), link_.tags);
-    }
+    if (const std::uint64_t longest = payload.is_write() ? longest_write_ : longest_read_; address % 4 + size > longest)
+        return queue_in_pieces(client, payload, longest);
+    const Request request = request_for(client, payload);
     Pool& pool = payload.is_write() ? writes_ : reads_;
     const auto all_gone = [this] { return reads_.waiting.empty() && writes_.waiting.empty(); };
     if (!issuing_ && all_gone() && pool.take(request, now())) [[likely]] {
@@ -88,6 +103,34 @@ void DmaEngine::accept(TargetSocket& client, Payload& payload, Time at, Timing t
         pool.waiting.push(request);
     }
     issue();
+}
+
+void DmaEngine::queue_in_pieces(TargetSocket& client, Payload& whole, std::uint64_t longest) {
+    whole.set_response_status(tlm::TLM_OK_RESPONSE);
+    std::uint64_t address = whole.get_address();
+    for (Bytes rest = data_of(whole); !rest.empty(); ++pieces_left_[&whole]) {
+        const Bytes part = rest.first(std::min<std::uint64_t>(rest.size(), longest - address % 4));
+        Transaction& piece = Transaction::make(whole.get_command(), address, part);
+        if (is_hollow(whole)) piece.make_hollow();
+        Request request = request_for(client, piece);
+        request.whole = &whole;
+        (whole.is_write() ? writes_ : reads_).waiting.push(request);
+        address += part.size();
+        rest = rest.subspan(part.size());
+    }
+    issue();
+}
+
+bool DmaEngine::finish_piece(Payload& piece, Payload& whole) {
+    if (!piece.is_response_ok()) {
+        whole.set_response_status(piece.get_response_status());
+        if (auto* ours = dynamic_cast<Transaction*>(&whole))
+            ours->abandoned = static_cast<Transaction&>(piece).abandoned;
+    }
+    piece.release();
+    if (--pieces_left_[&whole] != 0) return false;
+    pieces_left_.erase(&whole);
+    return true;
 }
 
 void DmaEngine::issue() {
@@ -102,7 +145,11 @@ void DmaEngine::issue() {
 
 bool DmaEngine::issue_from(Pool& pool) {
     const Time instant = now();
-    if (!pool.take(pool.waiting.front(), instant)) {
+    const Request& next = pool.waiting.front();
+    const bool taken = pool.take(next, instant);
+    pool.out_of_packets.set(!taken && pool.packets < next.packets, instant);
+    pool.out_of_bytes.set(!taken && pool.bytes < next.bytes, instant);
+    if (!taken) {
         ++(&pool == &reads_ ? tag_stalls_ : credit_stalls_);
         if (!pool.returning.empty()) retry_.wake_at(pool.returning.front().at);
         return false;
@@ -125,9 +172,11 @@ void DmaEngine::finish(Payload& payload, Time at) {
 
     pool.returning.push({at, request.packets, request.bytes});
     if (!pool.waiting.empty()) retry_.wake_at(at);
-    note_end(payload, at, now());
-    if (!payload.is_response_ok()) report_fault(payload, *request.client);
-    request.client->respond(payload, at);
+    if (request.whole != nullptr && !finish_piece(payload, *request.whole)) return;
+    Payload& burst = request.whole != nullptr ? *request.whole : payload;
+    note_end(burst, at, now());
+    if (!burst.is_response_ok()) report_fault(burst, *request.client);
+    request.client->respond(burst, at);
 }
 
 inline void DmaEngine::note_end(const Payload& payload, Time answered, Time landed) {

@@ -4,6 +4,8 @@
 #include <rnicsim/tlm/module.hpp>
 #include <rnicsim/tlm/sockets.hpp>
 
+#include <map>
+
 namespace rnicsim::adapter {
 
 /// Merges the engines' DMA into one stream under PCI Express's rules: a read needs tags and a write credits; writes
@@ -24,6 +26,7 @@ public:
 
     /// The socket for one of the engines named at construction.
     TargetSocket& client(std::string_view client_name);
+    std::vector<Limit> limits() const override;
 
 private:
     struct Request {
@@ -32,6 +35,7 @@ private:
         std::uint64_t writes_before = 0;
         std::uint32_t packets = 0; ///< tags or header credits
         std::uint32_t bytes = 0;   ///< data credits
+        Payload* whole = nullptr;  ///< the client's burst, if `payload` is only a piece of it
     };
     /// Tags or credits: taken when a request leaves, and back at the time of its response.
     struct Pool {
@@ -47,9 +51,16 @@ private:
         Fifo<Request> waiting;
         Fifo<Request> in_flight;
         Fifo<Return> returning;
+        Stopwatch out_of_packets;
+        Stopwatch out_of_bytes;
     };
 
     void accept(TargetSocket& client, Payload& payload, Time at, Timing timing);
+    Request request_for(TargetSocket& client, Payload& payload);
+    /// A burst that needs more tags or credits than there are goes in pieces.
+    [[gnu::cold]] void queue_in_pieces(TargetSocket& client, Payload& whole, std::uint64_t longest);
+    /// Says whether it was the last.
+    [[gnu::cold]] bool finish_piece(Payload& piece, Payload& whole);
     void issue();
     bool issue_from(Pool& pool);
     void launch(Pool& pool, const Request& request, Time at);
@@ -64,6 +75,9 @@ private:
     std::vector<std::unique_ptr<TargetSocket>> clients_;
     Pool reads_;
     Pool writes_;
+    std::uint64_t longest_read_;
+    std::uint64_t longest_write_;
+    std::map<const Payload*, std::uint32_t> pieces_left_;
     std::uint64_t writes_accepted_ = 0;
     std::uint64_t writes_issued_ = 0;
     Timer retry_{[this] { issue(); }};

@@ -61,6 +61,9 @@ void DmaPort::write_payload(BusAddress address, ConstBytes data, const Buffer& b
 void DmaPort::take_response(Payload& payload, Time at) {
     if (payload.is_write()) {
         unfinished_write_bytes_ -= payload.get_data_length();
+        finished_write_bytes_ += payload.get_data_length();
+        // In `at` the response is that of the credits, which have still to travel back.
+        last_write_end_ = simulation_settings().timing == Timing::lt ? std::max(at, last_write_end_) : now();
         payload.release();
         if (on_write_done) on_write_done();
         return;

@@ -33,6 +33,9 @@ public:
     /// Writes a message's bytes, unless the simulation moves none.
     void write_payload(BusAddress address, ConstBytes data, const Buffer& buffer);
     std::uint64_t unfinished_write_bytes() const { return unfinished_write_bytes_; }
+    std::uint64_t finished_write_bytes() const { return finished_write_bytes_; }
+    /// When the latest finished write reached memory.
+    Time last_write_end() const { return last_write_end_; }
 
 private:
     struct Read {
@@ -50,6 +53,8 @@ private:
     std::size_t answered_ = 0; ///< this many at the front of `reads_` have an arrival time
     Timer finisher_{[this] { finish_reads(); }};
     std::uint64_t unfinished_write_bytes_ = 0;
+    std::uint64_t finished_write_bytes_ = 0;
+    Time last_write_end_{};
 };
 
 } // namespace rnicsim::adapter

@@ -66,6 +66,8 @@ RoceEngine::RoceEngine(const sc_core::sc_module_name& name, const Parameters& pa
                             [this](Payload& payload, Time at) {
                                 free_window(at, payload.get_data_length());
                                 payload.release();
+                                --frames_in_mac_;
+                                time_window();
                             }),
       from_mac("from_mac", [this](Payload& payload, Time at, Timing timing) { accept(payload, at, timing); }),
       parameters_(parameters), line_rate_(port.rate), framing_(port.wire_framing()), host_(host), contexts_(contexts),
@@ -76,6 +78,16 @@ RoceEngine::RoceEngine(const sc_core::sc_module_name& name, const Parameters& pa
     dma.on_write_done = [this] {
         if (!incoming_.empty() && !preparation_.waiting) receiver_.wake_now();
     };
+    if (!parameters.dma_rate) return;
+    dma_reads_.emplace(*this, "dma_reads");
+    dma_writes_.emplace(*this, "dma_writes");
+}
+
+std::vector<Limit> RoceEngine::limits() const {
+    std::vector<Limit> all{{"write_window", &write_window_exhausted_}, {"prefetch_time", &prefetch_exhausted_}};
+    for (std::size_t cause = 0; cause < roce::stall_names.size(); ++cause)
+        all.push_back({roce::stall_names[cause], &transport_.stalls().of(static_cast<roce::Stall>(cause))});
+    return all;
 }
 
 std::vector<Statistic> RoceEngine::statistics() const {
@@ -133,6 +145,7 @@ void RoceEngine::transmit() {
             start_gather(first_outgoing_ + outgoing_.size() - 1);
         }
     }
+    time_window();
     if (window_was_full_ && !window_returns_.empty()) transmitter_.wake_at(window_returns_.front().first);
     watch_deadline(transport_.next_deadline());
 }
@@ -204,6 +217,8 @@ Time RoceEngine::departure_of(const roce::OutgoingPacket& packet) {
     const roce::OpcodeInfo& info = packet.header.info();
     const Duration work = std::max(parameters_.packet_time, parameters_.buffer_rate.time_for(packet.frame.size()));
     Time at = transmit_unit_.occupy(now(), work) + parameters_.transmit_latency;
+    if (dma_reads_ && parameters_.dma_rate && !packet.header.payload.empty() && !packet.may_overtake)
+        at = dma_reads_->occupy(at, parameters_.dma_rate->time_for(packet.header.payload.size()));
     const bool answers_atomic = info.kind == roce::PacketKind::atomic_ack;
     if (!packet.gather.empty() || answers_atomic) at += parameters_.gather_latency;
     if (answers_atomic) at += parameters_.atomic_latency;
@@ -239,7 +254,10 @@ void RoceEngine::send(Outgoing& outgoing) {
         const Time back = loopback_.occupy(at, line_rate_.time_for(size));
         arrivals_.push(received_by(back, size), {frame, back, nullptr, size});
     }
-    if (packet.to_wire) to_mac.send(net::make_frame(std::move(frame)), at);
+    if (!packet.to_wire) return;
+    ++frames_in_mac_;
+    to_mac.send(net::make_frame(std::move(frame)), at);
+    time_window();
 }
 
 } // namespace rnicsim::adapter

@@ -28,6 +28,8 @@ public:
         std::uint64_t translation_span = 32 * KiB;
         std::uint64_t mtu = 4096;
         roce::Transport::Settings transport; ///< its MAC address, line rate and MTU are set by the engine
+        /// If set, payloads pass to and from host memory no faster. For `lt`, whose DMA takes no turns.
+        std::optional<BitRate> dma_rate;
         void declare(ParameterList& list);
     };
 
@@ -44,6 +46,7 @@ public:
     void post_receive(QpHandle qp, const ReceiveRequest& request, roce::Origin origin) override;
     void post_shared_receive(SrqHandle srq, const ReceiveRequest& request, roce::Origin origin) override;
     std::vector<Statistic> statistics() const override;
+    std::vector<Limit> limits() const override;
 
 private:
     struct Outgoing {
@@ -93,6 +96,8 @@ private:
     void send_ready_packets();
     void send(Outgoing& outgoing);
     Time departure_of(const roce::OutgoingPacket& packet);
+    /// The window holds work back only while no frame waits for the wire anyway.
+    void time_window() { prefetch_exhausted_.set(window_was_full_ && frames_in_mac_ == 0, now()); }
     void free_window(Time at, std::uint32_t bytes);
     /// Starts a fill for each missing translation of the range, and counts them.
     template <typename Filled>
@@ -143,6 +148,7 @@ private:
     std::uint64_t window_used_ = 0;
     Fifo<std::pair<Time, std::uint32_t>> window_returns_;
     bool window_was_full_ = false;
+    std::uint32_t frames_in_mac_ = 0; ///< that wait there for the wire
     Time last_departure_{};
 
     TimedQueue<Arrival> arrivals_{[this](Arrival& arrival) { admit(arrival); }};
@@ -164,6 +170,10 @@ private:
     Resource egress_{*this, "egress"};
     Resource atomics_{*this, "atomics"};
     Resource loopback_{*this, "loopback"};
+    std::optional<Resource> dma_reads_; ///< with a `dma_rate`, like the next
+    std::optional<Resource> dma_writes_;
+    Stopwatch prefetch_exhausted_;
+    Stopwatch write_window_exhausted_;
     Counter packets_sent_{*this, "packets_sent"};
     Counter packets_received_{*this, "packets_received"};
     Probe sent_{*this, "tx_packet", 1};

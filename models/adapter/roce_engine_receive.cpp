@@ -20,12 +20,14 @@ bool is_whole_message(const roce::Packet& packet) {
 void RoceEngine::accept(Payload& payload, Time at, Timing timing) {
     if (net::refuse_unless_frame(payload)) return from_mac.respond(payload, at);
     const bool blocking = timing == Timing::lt;
-    arrivals_.push(received_by(at, payload.get_data_length()), {keep_data(payload), at, blocking ? nullptr : &payload});
-    if (blocking) from_mac.respond(payload, at);
+    const Time received = received_by(at, payload.get_data_length());
+    arrivals_.push(received, {keep_data(payload), at, blocking ? nullptr : &payload});
+    if (blocking) from_mac.respond(payload, received);
 }
 
 Time RoceEngine::received_by(Time at, std::size_t bytes) {
     const Duration work = std::max(parameters_.packet_time, parameters_.buffer_rate.time_for(bytes));
+    if (dma_writes_ && parameters_.dma_rate) at = dma_writes_->occupy(at, parameters_.dma_rate->time_for(bytes));
     return receive_unit_.occupy(at, work) + parameters_.receive_latency;
 }
 
@@ -72,6 +74,7 @@ void RoceEngine::receive() {
         ++first_incoming_;
         wake_transmitter_if_needed();
     }
+    write_window_exhausted_.set(!incoming_.empty() && dma.unfinished_write_bytes() >= parameters_.write_window, now());
 }
 
 bool RoceEngine::prepare(const roce::Packet& packet) {
@@ -112,6 +115,7 @@ void RoceEngine::resume_receiving() {
 
 void RoceEngine::write_memory(BusAddress address, ConstBytes data) {
     if (data.empty()) return;
+    if (on_payload && !incoming_.empty()) on_payload(incoming_.front().packet.destination_qp, data.size());
     ShortMessage& kept = short_message_;
     if (!kept.expected) return post_write(address, data);
     std::ranges::copy(data, kept.bytes.begin() + kept.size);

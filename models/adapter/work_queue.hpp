@@ -31,6 +31,7 @@ struct WorkQueueEngine::Queue {
         bool index_changed = false; ///< a doorbell came after that read left
         bool loading_context = false;
         bool reading_pages = false;
+        bool lacks_room = false;
         bool dead = false;
     };
 

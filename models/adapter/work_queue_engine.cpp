@@ -52,6 +52,7 @@ void WorkQueueEngine::open(QueueId id, std::uint32_t number, ContextHandle conte
 void WorkQueueEngine::reset(QueueId id) {
     Queue* queue = find(id);
     if (queue == nullptr) return;
+    note_lack_of_room(*queue, false);
     queue->at = {};
     if (peek && !queue->codec->linked) queue->watch = std::make_unique<DescriptorWatch>(*queue->codec, peek);
     if (auto* observer = RequestObserver::current; observer != nullptr && queue->is_send())
@@ -275,6 +276,7 @@ void WorkQueueEngine::fail_read(Queue& queue, const Transaction& read, std::stri
 
 void WorkQueueEngine::stop(Queue& queue) {
     queue.at.dead = true;
+    note_lack_of_room(queue, false);
     end_search(queue);
     if (on_failure) on_failure(queue.id);
 }

@@ -54,6 +54,7 @@ public:
     };
     Backlog backlog_of(QueueId id) const;
     std::uint64_t sends_taken() const { return sends_.value(); }
+    std::vector<Limit> limits() const override { return {{"prefetch_depth", &prefetch_exhausted_}}; }
 
     /// The queue exists.
     void ring(const Doorbell& doorbell);
@@ -101,6 +102,8 @@ private:
     void look_for_flush(Reference reference);
     Duration next_flush_gap(const Queue& queue) const;
     void fetch(Queue& queue);
+    /// Says whether descriptors of the queue are left in memory for want of room on chip.
+    void note_lack_of_room(Queue& queue, bool lacks);
     void fetch_linked(Queue& queue);
     void take_linked(Queue& queue, const Transaction& read);
     void take_resident(const ResidentRead& read);
@@ -130,6 +133,8 @@ private:
     bool recounting_ = false;
     std::function<void()> search_done_;
 
+    std::uint32_t queues_without_room_ = 0;
+    Stopwatch prefetch_exhausted_;
     Counter index_reads_{*this, "index_reads"};
     Counter fetches_{*this, "descriptor_fetches"};
     Counter pushed_{*this, "descriptors_pushed"};

@@ -96,7 +96,7 @@ void WorkQueueEngine::fetch(Queue& queue) {
         const std::uint64_t position = at.requested_bytes % layout.size();
         const std::uint64_t size = std::min({batch, produced - at.requested_bytes, layout.run_from(position)});
         // Waiting for room for a whole batch saves reads, and is safe while the unit has work.
-        if (at.requested_bytes + size > limit && !at.staged.empty()) return;
+        if (at.requested_bytes + size > limit && !at.staged.empty()) break;
         at.requested_bytes += size;
         if (!queue.codec->resident.empty()) {
             resident_reads_.push(now(), {queue.reference(), queue.codec->resident.subspan(position, size)});
@@ -111,6 +111,13 @@ void WorkQueueEngine::fetch(Queue& queue) {
             take_slots(*target, read.buffer, data_of(read));
         });
     }
+    note_lack_of_room(queue, queue.is_send() && at.requested_bytes < produced);
+}
+
+void WorkQueueEngine::note_lack_of_room(Queue& queue, bool lacks) {
+    if (std::exchange(queue.at.lacks_room, lacks) == lacks) return;
+    lacks ? ++queues_without_room_ : --queues_without_room_;
+    prefetch_exhausted_.set(queues_without_room_ != 0, now());
 }
 
 // Reads a batch on the guess that the list runs straight on, and uses it as far as that holds.

@@ -54,7 +54,8 @@ void Cpu::spend(Duration duration) {
     Core& self = core();
     const Time start = clock_of(self);
     self.clock = start + duration;
-    busy_.occupy(start, duration);
+    // Each thread has a core, so what overlaps counts once.
+    if (self.clock > busy_.free_at()) busy_.occupy(start, self.clock - std::max(start, busy_.free_at()));
 }
 
 void Cpu::synchronize() {

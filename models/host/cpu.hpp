@@ -58,6 +58,10 @@ public:
     /// Watched memory has changed, or something else that idle threads wait for.
     void wake_idle(Time at);
 
+    /// Software says whether it has requests to post and its send queues are too short for them.
+    void note_full_queues(bool full) { queues_full_.set(full, time()); }
+    std::vector<Limit> limits() const override { return {{"send_queue_depth", &queues_full_}}; }
+
     std::uint32_t read_config(std::uint64_t address, unsigned size);
     void write_config(std::uint64_t address, unsigned size, std::uint32_t value);
     void read_mmio(std::uint64_t address, Bytes data);
@@ -101,6 +105,7 @@ private:
     Sleeper interrupt_waiter_;
 
     Resource busy_{*this, "computing"};
+    Stopwatch queues_full_;
     Counter mmio_reads_{*this, "mmio_reads"};
     Counter mmio_writes_{*this, "mmio_writes"};
     Counter interrupts_{*this, "interrupts"};

@@ -33,6 +33,15 @@ struct Pause {
     std::array<std::uint16_t, priorities> quanta{}; ///< 0 resumes
 };
 
+/// No port that chooses its own headroom has less.
+inline constexpr std::uint64_t least_headroom = 256 * KiB;
+
+/// What may still arrive after a port has decided to pause its peer, if the pause takes `delay` to stop the flow.
+inline std::uint64_t bytes_in_flight(BitRate rate, Duration delay) {
+    // One frame crosses the threshold, one is ahead of the pause, and one has just begun at the peer.
+    return static_cast<std::uint64_t>(to_seconds(delay) * rate.bits_per_second / 8) + 3 * longest_frame;
+}
+
 /// An IEEE 802.3x PAUSE frame counts as one for all priorities.
 std::optional<Pause> parse_pause(ConstBytes frame);
 Buffer build_pause(const Pause& pause, const MacAddress& source);

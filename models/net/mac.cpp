@@ -7,9 +7,15 @@ void Mac::Parameters::declare(ParameterList& list) {
              "Data rate of the port and its link, after line coding");
     list.add_choice("framing", framing, {"ethernet", "infiniband"}, "Whose header sizes a frame's time is based on");
     list.add_size("receive_buffer", receive_buffer, {32 * KiB, GiB},
-                  "Room for frames that the engine has not consumed");
-    list.add("pfc", pfc, "Pause the peer while the receive buffer is more than half full");
+                  "Room for frames that the engine has not consumed; auto is 512 KiB, or what the link needs");
+    list.add("pfc", pfc, "Pause the peer while the receive buffer is more than half full (auto: 256 KiB)");
     list.add("pause_response", pause_response, {0ns, 100us}, "How long frames may still start after a pause arrives");
+}
+
+std::uint64_t Mac::Parameters::buffer_size() const {
+    // Our own pause waits behind the frames that are already committed.
+    const std::uint64_t needed = pfc ? bytes_in_flight(rate, pause_delay + pause_response) : 0;
+    return receive_buffer.value_or(pause_above() + std::max(least_headroom, needed));
 }
 
 Mac::Mac(const sc_core::sc_module_name& name, const Parameters& parameters)
@@ -17,7 +23,7 @@ Mac::Mac(const sc_core::sc_module_name& name, const Parameters& parameters)
       from_engine("from_engine",
                   [this](Payload& payload, Time at, Timing timing) { take_from_engine(payload, at, timing); }),
       to_engine("to_engine", [this](Payload& payload, Time at) { consumed(payload, at); }),
-      buffer_size_(parameters.receive_buffer), pause_above_(parameters.receive_buffer / 2), pfc_(parameters.pfc) {}
+      buffer_size_(parameters.buffer_size()), pause_above_(parameters.pause_above()), pfc_(parameters.pfc) {}
 
 void Mac::take_from_engine(Payload& payload, Time at, Timing timing) {
     if (refuse_unless_frame(payload)) return from_engine.respond(payload, at);

@@ -17,12 +17,16 @@ public:
     struct Parameters {
         BitRate rate = gigabits_per_second(100);
         std::string framing = "ethernet";
-        std::uint64_t receive_buffer = 512 * KiB;
+        std::optional<std::uint64_t> receive_buffer;
         bool pfc = true;
         Duration pause_response = 1us;
+        Duration pause_delay{}; ///< set by the platform: the link's round trip, and the peer's response to a pause
 
         void declare(ParameterList& list);
         Framing wire_framing() const { return framing == "infiniband" ? Framing::infiniband : Framing::ethernet; }
+        /// The fill of the receive buffer that pauses the peer.
+        std::uint64_t pause_above() const { return receive_buffer.value_or(2 * least_headroom) / 2; }
+        std::uint64_t buffer_size() const;
     };
 
     Mac(const sc_core::sc_module_name& name, const Parameters& parameters);

@@ -21,7 +21,8 @@ void Switch::Parameters::declare(ParameterList& list) {
     list.add("pfc", pfc, "Priority flow control: pause a sender in place of dropping");
     list.add_size("pause_above", pause_above, {KiB, 4 * GiB},
                   "Bytes queued from one input and priority that pause it; it resumes at three quarters");
-    list.add_size("headroom", headroom, {0, 4 * GiB}, "Room beyond pause_above for what is still under way");
+    list.add_size("headroom", headroom, {0, 4 * GiB},
+                  "Room beyond pause_above for what is still under way; auto is enough for each port's link");
     list.add("ecn", ecn, "Mark ECN-capable frames that leave a long queue");
     list.add_size("ecn_min", ecn_min, {0, 4 * GiB}, "Queue length at which marking starts (Kmin)");
     list.add_size("ecn_max", ecn_max, {0, 4 * GiB}, "Queue length beyond which every frame is marked (Kmax)");
@@ -32,6 +33,8 @@ class Switch::SwitchPort final : public Port {
 public:
     SwitchPort(const sc_core::sc_module_name& name, Switch& owner, std::size_t number, const PortSpec& spec)
         : Port(name, {spec.rate, spec.framing}), number(number), floods(spec.floods), parameters_(owner.parameters_),
+          headroom_(parameters_.headroom.value_or(
+              std::max(least_headroom, bytes_in_flight(spec.rate, spec.pause_delay + parameters_.latency)))),
           random_(simulation_settings().seed, this->name()),
           pipeline_([this, &owner](Buffer& frame) { owner.forward(*this, std::move(frame)); }) {}
 
@@ -85,7 +88,7 @@ private:
 
     bool reserve(unsigned priority, std::size_t size) {
         std::uint64_t& held = held_bytes_[priority];
-        if (held > parameters_.pause_above + parameters_.headroom) return false;
+        if (held > parameters_.pause_above + headroom_) return false;
         held += size;
         if (held > parameters_.pause_above) hold_peer(priority, true);
         return true;
@@ -104,6 +107,7 @@ private:
     }
 
     const Parameters& parameters_;
+    const std::uint64_t headroom_;
     Random random_;
     TimedQueue<Buffer> pipeline_;
     std::array<std::uint64_t, priorities> held_bytes_{}; ///< came in here, and wait in some output queue

@@ -17,7 +17,7 @@ public:
         std::uint64_t queue_limit = 2 * MiB;
         bool pfc = true;
         std::uint64_t pause_above = 256 * KiB;
-        std::uint64_t headroom = 256 * KiB;
+        std::optional<std::uint64_t> headroom;
         bool ecn = true;
         std::uint64_t ecn_min = 100 * KiB;
         std::uint64_t ecn_max = 400 * KiB;
@@ -28,7 +28,8 @@ public:
     struct PortSpec {
         BitRate rate;
         Framing framing = Framing::ethernet;
-        bool floods = true; ///< carries multicast and frames for unknown addresses; such ports must form no loop
+        bool floods = true;     ///< carries multicast and frames for unknown addresses; such ports must form no loop
+        Duration pause_delay{}; ///< the link's round trip, and the peer's response to a pause
     };
 
     Switch(const sc_core::sc_module_name& name, const Parameters& parameters, std::span<const PortSpec> ports);

@@ -1,7 +1,7 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 file(GLOB algorithms CONFIGURE_DEPENDS congestion/*.cpp)
 rnicsim_layer(roce SOURCES ${sources} ${algorithms} USES rnicsim::abi PRIVATE_USES fmt::fmt PkgConfig::rnicsim_isal
-              INSTALL_HEADERS control.hpp opcodes.hpp packet.hpp psn.hpp transport.hpp)
+              INSTALL_HEADERS control.hpp opcodes.hpp packet.hpp psn.hpp stalls.hpp transport.hpp)
 # One translation unit, so that a packet's path is inlined across files.
 set_target_properties(rnicsim_roce PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
 target_compile_options(rnicsim_roce PRIVATE $<$<CONFIG:Release>:-O3>)

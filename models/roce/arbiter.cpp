@@ -40,7 +40,9 @@ bool Arbiter::next_overtaking(OutgoingPacket& packet) {
 }
 
 bool Arbiter::take_turn(Time now, QueuePair& qp, OutgoingPacket& packet) {
+    port_.stalls.end(qp.spec.handle, now);
     if (now < qp.paced_until) {
+        port_.stalls.begin(Stall::pacing, qp.spec.handle, now);
         port_.timers.wake_by(qp.paced_until, qp.spec.handle, TimerKind::pacing);
         return false;
     }
@@ -50,6 +52,8 @@ bool Arbiter::take_turn(Time now, QueuePair& qp, OutgoingPacket& packet) {
     const bool taken = (responses_first && replier.next_packet(packet)) || requester.next_packet(packet) ||
                        (!responses_first && replier.next_packet(packet));
     if (taken && (qp.congestion || packet.header.route.static_rate != StaticRate::port)) pace(now, qp, packet);
+    if (!taken && requester.waits_for_reads()) port_.stalls.begin(Stall::outstanding_reads, qp.spec.handle, now);
+    if (!taken && qp.send.rnr_deadline != never) port_.stalls.begin(Stall::receiver_not_ready, qp.spec.handle, now);
     return taken;
 }
 

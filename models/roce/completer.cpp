@@ -82,7 +82,9 @@ void Completer::take_rnr_nak(Time now, Syndrome syndrome) {
                               raw(qp_.attributes.destination_qp), format_gid(qp_.route.destination), allowed));
     send_.retries = 0; // the peer is alive
     send_.repairing_gap = false;
+    send_.repeats_for_rnr = true;
     go_back();
+    port_.stalls.begin(Stall::receiver_not_ready, qp_.spec.handle, now);
     send_.rnr_deadline = now + rnr_delay(raw(syndrome));
     port_.timers.wake_by(send_.rnr_deadline, qp_.spec.handle, TimerKind::rnr);
 }
@@ -124,6 +126,7 @@ void Completer::repair_gap(Time now, std::uint64_t& counter) {
 void Completer::retry(Time now) {
     if (send_.retries++ >= qp_.attributes.retry_count) return fail(Status::retry_exceeded);
     if (qp_.congestion) qp_.congestion->on_loss(now);
+    send_.repeats_for_rnr = false;
     go_back();
     port_.ready.add(qp_.spec.handle);
 }
@@ -157,6 +160,7 @@ void Completer::check_ack_timer(Time now) {
     if (now < send_.ack_deadline || send_.ack_deadline == never)
         return port_.timers.wake_by(send_.ack_deadline, qp_.spec.handle, TimerKind::ack);
     ++port_.counters.local_ack_timeout_err;
+    port_.stalls.note_timeout(ack_timeout(qp_.attributes.timeout), now);
     send_.repairing_gap = false;
     retry(now);
 }

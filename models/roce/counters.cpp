@@ -42,6 +42,7 @@ std::vector<PortCounter> Counters::list() const {
         {"implied_nak_seq_err", implied_nak_seq_err},
         {"local_ack_timeout_err", local_ack_timeout_err},
         {"rnr_nak_retry_err", rnr_nak_retry_err},
+        {"retransmitted_packets", retransmitted_packets},
         {"req_cqe_error", req_cqe_error},
         {"req_cqe_flush_error", req_cqe_flush_error},
         {"req_remote_access_errors", req_remote_access_errors},

@@ -27,6 +27,7 @@ struct Counters {
     std::uint64_t implied_nak_seq_err = 0;
     std::uint64_t local_ack_timeout_err = 0;
     std::uint64_t rnr_nak_retry_err = 0;
+    std::uint64_t retransmitted_packets = 0;
     std::uint64_t req_cqe_error = 0;
     std::uint64_t req_cqe_flush_error = 0;
     std::uint64_t req_remote_access_errors = 0;

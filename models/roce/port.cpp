@@ -37,6 +37,7 @@ Outcome<QpNumber> Port::create_qp(const QpSpec& spec) {
 
 void Port::reset_qp(QueuePair& qp) {
     Replier{*this, qp}.part();
+    stalls.forget(qp.spec.handle);
     qp = QueuePair{.spec = qp.spec, .number = qp.number, .ticket = ++last_ticket_};
     qp.receives.pd = qp.spec.pd;
     qp.receives.max_sges = qp.spec.capacity.receive_sges;
@@ -156,6 +157,7 @@ void Port::flush_sends(QueuePair& qp) {
     send.unacked_psn = send.next_psn = send.awaited_psn = send.unsent_psn;
     send.ack_deadline = send.rnr_deadline = never;
     qp.attributes.draining = 0;
+    stalls.forget(qp.spec.handle);
 }
 
 void Port::flush_receives(QueuePair& qp) {

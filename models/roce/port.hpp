@@ -32,6 +32,7 @@ public:
     CongestionControlFactory make_congestion_control;
     bool link_up = true;
     Counters counters;
+    Stalls stalls;
     GidTable gids;
     KeyTable keys;
     std::vector<std::unique_ptr<ReceiveQueue>> srqs;

@@ -25,7 +25,8 @@ struct SendQueue {
     Time rnr_deadline = never;
     std::uint8_t retries = 0; ///< used since the last progress, like the next
     std::uint8_t rnr_retries = 0;
-    bool repairing_gap = false; ///< has gone back for a gap, so further signs of it are no news
+    bool repairing_gap = false;   ///< has gone back for a gap, so further signs of it are no news
+    bool repeats_for_rnr = false; ///< it last went back for an RNR NAK, not for a loss
 };
 
 /// A READ or atomic that the responder has accepted, kept in case it is asked for again.

@@ -147,6 +147,7 @@ bool Requester::next_packet(OutgoingPacket& packet) {
         Completer{port_, qp_}.retire();
         return false;
     }
+    if (send_.next_psn < send_.unsent_psn && !send_.repeats_for_rnr) ++port_.counters.retransmitted_packets;
     send_.next_psn = end_psn;
     send_.unsent_psn = std::max(send_.unsent_psn, end_psn);
     if (end_psn == work->end_psn) ++send_.cursor;
@@ -176,7 +177,15 @@ bool Requester::may_start(const SendWork& work) const {
     if (work.has(send_flags::fence) && send_.fetches != 0) return false;
     // An earlier request may have to be sent again, and need the key.
     if (work.opcode == Opcode::local_invalidate) return send_.started == 0;
-    return !work.fetches() || send_.fetches == 0 || send_.fetches < qp_.attributes.max_reads_outgoing;
+    return !exceeds_reads(work);
+}
+
+bool Requester::exceeds_reads(const SendWork& work) const {
+    return work.fetches() && send_.fetches != 0 && send_.fetches >= qp_.attributes.max_reads_outgoing;
+}
+
+bool Requester::waits_for_reads() const {
+    return send_.started < send_.requests.size() && exceeds_reads(send_.requests[send_.started]);
 }
 
 void Requester::start(SendWork& work) {

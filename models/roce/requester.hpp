@@ -11,6 +11,8 @@ public:
 
     void post(const SendRequest& request, Origin origin, std::span<const BusAddress> pages);
     bool next_packet(OutgoingPacket& packet);
+    /// Whether the next request is held back by the limit on outstanding READs and atomics.
+    bool waits_for_reads() const;
     bool finish_packet(Time now, const OutgoingPacket& packet, bool gathered);
     /// Reports a driver's mistake and marks the request, which fails once those before it have completed.
     void condemn(SendWork& work, Status status, Violation broken);
@@ -23,6 +25,7 @@ private:
 
     SendWork* current_work();
     bool may_start(const SendWork& work) const;
+    bool exceeds_reads(const SendWork& work) const;
     void start(SendWork& work);
     void check_before_sending(SendWork& work);
     Verdict run_locally(const SendWork& work);

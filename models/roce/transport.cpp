@@ -196,4 +196,6 @@ void Transport::advance(Time now) {
 
 std::vector<PortCounter> Transport::counters() const { return port_->counters.list(); }
 
+const Stalls& Transport::stalls() const { return port_->stalls; }
+
 } // namespace rnicsim::roce

@@ -2,6 +2,7 @@
 
 #include <rnicsim/roce/control.hpp>
 #include <rnicsim/roce/packet.hpp>
+#include <rnicsim/roce/stalls.hpp>
 
 #include <memory>
 #include <string>
@@ -120,6 +121,7 @@ public:
     void advance(Time now);
 
     std::vector<PortCounter> counters() const;
+    const Stalls& stalls() const;
 
     /// Also sizes the GID table.
     Capabilities limit(const Capabilities& wanted) override;

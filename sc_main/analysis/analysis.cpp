@@ -5,7 +5,7 @@
 namespace rnicsim {
 
 Analysis::Analysis(const RunOptions& options, const Scenario& scenario)
-    : options_(options), parameters_(scenario.values()) {
+    : explainer(scenario), options_(options), parameters_(scenario.values()) {
     if (!options.report.empty()) report_.emplace(options.report);
     if (!options.timeline.empty()) timeline_.emplace(options.timeline);
 }
@@ -36,7 +36,9 @@ std::vector<std::string> Analysis::finish(std::vector<Table>& results) {
                           std::min(requests.size(), most_timeline_requests), requests.size(), options_.timeline));
     }
     if (options_.explain) {
-        for (Table& table : explanation_tables(explainer.explanations())) results.push_back(std::move(table));
+        // The verdict comes before any table that has a row for each flow.
+        const std::vector<Table> tables = explanation_tables(explainer.explanations());
+        results.insert(results.begin() + (results.empty() ? 0 : 1), tables.begin(), tables.end());
     }
     return errors;
 }

@@ -1,5 +1,7 @@
 #include <rnicsim/platform/analysis/explainer.hpp>
 
+#include <rnicsim/platform/analysis/bottleneck.hpp>
+
 #include <algorithm>
 #include <numeric>
 
@@ -57,54 +59,32 @@ void add_stages(Explanation& explanation, const std::vector<Split>& splits, std:
     }
 }
 
-void name_bottleneck(Explanation& explanation) {
-    constexpr double saturated = 85;
-    if (explanation.stages.empty()) {
-        explanation.bottleneck = "none";
-        explanation.reason = "no request was followed to its end";
-    } else if (!explanation.utilisation.empty() && explanation.utilisation[0].value >= saturated) {
-        explanation.bottleneck = explanation.utilisation[0].name;
-        explanation.reason = fmt::format("busy {:.1f}% of the time", explanation.utilisation[0].value);
-    } else {
-        explanation.bottleneck = std::ranges::max(explanation.stages, {}, &Explanation::Share::value).name;
-        explanation.reason = "the longest stage; no resource is saturated, so latency sets the pace";
-    }
-}
-
 } // namespace
+
+Explainer::Explainer(const Scenario& scenario) : remedies_(scenario) {
+    recorder_.on_activity = [this](bool active) { meter_.set_active(active); };
+}
 
 void Explainer::begin() {
     first_request_ = recorder_.requests().size();
-    for (const Module* module : all_modules()) {
-        for (const Resource* resource : module->resources()) busy_before_[resource] = resource->busy_time();
-    }
+    meter_.take();
 }
 
 void Explainer::end(Journey journey, std::optional<std::uint64_t> bytes) {
     RequestList requests;
-    Time first = never;
-    Time last{};
+    std::uint64_t all_bytes = 0;
     for (std::size_t i = first_request_; i < recorder_.requests().size(); ++i) {
-        const RequestRecord& request = recorder_.requests()[i];
-        requests.push_back(&request);
-        first = std::min(first, request.start());
-        if (request.at(Milestone::visible) != never) last = std::max(last, request.at(Milestone::visible));
+        requests.push_back(&recorder_.requests()[i]);
+        all_bytes += requests.back()->bytes;
     }
-    if (recorder_.full()) last = now();
     std::ranges::stable_sort(requests, {}, &RequestRecord::start);
 
     Explanation& explanation = explanations_.emplace_back(Explanation{.bytes = bytes});
     add_stages(explanation, splits_of(requests, journey), journey == Journey::ping_pong ? 2 : 1);
-    for (const Module* module : all_modules()) {
-        for (const Resource* resource : module->resources()) {
-            const Duration busy = resource->busy_time() - busy_before_[resource];
-            if (last <= first || busy * 1000 < last - first) continue;
-            explanation.utilisation.push_back({fmt::format("{}.{}", module->name(), resource->name()),
-                                               std::min(100.0, 100 * to_seconds(busy) / to_seconds(last - first))});
-        }
-    }
-    std::ranges::stable_sort(explanation.utilisation, std::greater{}, &Explanation::Share::value);
-    name_bottleneck(explanation);
+    const std::vector<Utilisation> utilisation = meter_.take();
+    const std::uint64_t mean_bytes = bytes.value_or(all_bytes / std::max<std::size_t>(requests.size(), 1));
+    explanation.bottleneck = find_bottleneck(explanation, utilisation, journey, mean_bytes, remedies_);
+    explanation.utilisation = fold_alike(utilisation);
 }
 
 const std::vector<Explanation>& Explainer::explanations() {
@@ -114,8 +94,8 @@ const std::vector<Explanation>& Explainer::explanations() {
 
 std::vector<Table> explanation_tables(const std::vector<Explanation>& explanations) {
     Table stage_table{{{"bytes"}, {"stage"}, {"time_ns", 1}, {"share_percent", 1}}, {}, "stages"};
-    Table utilisation{{{"bytes"}, {"resource"}, {"busy_percent", 1}}, {}, "utilisation"};
-    Table bottleneck{{{"bytes"}, {"bottleneck"}, {"reason"}}, {}, "bottleneck"};
+    Table utilisation{{{"bytes"}, {"resource"}, {"busy_percent", 1}, {"count"}}, {}, "utilisation"};
+    Table bottleneck{{{"bytes"}, {"bottleneck"}, {"change"}, {"parameter"}, {"reason"}}, {}, "bottleneck"};
     for (const Explanation& explanation : explanations) {
         const Table::Cell bytes = explanation.bytes ? Table::Cell(*explanation.bytes) : Table::Cell();
         double total = 0;
@@ -123,10 +103,13 @@ std::vector<Table> explanation_tables(const std::vector<Explanation>& explanatio
         for (const auto& [name, time] : explanation.stages)
             stage_table.rows.push_back({bytes, name, time, 100 * time / total});
         stage_table.rows.push_back({bytes, std::string("total"), total, 100.0});
-        for (const auto& [name, busy] : explanation.utilisation) utilisation.rows.push_back({bytes, name, busy});
-        bottleneck.rows.push_back({bytes, explanation.bottleneck, explanation.reason});
+        for (const Utilisation& row : explanation.utilisation)
+            utilisation.rows.push_back({bytes, row.name, row.percent, row.count});
+        const auto& [name, remedy, reason] = explanation.bottleneck;
+        const auto if_any = [](const std::string& text) { return text.empty() ? Table::Cell() : text; };
+        bottleneck.rows.push_back({bytes, name, if_any(remedy.change), if_any(remedy.parameter), reason});
     }
-    return {stage_table, utilisation, bottleneck};
+    return {bottleneck, stage_table, utilisation};
 }
 
 } // namespace rnicsim

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <rnicsim/platform/analysis/remedies.hpp>
 #include <rnicsim/platform/analysis/request_recorder.hpp>
+#include <rnicsim/platform/analysis/utilisation.hpp>
 #include <rnicsim/platform/table.hpp>
 
 namespace rnicsim {
@@ -12,6 +14,12 @@ enum class Journey : std::uint8_t {
     back_to_back,  ///< from its post to its QP's next
 };
 
+struct Bottleneck {
+    std::string name; ///< of a resource, a limit or a stage
+    Remedy remedy;
+    std::string reason;
+};
+
 /// Where the time went in one stretch of a run.
 struct Explanation {
     struct Share {
@@ -19,18 +27,20 @@ struct Explanation {
         double value;
     };
 
-    std::optional<std::uint64_t> bytes; ///< of each message, if they are alike
-    std::vector<Duration> latencies;    ///< sorted
-    std::vector<Share> stages;          ///< mean nanoseconds; they add up to the mean latency
-    std::vector<Share> utilisation;     ///< percent, the busiest first, down to 0.1
-    std::string bottleneck;
-    std::string reason;
+    std::optional<std::uint64_t> bytes;   ///< of each message, if they are alike
+    std::vector<Duration> latencies;      ///< sorted
+    std::vector<Share> stages;            ///< mean nanoseconds; they add up to the mean latency
+    std::vector<Utilisation> utilisation; ///< the busiest first, with alike ones folded
+    Bottleneck bottleneck;
 };
 
 /// Explains a whole run, or each stretch between a begin() and an end().
 class Explainer {
 public:
+    explicit Explainer(const Scenario& scenario);
+
     RequestRecorder& recorder() { return recorder_; }
+    Remedies::SoftwareNames& software_names() { return remedies_.software; }
 
     void begin();
     void end(Journey journey, std::optional<std::uint64_t> bytes = {});
@@ -40,11 +50,12 @@ public:
 private:
     RequestRecorder recorder_;
     std::size_t first_request_ = 0;
-    std::map<const Resource*, Duration> busy_before_;
+    UtilisationMeter meter_;
+    Remedies remedies_;
     std::vector<Explanation> explanations_;
 };
 
-/// The tables "stages", "utilisation" and "bottleneck".
+/// The tables "bottleneck", "stages" and "utilisation".
 std::vector<Table> explanation_tables(const std::vector<Explanation>& explanations);
 
 } // namespace rnicsim

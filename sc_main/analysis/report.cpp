@@ -72,13 +72,18 @@ std::string explanation_html(const Explanation& explanation, bool open) {
     constexpr std::size_t most_resources = 12;
     double total = 0;
     for (const auto& stage : explanation.stages) total += stage.value;
-    const std::span busiest =
-        std::span(explanation.utilisation).first(std::min(explanation.utilisation.size(), most_resources));
-    return fmt::format("<details{}><summary><b>{}</b>: the bottleneck is <b>{}</b> ({})</summary>\n<div "
+    std::vector<Explanation::Share> busiest;
+    for (const Utilisation& row : explanation.utilisation) {
+        if (busiest.size() < most_resources) busiest.push_back({row.name, row.percent});
+    }
+    const auto& [name, remedy, reason] = explanation.bottleneck;
+    const std::string advice =
+        remedy.parameter.empty() ? "" : fmt::format("; {} <b>{}</b>", remedy.change, escape_markup(remedy.parameter));
+    return fmt::format("<details{}><summary><b>{}</b>: the bottleneck is <b>{}</b> ({}){}</summary>\n<div "
                        "class=\"pair\">{}{}</div>{}</details>\n",
                        open ? " open" : "",
                        explanation.bytes ? fmt::format("{} bytes", *explanation.bytes) : "All requests",
-                       escape_markup(explanation.bottleneck), escape_markup(explanation.reason),
+                       escape_markup(name), escape_markup(reason), advice,
                        bars_html(fmt::format("Breakdown of {:.1f} ns", total), explanation.stages, total, "ns"),
                        bars_html("Utilisation", busiest, 100, "%"), distribution_svg(explanation.latencies));
 }

@@ -73,6 +73,8 @@ void RequestRecorder::doorbell_rung(const Module& at, QpHandle qp) {
 
 void RequestRecorder::descriptor_arrived(const Module& at, QpHandle qp) {
     QpTrack& own = track(at).qps[qp];
+    ++own.unfinished;
+    if (unfinished_++ == 0 && on_activity) on_activity(true);
     RequestRecord* request = take_oldest(own.unfetched);
     if (request == nullptr && (request = add_request(at)) != nullptr)
         request->at(Milestone::doorbell) = own.last_doorbell;
@@ -140,13 +142,25 @@ void RequestRecorder::packet_received(const Module& at, const roce::Packet& pack
 }
 
 void RequestRecorder::completed(const Module& at, QpHandle qp) {
-    RequestRecord* request = take_oldest(track(at).qps[qp].uncompleted);
+    QpTrack& own = track(at).qps[qp];
+    finish(own, std::min<std::uint64_t>(own.unfinished, 1));
+    RequestRecord* request = take_oldest(own.uncompleted);
     if (request == nullptr) return;
     request->at(Milestone::completed) = now();
     note_when_writes_land(at, request->at(Milestone::visible));
 }
 
-void RequestRecorder::queue_reset(const Module& at, QpHandle qp) { track(at).qps[qp] = {}; }
+void RequestRecorder::queue_reset(const Module& at, QpHandle qp) {
+    QpTrack& own = track(at).qps[qp];
+    finish(own, own.unfinished);
+    own = {};
+}
+
+void RequestRecorder::finish(QpTrack& qp, std::uint64_t count) {
+    qp.unfinished -= count;
+    unfinished_ -= count;
+    if (count != 0 && unfinished_ == 0 && on_activity) on_activity(false);
+}
 
 void RequestRecorder::note_when_writes_land(const Module& at, Time& time) {
     HostTrack& host = track(at);

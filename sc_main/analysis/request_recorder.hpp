@@ -84,12 +84,15 @@ public:
     /// Hears of each request once its id is known.
     std::function<void(const RequestRecord&)> on_issued;
     std::function<void()> on_write_landed;
+    /// Hears when the adapters begin to have requests, followed or not, and when they have none left.
+    std::function<void(bool active)> on_activity;
 
 private:
     /// The requests of one QP, each in the queue of the point that it passes next.
     struct QpTrack {
         std::deque<std::vector<RequestRecord*>> unrung;
         std::deque<RequestRecord*> unfetched, unissued, unsent, unanswered, uncompleted;
+        std::uint64_t unfinished = 0;
         Time last_doorbell = never;
         std::optional<roce::Psn> last_sent, last_answer;
     };
@@ -116,10 +119,12 @@ private:
 
     HostTrack& track(const Module& module);
     RequestRecord* add_request(const Module& at);
+    void finish(QpTrack& qp, std::uint64_t count);
     void answer_sent(const roce::Packet& packet, Time leaves);
     void note_when_writes_land(const Module& at, Time& time);
 
     std::deque<RequestRecord> requests_;
+    std::uint64_t unfinished_ = 0;
     std::map<const sc_core::sc_object*, HostTrack> hosts_;
     std::map<Endpoint, QpTrack*> requesters_;
     std::map<PacketKey, RequestRecord*> on_the_wire_;

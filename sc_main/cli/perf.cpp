@@ -39,10 +39,13 @@ public:
 
     int run() override {
         Scenario scenario = scenario_of(run_);
-        std::uint64_t& port_mtu = scenario.every_host.node.adapter.roce.mtu;
-        if (mtu_ == 0 && transport_ == QpType::ud) mtu_ = port_mtu; // which bounds the sizes
         driver::PerfOptions options = make_options();
-        port_mtu = std::max(port_mtu, mtu_);
+        fit_together(scenario, options);
+        if (options.duration != duration_ && !run_.quiet) {
+            fmt::print(stderr, "rnicsim: -D is too short for this path to settle, so each size runs for {}\n",
+                       format_duration(options.duration));
+        }
+        if (all_sizes_) options.sizes = options.all_sizes();
         // write_lat's ends watch for each other's last byte.
         scenario.bytes_unread = run_.pcap.empty() && !(options.latency && options.opcode == Opcode::write);
         options.verify = scenario.moves_payload();
@@ -50,7 +53,11 @@ public:
         simulation_settings().run_ahead = true;
         run_.title = "rnicsim perf " + name_;
         Session session(run_, scenario);
-        if (Explainer* explainer = session.explainer()) explain_each_size(test, *explainer);
+        if (Explainer* explainer = session.explainer()) {
+            explainer->software_names() = {"--tx-depth", "--rx-depth",
+                                           outstanding_reads_ != 0 ? "--outs" : "adapter.limits.reads"};
+            explain_each_size(test, *explainer);
+        }
         start_perf(session.platform(), test);
         session.progress = [&test] {
             return fmt::format("{} of {} sizes done", test.results().size(), test.options().sizes.size());
@@ -99,8 +106,19 @@ private:
         options.events = events_;
         if (inline_bytes_ != unset) options.inline_bytes = inline_bytes_;
         if (size_ != unset) options.sizes = {static_cast<std::uint32_t>(size_)};
-        if (all_sizes_) options.sizes = options.all_sizes();
+        refuse_contradictions(options);
         return options;
+    }
+
+    void refuse_contradictions(const driver::PerfOptions& options) const {
+        if (all_sizes_ && size_ != unset) throw InputError("-a and -s both choose the size: leave one out");
+        if (iterations_ != 0 && duration_ != 0ns) throw InputError("-n and -D both choose the length: leave one out");
+        if (signal_interval_ > 1 && options.latency && options.fetches())
+            throw InputError("-Q: this test waits for the completion of every request");
+        if (const std::uint64_t depth = send_depth_ != 0 ? send_depth_ : options.default_send_depth();
+            signal_interval_ > depth)
+            throw InputError(
+                fmt::format("-Q {} needs a send queue at least as deep, but -t is {}", signal_interval_, depth));
     }
 
     static driver::PerfTest make_test(const driver::PerfOptions& options) {

@@ -58,7 +58,10 @@ private:
         scenario.bytes_unread = run_.pcap.empty();
         std::vector<Flow> flows = make_flows(scenario.traffic, scenario.fabric.hosts, scenario.simulation.seed);
         Session session(run_, scenario);
-        Traffic traffic(session.platform(), scenario.traffic, std::move(flows));
+        if (Explainer* explainer = session.explainer())
+            explainer->software_names() = {"traffic.depth", "traffic.depth", "adapter.limits.reads",
+                                           "traffic.ack_timeout"};
+        Traffic traffic(session.platform(), std::move(flows));
         session.progress = [&traffic] { return traffic.progress(); };
         session.simulate();
         traffic.report();

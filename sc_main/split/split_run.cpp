@@ -127,7 +127,7 @@ int simulate_share(Ranks& ranks, const RunOptions& options, Scenario scenario, s
     std::unique_ptr<Traffic> traffic;
     const auto build = [&] {
         session = std::make_unique<Session>(own_options, scenario);
-        traffic = std::make_unique<Traffic>(session->platform(), scenario.traffic, std::move(flows), &lockstep);
+        traffic = std::make_unique<Traffic>(session->platform(), std::move(flows), &lockstep);
     };
     if (!all_succeed(ranks, build)) return 0;
     lockstep.cut(session->platform().fabric(), partition);

@@ -21,15 +21,13 @@ using Arguments = std::span<char* const>;
 /// The resident memory of this process, apart from that of the simulated hosts.
 std::uint64_t resident_bytes(Platform* platform) {
     if (platform == nullptr) return 0;
-    std::set<std::uintptr_t> host_memories;
-    for (std::size_t host = 0; host < platform->size(); ++host)
-        host_memories.insert(reinterpret_cast<std::uintptr_t>(platform->node(host).host.memory.ram().bytes().data()));
     std::uint64_t total = 0;
-    bool is_host_memory = false;
+    std::uint64_t resident = 0;
     std::ifstream mappings("/proc/self/smaps");
     for (std::string line; std::getline(mappings, line);) {
-        if (line.find('-') < line.find(' ')) is_host_memory = host_memories.contains(std::stoull(line, nullptr, 16));
-        if (line.starts_with("Rss:") && !is_host_memory) total += std::stoull(line.substr(4)) * KiB;
+        if (line.starts_with("Rss:")) resident = std::stoull(line.substr(4)) * KiB;
+        // Only the hosts' memory is mapped without a reservation of swap.
+        if (line.starts_with("VmFlags:") && line.find(" nr") == std::string::npos) total += resident;
     }
     return total;
 }
@@ -125,8 +123,7 @@ void send_writes(std::uint32_t bytes, std::uint64_t messages, std::uint32_t qps,
 void send_traffic(Arguments settings) {
     const Scenario scenario = scenario_with(settings);
     Platform platform(scenario);
-    Traffic traffic(platform, scenario.traffic,
-                    make_flows(scenario.traffic, scenario.fabric.hosts, scenario.simulation.seed));
+    Traffic traffic(platform, make_flows(scenario.traffic, scenario.fabric.hosts, scenario.simulation.seed));
     Meter meter(&platform);
     traffic.on_start = [&meter] { meter.start(); };
     traffic.on_end = [&meter] { meter.stop(); };

@@ -30,7 +30,7 @@ TEST(Patterns, EachStepOfARingWaitsForTheChunkThatItPassesOn) {
 
 TEST(FlowSummary, GivesPercentilesByNearestRankAndJainsIndex) {
     const std::vector<Flow> flows(2, {.bytes = 1000});
-    const std::vector<FlowResult> results{{0us, 1us, 1000}, {0us, 2us, 0}};
+    const std::vector<FlowResult> results{{0us, 1us, 500ns, 1000}, {0us, 1us, 2us, 0}};
     EXPECT_EQ(format_tables({summarise_flows(flows, results)}, OutputFormat::csv),
               "flows,completed,bytes,duration_us,goodput_gbps,fct_p50_us,fct_p95_us,fct_p99_us,fct_max_us,jain,"
               "jain_concurrent\n2,2,2000,2,8,1,2,2,2,0.9,0.5\n");

@@ -78,7 +78,7 @@ TEST(Shortcuts, ChangeNothingInALossyIncast) {
         scenario.switches.pause_above = 32 * KiB;
         scenario.traffic = {.pattern = "incast", .size = 128 * KiB};
         Platform platform(scenario);
-        Traffic traffic(platform, scenario.traffic, make_flows(scenario.traffic, scenario.fabric.hosts, 1));
+        Traffic traffic(platform, make_flows(scenario.traffic, scenario.fabric.hosts, 1));
         return statistics_after_running(platform);
     });
 }

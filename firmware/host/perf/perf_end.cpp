@@ -45,10 +45,13 @@ PerfEnd::PerfEnd(PerfTest& test, PerfTest::End end, Device& device)
 
 void PerfEnd::connect() {
     for (std::uint32_t i = 0; i < options_.qps; ++i) {
-        qps_[i].connect(peer_.qps[i], {.mtu = options_.mtu, .max_reads = options_.outstanding_reads});
+        qps_[i].connect(
+            peer_.qps[i],
+            {.mtu = options_.mtu, .timeout = options_.ack_timeout, .max_reads = options_.outstanding_reads});
     }
     if (options_.transport == QpType::ud) {
-        const std::uint16_t mtu = pd_.device().require(command::QueryPort{}).port.active_mtu;
+        const std::uint16_t port_mtu = pd_.device().require(command::QueryPort{}).port.active_mtu;
+        const std::uint16_t mtu = options_.mtu != 0 ? options_.mtu : port_mtu;
         if (std::ranges::max(options_.sizes) > mtu) {
             throw DriverError(Error::invalid, "a UD message cannot be longer than the MTU of " + std::to_string(mtu));
         }
@@ -78,20 +81,23 @@ Time PerfEnd::read_clock() {
 
 PerfResult PerfEnd::measure(std::uint32_t size) {
     size_ = size;
-    received_ = own_.sent = 0;
+    received_ = 0;
     own_.finished = false;
-    own_.messages_per_second = 0;
     if (options_.verify) {
         for (std::size_t i = 0; i < size; ++i) source()[i] = pattern_byte(i, size);
     }
     std::fill_n(sink().begin(), options_.verify || options_.latency ? size + receive_offset() : 0, 0);
     for (std::uint32_t qp = 0; qp < options_.qps; ++qp) {
         flows_[qp].posted = flows_[qp].completed = flows_[qp].received = 0;
+        flows_[qp].posting = true;
         const bool receives = options_.opcode == Opcode::send && peer_sends();
         while (receives && flows_[qp].receives_posted < options_.receive_depth) post_receive(qp);
     }
 
+    const std::uint64_t bytes_before = landed().bytes;
     meet();
+    own_.sent = 0; // not earlier: the peer reads the last size's figures until it comes to this meeting
+    own_.last_received = {};
     if (is_client_ && test_.on_start) test_.on_start();
     PerfResult result{.bytes = size};
     if (options_.latency) {
@@ -102,12 +108,39 @@ PerfResult PerfEnd::measure(std::uint32_t size) {
     machine_.synchronize();
     own_.finished = true;
     meet();
-    if (is_client_ && test_.on_end) test_.on_end(size);
+    await_data(bytes_before);
     if (options_.verify) check_data();
-    result.iterations = own_.sent / options_.qps;
-    result.messages_per_second = own_.messages_per_second + peer_.messages_per_second;
     meet();
+    if (is_client_ && test_.on_end) test_.on_end(size);
+    result.iterations = own_.sent / options_.qps;
+    result.messages_per_second = rate_between(own_, peer_) + rate_between(peer_, own_);
     return result;
+}
+
+PerfTest::Landed PerfEnd::landed() const {
+    return test_.landed ? test_.landed(is_client_ ? PerfTest::End::client : PerfTest::End::server) : PerfTest::Landed{};
+}
+
+void PerfEnd::await_data(std::uint64_t bytes_before) {
+    const auto sent = static_cast<double>(peer_.sent);
+    own_.received = options_.opcode == Opcode::send ? std::min(static_cast<double>(received_), sent) : sent;
+    if (fetches() || peer_.sent == 0) return;
+    if (options_.opcode == Opcode::write && size_ != 0 && test_.landed) {
+        const Time finished = machine_.now();
+        const auto messages = [&] { return static_cast<double>(landed().bytes - bytes_before) / size_; };
+        for (Duration step = 30us;
+             messages() < sent && machine_.now() < std::max(finished, landed().at) + options_.longest_delay;
+             step *= 2) {
+            machine_.sleep_until(machine_.now() + step);
+        }
+        if (options_.transport != QpType::rc) own_.received = std::min(messages(), sent);
+    }
+    own_.last_received = std::max(own_.last_received, landed().at);
+}
+
+double PerfEnd::rate_between(const PerfTest::Notice& sender, const PerfTest::Notice& receiver) const {
+    if (options_.latency || sender.sent == 0) return 0;
+    return receiver.received / to_seconds(std::max(sender.completed, receiver.last_received) - sender.started);
 }
 
 void PerfEnd::check_data() const {

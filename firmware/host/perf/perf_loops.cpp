@@ -8,6 +8,7 @@ namespace rnicsim::driver {
 
 void PerfEnd::measure_latency(PerfResult& result) {
     if (!sends()) return;
+    constexpr std::size_t least_posts = 20;
     const bool ping_pong = !fetches();
     const bool timed = options_.duration != 0ns;
     const Time start = machine_.now();
@@ -16,8 +17,10 @@ void PerfEnd::measure_latency(PerfResult& result) {
     for (std::uint64_t number = 1; timed || number <= options_.iterations; ++number) {
         if (ping_pong && !is_client_ && !await_peer_message(number)) break;
         const Time posted = read_clock();
-        if (is_client_ && timed && posted >= start + options_.duration) break;
-        const bool in_margin = posted < start + options_.duration / 4 || posted > start + options_.duration * 3 / 4;
+        const bool enough = posts.size() >= least_posts;
+        if (is_client_ && timed && enough && posted >= start + options_.duration) break;
+        const bool in_margin = number == 1 || posted < start + options_.duration / 4 ||
+                               (enough && posted > start + options_.duration * 3 / 4);
         if (is_client_ && (!timed || !in_margin)) posts.push_back(posted);
 
         if (options_.opcode == Opcode::write) source()[size_ - 1] = static_cast<std::uint8_t>(number);
@@ -53,15 +56,13 @@ bool PerfEnd::await_peer_message(std::uint64_t number) {
 void PerfEnd::measure_bandwidth() {
     const bool timed = options_.duration != 0ns;
     const bool receives = options_.opcode == Opcode::send && peer_sends();
-    const std::uint64_t total = timed ? 0 : options_.iterations * options_.qps;
-    const bool reads_clock = !timed && options_.iterations <= 20000; // as perftest does, to find the peak
     // In a duplex send test, perftest's server starts when it has received.
     if (receives && !is_client_ && options_.bidirectional)
         machine_.spin_until([this] { return take_receives() || peer_.finished; });
-    const Time start = read_clock();
-    const Time end = timed ? start + options_.duration : never;
+    own_.started = read_clock();
+    const Time end = timed ? own_.started + options_.duration : never;
     std::uint64_t completed = 0;
-    std::uint64_t sampled = 0;
+    qps_posting_ = options_.qps;
     bool sending = sends();
     with_room_.resize(options_.qps);
     std::iota(with_room_.begin(), with_room_.end(), 0);
@@ -82,42 +83,45 @@ void PerfEnd::measure_bandwidth() {
                 const std::uint64_t count = (completion.id & 0xff'ffff'ffff) - flow.completed;
                 flow.completed += count;
                 completed += count;
-                const Duration elapsed = (reads_clock ? read_clock() : machine_.now()) - start;
-                if (elapsed >= options_.duration / 4 && elapsed < options_.duration * 3 / 4) sampled += count;
+                if (reads_clock()) read_clock();
             }
             progress |= !polled.empty();
             more = options_.events && polled.size() == poll_batch;
         }
-        if (sending && (timed ? machine_.now() >= end && completed == own_.sent : completed == total)) {
+        if (sending && qps_posting_ == 0 && completed == own_.sent) {
             sending = false;
-            own_.messages_per_second = timed ? static_cast<double>(sampled) / to_seconds(options_.duration / 2)
-                                             : static_cast<double>(total) / to_seconds(machine_.now() - start);
+            own_.completed = machine_.now();
             machine_.synchronize();
             own_.finished = true;
             peer_.machine->wake();
             progress = true;
         }
-        if (!progress && (sending || expects_more())) machine_.idle(sending && machine_.now() < end ? end : never);
+        if (progress || !(sending || expects_more())) continue;
+        machine_.note_full_queues(sending && qps_posting_ != 0);
+        machine_.idle(never);
+        machine_.note_full_queues(false);
     }
-    if (receives && options_.transport != QpType::rc) {
-        while (machine_.spin_until([this] { return take_receives(); }, 100us)) {
-        }
+    while (receives && received_ < peer_.sent &&
+           machine_.spin_until([this] { return take_receives(); }, options_.longest_delay)) {
     }
 }
 
+bool PerfEnd::wants_to_post(const Flow& flow, Time end) const {
+    if (end == never) return flow.posted < options_.iterations;
+    // A timed test goes on to a signalled request, so that everything it posted is known to have finished.
+    return machine_.now() < end || flow.posted == 0 || flow.posted % options_.signal_interval != 0;
+}
+
 bool PerfEnd::fill_send_queues(Time end) {
-    const bool timed = end != never;
     const std::uint64_t before = own_.sent;
     std::ranges::sort(with_room_);
     for (const std::uint32_t qp : with_room_) {
-        const Flow& flow = flows_[qp];
-        // A timed test goes on to a signalled request, so that everything it posted is known to have finished.
-        const auto wants_more = [&] {
-            return timed ? machine_.now() < end || flow.posted % options_.signal_interval != 0
-                         : flow.posted < options_.iterations;
-        };
-        while (flow.posted - flow.completed + options_.post_list <= options_.send_depth && wants_more()) {
-            if (!timed && options_.iterations <= 20000) read_clock();
+        Flow& flow = flows_[qp];
+        while (flow.posting) {
+            flow.posting = wants_to_post(flow, end);
+            if (!flow.posting) --qps_posting_;
+            if (!flow.posting || flow.posted - flow.completed + options_.post_list > options_.send_depth) break;
+            if (reads_clock()) read_clock();
             post_sends(qp, options_.post_list);
         }
     }
@@ -143,6 +147,8 @@ bool PerfEnd::take_receives() {
                 post_receive(qp);
         }
         received_ += polled.size();
+        // No ACK holds an unreliable sender to the pace of its receiver.
+        if (!polled.empty() && options_.transport != QpType::rc) own_.last_received = machine_.now();
         more = options_.events && polled.size() == batch;
     }
     return received_ != before;

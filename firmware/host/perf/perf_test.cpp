@@ -13,7 +13,7 @@ void check_combination(const PerfOptions& options) {
     const auto forbid = [](bool condition, const char* reason) {
         if (condition) throw std::invalid_argument(reason);
     };
-    const bool fetches = options.opcode == Opcode::read || options.opcode == Opcode::fetch_add;
+    const bool fetches = options.fetches();
     const auto any_size = [&](const auto& test) { return std::ranges::any_of(options.sizes, test); };
     forbid(options.transport == QpType::ud && options.opcode != Opcode::send, "UD can only send");
     forbid(options.transport == QpType::uc && fetches, "UC can only send and write");
@@ -51,7 +51,7 @@ PerfOptions PerfOptions::completed() const {
         full.sizes = {opcode == Opcode::fetch_add ? 8 : latency ? 2 : bulk};
     }
     if (iterations == 0) full.iterations = round_up(opcode == Opcode::write && !latency ? 5000 : 1000, post_list);
-    if (send_depth == 0) full.send_depth = latency ? 1 : 128;
+    if (send_depth == 0) full.send_depth = default_send_depth();
     if (receive_depth == 0) full.receive_depth = opcode == Opcode::send ? 512 : 1;
     if (duration == 0ns) {
         full.send_depth = std::min<std::uint64_t>(full.send_depth, full.iterations);
@@ -64,6 +64,7 @@ PerfOptions PerfOptions::completed() const {
         full.signal_interval = post_list > 1 ? post_list : large ? 1 : 100;
     }
     full.signal_interval = std::min(full.signal_interval, full.send_depth);
+    if (latency && fetches()) full.signal_interval = 1; // only its completion says that one has ended
     if (!inline_bytes) {
         const std::uint32_t for_send = transport == QpType::ud ? 188 : 236;
         full.inline_bytes = !latency ? 0 : opcode == Opcode::write ? 220 : opcode == Opcode::send ? for_send : 0;

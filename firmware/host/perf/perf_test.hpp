@@ -13,7 +13,7 @@ struct PerfOptions {
     QpType transport = QpType::rc;
     std::vector<std::uint32_t> sizes;
     std::uint64_t iterations = 0;
-    Duration duration{}; ///< of each size, instead of a count; its first and last quarters are not measured
+    Duration duration{}; ///< of each size, instead of a count
 
     std::uint32_t qps = 1;
     std::uint32_t send_depth = 0;
@@ -25,8 +25,12 @@ struct PerfOptions {
     std::uint32_t signal_interval = 0;
     bool bidirectional = false;
     bool events = false;
-    bool verify = true; ///< compare the data afterwards
+    std::uint8_t ack_timeout = 14;
+    Duration longest_delay = 100us; ///< after which data that has not arrived is taken to be lost
+    bool verify = true;             ///< compare the data afterwards
 
+    bool fetches() const { return opcode == Opcode::read || opcode == Opcode::fetch_add; }
+    std::uint32_t default_send_depth() const { return latency ? 1 : 128; }
     /// The powers of two from 2 that this test can send, up to 8 MiB.
     std::vector<std::uint32_t> all_sizes() const;
     /// Fills in the defaults. Throws std::invalid_argument for options that do not go together.
@@ -60,6 +64,14 @@ public:
     std::function<void()> on_start;
     std::function<void(std::uint32_t size)> on_end;
 
+    /// The payload that has reached an end's memory so far, and when the last of it did.
+    struct Landed {
+        std::uint64_t bytes = 0;
+        Time at{};
+    };
+    /// A sender's completion does not say that its data has arrived, so a test is over only when this does too.
+    std::function<Landed(End)> landed;
+
     const PerfOptions& options() const { return options_; }
     /// A row for each size finished so far.
     const std::vector<PerfResult>& results() const { return results_; }
@@ -76,7 +88,10 @@ private:
         Time met_at{};
         bool finished = false; ///< it has had the last completion of this size
         std::uint64_t sent = 0;
-        double messages_per_second = 0;
+        Time started{};
+        Time completed{};
+        double received = 0; ///< of the peer's messages; in part, for a WRITE that lost packets
+        Time last_received{};
     };
 
     PerfOptions options_;

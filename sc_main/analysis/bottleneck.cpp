@@ -1,0 +1,80 @@
+#include <rnicsim/platform/analysis/bottleneck.hpp>
+
+#include <algorithm>
+
+namespace rnicsim {
+namespace {
+
+/// Whatever is the limit makes those that follow it here run out too, because work backs up behind it.
+constexpr auto limits_innermost_first = std::to_array<std::string_view>(
+    {".posted_header_credits", ".posted_data_credits", ".tags", ".concurrent_misses", ".entries", ".write_window",
+     ".ack_timeout", ".receiver_not_ready", ".pacing", ".prefetch_time", ".outstanding_reads", ".prefetch_depth"});
+constexpr std::string_view software_depth = ".send_queue_depth";
+
+template <typename Test>
+const Utilisation* first_where(const std::vector<Utilisation>& utilisation, const Test& test) {
+    const auto found = std::ranges::find_if(utilisation, test);
+    return found != utilisation.end() ? &*found : nullptr;
+}
+
+const Utilisation* busiest_resource(const std::vector<Utilisation>& utilisation) {
+    const Utilisation* busiest = first_where(utilisation, [](const Utilisation& row) { return !row.is_limit; });
+    constexpr std::string_view egress = "roce.egress";
+    if (busiest == nullptr || !busiest->name.ends_with(egress)) return busiest;
+    // It counts the wire's time as well as the gaps between messages.
+    const std::string wire = busiest->name.substr(0, busiest->name.size() - egress.size()) + "mac.transmitter";
+    const Utilisation* port = first_where(utilisation, [&](const Utilisation& row) { return row.name == wire; });
+    return port != nullptr && port->percent > busiest->percent / 2 ? port : busiest;
+}
+
+/// Of the adapter's limits that ran out about as often as any, the one that made the others do so.
+const Utilisation* tightest_limit(const std::vector<Utilisation>& utilisation) {
+    const Utilisation* most = first_where(
+        utilisation, [](const Utilisation& row) { return row.is_limit && !row.name.ends_with(software_depth); });
+    if (most == nullptr) return nullptr;
+    for (const std::string_view name : limits_innermost_first) {
+        const Utilisation* row = first_where(utilisation, [name](const auto& any) { return any.name.ends_with(name); });
+        if (row != nullptr && row->percent >= 0.85 * most->percent) return row;
+    }
+    return most;
+}
+
+/// Limits also run out while a resource is saturated. One is to blame only if it leaves every resource some rest.
+const Utilisation* most_loaded(const std::vector<Utilisation>& utilisation) {
+    const Utilisation* busiest = first_where(utilisation, [](const Utilisation& row) { return !row.is_limit; });
+    const Utilisation* limit = tightest_limit(utilisation);
+    if (limit == nullptr || (busiest != nullptr && limit->percent <= 1.03 * busiest->percent))
+        return busiest_resource(utilisation);
+    return limit;
+}
+
+} // namespace
+
+Bottleneck find_bottleneck(const Explanation& explanation, const std::vector<Utilisation>& utilisation, Journey journey,
+                           std::uint64_t message_bytes, const Remedies& remedies) {
+    const auto blame = [&](const Utilisation& row, std::string_view preface) {
+        return Bottleneck{
+            row.name, remedies.for_resource(row.name, message_bytes),
+            fmt::format("{}{} {:.1f}% of the time", preface, row.is_limit ? "held work back" : "busy", row.percent)};
+    };
+    const Utilisation* loaded = most_loaded(utilisation);
+    if (loaded != nullptr && loaded->percent >= (loaded->is_limit ? 70 : 85)) return blame(*loaded, "");
+    if (explanation.stages.empty()) return {"none", {}, "no request was followed to its end"};
+
+    // More requests in flight help only while the typical one waits in no queue.
+    const std::vector<Duration>& latencies = explanation.latencies;
+    const bool requests_queue = latencies[latencies.size() / 2] > latencies.front() * 3 / 2;
+    const Utilisation* depth =
+        first_where(utilisation, [](const Utilisation& row) { return row.name.ends_with(software_depth); });
+    if (depth != nullptr && depth->percent >= 10 && !requests_queue) return blame(*depth, "");
+
+    const Explanation::Share& longest = *std::ranges::max_element(explanation.stages, {}, &Explanation::Share::value);
+    const Remedy shorter = remedies.for_stage(longest.name, Duration{static_cast<std::int64_t>(longest.value * 1e3)});
+    // The two ends of a ping-pong take turns.
+    const double half_the_time = journey == Journey::ping_pong ? 25 : 50;
+    if (loaded != nullptr && (loaded->percent >= half_the_time || shorter.parameter.empty()))
+        return blame(*loaded, "nothing is saturated throughout; this is the most loaded, ");
+    return {longest.name, shorter, "the longest stage; no resource is saturated, so latency sets the pace"};
+}
+
+} // namespace rnicsim
