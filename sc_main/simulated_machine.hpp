@@ -30,7 +30,7 @@ public:
     Time now() override { return cpu_.time(); }
     void charge(driver::Work work, std::size_t items) override;
     void note_post(QpHandle qp, std::size_t count, Time start) override;
-    void note_full_queues(bool full) override { cpu_.note_full_queues(full); }
+    void note_full_queues(bool full, Time at) override { cpu_.note_full_queues(full, at); }
     void synchronize() override { cpu_.synchronize(); }
     void sleep_until(Time time) override { cpu_.sleep_until(time); }
     void idle(Time deadline) override { cpu_.idle(deadline); }

@@ -64,9 +64,9 @@ public:
                 post_messages(*starts_.extract(starts_.begin()).mapped());
             }
             const Duration patience = starts_.empty() ? never : origin_ + starts_.begin()->first - machine_.now();
-            machine_.note_full_queues(ends_without_room_ != 0);
+            machine_.note_full_queues(ends_without_room_ != 0, machine_.now());
             const std::size_t count = cq_.wait(completions, patience);
-            machine_.note_full_queues(false);
+            machine_.note_full_queues(false, machine_.now() - poll_time(count));
             for (const Completion& completion : std::span(completions).first(count)) take(completion);
         }
         meet();
@@ -90,6 +90,10 @@ private:
     };
 
     adapter::Backend& backend() { return traffic_.platform_.node(host_).adapter.backend(); }
+    Duration poll_time(std::size_t completions) const {
+        const host::Cpu::Parameters& cost = traffic_.platform_.node(host_).host.cpu.parameters();
+        return cost.poll_call + static_cast<std::int64_t>(completions) * cost.poll_completion;
+    }
     Time meet() { return traffic_.meeting_.attend(traffic_.platform_.node(host_).host.cpu); }
 
     const Flow& first_flow_of(std::uint32_t number) const {

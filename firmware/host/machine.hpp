@@ -53,8 +53,8 @@ public:
     virtual void charge(Work work, std::size_t items) = 0;
     /// For tracing: the call that began at `start` has posted `count` send requests.
     virtual void note_post(QpHandle /*qp*/, std::size_t /*count*/, Time /*start*/) {}
-    /// For tracing: whether software is waiting for room in a send queue.
-    virtual void note_full_queues(bool /*full*/) {}
+    /// For tracing: whether software has been waiting for room in a send queue since `at`.
+    virtual void note_full_queues(bool /*full*/, Time /*at*/) {}
     /// A memory barrier: comes before each look at, or change to, memory that the device may be using.
     virtual void synchronize() = 0;
     virtual void sleep_until(Time time) = 0;

@@ -45,7 +45,8 @@ void RoceEngine::Parameters::declare(ParameterList& list) {
              "Copying a packet through the on-chip buffer, each way");
     list.add("atomic_time", atomic_time, delay, "How long an atomic holds up reception, besides reading its operand");
     list.add("atomic_latency", atomic_latency, delay, "Further delay of the answer to an atomic alone");
-    list.add("prefetch_time", prefetch_time, {100ns, 1ms}, "Wire time's worth of packets that is fetched ahead");
+    list.add("prefetch_time", prefetch_time, {100ns, 1ms},
+             "Wire time's worth of packets that is fetched ahead; at least two packets are");
     list.add_size("write_window", write_window, {4 * KiB, 64 * MiB},
                   "Received data that may be on its way to memory before reception stalls");
     list.add_binary_size("translation_span", translation_span, {4 * KiB, GiB},

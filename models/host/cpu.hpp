@@ -58,8 +58,8 @@ public:
     /// Watched memory has changed, or something else that idle threads wait for.
     void wake_idle(Time at);
 
-    /// Software says whether it has requests to post and its send queues are too short for them.
-    void note_full_queues(bool full) { queues_full_.set(full, time()); }
+    /// Software says whether, from `at` on, it has requests to post and its send queues are too short for them.
+    void note_full_queues(bool full, Time at) { queues_full_.set(full, at); }
     std::vector<Limit> limits() const override { return {{"send_queue_depth", &queues_full_}}; }
 
     std::uint32_t read_config(std::uint64_t address, unsigned size);

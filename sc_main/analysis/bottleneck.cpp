@@ -10,6 +10,7 @@ constexpr auto limits_innermost_first = std::to_array<std::string_view>(
     {".posted_header_credits", ".posted_data_credits", ".tags", ".concurrent_misses", ".entries", ".write_window",
      ".ack_timeout", ".receiver_not_ready", ".pacing", ".prefetch_time", ".outstanding_reads", ".prefetch_depth"});
 constexpr std::string_view software_depth = ".send_queue_depth";
+constexpr std::string_view computing = ".computing";
 
 template <typename Test>
 const Utilisation* first_where(const std::vector<Utilisation>& utilisation, const Test& test) {
@@ -17,8 +18,26 @@ const Utilisation* first_where(const std::vector<Utilisation>& utilisation, cons
     return found != utilisation.end() ? &*found : nullptr;
 }
 
+/// A processor that polls in vain looks busier than it is. So it is taken to be idle while its software waits.
+std::vector<Utilisation> with_processors_discounted(std::vector<Utilisation> utilisation) {
+    std::map<std::string, double> waits;
+    for (const Utilisation& row : utilisation) {
+        if (row.name.ends_with(software_depth)) waits[row.name.substr(0, row.name.rfind('.'))] = row.percent;
+    }
+    for (Utilisation& row : utilisation) {
+        if (row.name.ends_with(computing))
+            row.percent = std::min(row.percent, 100 - waits[row.name.substr(0, row.name.rfind('.'))]);
+    }
+    std::ranges::stable_sort(utilisation, std::greater{}, &Utilisation::percent);
+    return utilisation;
+}
+
 const Utilisation* busiest_resource(const std::vector<Utilisation>& utilisation) {
     const Utilisation* busiest = first_where(utilisation, [](const Utilisation& row) { return !row.is_limit; });
+    // A receiver's polls in vain fill whatever time is left.
+    const Utilisation* hardware = first_where(
+        utilisation, [](const Utilisation& row) { return !row.is_limit && !row.name.ends_with(computing); });
+    if (hardware != nullptr && hardware->percent >= 0.98 * busiest->percent) busiest = hardware;
     constexpr std::string_view egress = "roce.egress";
     if (busiest == nullptr || !busiest->name.ends_with(egress)) return busiest;
     // It counts the wire's time as well as the gaps between messages.
@@ -53,11 +72,13 @@ const Utilisation* most_loaded(const std::vector<Utilisation>& utilisation) {
 Bottleneck find_bottleneck(const Explanation& explanation, const std::vector<Utilisation>& utilisation, Journey journey,
                            std::uint64_t message_bytes, const Remedies& remedies) {
     const auto blame = [&](const Utilisation& row, std::string_view preface) {
+        const double percent = std::ranges::find(utilisation, row.name, &Utilisation::name)->percent;
         return Bottleneck{
             row.name, remedies.for_resource(row.name, message_bytes),
-            fmt::format("{}{} {:.1f}% of the time", preface, row.is_limit ? "held work back" : "busy", row.percent)};
+            fmt::format("{}{} {:.1f}% of the time", preface, row.is_limit ? "held work back" : "busy", percent)};
     };
-    const Utilisation* loaded = most_loaded(utilisation);
+    const std::vector<Utilisation> loads = with_processors_discounted(utilisation);
+    const Utilisation* loaded = most_loaded(loads);
     if (loaded != nullptr && loaded->percent >= (loaded->is_limit ? 70 : 85)) return blame(*loaded, "");
     if (explanation.stages.empty()) return {"none", {}, "no request was followed to its end"};
 

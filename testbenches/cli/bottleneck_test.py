@@ -50,6 +50,10 @@ LIMITS = [
     (INCAST, "pcie.posted_header_credits", "16"),
     (INCAST, "host0.pcie.lanes", "2"),
     (["run", "--set=traffic.pattern=incast", "--set=traffic.message_size=4KiB"], "traffic.depth", "2"),
+    (["run", "--preset=cx3-40g-ib", "--interface=pvrdma", "--set=fabric.hosts=5", "--set=traffic.pattern=all-to-all",
+      "--set=traffic.message_size=512", "--set=traffic.size=128KiB"], "traffic.depth", "4"),
+    (["run", "--set=traffic.pattern=incast", "--set=traffic.message_size=64", "--set=traffic.size=128KiB"],
+     "cpu.poll_completion", "600ns"),
     (["run", "--set=traffic.pattern=incast", "--fault=drop write nth=256"], "traffic.ack_timeout", "10"),
     (["run", SCENARIOS / "permutation.toml", "--set=traffic.size=256KiB"], "fabric.uplink_rate", "25G"),
 ]

@@ -72,6 +72,7 @@ void PerfEnd::measure_bandwidth() {
         return receives && (!peer_.finished || (options_.transport == QpType::rc && received_ < peer_.sent));
     };
     while (sending || expects_more()) {
+        const Time pass_start = machine_.now();
         bool progress = sending && fill_send_queues(end);
         if (receives) progress |= take_receives();
         const bool notified = !options_.events || send_cq_.wait_for_notification(0ns);
@@ -97,9 +98,9 @@ void PerfEnd::measure_bandwidth() {
             progress = true;
         }
         if (progress || !(sending || expects_more())) continue;
-        machine_.note_full_queues(sending && qps_posting_ != 0);
+        machine_.note_full_queues(sending && qps_posting_ != 0, pass_start);
         machine_.idle(never);
-        machine_.note_full_queues(false);
+        machine_.note_full_queues(false, machine_.now());
     }
     while (receives && received_ < peer_.sent &&
            machine_.spin_until([this] { return take_receives(); }, options_.longest_delay)) {
