@@ -97,22 +97,28 @@ void check_ignored_value(const std::vector<FlowColumn>& columns, const std::stri
                                      "call the column {}, or put 'note' in its title to have it ignored",
                                      in_quotes(value), what, right_title));
     };
-    if (value.empty() || (!title.empty() && is_label_title(title))) return;
     const std::vector<std::string> words = flow_title_words(title);
     const auto title_has = [&words](std::string_view list) {
         return std::ranges::any_of(words, [list](const std::string& word) { return is_listed(word, list); });
     };
+    if (value.empty() || lower_case(title).find("note") != std::string::npos) return;
+    const bool is_number = value.find_first_of("+.0123456789") == 0;
+    const std::size_t number_end = std::min(value.find_first_not_of("+.,0123456789"), value.size());
+    const std::string unit = is_number ? lower_case(trim(value.substr(number_end))) : "";
+    const auto speaks_of = [&](FlowField field, std::string_view units) {
+        const FieldWords& names = field_words.at(static_cast<std::size_t>(field));
+        return is_listed(unit, units) || title_has(units) || title_has(names.exact) || title_has(names.loose);
+    };
+    const bool is_size = speaks_of(FlowField::size, size_units);
+    const bool is_time = speaks_of(FlowField::start, time_units);
+    if (!title.empty() && is_label_title(title) && !is_size && !is_time) return;
     if (lacks(FlowField::operation) && is_listed(lower_case(value), " write send read rdma_write rdma_read "))
         refuse("operation", "'operation'");
-    if (value.find_first_of("+.0123456789") != 0 || title_has(unrelated_words)) return;
-    if (title_has(priority_words)) {
+    if (!is_number || (title_has(unrelated_words) && !is_size && !title_has(" start begin arrival "))) return;
+    if (title_has(priority_words) && !is_size && !is_time) {
         if (lacks(FlowField::priority)) refuse("priority", "'priority' if it holds 0 to 7");
         return;
     }
-    const std::string unit =
-        lower_case(trim(value.substr(std::min(value.find_first_not_of("+.,0123456789"), value.size()))));
-    const bool is_time = is_listed(unit, time_units) || title_has(time_units);
-    const bool is_size = is_listed(unit, size_units) || title_has(size_units) || title_has(field_words[2].exact);
     // A message's size is the flow's only if no column counts the messages.
     const bool lacks_size = std::ranges::none_of(columns, [&](const FlowColumn& column) {
         return column.field == FlowField::size && (column.exact || is_size);

@@ -38,7 +38,8 @@ private:
         VectorXd errors;
         double cost;
 
-        bool is_close() const { return errors.cwiseAbs().maxCoeff() <= 1; }
+        /// Real results have a few strays that no model explains.
+        bool is_close() const { return (errors.array().abs() > 1).count() * 10 <= errors.size(); }
         bool is_better_than(const Trial& other) const { return cost < 0.99 * other.cost - 0.05; }
     };
     struct Quadratic {

@@ -140,6 +140,8 @@ TEST(FlowFiles, ValuesUnderAnUnknownTitleDoNotGiveWayToDefaults) {
     EXPECT_THAT(refusal_of("src,dst,msg_size,count\n1,0,64,10\n"), HasSubstr("may be the flow's whole size"));
     EXPECT_THAT(refusal_of("src,dst,size,when\n1,0,64,\n2,0,64,5\n"), HasSubstr("may be the flow's start"));
     EXPECT_THAT(refusal_of("src,dst,launch\n1,0,5ms\n"), HasSubstr("may be the flow's start"));
+    EXPECT_THAT(refusal_of("src,dst,job_size\n1,0,64\n"), HasSubstr("may be the flow's whole size"));
+    EXPECT_THAT(refusal_of("src,dst,size,qp_start_us\n1,0,64,5\n"), HasSubstr("may be the flow's start"));
     EXPECT_THAT(refusal_of("src,dst,type\n1,0,READ\n"), HasSubstr("may be the flow's operation"));
     EXPECT_THAT(refusal_of("src,dst,qos\n1,0,3\n"), HasSubstr("may be the flow's priority"));
 
