@@ -28,7 +28,8 @@ class Agreement(InterfaceCase):
         if interface == "ionic":
             # Debian's perftest sends nothing inline on a device that it does not know.
             options += ["--set", "adapter.pci_device_id=0x720"]
-        test += " -n 100" if "_lat" in test else " -n 500"
+        # Without ACKs perftest stops its clock when the last message has left, and perf when it has arrived.
+        test += " -n 100" if "_lat" in test else " -n 2000" if "-c U" in test else " -n 500"
         theirs = result_rows(self.tcp_pair(f"ib_{test} -F", *options))[0][4]
         output = self.rnicsim("perf", *test.split(), *options, "--interface", interface, "--format", "json")
         ours = json.loads(output)["results"][0]["lat_typical_us" if "_lat" in test else "msg_rate_mpps"]
