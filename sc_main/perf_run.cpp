@@ -45,6 +45,11 @@ void start_perf(Platform& platform, driver::PerfTest& test) {
         return {dma.finished_write_bytes(), dma.last_write_end()};
     };
     for (const auto end : {driver::PerfTest::End::client, driver::PerfTest::End::server}) {
+        if (test.options().transport != QpType::rc) {
+            platform.node(raw(end)).adapter.backend().on_payload = [&test, end](QpNumber, std::size_t) {
+                test.note_payload(end, now());
+            };
+        }
         platform.spawn(raw(end), [&test, end, &node = platform.node(raw(end))] {
             driver::Device device(node.machine(), node.driver_options());
             test.run(end, device);

@@ -76,13 +76,14 @@ void UtilisationMeter::find_gauges() {
 
 void UtilisationMeter::open_span() {
     if (gauges_.empty()) find_gauges();
-    started_ = now();
-    for (Gauge& gauge : gauges_) gauge.at_start = gauge.read();
+    // In `lt` a thread may still be at work in the past of the stages.
+    started_ = simulation_settings().timing == Timing::lt ? std::min(kernel_time(), now()) : now();
+    for (Gauge& gauge : gauges_) gauge.at_start = gauge.read(started_);
 }
 
 void UtilisationMeter::pause() {
     paused_ = now();
-    for (Gauge& gauge : gauges_) gauge.at_pause = gauge.read();
+    for (Gauge& gauge : gauges_) gauge.at_pause = gauge.read(paused_);
 }
 
 void UtilisationMeter::close_span() {

@@ -30,8 +30,8 @@ private:
         Duration at_pause{};
         Duration total{};
 
-        Duration read() const {
-            return resource != nullptr ? resource->busy_until(now()) : limit.exhausted->read(now());
+        Duration read(Time at) const {
+            return resource != nullptr ? resource->busy_until(at) : limit.exhausted->read(at);
         }
     };
 

@@ -149,8 +149,10 @@ def check_perf(draw, commands):
         return row["msg_rate_mpps"], row["iterations"]
 
     measure("-n", draw.choice([16, 64] if latency or size > 5000 else [16, 64, 1024]))
-    # Losses and congestion control have no steady state to agree on. Both ways at once, -n lets one end finish early.
-    steady = platform.lossless and "dcqcn" not in platform.settings.values() and "-b" not in flags
+    # Losses and congestion control have no steady state to agree on. With -n, the faster of two directions, or of
+    # several QPs that share a processor, finishes early and leaves the rest a different task.
+    steady = (platform.lossless and "dcqcn" not in platform.settings.values() and "-b" not in flags
+              and (qps == 1 or size >= 4096))
     if steady and draw.random() < 0.6 and (latency or size * qps * options["-t"] < 16e6):
         timed, count = measure("-D", draw.choice(["10us", "200us", "1ms"]))
         # Above 20,000 perftest's loop leaves out the clock.

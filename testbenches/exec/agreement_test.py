@@ -20,7 +20,7 @@ class Agreement(InterfaceCase):
         return [("cx6-200g-ib", "mlx5", "write_bw -s 200 -I 220"), ("cx3-40g-ib", "mlx5", "send_lat -s 128 -c UD"),
                 (None, "mlx5", "write_lat -s 2"), ("cx4lx-25g-roce", "pvrdma", "read_lat -s 8"),
                 ("cx4lx-25g-roce", "pvrdma", "send_lat -s 8"), ("cx6-200g-ib", "ocrdma", "send_lat -s 200 -c UD"),
-                ("cx5-100g-roce", "ionic", "send_bw -s 200 -I 220")]
+                ("cx5-100g-roce", "ionic", "send_bw -s 200 -I 220"), (None, "mlx5", "write_bw -s 1024 -c UC")]
 
     def difference(self, preset, interface, test):
         self.interface = interface
@@ -28,8 +28,7 @@ class Agreement(InterfaceCase):
         if interface == "ionic":
             # Debian's perftest sends nothing inline on a device that it does not know.
             options += ["--set", "adapter.pci_device_id=0x720"]
-        # Without ACKs perftest stops its clock when the last message has left, and perf when it has arrived.
-        test += " -n 100" if "_lat" in test else " -n 2000" if "-c U" in test else " -n 500"
+        test += " -n 100" if "_lat" in test else " -n 500"
         theirs = result_rows(self.tcp_pair(f"ib_{test} -F", *options))[0][4]
         output = self.rnicsim("perf", *test.split(), *options, "--interface", interface, "--format", "json")
         ours = json.loads(output)["results"][0]["lat_typical_us" if "_lat" in test else "msg_rate_mpps"]

@@ -97,6 +97,7 @@ PerfResult PerfEnd::measure(std::uint32_t size) {
     const std::uint64_t bytes_before = landed().bytes;
     meet();
     own_.sent = 0; // not earlier: the peer reads the last size's figures until it comes to this meeting
+    own_.first_received = never;
     own_.last_received = {};
     if (is_client_ && test_.on_start) test_.on_start();
     PerfResult result{.bytes = size};
@@ -140,7 +141,15 @@ void PerfEnd::await_data(std::uint64_t bytes_before) {
 
 double PerfEnd::rate_between(const PerfTest::Notice& sender, const PerfTest::Notice& receiver) const {
     if (options_.latency || sender.sent == 0) return 0;
-    return receiver.received / to_seconds(std::max(sender.completed, receiver.last_received) - sender.started);
+    double receiving = to_seconds(receiver.last_received - sender.started);
+    // An unreliable sender does not wait for the path's latency, so only the receiver's pace can hold its figure down.
+    const double bytes = receiver.received * size_;
+    const double first_packet = std::min<std::uint32_t>(size_, 4096);
+    if (receiver.first_received != never && bytes > first_packet) {
+        const double from_first = to_seconds(receiver.last_received - receiver.first_received);
+        receiving = std::min(receiving, from_first * bytes / (bytes - first_packet));
+    }
+    return receiver.received / std::max(to_seconds(sender.completed - sender.started), receiving);
 }
 
 void PerfEnd::check_data() const {

@@ -71,6 +71,11 @@ public:
     };
     /// A sender's completion does not say that its data has arrived, so a test is over only when this does too.
     std::function<Landed(End)> landed;
+    /// For UC and UD: an end's adapter has accepted some data.
+    void note_payload(End end, Time at) {
+        Time& first = notices_.at(raw(end)).first_received;
+        first = std::min(first, at);
+    }
 
     const PerfOptions& options() const { return options_; }
     /// A row for each size finished so far.
@@ -91,6 +96,7 @@ private:
         Time started{};
         Time completed{};
         double received = 0; ///< of the peer's messages; in part, for a WRITE that lost packets
+        Time first_received = never;
         Time last_received{};
     };
 
