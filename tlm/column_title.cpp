@@ -28,7 +28,10 @@ bool part_words(std::string_view text, const std::function<bool(std::string_view
 } // namespace
 
 bool is_listed(std::string_view word, std::string_view list) {
-    return !word.empty() && list.find(' ' + std::string(word) + ' ') != std::string_view::npos;
+    for (std::size_t at = 0; !word.empty() && (at = list.find(word, at + 1)) != std::string_view::npos;) {
+        if (list[at - 1] == ' ' && list.substr(at + word.size()).starts_with(' ')) return true;
+    }
+    return false;
 }
 
 std::vector<std::string> title_words(std::string_view title, const std::function<bool(std::string_view)>& is_known) {
