@@ -12,7 +12,7 @@ class StoredRecordings(ProgramTest):
     def test_each_replays_to_its_end_without_a_difference(self):
         for name, counts in COUNTS.items():
             with self.subTest(name):
-                packed = (ROOT / f"testbenches/stored/{name}-0.1.0.rec.xz").read_bytes()
+                packed = (ROOT / f"testbenches/stored/0.1.0/{name}.rec.xz").read_bytes()
                 (self.folder / "stored.rec").write_bytes(lzma.decompress(packed))
                 # The last program also asks for an SRQ to be resized.
                 result = self.tables("run", "--replay", "stored.rec", "--silence", "feature-not-offered")["results"][0]

@@ -42,7 +42,7 @@ TEST(Coverage, RunsAddUpThroughFiles) {
 }
 
 TEST(Coverage, AStoredFileOpensWholeAndTheSumCanTakeItsPlace) {
-    const std::string stored = read_text_file(STORED_FILES "/lamp-0.1.0.coverage", MiB);
+    const std::string stored = read_text_file(STORED_FILES "/0.1.0/lamp.coverage", MiB);
     const bench::ScratchFile file(stored);
     Coverage sum;
     sum.merge(file.path);

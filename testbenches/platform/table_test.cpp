@@ -9,7 +9,7 @@ namespace rnicsim {
 namespace {
 
 TEST(Table, WritesTheValuesOfAStoredResultAsTheyWereWritten) {
-    const std::string stored = read_text_file(STORED_FILES "/incast-0.1.0.json", MiB);
+    const std::string stored = read_text_file(STORED_FILES "/0.1.0/incast.json", MiB);
     const auto document = nlohmann::ordered_json::parse(stored);
     std::vector<Table> tables;
     for (const auto& item : document.items()) {
