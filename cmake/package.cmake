@@ -13,4 +13,4 @@ install(FILES cmake/rnicsim-config.cmake cmake/dependencies.cmake ${PROJECT_BINA
         DESTINATION ${package_folder})
 install(DIRECTORY examples waves DESTINATION ${CMAKE_INSTALL_DATADIR}/rnicsim)
 install(DIRECTORY docs/ DESTINATION ${CMAKE_INSTALL_DOCDIR})
-install(FILES LICENSE DESTINATION ${CMAKE_INSTALL_DOCDIR})
+install(FILES LICENSE CHANGELOG.md DESTINATION ${CMAKE_INSTALL_DOCDIR})
