@@ -69,7 +69,8 @@ class Figures(ProgramTest):
             self.assertIsNone(row[field])
 
     def test_options_that_contradict_each_other_are_refused(self):
-        for options, cause in ((("write_bw", "-a", "-s", 8), "-a and -s"), (("write_bw", "-n", 9, "-D", 1), "-n and -D"),
+        for options, cause in ((("write_bw", "-a", "-s", 8), "-a and -s"),
+                               (("write_bw", "-n", 9, "-D", 1), "-n and -D"),
                                (("write_bw", "-Q", 64, "-t", 16), "-t is 16"), (("read_lat", "-Q", 2, "-t", 2), "-Q")):
             self.assertIn(cause, self.rnicsim("perf", *options, status=2).stderr)
         no_pattern = self.write("s.toml", "traffic.size = '1GiB'\n")
@@ -99,7 +100,8 @@ class Defaults(ProgramTest):
     def test_the_ack_time_out_outlasts_the_queues(self):
         slow = "adapter.mac.rate=10G", "traffic.size=512KiB"
         self.assertGreater(self.lossless("fabric.hosts=145", *slow)["goodput_gbps"], 9.7)
-        self.lossless("fabric.hosts=64", "fabric.topology=leaf-spine", "fabric.uplink_rate=1G", "fabric.spines=1", *slow)
+        self.lossless("fabric.hosts=64", "fabric.topology=leaf-spine", "fabric.uplink_rate=1G", "fabric.spines=1",
+                      *slow)
         self.lossless("fabric.hosts=33", "host0.pcie.generation=1", "host0.pcie.lanes=1", "traffic.operation=read")
         self.lossless("link.delay=10ms")
         starved = self.write("two.csv", "source,destination,size,priority\n1,0,64MiB,3\n2,0,1MiB,0\n")
