@@ -32,6 +32,7 @@ constexpr std::string_view time_units =
 constexpr std::string_view unrelated_words =
     " port sport dport vlan qp qpn weight end finish stop deadline duration fct "
     "goodput gbps rate ip addr address ";
+constexpr std::string_view unit_words = " unit units uom ";
 constexpr std::string_view priority_words = " tc class qos cos pcp dscp tos pg sl ";
 
 FlowField field_of_word(std::string_view word, std::string_view FieldWords::*list) {
@@ -44,9 +45,32 @@ std::vector<std::string> flow_title_words(std::string_view title) {
         const auto has_word = [word](std::string_view list) { return is_listed(word, list); };
         return field_of_word(word, &FieldWords::exact) != FlowField::unknown ||
                field_of_word(word, &FieldWords::loose) != FlowField::unknown ||
-               std::ranges::any_of(std::array{exact_fillers, loose_fillers, size_units, time_units, unrelated_words},
-                                   has_word);
+               std::ranges::any_of(
+                   std::array{exact_fillers, loose_fillers, size_units, time_units, unrelated_words, unit_words},
+                   has_word);
     });
+}
+
+FlowField field_of_unit(const std::string& unit) {
+    const std::string word = lower_case(unit);
+    if (is_listed(word, size_units) || is_listed(word, " byte bytes ")) return FlowField::size;
+    return is_listed(word, time_units) ? FlowField::start : FlowField::unknown;
+}
+
+bool has_units(FlowField field) { return field == FlowField::size || field == FlowField::start; }
+
+/// For a title such as "size_unit", or "unit" unless that follows something like "rate".
+FlowColumn unit_column_titled(const std::string& title, const std::string& left_title) {
+    std::vector<std::string> words = flow_title_words(title);
+    if (std::erase_if(words, [](const std::string& word) { return is_listed(word, unit_words); }) == 0) return {};
+    if (words.empty()) {
+        const auto is_unrelated = [](const std::string& word) { return is_listed(word, unrelated_words); };
+        return {.holds_units = std::ranges::none_of(flow_title_words(left_title), is_unrelated)};
+    }
+    std::string rest;
+    for (const std::string& word : words) rest.append(word).append(" ");
+    const FlowField field = flow_column_titled(rest).field;
+    return {.holds_units = has_units(field), .units_of = field};
 }
 
 } // namespace
@@ -82,12 +106,29 @@ std::vector<FlowColumn> flow_columns_titled(const std::vector<std::string>& titl
         if (column.field != FlowField::unknown && !column.exact && std::ranges::any_of(columns, outranks)) column = {};
     }
     for (std::size_t i = 0; i < columns.size(); ++i) {
+        if (columns[i].field == FlowField::unknown)
+            columns[i] = unit_column_titled(titles[i], titles[i == 0 ? 0 : i - 1]);
         const std::size_t first = std::ranges::find(columns, columns[i].field, &FlowColumn::field) - columns.begin();
         if (first == i || columns[i].field == FlowField::unknown) continue;
         throw InputError(fmt::format("the column {} means the same as {}; rename or remove one", in_quotes(titles[i]),
                                      in_quotes(titles[first])));
     }
     return columns;
+}
+
+FlowField field_with_unit(const std::vector<FlowColumn>& columns, std::size_t index, const std::string& unit) {
+    if (columns[index].units_of != FlowField::unknown) return columns[index].units_of;
+    if (const FlowField field = field_of_unit(unit); field != FlowField::unknown) return field;
+    return index != 0 && has_units(columns[index - 1].field) ? columns[index - 1].field : FlowField::unknown;
+}
+
+void check_ignored_unit(const FlowColumn& left, const std::string& title, const std::string& value) {
+    if (!has_units(left.field) || value.size() < 2 || field_of_unit(value) != left.field) return;
+    const std::string unit = lower_case(value);
+    if (unit == left.unit || unit.starts_with("byte") || (!title.empty() && is_label_title(title))) return;
+    throw InputError(fmt::format("the title is unknown, and {} may be the unit of the column before; call the column "
+                                 "'unit', or put 'note' in its title to have it ignored",
+                                 in_quotes(value)));
 }
 
 void check_ignored_value(const std::vector<FlowColumn>& columns, const std::string& title, const std::string& value) {

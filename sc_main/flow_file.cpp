@@ -55,7 +55,7 @@ public:
     void note_ignored_columns(const std::string& path) const {
         for (std::size_t i = 0; i < columns_.size(); ++i) {
             const std::string& title = table_.titles()[i];
-            if (columns_[i].field == FlowField::unknown && !title.empty())
+            if (columns_[i].field == FlowField::unknown && !columns_[i].holds_units && !title.empty())
                 fmt::print(stderr, "rnicsim: {}: ignoring the column {}\n", path, in_quotes(title));
         }
     }
@@ -69,22 +69,51 @@ private:
             const std::string& title = table_.titles()[i];
             const bool is_row_index = i == 0 && title.empty(); // as pandas and R write
             if (columns_[i].field != FlowField::unknown || is_row_index) continue;
-            table_.in_column(i, [&] { check_ignored_value(columns_, title, table_.cell(i)); });
+            table_.in_column(i, [&] {
+                if (i != 0 && !columns_[i].holds_units) check_ignored_unit(columns_[i - 1], title, table_.cell(i));
+                check_ignored_value(columns_, title, table_.cell(i));
+            });
         }
     }
 
+    /// The unit of a size or a start, from its title or from a column of units, which must agree.
+    std::string unit_of(std::size_t index) const {
+        const FlowField field = columns_[index].field;
+        const auto worth = [field](const std::string& unit) {
+            return field == FlowField::size ? parse_size("1 " + unit)
+                                            : static_cast<std::uint64_t>(parse_duration("1 " + unit).count());
+        };
+        std::string unit = columns_[index].unit;
+        for (std::size_t i = 0; i < columns_.size(); ++i) {
+            const std::string& stated = table_.cell(i);
+            if (!columns_[i].holds_units || table_.is_absent(i) || field_with_unit(columns_, i, stated) != field)
+                continue;
+            const std::string title = in_quotes(table_.titles()[i]);
+            if (!table_.unit_in(index).empty()) unit = table_.unit_in(index);
+            const std::uint64_t stated_worth = in_context("its unit under " + title, [&] { return worth(stated); });
+            if (!unit.empty() && worth(unit) != stated_worth)
+                throw InputError(
+                    fmt::format("the unit is {}, but {} under {}", in_quotes(unit), in_quotes(stated), title));
+            unit = lower_case(stated);
+        }
+        return unit;
+    }
+
     void set(Flow& flow, std::size_t index) {
-        const auto& [field, unit, exact] = columns_[index];
+        const FlowField field = columns_[index].field;
         const std::string& text = table_.cell(index);
         if (text.empty() && field <= FlowField::size) throw InputError("the value is missing");
-        if (text.empty()) return;
+        if (text.empty() || (field > FlowField::start && table_.is_absent(index))) return;
         switch (field) {
         case FlowField::source: flow.source = host_in(index); break;
         case FlowField::destination: flow.destination = host_in(index); break;
-        case FlowField::size:
-            flow.bytes = at_most(1024 * GiB, parse_size(table_.number(index, unit.empty() || unit == "b"), unit), text);
+        case FlowField::size: {
+            const std::string unit = unit_of(index);
+            const bool whole = unit.empty() || unit == "b" || unit.starts_with("byte");
+            flow.bytes = at_most(1024 * GiB, parse_size(table_.number(index, whole), unit), text);
             break;
-        case FlowField::start: flow.start = parse_duration(table_.number(index, false), unit); break;
+        }
+        case FlowField::start: flow.start = parse_duration(table_.number(index, false), unit_of(index)); break;
         case FlowField::operation:
             flow.operation = static_cast<FlowOperation>(parse_choice(text, flow_operation_names));
             break;

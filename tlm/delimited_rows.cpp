@@ -71,13 +71,14 @@ bool DelimitedRows::read(Row& row) {
     row.clear();
     line_ = next_line_;
     CsvRowParser parser(separator_, row);
-    const std::string_view first = take_line();
-    bool ended = parser.add_line(first);
-    if (!ended && trim(first).starts_with('#')) {
+    text_ = take_line();
+    bool ended = parser.add_line(text_);
+    if (!ended && trim(text_).starts_with('#')) {
         parser.finish();
         ended = true;
     }
     while (!ended && !at_end()) ended = parser.add_line(take_line());
+    width_ = row.size() + (separator_ == ' ' && text_.ends_with(' ') ? 1 : 0);
     while (!row.empty() && row.back().empty()) row.pop_back();
     return ended;
 }

@@ -19,6 +19,10 @@ public:
     char separator() const { return separator_; }
     /// Where the last row began.
     std::size_t line() const { return line_; }
+    /// The first line of the last row.
+    std::string_view text() const { return text_; }
+    /// How many cells the last row had, with the empty ones at its end.
+    std::size_t width() const { return width_; }
 
     /// Cells of one line are trimmed, and empty ones at the end are dropped. A row that starts with '#' ends with its
     /// line, whatever quotes it has. False if a quotation never ends.
@@ -28,6 +32,8 @@ private:
     std::string_view take_line();
 
     std::string_view rest_;
+    std::string_view text_;
+    std::size_t width_ = 0;
     char separator_;
     std::size_t line_;
     std::size_t next_line_;

@@ -13,6 +13,13 @@ using Row = DelimitedTable::Row;
 
 constexpr std::string_view decimal_digits = "0123456789";
 
+constexpr std::string_view row_label_advice =
+    "if the first is a row label, as R and pandas write, give it the title 'id', or save without row labels";
+
+bool is_whole_number(std::string_view cell) {
+    return !cell.empty() && cell.find_first_not_of(decimal_digits) == std::string_view::npos;
+}
+
 bool has_digit(std::string_view cell) { return cell.find_first_of(decimal_digits) != std::string_view::npos; }
 
 /// Like "12", "1.5" or "host3", and unlike prose, a date or a time of day.
@@ -26,6 +33,35 @@ bool looks_like_data(const Row& row) { return std::ranges::count_if(row, ends_in
 bool is_decoration(const Row& row) {
     const auto is_rule = [](const std::string& cell) { return cell.find_first_not_of("-=:+| ") == cell.npos; };
     return std::ranges::all_of(row, is_rule) || row[0].starts_with("```");
+}
+
+/// Where a cell between blanks stands on the screen.
+struct CellSpan {
+    std::size_t begin;
+    std::size_t end;
+    std::size_t gap; ///< the blanks and tabs before it
+};
+
+std::vector<CellSpan> cell_spans(std::string_view line) {
+    constexpr std::size_t tab_width = 8;
+    std::vector<CellSpan> spans;
+    std::size_t position = 0;
+    std::size_t gap = 0;
+    bool quoted = false;
+    for (const char letter : line) {
+        if ((static_cast<unsigned char>(letter) & 0xc0U) == 0x80U) continue; // inside a letter of UTF-8
+        const std::size_t begin = position;
+        position += letter == '\t' ? tab_width - position % tab_width : 1;
+        if (!quoted && (letter == ' ' || letter == '\t')) {
+            ++gap;
+            continue;
+        }
+        if (spans.empty() || gap != 0) spans.push_back({begin, position, gap});
+        if (letter == '"') quoted = !quoted && spans.back().begin == begin;
+        spans.back().end = position;
+        gap = 0;
+    }
+    return spans;
 }
 
 struct Header {
@@ -50,7 +86,8 @@ std::optional<Header> header_at(std::string_view text, std::size_t line, const D
         DelimitedRows below = header.rows;
         while (!below.at_end() && below.read(next) && (is_decoration(next) || next[0].starts_with('#'))) {
         }
-        if (next.size() == titles.size() && looks_like_data(next)) return header;
+        const bool has_label = header.rank != 0 && next.size() == titles.size() + 1 && is_whole_number(next[0]);
+        if ((next.size() == titles.size() || has_label) && looks_like_data(next)) return header;
     }
     return std::nullopt;
 }
@@ -91,6 +128,7 @@ std::optional<DelimitedTable> DelimitedTable::find(std::string_view text, const 
     DelimitedTable table(name, best->rows, std::move(best->titles), format);
     table.text_above_ = above;
     table.check_above_header();
+    table.check_row_labels();
     return table;
 }
 
@@ -109,12 +147,36 @@ void DelimitedTable::check_above_header() const {
     }
 }
 
+/// R gives row labels no title, so rows whose last cell is empty seem to fit the header.
+void DelimitedTable::check_row_labels() const {
+    if (first_row_.width() > titles_.size()) return;
+    DelimitedRows rows = first_row_;
+    std::size_t first_line = 0;
+    std::string last_label;
+    for (Row row; !rows.at_end() && rows.read(row);) {
+        if (is_decoration(row) || row[0].starts_with('#')) continue;
+        if (rows.width() != titles_.size() + 1 || !is_whole_number(row[0])) return;
+        const bool rises = row[0].size() != last_label.size() ? row[0].size() > last_label.size() : row[0] > last_label;
+        const bool has_bare_number = std::any_of(row.begin() + 1, row.end(), [&rows](const std::string& cell) {
+            return is_whole_number(cell) && rows.text().find('"' + cell + '"', 1) == std::string_view::npos;
+        });
+        if (!(rows.text().starts_with('"') && has_bare_number) && !(rows.separator() == '\t' && rises)) return;
+        last_label = row[0];
+        if (first_line == 0) first_line = rows.line();
+    }
+    if (first_line == 0) return;
+    throw InputError(fmt::format("{}:{}: the row has {} fields and the header {}; {}; if not, remove any separator "
+                                 "that ends a row",
+                                 name_, first_line, titles_.size() + 1, titles_.size(), row_label_advice));
+}
+
 bool DelimitedTable::next() {
     while (!rows_.at_end()) {
         if (!rows_.read(row_)) refuse("a quotation starts here and never ends; remove the '\"', or close it");
         if (!is_data()) continue;
         check_quotes();
         check_shape();
+        if (rows_.separator() == ' ') check_alignment();
         row_.resize(titles_.size());
         for (std::string& cell : row_) {
             if (cell.find('\n') != std::string::npos) cell = std::string(trim(cell));
@@ -175,8 +237,11 @@ void DelimitedTable::check_quotes() const {
 }
 
 void DelimitedTable::check_shape() const {
-    if (row_.size() > titles_.size())
-        refuse(fmt::format("the row has {} fields and the header {}", row_.size(), titles_.size()));
+    if (row_.size() > titles_.size()) {
+        const bool may_have_label = row_.size() == titles_.size() + 1 && is_whole_number(row_[0]);
+        refuse(fmt::format("the row has {} fields and the header {}{}{}", row_.size(), titles_.size(),
+                           may_have_label ? "; " : "", may_have_label ? row_label_advice : ""));
+    }
     if (is_listed(lower_case(row_[0]), " total totals total: grand total "))
         refuse("this is a row of totals; remove it, or put '# ' in front of it");
     if (std::ranges::none_of(row_, has_digit))
@@ -190,6 +255,42 @@ void DelimitedTable::check_shape() const {
                                    in_quotes(titles_[right])));
         }
     }
+}
+
+/// Between blanks, an empty cell leaves only a wider gap, and the cells after it would move to the left.
+void DelimitedTable::check_alignment() const {
+    if (row_.size() == titles_.size() && !first_row_.text().starts_with("  ")) return;
+    std::vector<CellSpan> titles = cell_spans(first_row_.text());
+    if (trim(first_row_.text()).starts_with("# ")) titles.erase(titles.begin());
+    const std::vector<CellSpan> cells = cell_spans(rows_.text());
+    if (cells.size() < row_.size() || titles.size() < titles_.size() || row_.size() < 2) return;
+    bool has_label = cells[0].end < titles[0].begin;
+    bool reaches_right = false;
+    bool reaches_left = false;
+    bool has_even_gaps = true;
+    for (std::size_t i = 0; i < row_.size(); ++i) {
+        reaches_right = reaches_right || (i + 1 < titles.size() && cells[i].end > titles[i + 1].begin);
+        if (i == 0) continue;
+        has_label = has_label && cells[i].end == titles[i - 1].end;
+        reaches_left = reaches_left || cells[i].begin < titles[i - 1].end;
+        has_even_gaps = has_even_gaps && cells[i].gap == cells[1].gap;
+    }
+    if (has_label) refuse(fmt::format("the fields stand one place left of their titles; {}", row_label_advice));
+    if (row_.size() == titles_.size() || (has_even_gaps && cells[1].gap == 1)) return;
+    if (!reaches_right && (has_even_gaps || !reaches_left)) return;
+    refuse(fmt::format("the row has {} fields and the header {}, and a gap may be an empty cell; fill it, or put "
+                       "commas between the fields",
+                       row_.size(), titles_.size()));
+}
+
+bool DelimitedTable::is_absent(std::size_t column) const {
+    const std::string& text = row_[column];
+    return text.empty() || text == "NA" || text == "<NA>" || text == "NaN";
+}
+
+std::string_view DelimitedTable::unit_in(std::size_t column) const {
+    const std::string_view text = row_[column];
+    return trim(text.substr(text.find_last_of("0123456789.") + 1));
 }
 
 std::string DelimitedTable::number(std::size_t column, bool whole) {

@@ -30,6 +30,10 @@ public:
     /// Goes to the next row of data. False at the end.
     bool next();
     const std::string& cell(std::size_t column) const { return row_[column]; }
+    /// Whether a cell is empty, or has what R and pandas write for an empty one.
+    bool is_absent(std::size_t column) const;
+    /// The unit that a cell has behind its number.
+    std::string_view unit_in(std::size_t column) const;
     /// A cell, spelt for the parsers of quantities: with a decimal point and no thousands marks. `whole` says that it
     /// has no fraction unless it has a unit. Its InputError does not say where.
     std::string number(std::size_t column, bool whole);
@@ -44,11 +48,13 @@ private:
     DelimitedTable(std::string name, const DelimitedRows& rows, Row titles, const Format& format);
 
     void check_above_header() const;
+    void check_row_labels() const;
     bool is_data();
     bool is_comment();
     void drop_trailing_comment();
     void check_quotes() const;
     void check_shape() const;
+    void check_alignment() const;
     DecimalMark learn_decimal_mark() const;
 
     std::string name_;

@@ -149,5 +149,47 @@ TEST(FlowFiles, ValuesUnderAnUnknownTitleDoNotGiveWayToDefaults) {
     EXPECT_EQ(flows_in("src,dst,size,start,cost\n1,0,64,0,9\n").size(), 1);
 }
 
+TEST(FlowFiles, AColumnOfUnitsIsObeyed) {
+    for (const char* text :
+         {"src,dst,size,unit,start_us\n1,0,2,KiB,5\n", "src,dst,size,start_us,Units\n1,0,2048,5,bytes\n",
+          "src,dst,size,unit,start,unit\n1,0,2,KiB,5000,ns\n",
+          "timeUnit,size_unit,src,dst,size,start\nus,KiB,1,0,2KiB,5\n",
+          "src,dst,size,start_us,duration,unit,rate_unit\n1,0,2048,5,3,ms,MB\n"}) {
+        EXPECT_THAT(sizes_and_starts(text), ElementsAre(Pair(2048, 5us))) << text;
+    }
+    EXPECT_THAT(refusal_of("src,dst,size_kib,unit\n1,0,2,MiB\n"), HasSubstr(":2: column 'size_kib': the unit is"));
+    EXPECT_THAT(refusal_of("src,dst,start,unit\n1,0,2us,ms\n"), HasSubstr("but 'ms' under 'unit'"));
+    EXPECT_THAT(refusal_of("src,dst,size,unit\n1,0,2,packets\n"), HasSubstr("its unit under 'unit'"));
+    EXPECT_THAT(refusal_of("src,dst,size,Einheit\n1,0,2,KiB\n"), HasSubstr("may be the unit"));
+}
+
+TEST(FlowFiles, AnEmptyCellBetweenBlanksShiftsNoColumn) {
+    const std::string header = "src   dst   size    start_us\n";
+    for (const char* row : {"1     0             5\n", "  1     0                  5\n", "1 0  5\n", "1\t0\t\t5\n"})
+        EXPECT_THAT(refusal_of(header + row), HasSubstr(":2: the row has 3 fields and the header 4")) << row;
+    for (const char* row : {"1     0     64\n", "  1     0       64 # late\n", "1 0 64\n", "1  0  64\n", "1\t0\t64\n"})
+        EXPECT_THAT(sizes_and_starts(header + row), ElementsAre(Pair(64, 0us))) << row;
+}
+
+TEST(FlowFiles, RowLabelsWithoutATitleAreNamed) {
+    for (const char* text : {"\"src\" \"dst\" \"size\" \"tag\"\n\"1\" 2 0 64 \"a\"\n",
+                             "\"src\" \"dst\" \"size\" \"start_us\"\n\"1\" 2 0 64 \n",
+                             "\"src\",\"dst\",\"size\",\"start_us\"\n\"1\",2,0,64,\n",
+                             "src\tdst\tsize\tstart_us\n1\t2\t0\t64\t\n2\t3\t0\t64\t\n",
+                             "   src  dst  size\n0    2    1    64\n", "   src  dst  size  op\n0    2    1    64\n"}) {
+        EXPECT_THAT(refusal_of(text), AllOf(HasSubstr(":2: "), HasSubstr("row label"))) << text;
+    }
+    for (const char* text : {"src,dst,size\n1,0,64,\n2,0,64,\n", "src\tdst\tsize\t\n1\t0\t64\t\n2\t0\t64\t\n",
+                             "src\tdst\tsize\n2\t0\t64\t\n1\t0\t64\t\n", "src dst size\n1 0 64 \n2 0 64 \n"}) {
+        EXPECT_THAT(sizes_and_starts(text), ElementsAre(Pair(64, 0us), Pair(64, 0us))) << text;
+    }
+}
+
+TEST(FlowFiles, NotAvailableIsEmptyOnlyForAnOperationOrPriority) {
+    EXPECT_EQ(flows_in("src,dst,op,prio\n1,0,NA,<NA>\n"), flows_in("src,dst\n1,0\n"));
+    EXPECT_THAT(refusal_of("src,dst,size\n1,0,NA\n"), HasSubstr(":2: column 'size'"));
+    EXPECT_THAT(refusal_of("src,dst,start_us\n1,0,NA\n"), HasSubstr(":2: column 'start_us'"));
+}
+
 } // namespace
 } // namespace rnicsim
