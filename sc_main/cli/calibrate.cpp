@@ -27,6 +27,8 @@ public:
     int run() override {
         if (files_.empty()) throw InputError("name at least one file of perftest output");
         if (compare_ && !output_.empty()) throw InputError("--compare fits nothing, so there is no preset to write");
+        if (!description_.empty() && output_.empty() && plot_.empty())
+            throw InputError("--description goes into the preset or the plot, so it needs -o or --plot");
         const std::vector<Measurement> measurements = read_files();
         Scenario start;
         start.set("adapter.interface", "mlx5"); // as most adapters have

@@ -11,7 +11,7 @@
 namespace rnicsim {
 namespace {
 
-enum class CellKind : std::uint8_t { word, size, count, flag, value };
+enum class CellKind : std::uint8_t { word, size, count, flag, value, unit };
 
 struct MeasurementColumn {
     std::string_view titles; ///< without the marks between their words
@@ -19,11 +19,13 @@ struct MeasurementColumn {
     CellKind kind;
     bool required = false;
 };
-constexpr std::array<MeasurementColumn, 17> measurement_columns{{
+constexpr std::array<MeasurementColumn, 19> measurement_columns{{
     {" test ", "test", CellKind::word, true},
     {" bytes size sizebytes msgsize messagesize ", "msgsize", CellKind::size, true},
     {" metric ", "metric", CellKind::word, true},
     {" value measured ", "value", CellKind::value, true},
+    {" unit units valueunit metricunit ", "value", CellKind::unit},
+    {" sizeunit bytesunit msgsizeunit messagesizeunit ", "msgsize", CellKind::unit},
     {" mtu mtubytes ", "mtu", CellKind::size},
     {" inlinebytes inline inlinesize maxinlinedata ", "max inline data", CellKind::size},
     {" cqmod cqmoderation ", "cq moderation", CellKind::count},
@@ -35,7 +37,7 @@ constexpr std::array<MeasurementColumn, 17> measurement_columns{{
     {" iterations iters ", "iterations", CellKind::count},
     {" connection connectiontype transport ", "connection type", CellKind::word},
     {" linktype ", "link type", CellKind::word},
-    {" bidirectional ", "bidirectional", CellKind::flag},
+    {" bidirectional bidir duplex ", "bidirectional", CellKind::flag},
     {" events ", "events", CellKind::flag},
 }};
 constexpr std::array required_titles{"test", "bytes", "metric", "value"};
@@ -60,8 +62,21 @@ bool names_column(const DelimitedTable::Row& titles, std::string_view title) {
 bool is_annotation(const std::string& title) {
     return is_label_title(title) || std::ranges::any_of(separate_words(title), [](const std::string& word) {
                return is_listed(word, " date time timestamp version system preset host source min max peak stdev "
-                                      "stddev error model ");
+                                      "stddev error model ok pass passed valid verified ");
            });
+}
+
+/// A number, a switch that is on, or a unit other than a metric's.
+bool may_change_meaning(const std::string& text) {
+    return text.find_first_of("0123456789") == 0 ||
+           is_listed(lower_case(text),
+                     " true yes on ns nsec ms msec mbps mb/s mb/sec mbit/s mib/s mib/sec kb kib mb mib ");
+}
+
+/// pandas writes 1.0 and 0.0 in a column that has empty cells.
+bool parse_flag(std::string_view text) {
+    const bool has_zero_fraction = text.find_first_of(".,") == 1 && text.find_first_not_of('0', 2) == text.npos;
+    return parse_boolean(has_zero_fraction ? text.substr(0, 1) : text);
 }
 
 class MeasurementTable {
@@ -69,6 +84,9 @@ public:
     explicit MeasurementTable(DelimitedTable& table) : table_(table) {
         for (const std::string& title : table.titles()) {
             const MeasurementColumn* column = measurement_column(title);
+            if (column != nullptr && column == measurement_column("unit") && !columns_.empty() &&
+                columns_.back() == measurement_column("bytes"))
+                column = measurement_column("size_unit");
             if (column != nullptr && std::ranges::count(columns_, column) != 0)
                 table.refuse(fmt::format("another column means the same as {}", in_quotes(title)));
             columns_.push_back(column);
@@ -116,24 +134,42 @@ private:
         return latency ? to_microseconds(parse_duration(value)) : parse_bit_rate(value).bits_per_second / 1e9;
     }
 
+    /// A number with its own unit, or that from its column of units.
+    std::string quantity(std::size_t index) {
+        const MeasurementColumn& column = *columns_[index];
+        const bool is_size = column.kind == CellKind::size;
+        const auto gives_unit = [&column](const MeasurementColumn* other) {
+            return other != nullptr && other->kind == CellKind::unit && std::string_view(other->field) == column.field;
+        };
+        const std::size_t units = std::ranges::find_if(columns_, gives_unit) - columns_.begin();
+        if (units == columns_.size() || table_.is_absent(units)) return table_.number(index, is_size);
+        const std::string& unit = table_.cell(units);
+        const std::string_view own = table_.unit_in(index);
+        if (own.empty()) return table_.number(index, is_size && is_listed(lower_case(unit), " b bytes ")) + " " + unit;
+        if (own == unit) return table_.number(index, is_size);
+        throw InputError(fmt::format("{} does not have the unit that is under {}, {}", in_quotes(table_.cell(index)),
+                                     in_quotes(table_.titles()[units]), in_quotes(unit)));
+    }
+
     void read_cell(std::size_t index, ResultFields& fields) {
         const MeasurementColumn* column = columns_[index];
         const std::string& text = table_.cell(index);
         if (column == nullptr) {
-            if (text.find_first_of("0123456789") != 0 || is_annotation(table_.titles()[index])) return;
+            if (!may_change_meaning(text) || is_annotation(table_.titles()[index])) return;
             throw InputError(fmt::format("the title is unknown, and {} may be a setting of the test; use a title from "
                                          "the manual, or put 'note' in this one to have it ignored",
                                          in_quotes(text)));
         }
         if (text.empty() && column->required) throw InputError("the value is missing");
-        if (text.empty()) return;
+        if (!column->required && table_.is_absent(index)) return;
         switch (column->kind) {
         case CellKind::word: fields[column->field] = lower_case(text); break;
-        case CellKind::size: fields[column->field] = std::to_string(parse_size(table_.number(index, true))); break;
+        case CellKind::size: fields[column->field] = std::to_string(parse_size(quantity(index))); break;
         case CellKind::count: fields[column->field] = std::to_string(parse_integer(table_.number(index, true))); break;
-        case CellKind::value: fields[column->field] = table_.number(index, false); break;
+        case CellKind::value: fields[column->field] = quantity(index); break;
+        case CellKind::unit: break;
         case CellKind::flag:
-            if (parse_boolean(text)) fields[column->field];
+            if (parse_flag(text)) fields[column->field];
             break;
         }
     }

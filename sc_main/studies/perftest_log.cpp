@@ -2,10 +2,12 @@
 
 #include <rnicsim/platform/studies/perftest_run.hpp>
 #include <rnicsim/platform/studies/perftest_text.hpp>
+#include <rnicsim/tlm/column_title.hpp>
 #include <rnicsim/tlm/text.hpp>
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <deque>
 
 namespace rnicsim::perftest {
@@ -36,11 +38,72 @@ std::string source_named_by(std::string_view prefix, bool keep_numbers) {
     return source;
 }
 
+/// Joins a command's line, which ends in a backslash, to the next, without that one's prefix and the shell's "> ".
+std::string joined_lines(std::string_view first, std::string_view next) {
+    const std::vector<std::string_view> prefix = words_of(first.substr(0, find_command(first).at));
+    const std::vector<std::string_view> words = words_of(next);
+    std::size_t at = 0;
+    while (at < std::min(prefix.size(), words.size()) &&
+           source_named_by(prefix[at], true) == source_named_by(words[at], true))
+        ++at;
+    if (at < words.size() && words[at] == ">") ++at;
+    std::string joined(first.substr(0, first.rfind('\\')));
+    for (; at < words.size(); ++at) joined.append(" ").append(words[at]);
+    return joined;
+}
+
+/// What the model cannot repeat of the commands in a loop or a list. It holds for every result until the next prompt.
+class StandingSkips {
+public:
+    /// `command` is where the line's last command starts, if it has one.
+    void read_line(std::string_view printed, std::size_t command) {
+        const std::vector<std::string_view> words = words_of(printed);
+        const bool has_prompt = std::ranges::any_of(words, is_prompt);
+        if (has_prompt) open_loops_ = 0;
+        if (has_prompt || (open_loops_ == 0 && command <= longest_bare_start)) reasons_.clear();
+        bool repeats = open_loops_ != 0;
+        for (std::size_t i = 0; i < words.size(); ++i) {
+            const std::string_view word = words[i];
+            const bool starts_command = i == 0 || words[i - 1].ends_with(';') || words[i - 1] == ">";
+            const bool ends_loop = (starts_command && word.starts_with("done")) || word.ends_with(";done");
+            if ((starts_command && word == "do") || word.ends_with(";do")) ++open_loops_;
+            if (ends_loop && open_loops_ != 0) --open_loops_;
+            repeats = repeats || open_loops_ != 0 || is_listed(word, repeating_programs);
+        }
+        for (unsigned count = 0; count < most_commands && command != printed.npos; ++count) {
+            const Found found = find_command(printed);
+            if (!found) break;
+            if ((repeats || count != 0) && found.fields.contains("skip"))
+                reasons_[found.fields.at("test")] = found.fields.at("skip");
+            printed = printed.substr(0, found.at);
+        }
+    }
+
+    /// For a test that has started, which also shows that any loop has been typed to its end.
+    ResultFields fields_for(const std::string& test) {
+        open_loops_ = 0;
+        return reasons_.contains(test) ? ResultFields{{"skip", reasons_.at(test)}} : ResultFields{};
+    }
+
+private:
+    static constexpr std::size_t longest_bare_start = 4; ///< as in "+ ./ib_write_bw"
+    static constexpr unsigned most_commands = 16;
+    static constexpr std::string_view repeating_programs = " xargs parallel watch mpirun mpiexec srun pdsh clush ";
+
+    static bool is_prompt(std::string_view word) {
+        return word.ends_with('$') || word.ends_with("]#") || (word.ends_with('#') && word.find('@') != word.npos);
+    }
+
+    std::map<std::string, std::string> reasons_; ///< by test
+    unsigned open_loops_ = 0;
+};
+
 class LogReader {
 public:
     void read_line(std::string_view original, std::size_t line) {
         const std::string printed = printed_text(original);
         const std::string plain = plain_text(printed);
+        const std::string unfinished = std::exchange(unfinished_command_, {});
         const auto before = [&plain](std::size_t at) { return std::string_view(plain).substr(0, at); };
         const auto find = [&plain](std::string_view one, std::string_view other = "\n") {
             return std::min(plain.find(one), plain.find(other));
@@ -60,7 +123,7 @@ public:
         } else if (find("waiting for client to") != plain.npos) {
             server_is_next_ = true;
         } else {
-            read_command(printed);
+            read_command(unfinished.empty() ? printed : joined_lines(unfinished, printed));
         }
     }
 
@@ -99,15 +162,20 @@ private:
 
     void read_command(std::string_view printed) {
         Found command = find_command(printed);
-        if (!command) return;
         // Some loggers put the program's name in front of every line.
-        const bool is_prefix = last_prefix_.find(plain_text("ib_" + command.fields.at("test"))) != std::string::npos;
-        if (!is_prefix || command.fields.size() > 1) command_ = std::move(command.fields);
+        const bool is_prefix = command.fields.size() == 1 &&
+                               last_prefix_.find(plain_text("ib_" + command.fields.at("test"))) != std::string::npos;
+        if (command && trim(printed).ends_with('\\') && printed.size() < longest_line) {
+            unfinished_command_ = printed;
+        } else {
+            standing_skips_.read_line(printed, is_prefix ? std::string_view::npos : command.at);
+        }
+        if (command && !is_prefix) command_ = std::move(command.fields);
     }
 
     void read_title(std::string_view prefix, const ResultFields& title) {
         // The settings under the title say all that the command did, except what the model cannot repeat.
-        ResultFields unstated;
+        ResultFields unstated = standing_skips_.fields_for(title.at("test"));
         if (command_.contains("skip") && command_.at("test") == title.at("test")) unstated["skip"] = command_["skip"];
         command_.clear();
         Run* run = look_up(by_source_, source_named_by(prefix, true));
@@ -150,7 +218,9 @@ private:
     RunIndex by_source_; ///< the latest run of each
     RunIndex by_shape_;
     std::string last_prefix_;
-    ResultFields command_; ///< the latest, until a run has taken it
+    ResultFields command_;           ///< the latest, until a run has taken it
+    std::string unfinished_command_; ///< the last line, if a backslash continues it
+    StandingSkips standing_skips_;
     bool server_is_next_ = false;
 };
 

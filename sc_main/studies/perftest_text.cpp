@@ -173,7 +173,7 @@ Found find_command(std::string_view printed) {
     if (!command) return {};
     printed.remove_prefix(command.at);
     const std::vector<std::string_view> words = words_of(printed.substr(0, printed.find_first_of(";&|>'\"")));
-    for (std::size_t i = 1; i < words.size(); ++i) {
+    for (std::size_t i = 1; i < words.size() && !words[i].starts_with('#'); ++i) {
         if (words[i].starts_with('-')) take_option(words[i], i + 1 < words.size() ? words[i + 1] : "", command.fields);
     }
     return command;

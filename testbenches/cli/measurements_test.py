@@ -121,6 +121,28 @@ class PerftestLogs(ProgramTest):
                              ([*WRITE[:-3], " 1024  100  0.00  -nan  -nan"], "a row that is cut short")):
             self.assertIn("skipped, because of " + cause, stderr_of(self, SEND + lines, status=0))
 
+    def test_a_command_line_may_be_continued(self):
+        whole = compare(self, ["$ ib_write_bw -b -q 3 n2", *WRITE[-4:]])
+        for lines in (["$ ib_write_bw -q \\", "  3 \\", "  -b n2"], ["$ ib_write_bw \\", "> -b -q 3 n2 # not -t 1"],
+                      ["n1 | $ ib_write_bw -q 3 \\", "n1 | > -b n2"]):
+            self.assertEqual(compare(self, lines + WRITE[-4:]), whole, lines)
+        self.assertEqual(measured(self, ["$ ib_write_bw \\", "  --rate_limit=5 n2", *WRITE, *SEND]), SEND_ROWS)
+
+    def test_a_loops_options_hold_until_the_next_prompt(self):
+        for loop in (["$ for i in 1 2; do ib_write_bw --rate_limit=5 n2; ib_send_lat n2; done"],
+                     ["$ for i in 1 2", "> do", "> ib_write_bw \\", "> --rate_limit=5 n2", "> ib_send_lat n2",
+                      "> done"],
+                     ["$ seq 2 | xargs -I{} ib_write_bw --rate_limit=5 n2"]):
+            for prompt in "me@n1:~$ ./run.sh", "[root@n1 ~]# ./run.sh", "ib_write_bw n2":
+                lines = [*loop, *WRITE, *SEND, "next: ib_write_bw", *WRITE, prompt, *WRITE]
+                self.assertEqual(measured(self, lines), SEND_ROWS + WRITE_ROWS, (loop, prompt))
+        self.assertEqual(measured(self, ["$ while :;do ib_send_lat -C n2;done", *SEND, *SEND, *WRITE]), WRITE_ROWS)
+        self.assertEqual(measured(self, ["$ ib_write_bw --rate_limit=5 n2", *WRITE, *WRITE]), WRITE_ROWS)
+
+    def test_a_description_needs_somewhere_to_go(self):
+        result = self.rnicsim("calibrate", "--description", "lab", self.write("log", "\n".join(SEND)), status=2)
+        self.assertIn("needs -o or --plot", result.stderr)
+
     def test_a_row_that_contradicts_itself_is_refused(self):
         self.assertIn("log:13: the bandwidth is", stderr_of(self, [line.replace("Gb/", "MB/") for line in WRITE]))
 
@@ -148,6 +170,20 @@ class MeasurementTables(ProgramTest):
         log = [*settings("RDMA_Write BW Test", depth=2, qps=2), BANDWIDTH, bandwidth_row(1024, 40)]
         self.assertEqual(compare(self, table)[0]["model"], compare(self, log)[0]["model"])
 
+    def test_columns_of_units_are_obeyed(self):
+        for header in "test,size,unit,metric,value,unit", "test,size,size_unit,metric,value,Units":
+            lines = [header, "send_lat,2,B,lat_avg_us,1250,ns", "send_lat,2,,lat_avg_us,1.25,usec",
+                     "write_bw,1,KiB,bw_avg_gbps,40000,Mb/s", "write_bw,4,KiB,bw_avg_gbps,80,Gb/sec"]
+            self.assertEqual(measured(self, lines), SEND_ROWS * 2 + WRITE_ROWS)
+
+    def test_r_and_pandas_spell_flags_and_empty_cells_their_way(self):
+        def results(title, *cells):
+            rows = [f"write_bw,4096,bw_avg_gbps,80,{pair}" for pair in cells]
+            return compare(self, ["test,bytes,metric,value,qps," + title, *rows])
+        clean = results("bidirectional", "2,true", ",false", ",")
+        self.assertEqual(results("bidirectional", "2.0,1.0", "<NA>,0.0", "NA,NA"), clean)
+        self.assertEqual(results("duplex", "2,TRUE", ",FALSE", ","), clean)
+
     def test_a_mistake_gets_its_line_and_cause(self):
         header = "test;bytes;metric;value"
         for lines, message in (([header, "write_lat;2;lat_typical_us;1.580"], "column 'value': '1.580' is ambiguous"),
@@ -155,6 +191,9 @@ class MeasurementTables(ProgramTest):
                                ([header, "write_lat;2;lat_avg_us;"], "log:2: column 'value': the value is missing"),
                                ([header, "write_lat;2;lat_avg_us;n/a"], "log:2: 'n/a' is not a number"),
                                ([header + ";depth", "write_bw;2;bw_avg_gbps;1;4"], "may be a setting of the test"),
+                               ([header, "write_lat;2;lat_avg_us;NA"], "log:2: 'NA' is not a number"),
+                               ([header + ";both", "write_bw;2;bw_avg_gbps;1;TRUE"], "may be a setting of the test"),
+                               ([header + ";unit", "write_lat;2;lat_avg_us;1 us;ns"], "does not have the unit"),
                                (["test,metric,value", "write_lat,lat_avg_us,1"], "the column 'bytes' is missing"),
                                (["# rnicsim measurements, format 2", header], "reads format 1")):
             self.assertIn(message, stderr_of(self, lines))
