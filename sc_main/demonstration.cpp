@@ -66,6 +66,7 @@ Demonstration::Demonstration(Platform& platform) : platform_(platform) {
 void Demonstration::play(driver::Device& device, std::size_t host) {
     Side side(device, host == 0);
     sides_[host] = &side;
+    connection_.max_reads = std::min<std::uint32_t>(connection_.max_reads, device.capabilities().max_reads);
     barrier_.meet(side.machine);
     side.qp.connect(sides_[1 - host]->qp.address(), connection_);
     // A round time is easy to find in the waves.

@@ -24,7 +24,7 @@ private:
     Duration transfer(Side& side, Opcode opcode, std::uint32_t size, std::uint32_t count, std::uint32_t depth);
 
     Platform& platform_;
-    driver::ConnectionOptions connection_;
+    driver::ConnectionOptions connection_{.max_reads = UINT8_MAX};
     Barrier barrier_{2};
     std::array<Side*, 2> sides_{};
     Table results_{{{"operation"}, {"round_trip_us"}, {"bandwidth_gbps", 2}, {"verified_bytes"}}};

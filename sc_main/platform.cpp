@@ -4,6 +4,17 @@
 #include <rnicsim/tlm/text.hpp>
 
 namespace rnicsim {
+namespace {
+
+/// Loosely timed DMA takes no turns, so whatever is slower than the port needs is paced instead.
+void pace_loose_dma(Node::Parameters& node) {
+    const double port = node.adapter.mac.rate.bits_per_second;
+    if (const BitRate rate = pcie_payload_rate(node); rate.bits_per_second < port) node.adapter.roce.pcie_rate = rate;
+    if (const BitRate rate = node.host.memory.bandwidth; rate.bits_per_second < 2 * port)
+        node.adapter.roce.memory_rate = rate;
+}
+
+} // namespace
 
 std::vector<bridges::Station> stations_of(std::size_t count) {
     std::vector<bridges::Station> stations(count);
@@ -52,11 +63,7 @@ void Platform::add_hosts(const Scenario& scenario) {
     }
     for (std::size_t i = first_host_; i < std::min(hosts_, joins.end_host); ++i) {
         Node::Parameters parameters = scenario.cabled_host(i).node;
-        if (const BitRate rate = dma_payload_rate(parameters);
-            simulation_settings().timing == Timing::lt &&
-            rate.bits_per_second < parameters.adapter.mac.rate.bits_per_second) {
-            parameters.adapter.roce.dma_rate = rate;
-        }
+        if (simulation_settings().timing == Timing::lt) pace_loose_dma(parameters);
         verbs::VerbsBackend* backend = nullptr;
         if (real_port_) {
             parameters.host.memory.shareable = true;

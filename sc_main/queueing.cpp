@@ -27,7 +27,8 @@ double packet_interval(const Node::Parameters& node, const Load& load) {
     const auto payload = static_cast<double>(load.packet_bytes);
     const double frame = payload + packet_overhead;
     const auto tlps = static_cast<double>(node.pcie.write_packets(0, load.packet_bytes));
-    const double transfer = seconds_for(frame, dma_payload_rate(node));
+    const double transfer =
+        std::max(seconds_for(frame, pcie_payload_rate(node)), seconds_for(frame, node.host.memory.bandwidth));
     const double dma = dma_round_trip(node) + transfer;
     const bool contexts_miss = load.connections > node.adapter.qp_cache.entries;
     return std::max({seconds_for(frame, node.adapter.mac.rate), seconds_for(frame, engine.buffer_rate),
@@ -93,11 +94,11 @@ std::vector<Hop> hops_of(const Scenario& scenario, const Load& load, const Edge&
 
 } // namespace
 
-BitRate dma_payload_rate(const Node::Parameters& node) {
+BitRate pcie_payload_rate(const Node::Parameters& node) {
     const pcie::LinkParameters& link = node.pcie;
     const double efficiency = static_cast<double>(link.max_payload) /
                               static_cast<double>(link.max_payload + link.request_overhead(node.host.memory.base));
-    return {std::min(link.tlp_rate().bits_per_second * efficiency, node.host.memory.bandwidth.bits_per_second)};
+    return {link.tlp_rate().bits_per_second * efficiency};
 }
 
 RoundTrip round_trip_of(const Scenario& scenario, const Load& load) {

@@ -5,8 +5,8 @@
 
 namespace rnicsim {
 
-/// How fast payloads can pass between an adapter and its host's memory.
-BitRate dma_payload_rate(const Node::Parameters& node);
+/// How fast payloads can cross a host's PCI Express link, each way.
+BitRate pcie_payload_rate(const Node::Parameters& node);
 
 /// What software can put into the fabric at one time.
 struct Load {

@@ -132,7 +132,7 @@ std::string Session::reason_to_stop() const {
 }
 
 bool Session::simulate() {
-    commit_outputs();
+    if (!awaits_first_work) commit_outputs();
     catch_stop_signals();
     std::string reason;
     // A wait for the outside world must end now and then, for the checks below.
@@ -169,7 +169,7 @@ void Session::fail(std::string_view reason) {
 
 void Session::discard_outputs() {
     if (options_.has_outputs() && !options_.quiet)
-        fmt::print(stderr, "rnicsim: no software used an adapter, so no file has been written\n");
+        fmt::print(stderr, "rnicsim: the software did no work with an adapter, so no file has been written\n");
     if (analysis_) analysis_->discard();
     waves_->discard();
     capture_.reset();

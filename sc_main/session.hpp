@@ -53,6 +53,8 @@ public:
 
     /// Sees each diagnosis first, silenced or not. One for which it returns false is dropped.
     std::function<bool(const Module&, Time, const Diagnosis&)> admits;
+    /// Set by a command that calls commit_outputs() itself, once its set-up has succeeded.
+    bool awaits_first_work = false;
     bool diagnoses_fail = true;
     /// Whether a rule named by --fatal has been broken, which pauses the simulation.
     bool broke_fatal_rule() const { return !fatal_rule_.empty(); }

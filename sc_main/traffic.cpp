@@ -133,8 +133,10 @@ private:
         const std::uint32_t depth = queue_depth(number);
         const QpCapacity capacity{end.is_requester ? depth : 1, end.is_requester ? 1 : depth};
         end.qp = std::make_unique<driver::QueuePair>(pd_, cq_, cq_, driver::QueuePair::Options{.capacity = capacity});
-        traffic_.offers_.tell(
-            {number, end.is_source, {end.qp->address(), region_of(end).address(), region_of(end).remote_key()}});
+        traffic_.offers_.tell({number,
+                               end.is_source,
+                               {end.qp->address(), region_of(end).address(), region_of(end).remote_key(),
+                                static_cast<std::uint8_t>(pd_.device().capabilities().max_reads)}});
         if (!end.is_source) flow_into_[end.qp->address().qp] = connection.flows[0];
         completions_due_ += completions_of(number);
         if (end.is_requester) {
@@ -150,10 +152,12 @@ private:
     }
 
     void connect(End& end) {
-        end.qp->connect(peer_of(end).qp, {.mtu = end.connection.mtu,
-                                          .timeout = traffic_.ack_timeout_,
-                                          .min_rnr_timer = 1,
-                                          .traffic_class = static_cast<std::uint8_t>(end.first_flow.priority << 5)});
+        end.qp->connect(peer_of(end).qp,
+                        {.mtu = end.connection.mtu,
+                         .timeout = traffic_.ack_timeout_,
+                         .min_rnr_timer = 1,
+                         .max_reads = std::min(end.connection.source.max_reads, end.connection.destination.max_reads),
+                         .traffic_class = static_cast<std::uint8_t>(end.first_flow.priority << 5)});
         for (std::uint32_t i = 0; i < queue_depth(end.first_flow.connection); ++i) post_receive(end);
     }
 

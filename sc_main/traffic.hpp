@@ -34,6 +34,7 @@ private:
         driver::QpAddress qp;
         std::uint64_t address = 0;
         MemoryKey key{};
+        std::uint8_t max_reads = 0;
     };
     struct Connection {
         std::vector<std::uint32_t> flows;

@@ -16,7 +16,7 @@
 
 namespace rnicsim::exec {
 
-inline constexpr std::uint32_t protocol_version = 1;
+inline constexpr std::uint32_t protocol_version = 2;
 
 /// Names the run's private directory, which holds the socket and the views of sysfs.
 inline constexpr const char* directory_variable = "RNICSIM_EXEC_DIR";
@@ -60,6 +60,7 @@ struct RequestHeader {
     std::uint32_t size = 0; ///< of the payload
     Time time{};            ///< the thread's clock, which may be ahead of the simulation
     std::uint64_t file = 0;
+    Duration worked{}; ///< how much of `time` it has been charged since its last call
 };
 
 struct ReplyHeader {

@@ -38,7 +38,8 @@ constexpr int lowest_socket = 512;
 // These use bare system calls, which are neither hooked nor points of cancellation.
 
 void send_request(Call what, ConstBytes payload, std::uint64_t file, int descriptor = -1) {
-    RequestHeader header{what, static_cast<std::uint32_t>(payload.size()), thread.clock, file};
+    RequestHeader header{what, static_cast<std::uint32_t>(payload.size()), thread.clock, file,
+                         std::exchange(thread.worked, {})};
     if (what == Call::idle && file != 0) header.time = thread.held_at;
     std::array parts{iovec{&header, sizeof header}, iovec{const_cast<std::uint8_t*>(payload.data()), payload.size()}};
     msghdr message{.msg_iov = parts.data(), .msg_iovlen = parts.size()};

@@ -18,6 +18,7 @@ struct ProcessState {
 struct ThreadState {
     int socket = -1;
     Time clock{};
+    Duration worked{}; ///< since the last call
     Time last_completion{};
     bool polling = false; ///< in a provider's poll, whose doorbell can share a call with the wait that follows
     Store held_store;
@@ -58,7 +59,10 @@ inline Time thread_time() {
     return thread.clock;
 }
 
-inline void charge(Duration cost) { thread.clock = thread_time() + cost; }
+inline void charge(Duration cost) {
+    thread.clock = thread_time() + cost;
+    thread.worked += cost;
+}
 
 /// How far the calling thread is ahead of the simulation.
 inline Duration lead() { return thread_time() - Time{process.shared->now.load(std::memory_order_relaxed)}; }

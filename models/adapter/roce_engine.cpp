@@ -63,23 +63,19 @@ void RoceEngine::Parameters::declare(ParameterList& list) {
 RoceEngine::RoceEngine(const sc_core::sc_module_name& name, const Parameters& parameters,
                        const net::Mac::Parameters& port, BackendHost& host, ContextCache& contexts,
                        ContextCache& translations)
-    : Backend(name), to_mac("to_mac",
-                            [this](Payload& payload, Time at) {
-                                free_window(at, payload.get_data_length());
-                                payload.release();
-                                --frames_in_mac_;
-                                time_window();
-                            }),
+    : Backend(name), to_mac("to_mac", [this](Payload& payload,
+                                             Time at) { take_mac_response(static_cast<Transaction&>(payload), at); }),
       from_mac("from_mac", [this](Payload& payload, Time at, Timing timing) { accept(payload, at, timing); }),
       parameters_(parameters), line_rate_(port.rate), framing_(port.wire_framing()), host_(host), contexts_(contexts),
       translations_(translations), transport_(transport_settings(parameters, port.rate), *this),
-      window_bytes_(std::max<std::uint64_t>(
+      window_(std::max<std::uint64_t>(
           static_cast<std::uint64_t>(to_seconds(parameters.prefetch_time) * port.rate.bits_per_second / 8),
           2 * parameters.mtu)) {
     dma.on_write_done = [this] {
         if (!incoming_.empty() && !preparation_.waiting) receiver_.wake_now();
     };
-    if (!parameters.dma_rate) return;
+    if (parameters.memory_rate) memory_.emplace(*this, "memory");
+    if (!parameters.pcie_rate) return;
     dma_reads_.emplace(*this, "dma_reads");
     dma_writes_.emplace(*this, "dma_writes");
 }
@@ -126,11 +122,14 @@ void RoceEngine::post_shared_receive(SrqHandle srq, const ReceiveRequest& reques
 void RoceEngine::transmit() {
     const Time instant = now();
     if (transport_.next_deadline() <= instant) transport_.advance(instant);
-    for (bool full = !window_open(); transport_.may_have_packet(full); full = !window_open()) {
+    for (;;) {
+        window_.collect(instant);
+        close_priorities(window_.closed());
+        if (!transport_.may_have_packet(false)) break;
         Outgoing& next = outgoing_.push_recycled();
         if (!next.buffer) next.buffer = Buffer::allocate(roce::max_frame_bytes);
         next.packet.frame = next.buffer.bytes();
-        if (!transport_.next_packet(instant, next.packet, full)) {
+        if (!transport_.next_packet(instant, next.packet, false)) {
             outgoing_.drop_back();
             break;
         }
@@ -138,7 +137,7 @@ void RoceEngine::transmit() {
         next.gathered = true;
         next.abandoned = false;
         next.taken = instant;
-        window_used_ += next.packet.frame.size();
+        window_.take(next.packet.priority, next.packet.frame.size());
         if (next.packet.may_overtake) {
             outgoing_.drop_back();
             send(next);
@@ -147,7 +146,7 @@ void RoceEngine::transmit() {
         }
     }
     time_window();
-    if (window_was_full_ && !window_returns_.empty()) transmitter_.wake_at(window_returns_.front().first);
+    if (closed_ != 0) transmitter_.wake_at(window_.next_return());
     watch_deadline(transport_.next_deadline());
 }
 
@@ -156,23 +155,36 @@ inline void RoceEngine::watch_deadline(Time deadline) {
 }
 
 void RoceEngine::wake_transmitter_if_needed() {
-    const bool full = window_was_full_ && window_used_ >= window_bytes_;
+    const unsigned opened = closed_ & ~window_.closed();
     const Time deadline = transport_.next_deadline();
-    if (deadline <= now() || transport_.may_have_packet(full)) return transmitter_.wake_now();
+    if (deadline <= now() || opened != 0 || transport_.may_have_packet(false)) return transmitter_.wake_now();
     watch_deadline(deadline);
 }
 
-inline bool RoceEngine::window_open() {
-    while (!window_returns_.empty() && window_returns_.front().first <= now()) {
-        window_used_ -= window_returns_.pop().second;
-    }
-    window_was_full_ = window_used_ >= window_bytes_;
-    return !window_was_full_;
+inline void RoceEngine::close_priorities(unsigned bits) {
+    if (std::exchange(closed_, bits) != bits) transport_.hold_priorities(bits);
 }
 
-void RoceEngine::free_window(Time at, std::uint32_t bytes) {
-    window_returns_.push({at, bytes});
-    if (window_was_full_) transmitter_.wake_at(at);
+void RoceEngine::free_window(Time at, unsigned priority, std::uint32_t bytes) {
+    window_.give_back_at(at, priority, bytes);
+    if (closed_ != 0) transmitter_.wake_at(at);
+}
+
+void RoceEngine::take_mac_response(Transaction& frame, Time at) {
+    answered_priority_ = 0;
+    if (frame.done) frame.done(frame);
+    window_.leave_queue(answered_priority_, frame.get_data_length());
+    free_window(at, answered_priority_, frame.get_data_length());
+    frame.release();
+    time_window();
+}
+
+Time RoceEngine::pass_host(std::optional<Resource>& direction, Time at, std::size_t bytes) {
+    if (direction && parameters_.pcie_rate) at = direction->occupy(at, parameters_.pcie_rate->time_for(bytes));
+    // The two ways come out of time order, so each takes its turn as it is asked for.
+    if (memory_ && parameters_.memory_rate)
+        at = std::max(at, memory_->occupy(now(), parameters_.memory_rate->time_for(bytes)));
+    return at;
 }
 
 void RoceEngine::start_gather(std::uint64_t sequence) {
@@ -218,8 +230,7 @@ Time RoceEngine::departure_of(const roce::OutgoingPacket& packet) {
     const roce::OpcodeInfo& info = packet.header.info();
     const Duration work = std::max(parameters_.packet_time, parameters_.buffer_rate.time_for(packet.frame.size()));
     Time at = transmit_unit_.occupy(now(), work) + parameters_.transmit_latency;
-    if (dma_reads_ && parameters_.dma_rate && !packet.header.payload.empty() && !packet.may_overtake)
-        at = dma_reads_->occupy(at, parameters_.dma_rate->time_for(packet.header.payload.size()));
+    if (!packet.gather.empty()) at = pass_host(dma_reads_, at, packet.header.payload.size());
     const bool answers_atomic = info.kind == roce::PacketKind::atomic_ack;
     if (!packet.gather.empty() || answers_atomic) at += parameters_.gather_latency;
     if (answers_atomic) at += parameters_.atomic_latency;
@@ -239,7 +250,7 @@ void RoceEngine::send(Outgoing& outgoing) {
     if (outgoing.abandoned) abandon(packet.qp);
     const bool sealed = transport_.finish_packet(now(), outgoing.packet, outgoing.gathered);
     Buffer frame = std::move(outgoing.buffer);
-    if (!sealed || !packet.to_wire) window_used_ -= size;
+    if (!sealed || !packet.to_wire) window_.give_back(packet.priority, size);
     if (!sealed) return;
 
     const Time at = departure_of(packet);
@@ -251,13 +262,17 @@ void RoceEngine::send(Outgoing& outgoing) {
     if (logging()) log("send {}", roce::describe(packet.header));
 
     if (packet.to_self) {
-        window_used_ += size;
+        window_.take(packet.priority, size);
         const Time back = loopback_.occupy(at, line_rate_.time_for(size));
-        arrivals_.push(received_by(back, size), {frame, back, nullptr, size});
+        arrivals_.push(received_by(back, size), {frame, back, nullptr, size, packet.priority});
     }
     if (!packet.to_wire) return;
-    ++frames_in_mac_;
-    to_mac.send(net::make_frame(std::move(frame)), at);
+    window_.enter_queue(packet.priority, size);
+    Transaction& transaction = net::make_frame(std::move(frame));
+    // The MAC answers by priority, and a CNP's own is not that of the window which it has taken.
+    if (packet.priority != 0)
+        transaction.done = [this, priority = packet.priority](Transaction&) { answered_priority_ = priority; };
+    to_mac.send(transaction, at);
     time_window();
 }
 

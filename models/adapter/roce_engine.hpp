@@ -1,6 +1,7 @@
 #pragma once
 
 #include <rnicsim/adapter/backend.hpp>
+#include <rnicsim/adapter/transmit_window.hpp>
 #include <rnicsim/net/mac.hpp>
 #include <rnicsim/roce/transport.hpp>
 
@@ -28,8 +29,10 @@ public:
         std::uint64_t translation_span = 32 * KiB;
         std::uint64_t mtu = 4096;
         roce::Transport::Settings transport; ///< its MAC address, line rate and MTU are set by the engine
-        /// If set, payloads pass to and from host memory no faster. For `lt`, whose DMA takes no turns.
-        std::optional<BitRate> dma_rate;
+        /// If set, payloads pass to and from the host no faster: each way, and both ways together. For `lt`, whose DMA
+        /// takes no turns.
+        std::optional<BitRate> pcie_rate;
+        std::optional<BitRate> memory_rate;
         void declare(ParameterList& list);
     };
 
@@ -63,6 +66,7 @@ private:
         Time time{};
         Payload* unanswered = nullptr;  ///< the MAC's transaction, which holds space in its receive buffer
         std::uint32_t window_bytes = 0; ///< of a looped-back frame, which holds space in the transmit window
+        std::uint8_t priority = 0;
     };
     struct Incoming {
         Arrival arrival;
@@ -90,15 +94,18 @@ private:
     /// After a call to the transport.
     void wake_transmitter_if_needed();
     void watch_deadline(Time deadline);
-    bool window_open();
+    void close_priorities(unsigned bits);
     void start_gather(std::uint64_t sequence);
     void read_payload(std::uint64_t sequence);
     void send_ready_packets();
     void send(Outgoing& outgoing);
     Time departure_of(const roce::OutgoingPacket& packet);
     /// The window holds work back only while no frame waits for the wire anyway.
-    void time_window() { prefetch_exhausted_.set(window_was_full_ && frames_in_mac_ == 0, now()); }
-    void free_window(Time at, std::uint32_t bytes);
+    void time_window() { prefetch_exhausted_.set(closed_ != 0 && window_.queue_empty(), now()); }
+    void free_window(Time at, unsigned priority, std::uint32_t bytes);
+    void take_mac_response(Transaction& frame, Time at);
+    /// In `lt`: when `bytes` of payload, due at `at`, will have passed the host's PCI Express link and memory.
+    Time pass_host(std::optional<Resource>& direction, Time at, std::size_t bytes);
     /// Starts a fill for each missing translation of the range, and counts them.
     template <typename Filled>
     std::uint32_t miss_translations(BusAddress address, std::size_t size, const Filled& filled) {
@@ -144,11 +151,9 @@ private:
 
     Fifo<Outgoing> outgoing_;
     std::uint64_t first_outgoing_ = 0; ///< the sequence number of the front of `outgoing_`
-    std::uint64_t window_bytes_;
-    std::uint64_t window_used_ = 0;
-    Fifo<std::pair<Time, std::uint32_t>> window_returns_;
-    bool window_was_full_ = false;
-    std::uint32_t frames_in_mac_ = 0; ///< that wait there for the wire
+    TransmitWindow window_;
+    unsigned closed_ = 0; ///< the priorities that the transport has been told to hold
+    unsigned answered_priority_ = 0;
     Time last_departure_{};
 
     TimedQueue<Arrival> arrivals_{[this](Arrival& arrival) { admit(arrival); }};
@@ -170,8 +175,9 @@ private:
     Resource egress_{*this, "egress"};
     Resource atomics_{*this, "atomics"};
     Resource loopback_{*this, "loopback"};
-    std::optional<Resource> dma_reads_; ///< with a `dma_rate`, like the next
+    std::optional<Resource> dma_reads_; ///< with a `pcie_rate`, like the next
     std::optional<Resource> dma_writes_;
+    std::optional<Resource> memory_;
     Stopwatch prefetch_exhausted_;
     Stopwatch write_window_exhausted_;
     Counter packets_sent_{*this, "packets_sent"};

@@ -27,7 +27,7 @@ void RoceEngine::accept(Payload& payload, Time at, Timing timing) {
 
 Time RoceEngine::received_by(Time at, std::size_t bytes) {
     const Duration work = std::max(parameters_.packet_time, parameters_.buffer_rate.time_for(bytes));
-    if (dma_writes_ && parameters_.dma_rate) at = dma_writes_->occupy(at, parameters_.dma_rate->time_for(bytes));
+    at = pass_host(dma_writes_, at, bytes);
     return receive_unit_.occupy(at, work) + parameters_.receive_latency;
 }
 
@@ -48,7 +48,7 @@ void RoceEngine::admit(Arrival& arrival) {
 
 void RoceEngine::release(const Arrival& arrival) {
     if (arrival.unanswered != nullptr) from_mac.respond(*arrival.unanswered, now());
-    if (arrival.window_bytes != 0) free_window(now(), arrival.window_bytes);
+    if (arrival.window_bytes != 0) free_window(now(), arrival.priority, arrival.window_bytes);
 }
 
 void RoceEngine::receive() {

@@ -54,8 +54,12 @@ void Cpu::spend(Duration duration) {
     Core& self = core();
     const Time start = clock_of(self);
     self.clock = start + duration;
+    note_work(start, self.clock);
+}
+
+void Cpu::note_work(Time from, Time until) {
     // Each thread has a core, so what overlaps counts once.
-    if (self.clock > busy_.free_at()) busy_.occupy(start, self.clock - std::max(start, busy_.free_at()));
+    if (until > busy_.free_at()) busy_.occupy(from, until - std::max(from, busy_.free_at()));
 }
 
 void Cpu::synchronize() {
@@ -143,9 +147,13 @@ void Cpu::post_write(std::uint64_t address, ConstBytes data, Duration cost) {
     spend(cost);
 }
 
-void Cpu::write_mmio(std::uint64_t address, ConstBytes data) { post_write(address, data, parameters_.mmio_write); }
+void Cpu::write_mmio(std::uint64_t address, ConstBytes data) {
+    ++fenced_stores_;
+    post_write(address, data, parameters_.mmio_write);
+}
 
 void Cpu::write_combined(std::uint64_t address, ConstBytes data) {
+    ++fenced_stores_;
     const std::uint64_t unit = parameters_.write_combining ? 64 : 8;
     while (!data.empty()) {
         const ConstBytes part = data.first(std::min<std::uint64_t>(data.size(), unit - address % unit));
@@ -190,7 +198,9 @@ void Cpu::serve_interrupts() {
     for (;;) {
         while (interrupts_due_.empty()) interrupt_waiter_.sleep_until(never);
         const auto [due, interrupt] = interrupts_due_.pop();
+        interrupt_pending_.set(true, due - parameters_.interrupt_latency);
         sleep_until(due);
+        interrupt_pending_.set(false, due);
         if (interrupt.legacy && !intx->read()) continue;
         ++interrupts_;
         const Time start = time();

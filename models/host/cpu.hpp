@@ -49,6 +49,8 @@ public:
     Time time() { return clock_of(core()); }
     /// Counts as computing, and does not yield.
     void spend(Duration duration);
+    /// Counts as computing, for software that keeps a clock of its own.
+    void note_work(Time from, Time until);
     /// Lets the simulation catch up with this thread: call it before touching memory that the device shares.
     void synchronize();
     void sleep_until(Time time);
@@ -60,7 +62,9 @@ public:
 
     /// Software says whether, from `at` on, it has requests to post and its send queues are too short for them.
     void note_full_queues(bool full, Time at) { queues_full_.set(full, at); }
-    std::vector<Limit> limits() const override { return {{"send_queue_depth", &queues_full_}}; }
+    std::vector<Limit> limits() const override {
+        return {{"send_queue_depth", &queues_full_}, {"interrupt_latency", &interrupt_pending_}};
+    }
 
     std::uint32_t read_config(std::uint64_t address, unsigned size);
     void write_config(std::uint64_t address, unsigned size, std::uint32_t value);
@@ -106,8 +110,10 @@ private:
 
     Resource busy_{*this, "computing"};
     Stopwatch queues_full_;
+    Stopwatch interrupt_pending_;
     Counter mmio_reads_{*this, "mmio_reads"};
     Counter mmio_writes_{*this, "mmio_writes"};
+    Counter fenced_stores_{*this, "fenced_stores"};
     Counter interrupts_{*this, "interrupts"};
     Probe store_{*this, "mmio_write", 1};
     Probe in_handler_{*this, "interrupt_handler", 1};

@@ -38,6 +38,7 @@ Outcome<QpNumber> Port::create_qp(const QpSpec& spec) {
 void Port::reset_qp(QueuePair& qp) {
     Replier{*this, qp}.part();
     stalls.forget(qp.spec.handle);
+    ready.set_priority(qp.spec.handle, 0);
     qp = QueuePair{.spec = qp.spec, .number = qp.number, .ticket = ++last_ticket_};
     qp.receives.pd = qp.spec.pd;
     qp.receives.max_sges = qp.spec.capacity.receive_sges;

@@ -39,7 +39,7 @@ public:
     std::map<Gid, std::vector<QpHandle>> groups;
     FlowTable flows;
     Timers timers;
-    ReadyList ready;
+    ReadyLists ready;
     ReadyList urgent; ///< QPs with a packet that may overtake
     Fifo<PartingAck> parting_acks;
 

@@ -98,7 +98,7 @@ bool Replier::response_may_overtake() {
 
 void Replier::schedule() {
     if (replies_.cnp_pending) port_.urgent.add(qp_.spec.handle);
-    if (owes_response()) (response_may_overtake() ? port_.urgent : port_.ready).add(qp_.spec.handle);
+    if (owes_response()) response_may_overtake() ? port_.urgent.add(qp_.spec.handle) : port_.ready.add(qp_.spec.handle);
 }
 
 void Replier::address_ack(Packet& header, Operation operation, Psn psn) const {

@@ -76,8 +76,12 @@ bool Transport::may_have_packet(bool only_overtaking) const {
 }
 
 bool Transport::next_packet(Time now, OutgoingPacket& packet, bool only_overtaking) {
-    return Arbiter{*port_}.next_packet(now, packet, only_overtaking);
+    if (!Arbiter{*port_}.next_packet(now, packet, only_overtaking)) return false;
+    packet.priority = port_->ready.priority_of(packet.qp);
+    return true;
 }
+
+void Transport::hold_priorities(unsigned bits) { port_->ready.held = bits; }
 
 bool Transport::finish_packet(Time now, OutgoingPacket& packet, bool gathered) {
     Port& port = *port_;

@@ -26,6 +26,7 @@ struct OutgoingPacket {
     Packet header;
     QpHandle qp{};
     std::uint64_t request_id = 0;
+    std::uint8_t priority = 0; ///< of its QP
     bool may_overtake = false; ///< an ACK, NAK or CNP that need not wait for packets which were taken earlier
     bool to_wire = true;
     bool to_self = false;       ///< addressed to this adapter, or to a multicast group
@@ -99,6 +100,8 @@ public:
     /// Raises the port event on a change.
     void set_link_up(bool up);
 
+    /// QPs of these priorities, a bit each, send only packets that may overtake.
+    void hold_priorities(unsigned bits);
     /// False only if next_packet() would find none.
     bool may_have_packet(bool only_overtaking) const;
     /// Chooses the next packet, if one may go now. Several may be taken before the first is finished.

@@ -55,6 +55,7 @@ QpAttributes merged(QpAttributes into, std::uint32_t mask, const QpAttributes& f
 
 void connect(Port& port, QueuePair& qp, const Route& route) {
     qp.route = route;
+    port.ready.set_priority(qp.spec.handle, route.priority());
     qp.loops_back = port.loops_back(qp.route);
     if (port.make_congestion_control == nullptr || route.network == NetworkType::roce_v1) return;
     qp.congestion = port.make_congestion_control(port.settings);

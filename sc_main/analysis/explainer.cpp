@@ -59,9 +59,17 @@ void add_stages(Explanation& explanation, const std::vector<Split>& splits, std:
     }
 }
 
+/// How long software may take from one request's end to the next one's start, without having paused.
+Duration longest_turn_round(const Scenario& scenario) {
+    Duration interrupt{};
+    for (std::size_t host = 0; host < scenario.fabric.hosts; ++host)
+        interrupt = std::max(interrupt, scenario.host(host).node.host.cpu.interrupt_latency);
+    return 20us + 2 * interrupt;
+}
+
 } // namespace
 
-Explainer::Explainer(const Scenario& scenario) : remedies_(scenario) {
+Explainer::Explainer(const Scenario& scenario) : meter_(longest_turn_round(scenario)), remedies_(scenario) {
     recorder_.on_activity = [this](bool active) { meter_.set_active(active); };
 }
 

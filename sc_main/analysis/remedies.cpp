@@ -1,7 +1,6 @@
 #include <rnicsim/platform/analysis/remedies.hpp>
 
 #include <rnicsim/platform/analysis/request_recorder.hpp>
-#include <rnicsim/platform/queueing.hpp>
 #include <rnicsim/tlm/quantities.hpp>
 
 #include <charconv>
@@ -25,18 +24,15 @@ Paths joined(Paths first, const Paths& second) {
     return first;
 }
 
-Paths cpu_costs() {
-    return {"cpu.mmio_write", "cpu.post_call",       "cpu.post_request",
-            "cpu.poll_call",  "cpu.poll_completion", "cpu.clock_read"};
-}
-
 /// The fixed delays on the way to a milestone. The first milestone stands for the software's time.
 Paths delays_before(Milestone milestone, bool switched) {
     const Paths dma{"pcie.latency", "root_complex.dma_latency", "adapter.dma.latency"};
-    const Paths transmit{"adapter.roce.transmit_latency", "adapter.roce.gather_latency", "adapter.roce.packet_time"};
+    Paths transmit{"adapter.roce.transmit_latency", "adapter.roce.gather_latency", "adapter.roce.packet_time"};
     Paths wire = switched ? Paths{"link.delay", "switch.latency"} : Paths{"link.delay"};
     switch (milestone) {
-    case Milestone::posted: return joined(cpu_costs(), {"cpu.interrupt_latency"});
+    case Milestone::posted:
+        return {"cpu.mmio_write",      "cpu.post_call",  "cpu.post_request",     "cpu.poll_call",
+                "cpu.poll_completion", "cpu.clock_read", "cpu.interrupt_latency"};
     case Milestone::doorbell:
         return {"pcie.latency", "root_complex.mmio_latency", "adapter.doorbells.latency", "cpu.post_call",
                 "cpu.post_request"};
@@ -100,6 +96,31 @@ Remedy Remedies::for_pcie(std::size_t host) const {
     return raise(host, link.lanes < 16 ? "pcie.lanes" : link.generation < 5 ? "pcie.generation" : "pcie.max_payload");
 }
 
+Remedy Remedies::for_processor(std::size_t host) const {
+    const auto count = [host](std::string_view module, std::string_view statistic) {
+        const auto* found =
+            dynamic_cast<const Module*>(sc_core::sc_find_object(fmt::format("host{}.{}", host, module).c_str()));
+        const std::vector<Statistic> all = found != nullptr ? found->statistics() : std::vector<Statistic>{};
+        const auto named = std::ranges::find(all, statistic, &Statistic::name);
+        return named != all.end() ? named->value : 0;
+    };
+    const double receives = count("adapter.work_queues", "receive_requests");
+    const double requests = count("adapter.work_queues", "send_requests") + receives;
+    const double stores = count("system.cpu", "fenced_stores");
+    const double completions = count("adapter.completions", "completions");
+    const host::Cpu::Parameters cost = scenario_.host(host).node.host.cpu;
+    using Total = std::pair<double, std::string_view>;
+    const Total greatest = std::max(
+        {Total{stores * to_seconds(cost.mmio_write), "cpu.mmio_write"},
+         Total{(count("system.cpu", "mmio_writes") - stores) * to_seconds(cost.combined_line), "cpu.combined_line"},
+         Total{std::min(requests, std::max(stores, receives)) * to_seconds(cost.post_call), "cpu.post_call"},
+         Total{requests * to_seconds(cost.post_request), "cpu.post_request"},
+         Total{completions * to_seconds(cost.poll_completion), "cpu.poll_completion"},
+         Total{std::min(completions, stores) * to_seconds(cost.poll_call), "cpu.poll_call"},
+         Total{std::min(requests, stores) * to_seconds(cost.clock_read), "cpu.clock_read"}});
+    return lower(host, greatest.second);
+}
+
 Remedy Remedies::for_transport(std::size_t host, std::string_view name, std::uint64_t message_bytes) const {
     const Scenario::Host settings = scenario_.host(host);
     const adapter::RoceEngine::Parameters& engine = settings.node.adapter.roce;
@@ -108,17 +129,21 @@ Remedy Remedies::for_transport(std::size_t host, std::string_view name, std::uin
                    ? raise(host, "adapter.roce.buffer_rate")
                    : lower(host, "adapter.roce.packet_time");
     }
-    if (name == "dma_reads" || name == "dma_writes") {
-        return dma_payload_rate(settings.node) == settings.node.host.memory.bandwidth ? raise(host, "memory.bandwidth")
-                                                                                      : for_pcie(host);
-    }
+    if (name == "dma_reads" || name == "dma_writes") return for_pcie(host);
+    if (name == "memory") return raise(host, "memory.bandwidth");
     if (name == "egress") return lower(host, "adapter.roce.message_gap");
     if (name == "loopback") return raise(host, "adapter.mac.rate");
     if (name == "atomics") {
         const Paths parts{"adapter.roce.atomic_time", "pcie.latency", "memory.read_latency"};
         return {"lower", longest_of(parts, never).first};
     }
-    if (name == "outstanding_reads") return {"raise", software.outstanding_reads};
+    if (name == "outstanding_reads") {
+        const auto limit_of = [this](std::size_t any) { return scenario_.host(any).node.adapter.limits.max_reads; };
+        std::size_t lowest = host;
+        for (std::size_t other = 0; other < scenario_.fabric.hosts; ++other)
+            lowest = limit_of(other) < limit_of(lowest) ? other : lowest;
+        return raise(lowest, software.outstanding_reads);
+    }
     if (name == "receiver_not_ready") return {"raise", software.receive_depth};
     if (name == "ack_timeout") {
         if (!software.ack_timeout.empty()) return {"lower", software.ack_timeout};
@@ -148,7 +173,8 @@ Remedy Remedies::for_resource(std::string_view resource, std::uint64_t message_b
     if (path == "adapter.firmware.busy") return lower(host, "adapter.firmware.command_time");
     if (path == "system.memory.channel") return raise(host, "memory.bandwidth");
     if (path == "system.iommu.walkers") return raise(host, "iommu.walkers");
-    if (path == "system.cpu.computing") return {"lower", longest_of(cpu_costs(), never).first};
+    if (path == "system.cpu.computing") return for_processor(host);
+    if (path == "system.cpu.interrupt_latency") return lower(host, "cpu.interrupt_latency");
     if (path == "system.cpu.send_queue_depth") return {"raise", software.send_depth};
     // The remaining limits are named after their parameters.
     return std::ranges::count(values_, path, [](const auto& value) { return std::string_view(value.first); }) != 0

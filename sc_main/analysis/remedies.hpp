@@ -34,6 +34,8 @@ private:
     std::string path_at(std::size_t host, std::string_view path) const;
     Remedy for_switch_port(std::string_view resource) const;
     Remedy for_pcie(std::size_t host) const;
+    /// The cost that adds up to most, going by the host's counters.
+    Remedy for_processor(std::size_t host) const;
     Remedy for_transport(std::size_t host, std::string_view name, std::uint64_t message_bytes) const;
     /// The longest of these delays, on any host, that is no longer than `most`.
     std::pair<std::string, Duration> longest_of(const std::vector<std::string_view>& paths, Duration most) const;

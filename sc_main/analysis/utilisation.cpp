@@ -7,9 +7,6 @@
 namespace rnicsim {
 namespace {
 
-/// A shorter gap between requests is the software's turn-round, and counts as traffic.
-constexpr Duration shortest_pause = 20us;
-
 /// "host3.unit7" is the texts "host", ".unit" and "" around the numbers 3 and 7.
 struct NumberedName {
     std::vector<std::string> texts{""};
@@ -62,7 +59,7 @@ Utilisation folded(std::span<const Utilisation* const> rows) {
 void UtilisationMeter::set_active(bool active) {
     active_ = active;
     if (!active) return pause();
-    if (started_ != never && now() - paused_ < shortest_pause) return;
+    if (started_ != never && now() - paused_ < shortest_pause_) return;
     close_span();
     open_span();
 }

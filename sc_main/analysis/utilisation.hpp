@@ -16,6 +16,9 @@ struct Utilisation {
 /// and long pauses count neither as busy nor as idle.
 class UtilisationMeter {
 public:
+    /// A gap between requests that is shorter than `shortest_pause` counts as traffic.
+    explicit UtilisationMeter(Duration shortest_pause) : shortest_pause_(shortest_pause) {}
+
     /// Says that the first of some requests has come, or the last has been completed.
     void set_active(bool active);
     /// Since the last call; the busiest first, down to 0.1%.
@@ -40,6 +43,7 @@ private:
     void pause();
     void close_span();
 
+    Duration shortest_pause_;
     std::vector<Gauge> gauges_;
     bool active_ = false;
     Time started_ = never; ///< of the open span

@@ -58,6 +58,11 @@ public:
                                            outstanding_reads_ != 0 ? "--outs" : "adapter.limits.reads"};
             explain_each_size(test, *explainer);
         }
+        session.awaits_first_work = true;
+        test.on_start = [&session, explain = std::move(test.on_start)] {
+            session.commit_outputs();
+            if (explain) explain();
+        };
         start_perf(session.platform(), test);
         session.progress = [&test] {
             return fmt::format("{} of {} sizes done", test.results().size(), test.options().sizes.size());

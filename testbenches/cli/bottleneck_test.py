@@ -1,4 +1,5 @@
 """The verdict of --explain. It is right if the change that it names improves the figure."""
+import json
 import re
 
 from program import SCENARIOS, ProgramTest
@@ -33,6 +34,9 @@ LIMITS = [
     (SMALL, "--tx-depth", "8"),
     (SMALL, "cpu.mmio_write", "400ns"),
     (SMALL, "cpu.post_request", "400ns"),
+    (["perf", "write_bw", "-s", 64, "-q", 8, "-l", 64, "-n", 1600], "cpu.post_request", "30ns"),
+    (["perf", "read_bw", "-n", 1000, "-s", 512], "host1.adapter.limits.reads", "4"),
+    ([*WRITES, "-b", "--timing=lt"], "memory.bandwidth", "60G"),
     (BATCHED, "adapter.work_queues.prefetch_depth", "2"),
     (BATCHED, "adapter.work_queues.request_time", "200ns"),
     (BATCHED, "adapter.roce.packet_time", "200ns"),
@@ -92,6 +96,15 @@ class Bottleneck(ProgramTest):
             self.assertGreater(tables["utilisation"][0]["busy_percent"], 85)
             self.assertEqual([row for row in tables["utilisation"] if "firmware" in row["resource"]], [])
             self.assertIn(f"the bottleneck is <b>{resource}</b>", (self.folder / "r.html").read_text())
+
+    def test_it_sees_the_software_of_outside_programs(self):
+        for test, setting, parameter in (("ib_write_bw -s 64 -n 2000", "cpu.mmio_write=40ns", "cpu.mmio_write"),
+                                         ("ib_send_lat -e -n 50", "cpu.interrupt_latency=20us",
+                                          "cpu.interrupt_latency")):
+            pair = f"{test} -d rnic1 -p 19741 & until {test} -d rnic0 -p 19741 localhost; do sleep 0.2; done; wait"
+            result = self.rnicsim("exec", "--explain", "--set", setting, "--format=json", "--", "sh", "-c",
+                                  f"({pair}) >/dev/null 2>&1", timeout=120)
+            self.assertEqual(json.loads(result.stdout)["bottleneck"][0]["parameter"], parameter)
 
     def test_the_verdict_comes_first_and_alike_hosts_share_a_row(self):
         tables = self.tables("run", "--set=fabric.hosts=128", "--set=traffic.pattern=incast",

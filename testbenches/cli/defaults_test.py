@@ -60,6 +60,32 @@ class Figures(ProgramTest):
         flows = self.write("two.csv", "source,destination,size,priority\n1,0,1MiB,3\n2,0,1MiB,0\n")
         self.assertAlmostEqual(self.result(*incast, f"--set=traffic.flows={flows}")["jain_concurrent"], 0.5, delta=0.02)
 
+    def test_a_priority_goes_first_at_its_host_and_is_not_stopped_by_a_paused_one(self):
+        def rates(rows, *options):
+            flows = self.write("f.csv", "source,destination,size,priority\n" + rows)
+            tables = self.tables("run", *settings("fabric.hosts=3", f"traffic.flows={flows}"), "--per-flow", *options)
+            return [flow["goodput_gbps"] for flow in tables["flows"]]
+
+        for preset in (), ("--preset", "cx5-100g-roce"):
+            self.assertGreater(rates("1,0,8MiB,0\n1,0,8MiB,7\n", *preset)[1], 85)
+        for paused, other in (0, 7), (7, 0):
+            slow, fast = rates(f"1,0,8MiB,{paused}\n1,2,32MiB,{other}\n", "--set=host0.adapter.mac.rate=10G")
+            self.assertTrue(slow > 7 and fast > 75, (slow, fast))
+
+    def test_receives_posted_beforehand_are_no_steady_rate(self):
+        row = self.result("perf", "send_bw", "-s", 64, "-r", 4096, "-D", "1ms", "--set=host1.cpu.poll_completion=1us")
+        self.assertAlmostEqual(row["msg_rate_mpps"], 1 / 1.08, delta=0.02)
+
+    def test_loose_timing_shares_memory_between_the_directions(self):
+        for rate in 20, 100:
+            row = self.result("perf", "write_bw", "-n", 200, "-b", "--timing=lt", f"--set=memory.bandwidth={rate}G")
+            self.assertAlmostEqual(row["bw_avg_gbps"] / rate, 0.98, delta=0.02)
+
+    def test_a_test_that_cannot_start_keeps_the_last_outputs(self):
+        self.write("old.pcap", "old")
+        self.rnicsim("perf", "write_bw", "-c", "UC", "--pcap", "old.pcap", status=1)
+        self.assertEqual((self.folder / "old.pcap").read_text(), "old")
+
     def test_a_run_with_a_failed_flow_has_counts_and_no_statistics(self):
         row = self.result("run", *settings("fabric.hosts=4", "traffic.pattern=incast"), "--fault=drop from=host3",
                           status=1)
@@ -92,6 +118,11 @@ class Defaults(ProgramTest):
             self.assertAlmostEqual(self.tables(*command, *settings(narrow))["results"][0][field], 100 * 512 / 594,
                                    delta=2)
         self.assertIn("host1 is only 512", self.rnicsim("run", *settings(narrow, "traffic.mtu=4096"), status=2).stderr)
+
+    def test_reads_keep_to_the_lower_of_two_limits(self):
+        for command in (("run",), ("perf", "read_bw", "-s", 4096),
+                        ("run", *settings("traffic.pattern=permutation", "traffic.operation=read"))):
+            self.rnicsim(*command, *settings("link.delay=10us", "host1.adapter.limits.reads=4"))
 
     def test_perf_raises_the_mtu_of_a_single_host(self):
         row = self.tables("perf", "write_bw", "-n", 100, "-m", 4096, "--set=host1.adapter.roce.mtu=512")["results"][0]

@@ -24,6 +24,7 @@ HOST_SETTINGS = {
     "adapter.roce.write_window": ["4 KiB"],
     "adapter.roce.prefetch_time": ["500 ns", "20 us"],
     "adapter.roce.congestion_control": ["dcqcn"],
+    "adapter.limits.reads": ["4", "64"],
     "adapter.qp_cache.entries": ["2"],
     "cpu.mmio_write": ["0 ns", "1 us"],
 }

@@ -38,16 +38,17 @@ PerfEnd::PerfEnd(PerfTest& test, PerfTest::End end, Device& device)
     own_.machine = &machine_;
     own_.address = region_.address();
     own_.key = region_.remote_key();
+    own_.max_reads = static_cast<std::uint8_t>(device.capabilities().max_reads);
     if (options_.latency && options_.opcode == Opcode::write) machine_.watch(buffer_.address() + area_, area_);
     meet();
     connect();
 }
 
 void PerfEnd::connect() {
+    const std::uint8_t reads =
+        options_.outstanding_reads != 0 ? options_.outstanding_reads : std::min(own_.max_reads, peer_.max_reads);
     for (std::uint32_t i = 0; i < options_.qps; ++i) {
-        qps_[i].connect(
-            peer_.qps[i],
-            {.mtu = options_.mtu, .timeout = options_.ack_timeout, .max_reads = options_.outstanding_reads});
+        qps_[i].connect(peer_.qps[i], {.mtu = options_.mtu, .timeout = options_.ack_timeout, .max_reads = reads});
     }
     if (options_.transport == QpType::ud) {
         const std::uint16_t port_mtu = pd_.device().require(command::QueryPort{}).port.active_mtu;

@@ -148,8 +148,10 @@ bool PerfEnd::take_receives() {
                 post_receive(qp);
         }
         received_ += polled.size();
-        // No ACK holds an unreliable sender to the pace of its receiver.
-        if (!polled.empty() && options_.transport != QpType::rc) own_.last_received = machine_.now();
+        // No ACK holds an unreliable sender to the pace of its receiver, and the receives that were posted beforehand
+        // must not pass for a steady rate.
+        if (!polled.empty() && (options_.transport != QpType::rc || options_.duration != 0ns))
+            own_.last_received = machine_.now();
         more = options_.events && polled.size() == batch;
     }
     return received_ != before;

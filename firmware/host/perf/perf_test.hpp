@@ -89,6 +89,7 @@ private:
         std::vector<QpAddress> qps;
         std::uint64_t address = 0;
         MemoryKey key{};
+        std::uint8_t max_reads = 0;
         std::uint64_t meetings = 0;
         Time met_at{};
         bool finished = false; ///< it has had the last completion of this size

@@ -67,7 +67,10 @@ void Thread::receive() {
     interrupted_ = false;
     // A spin is reported at once, lest the write that ends it be missed.
     const Time present = threads_.present_;
-    call_proxy(request_.call == Call::spin ? present : within_reach(request_.time, present));
+    const Time reached = within_reach(request_.time, present);
+    if (last_cpu_ != nullptr && request_.worked > 0ns && reached > present)
+        last_cpu_->note_work(reached - std::min(request_.worked, reached - present), reached);
+    call_proxy(request_.call == Call::spin ? present : reached);
     wake_spinning_siblings();
 }
 
@@ -103,6 +106,7 @@ void Thread::serve() {
 
 void Thread::run_on(host::Cpu& cpu) {
     cpu_ = &cpu;
+    last_cpu_ = &cpu;
     if (cpu.time() < time_) cpu.sleep_until(time_);
 }
 

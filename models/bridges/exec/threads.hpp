@@ -108,6 +108,7 @@ private:
     SpinValues spin_values_{};
     Sleeper sleeper_;
     Time time_{};
+    host::Cpu* last_cpu_ = nullptr; ///< on which its posts and polls count as work
     host::Cpu* cpu_ = nullptr;
 
     RealTime next_look_{};
