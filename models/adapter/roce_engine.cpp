@@ -155,9 +155,9 @@ inline void RoceEngine::watch_deadline(Time deadline) {
 }
 
 void RoceEngine::wake_transmitter_if_needed() {
-    const unsigned opened = closed_ & ~window_.closed();
     const Time deadline = transport_.next_deadline();
-    if (deadline <= now() || opened != 0 || transport_.may_have_packet(false)) return transmitter_.wake_now();
+    if (deadline <= now() || (closed_ != 0 && (closed_ & ~window_.closed()) != 0) || transport_.may_have_packet(false))
+        return transmitter_.wake_now();
     watch_deadline(deadline);
 }
 
@@ -165,16 +165,12 @@ inline void RoceEngine::close_priorities(unsigned bits) {
     if (std::exchange(closed_, bits) != bits) transport_.hold_priorities(bits);
 }
 
-void RoceEngine::free_window(Time at, unsigned priority, std::uint32_t bytes) {
-    window_.give_back_at(at, priority, bytes);
-    if (closed_ != 0) transmitter_.wake_at(at);
-}
-
 void RoceEngine::take_mac_response(Transaction& frame, Time at) {
-    answered_priority_ = 0;
     if (frame.done) frame.done(frame);
-    window_.leave_queue(answered_priority_, frame.get_data_length());
-    free_window(at, answered_priority_, frame.get_data_length());
+    const unsigned priority = std::exchange(answered_priority_, 0);
+    const std::uint32_t bytes = frame.get_data_length();
+    window_.leave_queue(priority, bytes);
+    free_window(at, priority, bytes);
     frame.release();
     time_window();
 }
@@ -230,7 +226,7 @@ Time RoceEngine::departure_of(const roce::OutgoingPacket& packet) {
     const roce::OpcodeInfo& info = packet.header.info();
     const Duration work = std::max(parameters_.packet_time, parameters_.buffer_rate.time_for(packet.frame.size()));
     Time at = transmit_unit_.occupy(now(), work) + parameters_.transmit_latency;
-    if (!packet.gather.empty()) at = pass_host(dma_reads_, at, packet.header.payload.size());
+    if (paces_host_ && !packet.gather.empty()) at = pass_host(dma_reads_, at, packet.header.payload.size());
     const bool answers_atomic = info.kind == roce::PacketKind::atomic_ack;
     if (!packet.gather.empty() || answers_atomic) at += parameters_.gather_latency;
     if (answers_atomic) at += parameters_.atomic_latency;

@@ -102,10 +102,13 @@ private:
     Time departure_of(const roce::OutgoingPacket& packet);
     /// The window holds work back only while no frame waits for the wire anyway.
     void time_window() { prefetch_exhausted_.set(closed_ != 0 && window_.queue_empty(), now()); }
-    void free_window(Time at, unsigned priority, std::uint32_t bytes);
+    [[gnu::always_inline]] void free_window(Time at, unsigned priority, std::uint32_t bytes) {
+        window_.give_back_at(at, priority, bytes);
+        if (closed_ != 0) transmitter_.wake_at(at);
+    }
     void take_mac_response(Transaction& frame, Time at);
     /// In `lt`: when `bytes` of payload, due at `at`, will have passed the host's PCI Express link and memory.
-    Time pass_host(std::optional<Resource>& direction, Time at, std::size_t bytes);
+    [[gnu::cold]] Time pass_host(std::optional<Resource>& direction, Time at, std::size_t bytes);
     /// Starts a fill for each missing translation of the range, and counts them.
     template <typename Filled>
     std::uint32_t miss_translations(BusAddress address, std::size_t size, const Filled& filled) {
@@ -154,6 +157,7 @@ private:
     TransmitWindow window_;
     unsigned closed_ = 0; ///< the priorities that the transport has been told to hold
     unsigned answered_priority_ = 0;
+    const bool paces_host_ = parameters_.pcie_rate || parameters_.memory_rate;
     Time last_departure_{};
 
     TimedQueue<Arrival> arrivals_{[this](Arrival& arrival) { admit(arrival); }};

@@ -27,7 +27,7 @@ void RoceEngine::accept(Payload& payload, Time at, Timing timing) {
 
 Time RoceEngine::received_by(Time at, std::size_t bytes) {
     const Duration work = std::max(parameters_.packet_time, parameters_.buffer_rate.time_for(bytes));
-    at = pass_host(dma_writes_, at, bytes);
+    if (paces_host_) at = pass_host(dma_writes_, at, bytes);
     return receive_unit_.occupy(at, work) + parameters_.receive_latency;
 }
 

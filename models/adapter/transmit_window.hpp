@@ -13,8 +13,8 @@ class TransmitWindow {
 public:
     explicit TransmitWindow(std::uint64_t bytes) : size_(bytes) {}
 
-    void take(unsigned priority, std::uint32_t bytes) { note(full_, priority, used_[priority] += bytes); }
-    void give_back(unsigned priority, std::uint32_t bytes) { note(full_, priority, used_[priority] -= bytes); }
+    void take(unsigned priority, std::uint32_t bytes) { add(used_[priority], bytes, full_, priority); }
+    void give_back(unsigned priority, std::uint32_t bytes) { remove(used_[priority], bytes, full_, priority); }
     /// Takes effect at the first collect() from `at` on. Calls come in the order of their times.
     void give_back_at(Time at, unsigned priority, std::uint32_t bytes) { returns_.push({at, priority, bytes}); }
     void collect(Time now) {
@@ -28,16 +28,16 @@ public:
     /// A frame joins the MAC's queue, and leaves it when the wire is promised to it.
     void enter_queue(unsigned priority, std::uint32_t bytes) {
         ++queued_frames_;
-        note(blocked_, priority, queued_[priority] += bytes);
+        add(queued_[priority], bytes, blocked_, priority);
     }
     void leave_queue(unsigned priority, std::uint32_t bytes) {
         --queued_frames_;
-        note(blocked_, priority, queued_[priority] -= bytes);
+        remove(queued_[priority], bytes, blocked_, priority);
     }
     bool queue_empty() const { return queued_frames_ == 0; }
 
     /// A bit for each priority that may make no packet: its window is full, or that of a higher one which is moving.
-    unsigned closed() const { return full_ | ((1U << std::bit_width(full_ & ~blocked_)) - 1); }
+    unsigned closed() const { return full_ <= 1 ? full_ : full_ | ((1U << std::bit_width(full_ & ~blocked_)) - 1); }
 
 private:
     struct Return {
@@ -46,8 +46,13 @@ private:
         std::uint32_t bytes = 0;
     };
 
-    void note(unsigned& bits, unsigned priority, std::uint64_t bytes) const {
-        bits = bytes >= size_ ? bits | 1U << priority : bits & ~(1U << priority);
+    /// `bits` says which priorities have a whole window in their `total`.
+    void add(std::uint64_t& total, std::uint32_t bytes, unsigned& bits, unsigned priority) const {
+        if ((total += bytes) >= size_) bits |= 1U << priority;
+    }
+    void remove(std::uint64_t& total, std::uint32_t bytes, unsigned& bits, unsigned priority) const {
+        total -= bytes;
+        if (bits != 0 && total < size_) bits &= ~(1U << priority);
     }
 
     std::uint64_t size_;

@@ -12,6 +12,7 @@ bool Arbiter::next_packet(Time now, OutgoingPacket& packet, bool only_overtaking
         if (take_turn(now, *qp, packet)) {
             if (qp->send.cursor < qp->send.requests.size()) port_.ready.add(qp->spec.handle);
             Replier{port_, *qp}.schedule();
+            packet.priority = port_.ready.priority_of(qp->spec.handle);
             return true;
         }
         // A failed response leaves a NAK behind.
@@ -26,6 +27,7 @@ bool Arbiter::next_overtaking(OutgoingPacket& packet) {
         packet.header = parting.header;
         port_.build(packet, 0, parting.qp, parting.loops_back);
         packet.may_overtake = true;
+        packet.priority = parting.header.route.priority();
         return true;
     }
     while (!port_.urgent.empty()) {
@@ -34,6 +36,7 @@ bool Arbiter::next_overtaking(OutgoingPacket& packet) {
         Replier replier{port_, *qp};
         const bool taken = replier.next_overtaking(packet);
         replier.schedule();
+        packet.priority = port_.ready.priority_of(qp->spec.handle);
         if (taken) return true;
     }
     return false;

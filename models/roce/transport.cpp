@@ -76,9 +76,7 @@ bool Transport::may_have_packet(bool only_overtaking) const {
 }
 
 bool Transport::next_packet(Time now, OutgoingPacket& packet, bool only_overtaking) {
-    if (!Arbiter{*port_}.next_packet(now, packet, only_overtaking)) return false;
-    packet.priority = port_->ready.priority_of(packet.qp);
-    return true;
+    return Arbiter{*port_}.next_packet(now, packet, only_overtaking);
 }
 
 void Transport::hold_priorities(unsigned bits) { port_->ready.held = bits; }
