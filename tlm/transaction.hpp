@@ -77,7 +77,8 @@ public:
 
     /// The transaction has one reference, which its maker releases after the response. `data` lies within `buffer`,
     /// or outlives the transaction.
-    static Transaction& make(tlm::tlm_command command, std::uint64_t address, Bytes data, Buffer buffer = {}) {
+    [[gnu::always_inline]] static Transaction& make(tlm::tlm_command command, std::uint64_t address, Bytes data,
+                                                    Buffer buffer = {}) {
         Transaction& transaction = idle_ != nullptr ? *std::exchange(idle_, idle_->next_idle_) : new_transaction();
         transaction.set_command(command);
         transaction.set_address(address);

@@ -165,7 +165,7 @@ inline void RoceEngine::close_priorities(unsigned bits) {
     if (std::exchange(closed_, bits) != bits) transport_.hold_priorities(bits);
 }
 
-void RoceEngine::take_mac_response(Transaction& frame, Time at) {
+[[gnu::always_inline]] inline void RoceEngine::take_mac_response(Transaction& frame, Time at) {
     if (frame.done) frame.done(frame);
     const unsigned priority = std::exchange(answered_priority_, 0);
     const std::uint32_t bytes = frame.get_data_length();
