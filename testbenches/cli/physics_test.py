@@ -157,8 +157,10 @@ def check_perf(draw, commands):
     if steady and draw.random() < 0.6 and (latency or size * qps * options["-t"] < 16e6):
         timed, count = measure("-D", draw.choice(["10us", "200us", "1ms"]))
         # Above 20,000 perftest's loop leaves out the clock.
-        counted, _ = measure("-n", min(48 * (count // 16 + 1) + (1600 if latency else 0), 20000))
-        assert abs(timed / counted - 1) <= 0.02, (timed, counted)
+        count = min(48 * (count // 16 + 1) + (1600 if latency else 0), 20000)
+        counted, _ = measure("-n", count)
+        # With -n, the receives that were posted beforehand cost a slow receiver nothing.
+        assert abs(timed / counted - 1) <= 0.02 + options.get("-r", 0) / count * (size < 4096), (timed, counted)
 
 
 def check_run(draw, commands):
