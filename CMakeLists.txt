@@ -13,6 +13,10 @@ set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 
 include(GNUInstallDirs)
+# The build tree mirrors the install, so that the program finds its own files from where it stands.
+cmake_path(RELATIVE_PATH CMAKE_INSTALL_FULL_LIBDIR BASE_DIRECTORY ${CMAKE_INSTALL_FULL_BINDIR} OUTPUT_VARIABLE libraries)
+set(RNICSIM_OWN_FILES_FROM_BINDIR ${libraries}/rnicsim)
+set(RNICSIM_OWN_FILES ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/${RNICSIM_OWN_FILES_FROM_BINDIR})
 include(cmake/dependencies.cmake)
 include(cmake/layers.cmake)
 if(RNICSIM_COVERAGE)
@@ -21,8 +25,8 @@ endif()
 
 # Lowest layer first.
 foreach(folder IN ITEMS
-        support firmware/abi tlm models/roce models/pcie models/host models/net firmware/device models/adapter
-        models/interfaces firmware/host firmware/uverbs models/bridges sc_main kit)
+        tlm/support firmware/abi tlm models/roce models/pcie models/host models/net models/fabric firmware/device
+        models/adapter models/interfaces firmware/driver models/bridges sc_main testbenches/kit)
     add_subdirectory(${folder})
 endforeach()
 

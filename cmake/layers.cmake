@@ -9,25 +9,42 @@ function(rnicsim_compile_settings target)
     endif()
 endfunction()
 
-# rnicsim_layer(NAME [USES targets...] [PRIVATE_USES targets...] [INSTALL_HEADERS files...] [SOURCES files...])
+# The files below the current folder that match `pattern`, but for those of a folder that is built by itself.
+function(rnicsim_own_files result pattern)
+    file(GLOB_RECURSE files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} ${pattern})
+    file(GLOB nested RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */CMakeLists.txt)
+    foreach(file IN LISTS nested)
+        cmake_path(GET file PARENT_PATH folder)
+        list(FILTER files EXCLUDE REGEX "^${folder}/")
+    endforeach()
+    set(${result} ${files} PARENT_SCOPE)
+endfunction()
+
+# rnicsim_layer([INTERNAL] [OPTIMISE level] [USES targets...] [PRIVATE_USES targets...])
 #
-# Makes the current folder the library rnicsim::NAME, whose headers are included as <rnicsim/NAME/...>. Each layer
-# has an include root of its own, so a header of a layer that it does not use cannot be found.
-function(rnicsim_layer name)
-    cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "USES;PRIVATE_USES;INSTALL_HEADERS;SOURCES")
+# Makes the current folder, NAME, the library rnicsim::NAME, whose headers are included as <rnicsim/NAME/...>. Each
+# layer has an include root of its own, so a header of a layer that it does not use cannot be found. Only the command
+# uses an INTERNAL layer, which is not installed.
+function(rnicsim_layer)
+    cmake_parse_arguments(PARSE_ARGV 0 arg "INTERNAL" "OPTIMISE" "USES;PRIVATE_USES")
+    cmake_path(GET CMAKE_CURRENT_SOURCE_DIR FILENAME name)
     set(target rnicsim_${name})
     set(root ${PROJECT_BINARY_DIR}/layers/${name})
     file(MAKE_DIRECTORY ${root}/rnicsim)
     file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR} ${root}/rnicsim/${name} SYMBOLIC)
 
-    if(NOT arg_SOURCES)
-        file(GLOB_RECURSE arg_SOURCES CONFIGURE_DEPENDS *.cpp)
-    endif()
-    if(arg_SOURCES)
+    rnicsim_own_files(sources *.cpp)
+    if(sources)
         set(scope PUBLIC)
-        add_library(${target} STATIC ${arg_SOURCES})
+        add_library(${target} STATIC ${sources})
         target_link_libraries(${target} PRIVATE ${arg_PRIVATE_USES})
         rnicsim_compile_settings(${target})
+        # So that it can go into a shared library, without the cost of calls that something else might take over.
+        set_target_properties(${target} PROPERTIES POSITION_INDEPENDENT_CODE ON)
+        target_compile_options(${target} PRIVATE -fno-semantic-interposition)
+        if(arg_OPTIMISE)
+            target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-O${arg_OPTIMISE}>)
+        endif()
         set_property(GLOBAL APPEND PROPERTY RNICSIM_LIBRARIES ${target})
     else()
         set(scope INTERFACE)
@@ -39,7 +56,14 @@ function(rnicsim_layer name)
     target_include_directories(${target} ${scope} $<BUILD_INTERFACE:${root}>
                                $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
     target_link_libraries(${target} ${scope} ${arg_USES})
+    if(arg_INTERNAL)
+        return()
+    endif()
 
     install(TARGETS ${target} EXPORT rnicsim)
-    install(FILES ${arg_INSTALL_HEADERS} DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/rnicsim/${name})
+    rnicsim_own_files(headers *.hpp)
+    foreach(header IN LISTS headers)
+        cmake_path(GET header PARENT_PATH folder)
+        install(FILES ${header} DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/rnicsim/${name}/${folder})
+    endforeach()
 endfunction()

@@ -18,6 +18,7 @@ function(rnicsim_testbench name)
 endfunction()
 
 file(GLOB folders CONFIGURE_DEPENDS */CMakeLists.txt)
+list(FILTER folders EXCLUDE REGEX "/kit/CMakeLists.txt$") # a library, built with or without the tests
 foreach(file IN LISTS folders)
     cmake_path(GET file PARENT_PATH folder)
     add_subdirectory(${folder})

@@ -1,2 +1,1 @@
-rnicsim_layer(tlm USES rnicsim::support PkgConfig::rnicsim_systemc fmt::fmt
-              PRIVATE_USES PkgConfig::rnicsim_icu rnicsim::libcsv)
+rnicsim_layer(USES rnicsim::support PkgConfig::rnicsim_systemc fmt::fmt)

@@ -1,7 +1,7 @@
 /// What the writers of traces share.
 #pragma once
 
-#include <rnicsim/tlm/output_file.hpp>
+#include <rnicsim/support/output_file.hpp>
 #include <rnicsim/tlm/scheduler.hpp>
 
 #include <algorithm>

@@ -1,2 +1,1 @@
-rnicsim_layer(abi USES rnicsim::support INSTALL_HEADERS addresses.hpp commands.hpp flows.hpp names.hpp static_rate.hpp
-              verbs.hpp)
+rnicsim_layer(USES rnicsim::support)

@@ -1,1 +1,1 @@
-rnicsim_layer(device USES rnicsim::roce fmt::fmt)
+rnicsim_layer(USES rnicsim::roce fmt::fmt)

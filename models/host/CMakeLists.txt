@@ -1,1 +1,1 @@
-rnicsim_layer(host USES rnicsim::pcie)
+rnicsim_layer(USES rnicsim::pcie)

@@ -1,1 +1,1 @@
-rnicsim_layer(interfaces USES rnicsim::adapter)
+rnicsim_layer(USES rnicsim::adapter)

@@ -1,1 +1,1 @@
-rnicsim_layer(pcie USES rnicsim::tlm INSTALL_HEADERS msix_rtl.hpp)
+rnicsim_layer(USES rnicsim::tlm)

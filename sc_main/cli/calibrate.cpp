@@ -1,11 +1,11 @@
-#include <rnicsim/platform/cli/command.hpp>
-#include <rnicsim/platform/progress.hpp>
-#include <rnicsim/platform/session.hpp>
-#include <rnicsim/platform/studies/comparison.hpp>
-#include <rnicsim/platform/studies/link_setup.hpp>
-#include <rnicsim/platform/studies/prediction.hpp>
-#include <rnicsim/tlm/output_file.hpp>
-#include <rnicsim/tlm/text.hpp>
+#include "command.hpp"
+#include <rnicsim/run/session.hpp>
+#include <rnicsim/studies/comparison.hpp>
+#include <rnicsim/studies/link_setup.hpp>
+#include <rnicsim/studies/prediction.hpp>
+#include <rnicsim/support/output_file.hpp>
+#include <rnicsim/support/progress.hpp>
+#include <rnicsim/support/text.hpp>
 
 namespace rnicsim::cli {
 namespace {

@@ -1,8 +1,8 @@
+#include "command.hpp"
 #include <rnicsim/check/checker.hpp>
 #include <rnicsim/check/rules.hpp>
-#include <rnicsim/platform/cli/command.hpp>
 #include <rnicsim/support/input_error.hpp>
-#include <rnicsim/tlm/text.hpp>
+#include <rnicsim/support/text.hpp>
 
 #include <set>
 

@@ -1,7 +1,7 @@
-#include <rnicsim/platform/cli/command.hpp>
-#include <rnicsim/platform/settings_file.hpp>
-#include <rnicsim/tlm/quantities.hpp>
-#include <rnicsim/tlm/text.hpp>
+#include "command.hpp"
+#include <rnicsim/scenario/settings_file.hpp>
+#include <rnicsim/support/quantities.hpp>
+#include <rnicsim/support/text.hpp>
 
 #include <fmt/format.h>
 
@@ -170,18 +170,18 @@ void Options::record_option(RunOptions& options) {
 }
 
 void Options::peer_option(RunOptions& options) {
-    text("--peer", "tap:NAME|unix:PATH", options.joins.peer, "Join a real peer to the fabric, as the last host");
+    text("--peer", "tap:NAME|unix:PATH", options.external.peer, "Join a real peer to the fabric, as the last host");
     options_.back().group = "Real world";
 }
 
 void Options::backend_options(RunOptions& options) {
     const std::size_t first = options_.size();
     const auto take = [&options](const std::string& text) {
-        options.joins.verbs_backend = parse_choice(text, std::to_array<std::string_view>({"roce", "verbs"})) == 1;
+        options.external.verbs_backend = parse_choice(text, std::to_array<std::string_view>({"roce", "verbs"})) == 1;
     };
     value("--backend", "roce|verbs", take, "What carries the work out: the RoCE engine (default) or a real device");
-    text("--ibdev", "NAME", options.joins.ibdev, "That device (default: the first)");
-    number("--ibport", options.joins.ibport, {1, 255}, "Its port (default: 1)");
+    text("--ibdev", "NAME", options.external.ibdev, "That device (default: the first)");
+    number("--ibport", options.external.ibport, {1, 255}, "Its port (default: 1)");
     group_since(first, "Real world");
 }
 

@@ -1,7 +1,7 @@
 /// How a subcommand joins the program. Each is one file in this folder; params.cpp is a short example.
 #pragma once
 
-#include <rnicsim/platform/run_options.hpp>
+#include <rnicsim/run/run_options.hpp>
 #include <rnicsim/tlm/parameters.hpp>
 
 #include <functional>

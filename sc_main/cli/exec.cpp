@@ -1,6 +1,6 @@
-#include <rnicsim/bridges/exec/kernel.hpp>
-#include <rnicsim/platform/cli/command.hpp>
-#include <rnicsim/platform/supervisor.hpp>
+#include "command.hpp"
+#include <rnicsim/exec/kernel.hpp>
+#include <rnicsim/run/supervisor.hpp>
 #include <rnicsim/support/input_error.hpp>
 
 namespace rnicsim::cli {
@@ -25,12 +25,12 @@ public:
         simulation_settings().run_ahead = true;
         std::unique_ptr<Session> session; // outlives the kernel
         std::unique_ptr<exec::Kernel> kernel;
-        session = std::make_unique<Session>(run_, scenario, [&](Platform& platform) {
-            if (!run_.joins.peer.empty()) settings_.peers = {stations_of(platform.ports()).back()};
-            kernel = std::make_unique<exec::Kernel>("exec", platform.outside(), hosts_of(platform), settings_);
+        session = std::make_unique<Session>(run_, scenario, [&](System& system) {
+            if (!run_.external.peer.empty()) settings_.peers = {stations_of(system.ports()).back()};
+            kernel = std::make_unique<exec::Kernel>("exec", system.event_loop(), hosts_of(system), settings_);
         });
         Supervisor supervisor(*session, run_, scenario);
-        supervisor.on_time_limit = [&] { session->platform().outside().stop(); };
+        supervisor.on_time_limit = [&] { session->system().event_loop().stop(); };
         supervisor.describe_threads = [&] { return kernel->describe_threads(); };
         kernel->on_interruption([&] { supervisor.note_interruption(); });
         kernel->on_open = [&] { session->commit_outputs(); };
@@ -43,10 +43,10 @@ public:
     }
 
 private:
-    static std::vector<exec::Kernel::Host> hosts_of(Platform& platform) {
+    static std::vector<exec::Kernel::Host> hosts_of(System& system) {
         std::vector<exec::Kernel::Host> hosts;
-        for (std::size_t i = 0; i < platform.size(); ++i) {
-            Node& node = platform.node(i);
+        for (std::size_t i = 0; i < system.size(); ++i) {
+            Node& node = system.node(i);
             hosts.push_back({node.host, node.machine(), node.address().ipv4});
         }
         return hosts;

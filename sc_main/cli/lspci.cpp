@@ -1,5 +1,5 @@
-#include <rnicsim/platform/cli/command.hpp>
-#include <rnicsim/platform/session.hpp>
+#include "command.hpp"
+#include <rnicsim/run/session.hpp>
 
 namespace rnicsim::cli {
 namespace {
@@ -10,8 +10,8 @@ public:
 
     int run() override {
         Session session(run_);
-        Node& node = session.platform().node(0);
-        session.platform().spawn(0, [&node] {
+        Node& node = session.system().node(0);
+        session.system().spawn(0, [&node] {
             const driver::Device device(node.machine(), node.driver_options());
             dump(node.machine(), device.interface_name());
         });

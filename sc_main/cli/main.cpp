@@ -1,5 +1,5 @@
-#include <rnicsim/platform/cli/command.hpp>
-#include <rnicsim/tlm/text.hpp>
+#include "command.hpp"
+#include <rnicsim/support/text.hpp>
 
 #include <CLI/App.hpp>
 #include <CLI/Config.hpp>

@@ -1,5 +1,5 @@
-#include <rnicsim/platform/cli/command.hpp>
-#include <rnicsim/platform/session.hpp>
+#include "command.hpp"
+#include <rnicsim/run/session.hpp>
 #include <rnicsim/tlm/parameter_table.hpp>
 
 #include <set>

@@ -1,9 +1,9 @@
-#include <rnicsim/platform/cli/command.hpp>
-#include <rnicsim/platform/perf_run.hpp>
-#include <rnicsim/platform/session.hpp>
+#include "command.hpp"
+#include <rnicsim/run/session.hpp>
 #include <rnicsim/support/input_error.hpp>
-#include <rnicsim/tlm/quantities.hpp>
-#include <rnicsim/tlm/text.hpp>
+#include <rnicsim/support/quantities.hpp>
+#include <rnicsim/support/text.hpp>
+#include <rnicsim/workloads/perf_run.hpp>
 
 namespace rnicsim::cli {
 namespace {
@@ -63,7 +63,7 @@ public:
             session.commit_outputs();
             if (explain) explain();
         };
-        start_perf(session.platform(), test);
+        start_perf(session.system(), test);
         session.progress = [&test] {
             return fmt::format("{} of {} sizes done", test.results().size(), test.options().sizes.size());
         };

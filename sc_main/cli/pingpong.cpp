@@ -1,9 +1,9 @@
+#include "command.hpp"
 #include <rnicsim/abi/names.hpp>
 #include <rnicsim/driver/verbs.hpp>
-#include <rnicsim/platform/cli/command.hpp>
-#include <rnicsim/platform/session.hpp>
-#include <rnicsim/platform/test_pattern.hpp>
-#include <rnicsim/tlm/text.hpp>
+#include <rnicsim/run/session.hpp>
+#include <rnicsim/support/text.hpp>
+#include <rnicsim/workloads/test_pattern.hpp>
 
 #include <fmt/format.h>
 
@@ -25,12 +25,12 @@ public:
         const std::unique_ptr<addrinfo, void (*)(addrinfo*)> addresses(found, freeaddrinfo);
         int result = -1;
         for (; found != nullptr && result != 0; found = found->ai_next) {
-            socket_ = bridges::Descriptor(socket(found->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0));
+            socket_ = FileDescriptor(socket(found->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0));
             const timeval patience{.tv_sec = 60};
             setsockopt(socket_.get(), SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
             result = connect(socket_.get(), found->ai_addr, found->ai_addrlen);
         }
-        bridges::checked(result, fmt::format("connect to {} port {}", host, port));
+        checked(result, fmt::format("connect to {} port {}", host, port));
     }
 
     void tell(const driver::QpAddress& own) const {
@@ -61,10 +61,10 @@ public:
 
 private:
     void say(const std::string& text) const {
-        bridges::checked(send(socket_.get(), text.c_str(), text.size() + 1, MSG_NOSIGNAL), "write to the server");
+        checked(send(socket_.get(), text.c_str(), text.size() + 1, MSG_NOSIGNAL), "write to the server");
     }
 
-    bridges::Descriptor socket_;
+    FileDescriptor socket_;
 };
 
 class Pingpong final : public Command {
@@ -81,18 +81,19 @@ public:
     }
 
     int run() override {
-        if (run_.joins.verbs_backend != run_.joins.peer.empty()) throw InputError("give --peer or --backend verbs");
+        if (run_.external.verbs_backend != run_.external.peer.empty())
+            throw InputError("give --peer or --backend verbs");
         if (!std::has_single_bit(mtu_)) throw InputError("the MTU must be 256, 512, 1024, 2048 or 4096");
         Scenario defaults;
         defaults.fabric.hosts = 1;
         defaults.simulation.time_limit = never;
         simulation_settings().run_ahead = true;
         Session session(run_, scenario_of(run_, defaults));
-        Platform& platform = session.platform();
+        System& system = session.system();
         const PingpongServer server(server_, port_);
-        platform.spawn(0, [&] {
-            driver::Device device(platform.node(0).machine(), {.ipv4_address = platform.outside_address(0)});
-            play(device, server, address_of_host(platform.ports() - 1).mac);
+        system.spawn(0, [&] {
+            driver::Device device(system.node(0).machine(), {.ipv4_address = system.external_address(0)});
+            play(device, server, address_of_host(system.ports() - 1).mac);
         });
         session.simulate();
         return session.finish({{{{"bytes"}, {"iterations"}, {"verified_bytes"}}, {{size_, done_, done_ * size_}}}});

@@ -1,7 +1,7 @@
+#include "command.hpp"
 #include <rnicsim/abi/registers.hpp>
-#include <rnicsim/platform/analysis/chart.hpp>
-#include <rnicsim/platform/cli/command.hpp>
-#include <rnicsim/tlm/text.hpp>
+#include <rnicsim/observe/analysis/chart.hpp>
+#include <rnicsim/support/text.hpp>
 
 #include <fmt/core.h>
 

@@ -1,5 +1,5 @@
-#include <rnicsim/platform/cli/command.hpp>
-#include <rnicsim/platform/rules/catalogue.hpp>
+#include "command.hpp"
+#include <rnicsim/observe/rules/catalogue.hpp>
 
 #include <fmt/core.h>
 

@@ -1,10 +1,10 @@
-#include <rnicsim/platform/cli/command.hpp>
-#include <rnicsim/platform/demonstration.hpp>
-#include <rnicsim/platform/replay/replayer.hpp>
-#include <rnicsim/platform/session.hpp>
-#include <rnicsim/platform/split/split_run.hpp>
-#include <rnicsim/platform/traffic.hpp>
+#include "command.hpp"
+#include <rnicsim/observe/replay/replayer.hpp>
+#include <rnicsim/run/session.hpp>
+#include <rnicsim/run/split_run.hpp>
 #include <rnicsim/support/input_error.hpp>
+#include <rnicsim/workloads/demonstration.hpp>
+#include <rnicsim/workloads/traffic.hpp>
 
 namespace rnicsim::cli {
 namespace {
@@ -36,20 +36,22 @@ private:
     int repeat() const {
         if (!run_.scenario_file.empty()) throw InputError("a recording has its own scenario: leave out the FILE");
         if (per_flow_) throw InputError("--per-flow: a recording has no flows");
-        if (run_.joins.verbs_backend) throw InputError("--replay cannot use --backend verbs");
+        if (run_.external.verbs_backend) throw InputError("--replay cannot use --backend verbs");
         replay::Reader reader = replay::Reader::open(recording_);
         Scenario scenario = scenario_of(run_, reader.scenario());
-        scenario.joins.open_ports = reader.scenario().joins.open_ports;
+        scenario.external.open_ports = reader.scenario().external.open_ports;
         Session session(run_, scenario);
-        replay::Replayer replayer(session, std::move(reader), recording_);
+        auto& replayer = session.attach<replay::Replayer>(std::move(reader), recording_);
+        session.progress = [&replayer] { return fmt::format("{} frames", replayer.frames()); };
         session.simulate();
+        if (const std::string failure = replayer.failure(); !failure.empty()) session.fail(failure);
         return session.finish({replayer.conclude()});
     }
 
     int demonstrate(const Scenario& scenario) const {
         if (per_flow_) throw InputError("--per-flow: the demonstration has no flows; choose a traffic.pattern");
         Session session(run_, scenario);
-        Demonstration demonstration(session.platform());
+        Demonstration demonstration(session.system());
         session.simulate();
         return session.finish({demonstration.results()});
     }
@@ -61,7 +63,7 @@ private:
         if (Explainer* explainer = session.explainer())
             explainer->software_names() = {"traffic.depth", "traffic.depth", "adapter.limits.reads",
                                            "traffic.ack_timeout"};
-        Traffic traffic(session.platform(), std::move(flows));
+        Traffic traffic(session.system(), std::move(flows));
         session.progress = [&traffic] { return traffic.progress(); };
         session.simulate();
         traffic.report();

@@ -1,11 +1,11 @@
-#include <rnicsim/platform/cli/command.hpp>
-#include <rnicsim/platform/progress.hpp>
-#include <rnicsim/platform/studies/sweep_store.hpp>
-#include <rnicsim/platform/studies/workers.hpp>
-#include <rnicsim/tlm/output_file.hpp>
-#include <rnicsim/tlm/quantities.hpp>
-#include <rnicsim/tlm/temporary_folder.hpp>
-#include <rnicsim/tlm/text.hpp>
+#include "command.hpp"
+#include <rnicsim/studies/sweep_store.hpp>
+#include <rnicsim/studies/workers.hpp>
+#include <rnicsim/support/output_file.hpp>
+#include <rnicsim/support/progress.hpp>
+#include <rnicsim/support/quantities.hpp>
+#include <rnicsim/support/temporary_folder.hpp>
+#include <rnicsim/support/text.hpp>
 
 #include <fmt/core.h>
 #include <unistd.h>

@@ -1,7 +1,7 @@
-#include <rnicsim/bridges/qemu/guest.hpp>
-#include <rnicsim/platform/cli/command.hpp>
-#include <rnicsim/platform/supervisor.hpp>
-#include <rnicsim/tlm/text.hpp>
+#include "command.hpp"
+#include <rnicsim/qemu/guest.hpp>
+#include <rnicsim/run/supervisor.hpp>
+#include <rnicsim/support/text.hpp>
 
 #include <csignal>
 
@@ -16,17 +16,17 @@ public:
     std::function<void()> on_start;
     std::function<void()> on_interruption;
 
-    Guests(Platform& platform, const qemu::Job& job, std::size_t count) : job_(job), outside_(platform.outside()) {
+    Guests(System& system, const qemu::Job& job, std::size_t count) : job_(job), event_loop_(system.event_loop()) {
         watch_signals();
-        for (bridges::EthernetBridge& bridge : platform.ethernet_bridges()) bridge.join(hub_);
+        for (bridges::EthernetBridge& bridge : system.ethernet_bridges()) bridge.join(hub_);
         for (std::size_t i = 0; i < count; ++i) {
             qemu::Guest::Place place{i, address_of_host(i).mac};
-            if (i < platform.size()) {
-                place.host = &platform.node(i).host;
+            if (i < system.size()) {
+                place.host = &system.node(i).host;
             } else {
-                place.bridge = &platform.ethernet_bridges().at(i - platform.size());
+                place.bridge = &system.ethernet_bridges().at(i - system.size());
             }
-            guests_.emplace_back(job, place, outside_, hub_).on_end = [this, i] { note_end(i); };
+            guests_.emplace_back(job, place, event_loop_, hub_).on_end = [this, i] { note_end(i); };
             if (i == 0) guests_[0].on_start = [this] { on_start(); };
         }
     }
@@ -44,8 +44,8 @@ private:
         sigemptyset(&handled);
         for (const int number : {SIGINT, SIGTERM, SIGHUP, SIGPIPE}) sigaddset(&handled, number);
         sigprocmask(SIG_BLOCK, &handled, nullptr);
-        signals_ = bridges::Descriptor(bridges::checked(signalfd(-1, &handled, SFD_CLOEXEC), "watch for signals"));
-        outside_.watch(signals_.get(), [this] {
+        signals_ = FileDescriptor(checked(signalfd(-1, &handled, SFD_CLOEXEC), "watch for signals"));
+        event_loop_.watch(signals_.get(), [this] {
             signalfd_siginfo signal{};
             if (read(signals_.get(), &signal, sizeof signal) <= 0) return;
             on_interruption();
@@ -54,7 +54,7 @@ private:
     }
 
     void note_end(std::size_t number) {
-        if (++ended_ == guests_.size()) outside_.stop();
+        if (++ended_ == guests_.size()) event_loop_.stop();
         if (status_) return;
         const bool has_job = number != 0 || job_.settings().disk.empty();
         if (const auto status = job_.exit_status(); status && number == 0) return stop(*status);
@@ -65,8 +65,8 @@ private:
     }
 
     const qemu::Job& job_;
-    bridges::Outside& outside_;
-    bridges::Descriptor signals_;
+    bridges::EventLoop& event_loop_;
+    FileDescriptor signals_;
     bridges::Hub hub_;
     std::deque<qemu::Guest> guests_;
     std::size_t ended_ = 0;
@@ -113,12 +113,12 @@ public:
         const std::size_t count = with_adapter_ + with_soft_roce_;
         settings_.settle(count, with_adapter_);
         Supervisor::check(run_, scenario);
-        qemu::Job job(settings_, stations_of(count + (run_.joins.peer.empty() ? 0 : 1)), count, with_adapter_);
+        qemu::Job job(settings_, stations_of(count + (run_.external.peer.empty() ? 0 : 1)), count, with_adapter_);
         simulation_settings().run_ahead = true;
         std::unique_ptr<Session> session; // outlives the guests
         std::unique_ptr<Guests> guests;
         session = std::make_unique<Session>(
-            run_, scenario, [&](Platform& platform) { guests = std::make_unique<Guests>(platform, job, count); });
+            run_, scenario, [&](System& system) { guests = std::make_unique<Guests>(system, job, count); });
         Supervisor supervisor(*session, run_, scenario);
         supervisor.on_time_limit = [&] { guests->stop(1); };
         guests->on_interruption = [&] { supervisor.note_interruption(); };
@@ -132,7 +132,7 @@ public:
 private:
     Scenario make_scenario() const {
         if (with_adapter_ + with_soft_roce_ == 0) throw InputError("--guests 0 needs --soft-roce");
-        if (with_adapter_ == 0 && run_.joins.verbs_backend)
+        if (with_adapter_ == 0 && run_.external.verbs_backend)
             throw InputError("--backend verbs needs a guest with the adapter");
         Scenario defaults = Supervisor::defaults();
         // A guest brings its own memory, at the addresses from 0.
@@ -141,7 +141,7 @@ private:
         defaults.fabric.hosts = with_adapter_;
         Scenario scenario = scenario_of(run_, defaults);
         if (scenario.fabric.hosts != with_adapter_) throw InputError("here --guests sets fabric.hosts");
-        scenario.joins.open_ports = with_soft_roce_;
+        scenario.external.open_ports = with_soft_roce_;
         return scenario;
     }
 

@@ -1,6 +1,6 @@
-#include <rnicsim/platform/studies/comparison.hpp>
+#include <rnicsim/studies/comparison.hpp>
 
-#include <rnicsim/platform/analysis/chart.hpp>
+#include <rnicsim/observe/analysis/chart.hpp>
 
 #include <cmath>
 

@@ -1,8 +1,8 @@
 /// What a calibration shows and writes.
 #pragma once
 
-#include <rnicsim/platform/studies/fit.hpp>
-#include <rnicsim/platform/table.hpp>
+#include <rnicsim/studies/fit.hpp>
+#include <rnicsim/support/table.hpp>
 
 namespace rnicsim {
 

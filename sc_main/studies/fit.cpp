@@ -1,9 +1,9 @@
-#include <rnicsim/platform/studies/fit.hpp>
+#include <rnicsim/studies/fit.hpp>
 
-#include <rnicsim/platform/studies/least_squares.hpp>
-#include <rnicsim/platform/studies/prediction.hpp>
+#include <rnicsim/studies/least_squares.hpp>
+#include <rnicsim/studies/prediction.hpp>
+#include <rnicsim/support/quantities.hpp>
 #include <rnicsim/tlm/parameter_table.hpp>
-#include <rnicsim/tlm/quantities.hpp>
 
 #include <cmath>
 

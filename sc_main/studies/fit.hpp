@@ -1,7 +1,7 @@
 #pragma once
 
-#include <rnicsim/platform/scenario.hpp>
-#include <rnicsim/platform/studies/measurements.hpp>
+#include <rnicsim/scenario/scenario.hpp>
+#include <rnicsim/studies/measurements.hpp>
 
 namespace rnicsim {
 

@@ -1,6 +1,6 @@
 /// Levenberg-Marquardt within bounds. A throughput is the least of several limits, so it has no slope towards a limit
 /// that does not bind yet; where the descent stalls, each unknown is therefore tried across its range.
-#include <rnicsim/platform/studies/least_squares.hpp>
+#include <rnicsim/studies/least_squares.hpp>
 
 #include <Eigen/Cholesky>
 

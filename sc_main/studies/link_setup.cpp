@@ -1,6 +1,6 @@
-#include <rnicsim/platform/studies/link_setup.hpp>
+#include <rnicsim/studies/link_setup.hpp>
 
-#include <rnicsim/tlm/quantities.hpp>
+#include <rnicsim/support/quantities.hpp>
 
 #include <cmath>
 
@@ -138,7 +138,7 @@ private:
     }
 
     Scenario& scenario_;
-    const Node::Parameters& node_;
+    const NodeParameters& node_;
     const std::vector<Measurement>& measurements_;
     const GivenParameters& given_;
     const Throughput seen_;

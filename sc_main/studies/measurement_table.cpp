@@ -1,10 +1,10 @@
-#include <rnicsim/platform/studies/measurement_table.hpp>
+#include <rnicsim/studies/measurement_table.hpp>
 
-#include <rnicsim/platform/perf_run.hpp>
-#include <rnicsim/tlm/column_title.hpp>
-#include <rnicsim/tlm/delimited_table.hpp>
-#include <rnicsim/tlm/quantities.hpp>
-#include <rnicsim/tlm/text.hpp>
+#include <rnicsim/support/column_title.hpp>
+#include <rnicsim/support/delimited_table.hpp>
+#include <rnicsim/support/quantities.hpp>
+#include <rnicsim/support/text.hpp>
+#include <rnicsim/workloads/perf_run.hpp>
 
 #include <fmt/core.h>
 

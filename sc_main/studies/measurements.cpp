@@ -1,9 +1,9 @@
-#include <rnicsim/platform/studies/measurements.hpp>
+#include <rnicsim/studies/measurements.hpp>
 
-#include <rnicsim/platform/studies/measurement_table.hpp>
-#include <rnicsim/platform/studies/perftest_json.hpp>
-#include <rnicsim/platform/studies/perftest_log.hpp>
-#include <rnicsim/tlm/text.hpp>
+#include <rnicsim/studies/measurement_table.hpp>
+#include <rnicsim/studies/perftest_json.hpp>
+#include <rnicsim/studies/perftest_log.hpp>
+#include <rnicsim/support/text.hpp>
 
 namespace rnicsim {
 

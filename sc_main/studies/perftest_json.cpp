@@ -1,6 +1,6 @@
-#include <rnicsim/platform/studies/perftest_json.hpp>
+#include <rnicsim/studies/perftest_json.hpp>
 
-#include <rnicsim/platform/studies/perftest_text.hpp>
+#include <rnicsim/studies/perftest_text.hpp>
 
 #include <fmt/core.h>
 

@@ -1,9 +1,9 @@
-#include <rnicsim/platform/studies/perftest_log.hpp>
+#include <rnicsim/studies/perftest_log.hpp>
 
-#include <rnicsim/platform/studies/perftest_run.hpp>
-#include <rnicsim/platform/studies/perftest_text.hpp>
-#include <rnicsim/tlm/column_title.hpp>
-#include <rnicsim/tlm/text.hpp>
+#include <rnicsim/studies/perftest_run.hpp>
+#include <rnicsim/studies/perftest_text.hpp>
+#include <rnicsim/support/column_title.hpp>
+#include <rnicsim/support/text.hpp>
 
 #include <fmt/core.h>
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <rnicsim/platform/studies/result_list.hpp>
+#include <rnicsim/studies/result_list.hpp>
 
 namespace rnicsim::perftest {
 

@@ -1,8 +1,8 @@
-#include <rnicsim/platform/studies/perftest_run.hpp>
+#include <rnicsim/studies/perftest_run.hpp>
 
-#include <rnicsim/platform/studies/perftest_text.hpp>
-#include <rnicsim/tlm/decimal_mark.hpp>
-#include <rnicsim/tlm/text.hpp>
+#include <rnicsim/studies/perftest_text.hpp>
+#include <rnicsim/support/decimal_mark.hpp>
+#include <rnicsim/support/text.hpp>
 
 #include <fmt/core.h>
 

@@ -1,7 +1,7 @@
-#include <rnicsim/platform/studies/perftest_text.hpp>
+#include <rnicsim/studies/perftest_text.hpp>
 
-#include <rnicsim/tlm/column_title.hpp>
-#include <rnicsim/tlm/text.hpp>
+#include <rnicsim/support/column_title.hpp>
+#include <rnicsim/support/text.hpp>
 
 namespace rnicsim::perftest {
 namespace {

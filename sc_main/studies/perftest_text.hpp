@@ -1,7 +1,7 @@
 /// The parts of perftest's output that say which test ran, and how.
 #pragma once
 
-#include <rnicsim/platform/studies/result_list.hpp>
+#include <rnicsim/studies/result_list.hpp>
 
 namespace rnicsim::perftest {
 

@@ -1,8 +1,8 @@
-#include <rnicsim/platform/studies/prediction.hpp>
+#include <rnicsim/studies/prediction.hpp>
 
-#include <rnicsim/platform/perf_run.hpp>
-#include <rnicsim/platform/studies/workers.hpp>
+#include <rnicsim/studies/workers.hpp>
 #include <rnicsim/support/input_error.hpp>
+#include <rnicsim/workloads/perf_run.hpp>
 
 #include <sys/mman.h>
 
@@ -40,12 +40,12 @@ double run_trial(const Scenario& scenario, const Trial& trial) {
     // A few large messages would be dominated by cold translations, so they are sent twice.
     if (!options.latency && options.sizes[0] >= 128 * KiB) options.sizes.push_back(options.sizes[0]);
     simulation_settings().run_ahead = true;
-    Platform platform(scenario);
+    System system(scenario);
     driver::PerfTest test(options);
-    start_perf(platform, test);
+    start_perf(system, test);
     sc_core::sc_start(to_sc_time(scenario.simulation.time_limit), sc_core::SC_EXIT_ON_STARVATION);
     if (test.results().size() != options.sizes.size())
-        throw std::runtime_error(platform.program_error().empty() ? "the test stalled" : platform.program_error());
+        throw std::runtime_error(system.program_error().empty() ? "the test stalled" : system.program_error());
     const driver::PerfResult& result = test.results().back();
     return options.latency ? to_microseconds(result.typical_latency())
                            : static_cast<double>(trial.iterations) / result.messages_per_second;

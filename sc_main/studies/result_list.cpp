@@ -1,7 +1,7 @@
-#include <rnicsim/platform/studies/result_list.hpp>
+#include <rnicsim/studies/result_list.hpp>
 
-#include <rnicsim/platform/perf_run.hpp>
-#include <rnicsim/tlm/text.hpp>
+#include <rnicsim/support/text.hpp>
+#include <rnicsim/workloads/perf_run.hpp>
 
 #include <charconv>
 #include <cmath>

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <rnicsim/platform/studies/measurements.hpp>
+#include <rnicsim/studies/measurements.hpp>
 
 #include <map>
 

@@ -1,6 +1,6 @@
-#include <rnicsim/platform/studies/sweep_folder.hpp>
+#include <rnicsim/studies/sweep_folder.hpp>
 
-#include <rnicsim/tlm/text.hpp>
+#include <rnicsim/support/text.hpp>
 
 #include <fcntl.h>
 #include <fmt/core.h>
@@ -30,7 +30,7 @@ void SweepFolder::make() const {
 }
 
 bool SweepFolder::lock() {
-    bridges::Descriptor file(open(lock_file().c_str(), O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0666));
+    FileDescriptor file(open(lock_file().c_str(), O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0666));
     if (!file && errno == ENOENT) return false;
     if (!file) throw InputError(fmt::format("cannot write in {}: {}", path_.string(), std::strerror(errno)));
     // Some cluster file systems have no locks. A point's file appears whole there too.

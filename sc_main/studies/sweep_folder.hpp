@@ -1,6 +1,6 @@
 #pragma once
 
-#include <rnicsim/bridges/descriptor.hpp>
+#include <rnicsim/support/file_descriptor.hpp>
 
 #include <cstdint>
 #include <filesystem>
@@ -31,7 +31,7 @@ private:
     std::filesystem::path lock_file() const { return path_ / "sweep.lock"; }
 
     std::filesystem::path path_;
-    bridges::Descriptor lock_;
+    FileDescriptor lock_;
 };
 
 } // namespace rnicsim

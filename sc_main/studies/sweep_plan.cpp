@@ -1,9 +1,9 @@
-#include <rnicsim/platform/studies/sweep_plan.hpp>
+#include <rnicsim/studies/sweep_plan.hpp>
 
-#include <rnicsim/platform/perf_run.hpp>
-#include <rnicsim/platform/session.hpp>
-#include <rnicsim/tlm/run_files.hpp>
-#include <rnicsim/tlm/text.hpp>
+#include <rnicsim/run/session.hpp>
+#include <rnicsim/support/run_files.hpp>
+#include <rnicsim/support/text.hpp>
+#include <rnicsim/workloads/perf_run.hpp>
 
 #include <fmt/format.h>
 

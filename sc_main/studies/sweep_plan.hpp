@@ -1,7 +1,7 @@
 #pragma once
 
-#include <rnicsim/platform/run_options.hpp>
-#include <rnicsim/platform/settings_file.hpp>
+#include <rnicsim/run/run_options.hpp>
+#include <rnicsim/scenario/settings_file.hpp>
 
 #include <functional>
 

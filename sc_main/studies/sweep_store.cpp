@@ -1,11 +1,11 @@
-#include <rnicsim/platform/studies/sweep_store.hpp>
+#include <rnicsim/studies/sweep_store.hpp>
 
-#include <rnicsim/platform/studies/workers.hpp>
+#include <rnicsim/studies/workers.hpp>
 #include <rnicsim/support/bytes.hpp>
+#include <rnicsim/support/output_file.hpp>
 #include <rnicsim/support/random.hpp>
-#include <rnicsim/tlm/output_file.hpp>
-#include <rnicsim/tlm/temporary_folder.hpp>
-#include <rnicsim/tlm/text.hpp>
+#include <rnicsim/support/temporary_folder.hpp>
+#include <rnicsim/support/text.hpp>
 
 #include <fmt/core.h>
 #include <nlohmann/json.hpp>

@@ -1,7 +1,7 @@
 #pragma once
 
-#include <rnicsim/platform/studies/sweep_folder.hpp>
-#include <rnicsim/platform/studies/sweep_plan.hpp>
+#include <rnicsim/studies/sweep_folder.hpp>
+#include <rnicsim/studies/sweep_plan.hpp>
 
 #include <map>
 

@@ -1,4 +1,4 @@
-#include <rnicsim/platform/studies/workers.hpp>
+#include <rnicsim/studies/workers.hpp>
 
 #include <sched.h>
 #include <sys/prctl.h>

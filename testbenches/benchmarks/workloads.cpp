@@ -4,9 +4,9 @@
 ///     rnicsim_speed activations COUNT
 ///     rnicsim_speed writes BYTES MESSAGES QPS [vcd=FILE] [PATH=VALUE...]
 ///     rnicsim_speed traffic [PATH=VALUE...]
-#include <rnicsim/platform/perf_run.hpp>
-#include <rnicsim/platform/traffic.hpp>
 #include <rnicsim/tlm/vcd_writer.hpp>
+#include <rnicsim/workloads/perf_run.hpp>
+#include <rnicsim/workloads/traffic.hpp>
 
 #include <isa-l/crc.h>
 #include <unistd.h>
@@ -19,8 +19,8 @@ namespace {
 using Arguments = std::span<char* const>;
 
 /// The resident memory of this process, apart from that of the simulated hosts.
-std::uint64_t resident_bytes(Platform* platform) {
-    if (platform == nullptr) return 0;
+std::uint64_t resident_bytes(System* system) {
+    if (system == nullptr) return 0;
     std::uint64_t total = 0;
     std::uint64_t resident = 0;
     std::ifstream mappings("/proc/self/smaps");
@@ -34,23 +34,23 @@ std::uint64_t resident_bytes(Platform* platform) {
 
 class Meter {
 public:
-    explicit Meter(Platform* platform = nullptr) : platform_(platform) {}
+    explicit Meter(System* system = nullptr) : system_(system) {}
 
     void start() {
-        bytes_before_ = resident_bytes(platform_);
+        bytes_before_ = resident_bytes(system_);
         start_ = std::clock();
     }
     /// Ends the process, because nobody is interested in the clearing up.
     [[noreturn]] void stop() const {
         const double seconds = static_cast<double>(std::clock() - start_) / CLOCKS_PER_SEC;
         fmt::print("{{\"seconds\": {}, \"bytes_before\": {}, \"bytes_after\": {}}}\n", seconds, bytes_before_,
-                   resident_bytes(platform_));
+                   resident_bytes(system_));
         std::fflush(stdout);
         _exit(0);
     }
 
 private:
-    Platform* platform_;
+    System* system_;
     std::uint64_t bytes_before_ = 0;
     std::clock_t start_ = 0;
 };
@@ -99,7 +99,7 @@ Scenario scenario_with(Arguments settings) {
 
 void send_writes(std::uint32_t bytes, std::uint64_t messages, std::uint32_t qps, Arguments settings) {
     const bool traced = !settings.empty() && std::string_view(settings[0]).starts_with("vcd=");
-    Platform platform(scenario_with(settings.subspan(traced ? 1 : 0)));
+    System system(scenario_with(settings.subspan(traced ? 1 : 0)));
     const auto waves = traced ? std::make_unique<VcdWriter>(settings[0] + 4, all_modules()) : nullptr;
     // Short queues for many QPs, so that the rings fit into this machine's memory.
     const std::uint32_t depth = qps > 1 ? 2 : 0;
@@ -109,26 +109,26 @@ void send_writes(std::uint32_t bytes, std::uint64_t messages, std::uint32_t qps,
                            .send_depth = depth,
                            .receive_depth = depth,
                            .verify = simulation_settings().payload});
-    Meter meter(&platform);
+    Meter meter(&system);
     test.on_start = [&meter] { meter.start(); };
     test.on_end = [&](std::uint32_t) {
         if (waves) waves->close();
         meter.stop();
     };
-    start_perf(platform, test);
+    start_perf(system, test);
     sc_core::sc_start();
-    throw std::runtime_error(platform.program_error());
+    throw std::runtime_error(system.program_error());
 }
 
 void send_traffic(Arguments settings) {
     const Scenario scenario = scenario_with(settings);
-    Platform platform(scenario);
-    Traffic traffic(platform, make_flows(scenario.traffic, scenario.fabric.hosts, scenario.simulation.seed));
-    Meter meter(&platform);
+    System system(scenario);
+    Traffic traffic(system, make_flows(scenario.traffic, scenario.fabric.hosts, scenario.simulation.seed));
+    Meter meter(&system);
     traffic.on_start = [&meter] { meter.start(); };
     traffic.on_end = [&meter] { meter.stop(); };
     sc_core::sc_start();
-    throw std::runtime_error(platform.program_error());
+    throw std::runtime_error(system.program_error());
 }
 
 void work(std::string_view name, Arguments arguments) {

@@ -98,7 +98,7 @@ class Parameters(ProgramTest):
         self.assertEqual(list(rows), self.tables("params")["results"])
 
     def test_every_shipped_preset_loads(self):
-        for preset in (ROOT / "sc_main" / "presets").glob("*.toml"):
+        for preset in (ROOT / "sc_main" / "scenario" / "presets").glob("*.toml"):
             self.assertEqual(self.values("--preset", preset.stem), self.values("--preset", preset))
 
     def test_the_version_is_the_projects(self):

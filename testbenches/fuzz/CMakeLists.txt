@@ -20,7 +20,7 @@ rnicsim_compile_settings(fuzz_driver)
 set_target_properties(fuzz_driver PROPERTIES UNITY_BUILD OFF)
 
 add_library(fuzz_rig STATIC hostile_driver.cpp rig.cpp uverbs_requests.cpp)
-target_link_libraries(fuzz_rig PUBLIC rnicsim::platform)
+target_link_libraries(fuzz_rig PUBLIC rnicsim::run rnicsim::exec rnicsim::qemu)
 rnicsim_compile_settings(fuzz_rig)
 target_compile_options(fuzz_rig PRIVATE $<$<CONFIG:Release>:-O0>)
 

@@ -3,7 +3,7 @@
 #include "forwarding_machine.hpp"
 
 #include <rnicsim/abi/exec_protocol.hpp>
-#include <rnicsim/bridges/qemu/pci_proxy.hpp>
+#include <rnicsim/qemu/pci_proxy.hpp>
 
 namespace rnicsim::fuzz {
 
@@ -15,16 +15,17 @@ public:
     static constexpr std::uint64_t memory_size = 2 * MiB;
 
     /// `host` lends its clock.
-    QemuGuest(driver::Machine& host, bridges::Outside& outside) : ForwardingMachine(host), outside_(outside) {}
+    QemuGuest(driver::Machine& host, bridges::EventLoop& event_loop)
+        : ForwardingMachine(host), event_loop_(event_loop) {}
 
-    static std::pair<bridges::Descriptor, bridges::Descriptor> socket_pair() {
+    static std::pair<FileDescriptor, FileDescriptor> socket_pair() {
         std::array<int, 2> ends{};
-        bridges::checked(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()), "make sockets");
-        return {bridges::Descriptor(ends[0]), bridges::Descriptor(ends[1])};
+        checked(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()), "make sockets");
+        return {FileDescriptor(ends[0]), FileDescriptor(ends[1])};
     }
 
     /// Returns the proxy's end.
-    bridges::Descriptor plug_in() {
+    FileDescriptor plug_in() {
         auto [own, other] = socket_pair();
         link_ = std::move(own);
         lost_ = false;
@@ -50,7 +51,7 @@ public:
         exec::Attachment control;
         if (with_memory) control.send_with(header, memory.descriptor());
         sendmsg(link_.get(), &header, MSG_DONTWAIT | MSG_NOSIGNAL);
-        outside_.settle_soon();
+        event_loop_.settle_soon();
     }
 
     /// All ones if no answer comes, and from then on.
@@ -106,8 +107,8 @@ private:
         return answer();
     }
 
-    bridges::Outside& outside_;
-    bridges::Descriptor link_;
+    bridges::EventLoop& event_loop_;
+    FileDescriptor link_;
     bool lost_ = false;
 };
 

@@ -16,9 +16,10 @@ enum Action : std::uint8_t { drive, send_message, send_in_parts, await_answer, a
 
 class Link {
 public:
-    Link(Node& node, bridges::Outside& outside)
-        : node_(node), guest_(node.machine(), outside),
-          proxy_(fmt::format("{}_proxy", node.basename()).c_str(), outside, node.host, guest_.plug_in(), open_qtest()) {
+    Link(Node& node, bridges::EventLoop& event_loop)
+        : node_(node), guest_(node.machine(), event_loop),
+          proxy_(fmt::format("{}_proxy", node.basename()).c_str(), event_loop, node.host, guest_.plug_in(),
+                 open_qtest()) {
         proxy_.on_release = [this] { released_ = true; };
     }
 
@@ -44,7 +45,7 @@ public:
     }
 
 private:
-    bridges::Descriptor open_qtest() {
+    FileDescriptor open_qtest() {
         auto [own, other] = QemuGuest::socket_pair();
         shutdown(own.get(), SHUT_RD); // nobody would read the interrupts
         qtest_ = std::move(own);
@@ -68,7 +69,7 @@ private:
 
     Node& node_;
     QemuGuest guest_;
-    bridges::Descriptor qtest_;
+    FileDescriptor qtest_;
     qemu::PciProxy proxy_;
     bool released_ = false;
 };
@@ -76,7 +77,7 @@ private:
 class QemuRig : public Rig {
 public:
     QemuRig() : Rig(Timing::lt, interfaces::interface_names()) {
-        for (Node& node : nodes) links_.emplace_back(node, outside_);
+        for (Node& node : nodes) links_.emplace_back(node, event_loop_);
     }
 
     void run(Input input) {
@@ -90,7 +91,7 @@ public:
     }
 
 private:
-    bridges::Outside outside_{"outside"};
+    bridges::EventLoop event_loop_{"outside"};
     std::deque<Link> links_;
 };
 

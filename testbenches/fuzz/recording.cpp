@@ -1,7 +1,7 @@
 /// The reader of what --record writes, with the scenario in it. The input is a file.
 #include "target.hpp"
 
-#include <rnicsim/platform/replay/recording.hpp>
+#include <rnicsim/observe/replay/recording.hpp>
 #include <rnicsim/support/input_error.hpp>
 
 using namespace rnicsim;
@@ -46,7 +46,7 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
     std::vector<std::uint8_t> file(data, data + size);
     try {
         replay::Reader reader(fmemopen(file.data(), file.size(), "rb"));
-        const std::size_t ports = reader.scenario().fabric.hosts + reader.scenario().joins.open_ports;
+        const std::size_t ports = reader.scenario().fabric.hosts + reader.scenario().external.open_ports;
         while (const replay::Record* record = reader.next()) {
             // The replayer indexes by the port, and copies the data into a buffer of `length` bytes.
             const bool is_copied = is_cpu_access(record->kind) || record->kind == Kind::dma_read;

@@ -9,7 +9,7 @@ Rig::Rig(Timing timing, const std::vector<std::string_view>& interfaces) {
     std::signal(SIGPIPE, SIG_IGN);
     simulation_settings().timing = timing;
     set_observer(this);
-    Node::Parameters parameters;
+    NodeParameters parameters;
     parameters.host.memory.size = 16 * MiB;
     parameters.adapter.check_ownership = true;
     for (const std::string_view name : interfaces) {

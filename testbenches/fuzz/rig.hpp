@@ -2,7 +2,7 @@
 
 #include "input.hpp"
 
-#include <rnicsim/platform/node.hpp>
+#include <rnicsim/system/node.hpp>
 
 #include <deque>
 

@@ -2,12 +2,12 @@
 /// measurements. Each gets the whole input, and may refuse it only with an InputError.
 #include "target.hpp"
 
-#include <rnicsim/platform/fault_text.hpp>
-#include <rnicsim/platform/flows.hpp>
-#include <rnicsim/platform/settings_file.hpp>
-#include <rnicsim/platform/studies/measurements.hpp>
-#include <rnicsim/tlm/quantities.hpp>
-#include <rnicsim/tlm/text.hpp>
+#include <rnicsim/fabric/fault_text.hpp>
+#include <rnicsim/scenario/settings_file.hpp>
+#include <rnicsim/studies/measurements.hpp>
+#include <rnicsim/support/quantities.hpp>
+#include <rnicsim/support/text.hpp>
+#include <rnicsim/workloads/flows.hpp>
 
 #include <sys/mman.h>
 #include <unistd.h>

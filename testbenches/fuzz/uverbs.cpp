@@ -4,7 +4,7 @@
 #include "target.hpp"
 #include "uverbs_requests.hpp"
 
-#include <rnicsim/bridges/exec/kernel.hpp>
+#include <rnicsim/exec/kernel.hpp>
 
 #include <csignal>
 #include <future>
@@ -16,8 +16,6 @@
 
 using namespace rnicsim;
 using namespace rnicsim::fuzz;
-using bridges::checked;
-using bridges::Descriptor;
 using exec::Call;
 
 namespace {
@@ -51,7 +49,7 @@ int start_sleeping_thread() {
 /// memory is a file, so that no address in a request can reach the fuzzer's.
 class HostileProgram final : public exec::UserSpace {
 public:
-    explicit HostileProgram(bridges::Outside& outside) : outside_(outside) {
+    explicit HostileProgram(bridges::EventLoop& event_loop) : event_loop_(event_loop) {
         checked(ftruncate(memory_.get(), arena_base + arena_size), "make memory");
         checked(fcntl(memory_.get(), F_ADD_SEALS, F_SEAL_GROW), "make memory");
         void* const wanted = reinterpret_cast<void*>(arena_base); // NOLINT(performance-no-int-to-ptr)
@@ -64,7 +62,7 @@ public:
         checked(listen(listener_.get(), 4), "listen");
     }
 
-    Descriptor open_socket() const override { return Descriptor(dup(listener_.get())); }
+    FileDescriptor open_socket() const override { return FileDescriptor(dup(listener_.get())); }
     void start(const exec::Nodes& /*nodes*/, std::function<void()> /*on_end*/) override { may_start = true; }
     std::optional<int> exit_status() const override { return std::nullopt; }
 
@@ -76,7 +74,7 @@ public:
         skipped_to_ = {};
         fallocate(memory_.get(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0, arena_base + arena_size);
         go_on();
-        outside_.settle_soon();
+        event_loop_.settle_soon();
     }
     bool running() const { return threads_[0].socket || threads_[1].socket; }
     Time skipped_to() const { return skipped_to_; }
@@ -85,14 +83,14 @@ public:
         for (Thread& thread : threads_) {
             if (thread.waiting) send(thread, bytes_of(exec::RequestHeader{Call::interrupt}));
         }
-        outside_.settle_soon();
+        event_loop_.settle_soon();
     }
 
     bool may_start = false;
 
 private:
     struct Thread {
-        Descriptor socket;
+        FileDescriptor socket;
         bool waiting = false;
         std::size_t file = 0;
         Draft request;
@@ -125,14 +123,14 @@ private:
     }
 
     void join(Thread& thread) {
-        thread.socket = Descriptor(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0));
+        thread.socket = FileDescriptor(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0));
         checked(connect(thread.socket.get(), reinterpret_cast<sockaddr*>(&address_), address_size_), "connect");
-        outside_.watch(thread.socket.get(), [this, &thread] { take_answer(thread); });
+        event_loop_.watch(thread.socket.get(), [this, &thread] { take_answer(thread); });
         ask(thread, {Call::hello, exec::payload_of(exec::Hello{.thread_id = thread_id_, .process = process_})});
     }
 
     void leave(Thread& thread) {
-        outside_.unwatch(thread.socket.get());
+        event_loop_.unwatch(thread.socket.get());
         thread = {};
     }
 
@@ -188,7 +186,7 @@ private:
         } else {
             const cmsghdr* attached = CMSG_FIRSTHDR(&message);
             const int descriptor = attached != nullptr ? load<int>(CMSG_DATA(attached)) : -1;
-            descriptors_[descriptor] = Descriptor(descriptor);
+            descriptors_[descriptor] = FileDescriptor(descriptor);
             if (logging_) fmt::print(stderr, "step {}: error {}\n", steps_, reply.error);
             thread.waiting = false;
             if (reply.error == 0) learn(thread, reply, descriptor);
@@ -218,12 +216,12 @@ private:
         file.mapping_offset = load<std::uint64_t>(&arena_[sizeof(ib_uverbs_create_qp_resp) + offset]);
     }
 
-    bridges::Outside& outside_;
+    bridges::EventLoop& event_loop_;
     const bool logging_ = std::getenv("RNICSIM_LOG") != nullptr;
-    Descriptor memory_{memfd_create("arena", MFD_CLOEXEC | MFD_ALLOW_SEALING)};
+    FileDescriptor memory_{memfd_create("arena", MFD_CLOEXEC | MFD_ALLOW_SEALING)};
     Bytes arena_;
     const int thread_id_ = start_sleeping_thread();
-    Descriptor listener_{socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0)};
+    FileDescriptor listener_{socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0)};
     sockaddr_un address_{.sun_family = AF_UNIX};
     socklen_t address_size_ = sizeof address_;
 
@@ -232,7 +230,7 @@ private:
     std::uint32_t process_ = 0;
     std::array<Thread, 2> threads_;
     std::array<OpenFile, 2> files_;
-    std::map<int, Descriptor> descriptors_;
+    std::map<int, FileDescriptor> descriptors_;
     bool may_skip_ = false;
     Time skipped_to_{};
 };
@@ -247,7 +245,7 @@ public:
         if (present.sa_handler == SIG_DFL) std::signal(SIGALRM, SIG_IGN);
         std::vector<exec::Kernel::Host> hosts;
         for (Node& node : nodes) hosts.push_back({node.host, node.machine(), node.address().ipv4});
-        kernel_.emplace("exec", outside_, hosts, exec::Kernel::Settings{.user_space = program_});
+        kernel_.emplace("exec", event_loop_, hosts, exec::Kernel::Settings{.user_space = program_});
         simulate([this] { wait_until([this] { return program_->may_start; }, "the adapters have not come up"); });
     }
 
@@ -272,8 +270,8 @@ private:
         }
     }
 
-    bridges::Outside outside_{"outside"};
-    std::shared_ptr<HostileProgram> program_ = std::make_shared<HostileProgram>(outside_);
+    bridges::EventLoop event_loop_{"outside"};
+    std::shared_ptr<HostileProgram> program_ = std::make_shared<HostileProgram>(event_loop_);
     std::optional<exec::Kernel> kernel_;
     Sleeper sleeper_;
 };

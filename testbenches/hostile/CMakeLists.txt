@@ -1,1 +1,1 @@
-rnicsim_testbench(hostile USES rnicsim_bench_main rnicsim::platform)
+rnicsim_testbench(hostile USES rnicsim_bench_main rnicsim::run rnicsim::qemu)

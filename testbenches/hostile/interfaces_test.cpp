@@ -6,7 +6,7 @@
 #include <rnicsim/abi/pvrdma.hpp>
 #include <rnicsim/abi/registers.hpp>
 #include <rnicsim/driver/pci.hpp>
-#include <rnicsim/platform/node.hpp>
+#include <rnicsim/system/node.hpp>
 
 namespace rnicsim::bench {
 namespace {

@@ -3,7 +3,7 @@
 #include <support/bench.hpp>
 
 #include <rnicsim/abi/pvrdma.hpp>
-#include <rnicsim/platform/node.hpp>
+#include <rnicsim/system/node.hpp>
 
 namespace rnicsim::bench {
 namespace {
@@ -25,9 +25,9 @@ protected:
 
     const std::vector<std::uint8_t> read_vendor = QemuGuest::message(QemuGuest::config_read, {0, 2});
     Node node{"host0", {.adapter = {.faults = {.removal_at = 40ms}}}, address_of_host(0)};
-    bridges::Outside outside{"outside"};
-    QemuGuest guest{node.machine(), outside};
-    qemu::PciProxy proxy{"proxy", outside, node.host, guest.plug_in(), QemuGuest::socket_pair().first};
+    bridges::EventLoop event_loop{"outside"};
+    QemuGuest guest{node.machine(), event_loop};
+    qemu::PciProxy proxy{"proxy", event_loop, node.host, guest.plug_in(), QemuGuest::socket_pair().first};
     bool released = false;
 };
 
@@ -66,7 +66,7 @@ BENCH(QemuLink, AFloodOfMessagesEndsTheLink) {
 }
 
 BENCH(QemuLink, AnAdapterThatHasBeenRemovedIsStillReleased) {
-    outside.hurry_to(Time{41ms});
+    event_loop.hurry_to(Time{41ms});
     wait_for(41ms);
     EXPECT_EQ(guest.read_config(pcie::device_config_base, 2), 0xffff);
     guest.unplug();

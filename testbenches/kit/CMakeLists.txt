@@ -1,2 +1,2 @@
-rnicsim_testbench(kit USES rnicsim_bench_main rnicsim::kit)
-target_compile_definitions(kit_bench PRIVATE STORED_FILES="${PROJECT_SOURCE_DIR}/testbenches/stored")
+add_subdirectory(stimulus)
+rnicsim_layer(OPTIMISE 1 USES rnicsim::platform rnicsim::stimulus PRIVATE_USES rnicsim::check)

@@ -1,6 +1,6 @@
 #include <net/frames.hpp>
-#include <rnicsim/platform/addresses.hpp>
-#include <rnicsim/platform/fabric.hpp>
+#include <rnicsim/fabric/addresses.hpp>
+#include <rnicsim/fabric/fabric.hpp>
 
 namespace rnicsim {
 namespace {

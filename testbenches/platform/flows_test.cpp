@@ -1,4 +1,4 @@
-#include <rnicsim/platform/flows.hpp>
+#include <rnicsim/workloads/flows.hpp>
 #include <support/bench.hpp>
 
 namespace rnicsim {

@@ -1,4 +1,4 @@
-#include <rnicsim/platform/scenario.hpp>
+#include <rnicsim/scenario/scenario.hpp>
 #include <support/bench.hpp>
 
 namespace rnicsim {

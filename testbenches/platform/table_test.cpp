@@ -1,7 +1,7 @@
 #include <support/bench.hpp>
 
-#include <rnicsim/platform/table.hpp>
-#include <rnicsim/tlm/text.hpp>
+#include <rnicsim/support/table.hpp>
+#include <rnicsim/support/text.hpp>
 
 #include <nlohmann/json.hpp>
 

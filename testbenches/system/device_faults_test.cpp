@@ -11,8 +11,8 @@ protected:
     WithFault() : Pair(parameters()) {}
 
 private:
-    static Node::Parameters parameters() {
-        Node::Parameters result;
+    static NodeParameters parameters() {
+        NodeParameters result;
         using Field = std::remove_reference_t<decltype(result.adapter.faults.*fault)>;
         result.adapter.faults.*fault = Field{value};
         return result;

@@ -3,7 +3,7 @@
 #include "scene.hpp"
 
 #include <rnicsim/abi/addresses.hpp>
-#include <rnicsim/platform/rules/catalogue.hpp>
+#include <rnicsim/observe/rules/catalogue.hpp>
 
 namespace rnicsim::bench::faulty {
 namespace {

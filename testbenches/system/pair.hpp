@@ -4,8 +4,8 @@
 
 #include <rnicsim/driver/verbs.hpp>
 #include <rnicsim/net/link.hpp>
-#include <rnicsim/platform/node.hpp>
 #include <rnicsim/support/random.hpp>
+#include <rnicsim/system/node.hpp>
 
 namespace rnicsim::bench {
 
@@ -30,7 +30,7 @@ inline void connect(Side& a, Side& b) {
 /// Two hosts on a cable. The bench's thread drives both.
 class Pair : public Bench {
 protected:
-    explicit Pair(const Node::Parameters& parameters = {})
+    explicit Pair(const NodeParameters& parameters = {})
         : host0("host0", parameters, address_of_host(0)), host1("host1", parameters, address_of_host(1)) {
         link.connect(host0, host1);
     }

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <rnicsim/platform/node.hpp>
+#include <rnicsim/system/node.hpp>
 
 namespace rnicsim::bench {
 

@@ -1,8 +1,8 @@
 /// The ways in which a run saves time must not show in its results.
-#include <rnicsim/platform/perf_run.hpp>
-#include <rnicsim/platform/session.hpp>
-#include <rnicsim/platform/traffic.hpp>
+#include <rnicsim/run/session.hpp>
 #include <rnicsim/tlm/protocol_checker.hpp>
+#include <rnicsim/workloads/perf_run.hpp>
+#include <rnicsim/workloads/traffic.hpp>
 
 #include <gmock/gmock.h>
 
@@ -53,9 +53,9 @@ void expect_no_difference(const Experiment& experiment) {
 }
 
 /// The statistics hold each resource's share of the run's whole time.
-Table statistics_after_running(const Platform& platform) {
+Table statistics_after_running(const System& system) {
     sc_core::sc_start();
-    return platform.programs_running() == 0 && platform.program_error().empty() ? statistics_table() : Table{};
+    return system.programs_running() == 0 && system.program_error().empty() ? statistics_table() : Table{};
 }
 
 TEST(Shortcuts, ChangeNothingInPerfTests) {
@@ -63,10 +63,10 @@ TEST(Shortcuts, ChangeNothingInPerfTests) {
          {driver::PerfOptions{.sizes = {64, 9000}, .iterations = 300, .bidirectional = true},
           driver::PerfOptions{.opcode = Opcode::send, .latency = true, .iterations = 20, .events = true}}) {
         expect_no_difference([&options](Scenario& scenario) {
-            Platform platform(scenario);
+            System system(scenario);
             driver::PerfTest test(options);
-            start_perf(platform, test);
-            return statistics_after_running(platform);
+            start_perf(system, test);
+            return statistics_after_running(system);
         });
     }
 }
@@ -77,9 +77,9 @@ TEST(Shortcuts, ChangeNothingInALossyIncast) {
         scenario.every_host.link.loss = 0.002;
         scenario.switches.pause_above = 32 * KiB;
         scenario.traffic = {.pattern = "incast", .size = 128 * KiB};
-        Platform platform(scenario);
-        Traffic traffic(platform, make_flows(scenario.traffic, scenario.fabric.hosts, 1));
-        return statistics_after_running(platform);
+        System system(scenario);
+        Traffic traffic(system, make_flows(scenario.traffic, scenario.fabric.hosts, 1));
+        return statistics_after_running(system);
     });
 }
 

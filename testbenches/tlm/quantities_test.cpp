@@ -1,6 +1,6 @@
+#include <rnicsim/support/quantities.hpp>
+#include <rnicsim/support/text.hpp>
 #include <rnicsim/tlm/parameter_table.hpp>
-#include <rnicsim/tlm/quantities.hpp>
-#include <rnicsim/tlm/text.hpp>
 #include <support/bench.hpp>
 
 namespace rnicsim::bench {

@@ -1,4 +1,4 @@
-#include <rnicsim/tlm/text.hpp>
+#include <rnicsim/support/text.hpp>
 #include <rnicsim/tlm/vcd_writer.hpp>
 #include <support/bench.hpp>
 

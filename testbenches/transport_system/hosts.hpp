@@ -7,7 +7,7 @@
 #include <rnicsim/driver/verbs.hpp>
 #include <rnicsim/kit/round.hpp>
 #include <rnicsim/net/link.hpp>
-#include <rnicsim/platform/node.hpp>
+#include <rnicsim/system/node.hpp>
 
 namespace rnicsim::bench {
 
@@ -28,8 +28,8 @@ protected:
     driver::Device open_device(std::size_t host) { return {nodes[host].machine(), nodes[host].driver_options()}; }
 
 private:
-    static Node::Parameters parameters_for(const std::string& interface) {
-        Node::Parameters parameters;
+    static NodeParameters parameters_for(const std::string& interface) {
+        NodeParameters parameters;
         parameters.interface.name = interface;
         return parameters;
     }

@@ -1,7 +1,7 @@
 if(NOT TARGET rnicsim_uverbs)
     return()
 endif()
-set(library ${PROJECT_SOURCE_DIR}/firmware/uverbs)
+set(library ${PROJECT_SOURCE_DIR}/models/bridges/exec/preload)
 rnicsim_testbench(uverbs USES rnicsim::abi ${RNICSIM_ZYDIS} GTest::gtest_main)
 target_sources(uverbs_bench PRIVATE ${library}/accesses.cpp ${library}/instruction.cpp)
 target_include_directories(uverbs_bench PRIVATE ${library})

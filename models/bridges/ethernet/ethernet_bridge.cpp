@@ -1,12 +1,12 @@
-#include <rnicsim/bridges/ethernet/ethernet_bridge.hpp>
+#include <rnicsim/ethernet/ethernet_bridge.hpp>
 
 #include <rnicsim/abi/addresses.hpp>
 #include <rnicsim/roce/packet.hpp>
 
 namespace rnicsim::bridges {
 
-EthernetBridge::EthernetBridge(const sc_core::sc_module_name& name, Outside& outside, Parameters parameters)
-    : Port(name, {parameters.rate}), outside_(outside), parameters_(std::move(parameters)) {}
+EthernetBridge::EthernetBridge(const sc_core::sc_module_name& name, EventLoop& event_loop, Parameters parameters)
+    : Port(name, {parameters.rate}), event_loop_(event_loop), parameters_(std::move(parameters)) {}
 
 void EthernetBridge::connect(std::unique_ptr<FrameChannel> channel) {
     channel_ = std::move(channel);
@@ -45,7 +45,7 @@ void EthernetBridge::take_from_peer(ConstBytes frame) {
         if (packet.route.source == ipv4_gid(parameters_.peer.ipv4)) real_mac_ = packet.route.source_mac;
         constexpr std::size_t most_arrivals = 16384;
         if (arrivals_.size() >= most_arrivals) return ++dropped_;
-        return inject(frame, outside_.arrival());
+        return inject(frame, event_loop_.arrival());
     }
     if (const auto sender = arp_sender(frame); sender && sender->ipv4 == parameters_.peer.ipv4) real_mac_ = sender->mac;
     if (to_hub_) return to_hub_(frame);

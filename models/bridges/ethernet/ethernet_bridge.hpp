@@ -1,7 +1,7 @@
 #pragma once
 
-#include <rnicsim/bridges/ethernet/frame_channel.hpp>
-#include <rnicsim/bridges/ethernet/neighbours.hpp>
+#include <rnicsim/ethernet/frame_channel.hpp>
+#include <rnicsim/ethernet/neighbours.hpp>
 #include <rnicsim/net/port.hpp>
 
 namespace rnicsim::bridges {
@@ -17,7 +17,7 @@ public:
         std::vector<Station> hosts;
     };
 
-    EthernetBridge(const sc_core::sc_module_name& name, Outside& outside, Parameters parameters);
+    EthernetBridge(const sc_core::sc_module_name& name, EventLoop& event_loop, Parameters parameters);
 
     void connect(std::unique_ptr<FrameChannel> channel);
     /// From now on all that is not RoCE passes through `hub`, whose members answer for themselves.
@@ -36,7 +36,7 @@ private:
     void send_to_peer(ConstBytes frame);
     void ask_for_peer();
 
-    Outside& outside_;
+    EventLoop& event_loop_;
     Parameters parameters_;
     std::unique_ptr<FrameChannel> channel_;
     Hub::Sender to_hub_;

@@ -1,7 +1,7 @@
-#include <rnicsim/bridges/ethernet/frame_channel.hpp>
+#include <rnicsim/ethernet/frame_channel.hpp>
 
 #include <rnicsim/support/input_error.hpp>
-#include <rnicsim/tlm/text.hpp>
+#include <rnicsim/support/text.hpp>
 
 #include <fcntl.h>
 #include <linux/if_tun.h>
@@ -18,12 +18,12 @@ constexpr std::size_t length_prefix = sizeof(std::uint32_t);
 constexpr std::size_t longest_stream_frame = 68 * KiB;
 constexpr std::size_t longest_backlog = 32 * MiB;
 
-Descriptor open_tap(const std::string& name) {
+FileDescriptor open_tap(const std::string& name) {
     // TUNSETIFF would create a missing device, which nothing would be connected to.
     if (name.size() >= IFNAMSIZ || if_nametoindex(name.c_str()) == 0) {
         throw InputError(fmt::format("there is no network device {}; 'ip tuntap add' makes one", in_quotes(name)));
     }
-    Descriptor tap(checked(::open("/dev/net/tun", O_RDWR | O_CLOEXEC), "open /dev/net/tun"));
+    FileDescriptor tap(checked(::open("/dev/net/tun", O_RDWR | O_CLOEXEC), "open /dev/net/tun"));
     ifreq request{};
     name.copy(request.ifr_name, name.size());
     request.ifr_flags = IFF_TAP | IFF_NO_PI;
@@ -31,11 +31,11 @@ Descriptor open_tap(const std::string& name) {
     return tap;
 }
 
-Descriptor connect_to_socket(const std::string& path) {
+FileDescriptor connect_to_socket(const std::string& path) {
     sockaddr_un address{.sun_family = AF_UNIX};
     if (path.size() >= sizeof address.sun_path) throw InputError("a socket's path has 107 bytes at most");
     path.copy(address.sun_path, path.size());
-    Descriptor stream(checked(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0), "make a socket"));
+    FileDescriptor stream(checked(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0), "make a socket"));
     checked(connect(stream.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address),
             "connect to " + in_quotes(path));
     return stream;
@@ -43,27 +43,27 @@ Descriptor connect_to_socket(const std::string& path) {
 
 } // namespace
 
-FrameChannel::FrameChannel(Outside& outside, Descriptor descriptor, Kind kind)
-    : outside_(outside), descriptor_(std::move(descriptor)),
+FrameChannel::FrameChannel(EventLoop& event_loop, FileDescriptor descriptor, Kind kind)
+    : event_loop_(event_loop), descriptor_(std::move(descriptor)),
       writable_(checked(epoll_create1(EPOLL_CLOEXEC), "create an epoll set")), kind_(kind),
       input_(2 * longest_stream_frame) {
     fcntl(descriptor_.get(), F_SETFL, O_NONBLOCK);
     epoll_event room{.events = EPOLLOUT};
     checked(epoll_ctl(writable_.get(), EPOLL_CTL_ADD, descriptor_.get(), &room), "watch a descriptor");
-    outside_.watch(descriptor_.get(), [this] { receive(); });
+    event_loop_.watch(descriptor_.get(), [this] { receive(); });
 }
 
 FrameChannel::~FrameChannel() {
-    outside_.unwatch(descriptor_.get());
-    outside_.unwatch(writable_.get());
+    event_loop_.unwatch(descriptor_.get());
+    event_loop_.unwatch(writable_.get());
 }
 
-std::unique_ptr<FrameChannel> FrameChannel::open(Outside& outside, const std::string& place) {
+std::unique_ptr<FrameChannel> FrameChannel::open(EventLoop& event_loop, const std::string& place) {
     const std::string name = place.substr(place.find(':') + 1);
     try {
-        if (place.starts_with("tap:")) return std::make_unique<FrameChannel>(outside, open_tap(name), Kind::packets);
+        if (place.starts_with("tap:")) return std::make_unique<FrameChannel>(event_loop, open_tap(name), Kind::packets);
         if (place.starts_with("unix:")) {
-            return std::make_unique<FrameChannel>(outside, connect_to_socket(name), Kind::stream);
+            return std::make_unique<FrameChannel>(event_loop, connect_to_socket(name), Kind::stream);
         }
     } catch (const std::system_error& error) {
         throw InputError(error.what());
@@ -105,7 +105,7 @@ bool FrameChannel::send(ConstBytes frame) {
     std::size_t sent = backlog_.empty() ? std::max<ssize_t>(sendmsg(descriptor_.get(), &message, MSG_NOSIGNAL), 0) : 0;
     if (sent == length_prefix + frame.size()) return true;
 
-    if (backlog_.empty()) outside_.watch(writable_.get(), [this] { flush(); });
+    if (backlog_.empty()) event_loop_.watch(writable_.get(), [this] { flush(); });
     std::vector<std::uint8_t>& kept = backlog_.emplace_back();
     for (const ConstBytes part : parts) {
         const ConstBytes unsent = part.subspan(std::min(sent, part.size()));
@@ -126,12 +126,12 @@ void FrameChannel::flush() {
         first.erase(first.begin(), first.begin() + sent);
         if (first.empty()) backlog_.pop_front();
     }
-    outside_.unwatch(writable_.get());
+    event_loop_.unwatch(writable_.get());
 }
 
 void FrameChannel::close(const std::string& reason) {
-    outside_.unwatch(descriptor_.get());
-    outside_.unwatch(writable_.get());
+    event_loop_.unwatch(descriptor_.get());
+    event_loop_.unwatch(writable_.get());
     descriptor_ = {};
     backlog_.clear();
     if (on_close) on_close(reason);

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <rnicsim/bridges/outside.hpp>
+#include <rnicsim/bridges/event_loop.hpp>
 #include <rnicsim/support/bytes.hpp>
 
 #include <deque>
@@ -19,13 +19,13 @@ public:
     /// The other end has gone, or has broken the framing.
     std::function<void(const std::string& reason)> on_close;
 
-    FrameChannel(Outside& outside, Descriptor descriptor, Kind kind);
+    FrameChannel(EventLoop& event_loop, FileDescriptor descriptor, Kind kind);
     FrameChannel(const FrameChannel&) = delete;
     FrameChannel& operator=(const FrameChannel&) = delete;
     ~FrameChannel();
 
     /// Opens "tap:NAME" or "unix:PATH". Throws InputError.
-    static std::unique_ptr<FrameChannel> open(Outside& outside, const std::string& place);
+    static std::unique_ptr<FrameChannel> open(EventLoop& event_loop, const std::string& place);
 
     /// False if the frame is lost, because the other end has gone or is 32 MiB behind.
     bool send(ConstBytes frame);
@@ -36,9 +36,9 @@ private:
     void flush();
     void close(const std::string& reason);
 
-    Outside& outside_;
-    Descriptor descriptor_;
-    Descriptor writable_; ///< an epoll set, which is readable when `descriptor_` has room
+    EventLoop& event_loop_;
+    FileDescriptor descriptor_;
+    FileDescriptor writable_; ///< an epoll set, which is readable when `descriptor_` has room
     Kind kind_;
     std::vector<std::uint8_t> input_;
     std::size_t input_size_ = 0;

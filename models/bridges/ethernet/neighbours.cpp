@@ -1,4 +1,4 @@
-#include <rnicsim/bridges/ethernet/neighbours.hpp>
+#include <rnicsim/ethernet/neighbours.hpp>
 
 #include <rnicsim/abi/addresses.hpp>
 

@@ -1,5 +1,5 @@
 /// The commands of <rdma/rdma_user_cm.h> that librdmacm uses when AF_IB addresses are not supported.
-#include <rnicsim/bridges/exec/connection_manager.hpp>
+#include <rnicsim/exec/connection_manager.hpp>
 
 namespace rnicsim::exec {
 namespace {

@@ -1,4 +1,4 @@
-#include <rnicsim/bridges/exec/connection_manager.hpp>
+#include <rnicsim/exec/connection_manager.hpp>
 
 namespace rnicsim::exec {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include <rnicsim/bridges/exec/file.hpp>
-#include <rnicsim/bridges/exec/node.hpp>
+#include <rnicsim/exec/file.hpp>
+#include <rnicsim/exec/node.hpp>
 #include <rnicsim/support/random.hpp>
 
 #include <deque>

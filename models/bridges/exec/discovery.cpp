@@ -1,7 +1,7 @@
-#include <rnicsim/bridges/exec/discovery.hpp>
+#include <rnicsim/exec/discovery.hpp>
 
 #include <rnicsim/abi/exec_protocol.hpp>
-#include <rnicsim/bridges/descriptor.hpp>
+#include <rnicsim/support/file_descriptor.hpp>
 
 #include <fmt/core.h>
 
@@ -24,9 +24,9 @@ constexpr std::uint8_t channel_adapter = 1;
 void write_line(const fs::path& path, std::string_view text) {
     fs::create_directories(path.parent_path());
     const std::string action = "write " + path.string();
-    const bridges::Descriptor file(bridges::checked(open(path.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0444), action));
+    const FileDescriptor file(checked(open(path.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0444), action));
     const std::string line = fmt::format("{}\n", text);
-    bridges::checked(write(file.get(), line.data(), line.size()), action);
+    checked(write(file.get(), line.data(), line.size()), action);
 }
 
 std::string in_groups(ConstBytes bytes) {

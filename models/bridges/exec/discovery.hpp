@@ -1,7 +1,7 @@
 /// How programs find the adapters: by RDMA netlink, and in a copy of what Linux shows in /sys and /dev.
 #pragma once
 
-#include <rnicsim/bridges/exec/node.hpp>
+#include <rnicsim/exec/node.hpp>
 
 #include <filesystem>
 

@@ -1,4 +1,4 @@
-#include <rnicsim/bridges/exec/file.hpp>
+#include <rnicsim/exec/file.hpp>
 
 #include <fcntl.h>
 
@@ -30,7 +30,7 @@ std::vector<std::uint8_t> File::unqueue() {
     if (!pipe_) return {};
     // A read end that we kept would hide the program's last close.
     const std::string path = fmt::format("/proc/self/fd/{}", pipe_.get());
-    const bridges::Descriptor reader(::open(path.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC));
+    const FileDescriptor reader(::open(path.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC));
     std::vector<std::uint8_t> unread;
     std::array<std::uint8_t, 4096> part;
     for (ssize_t size = 0; (size = read(reader.get(), part.data(), part.size())) > 0;) {
@@ -40,14 +40,14 @@ std::vector<std::uint8_t> File::unqueue() {
 }
 
 Files::~Files() {
-    for (const auto& [inode, file] : files_) outside_.unwatch(file->pipe_.get());
+    for (const auto& [inode, file] : files_) event_loop_.unwatch(file->pipe_.get());
 }
 
-bridges::Descriptor Files::open(const std::shared_ptr<File>& file, Process& opener) {
+FileDescriptor Files::open(const std::shared_ptr<File>& file, Process& opener) {
     std::array<int, 2> ends{};
     if (pipe2(ends.data(), O_CLOEXEC) != 0) throw Refusal{ENFILE};
-    bridges::Descriptor program_end(ends[0]);
-    file->pipe_ = bridges::Descriptor(ends[1]);
+    FileDescriptor program_end(ends[0]);
+    file->pipe_ = FileDescriptor(ends[1]);
     file->threads_ = &threads_;
     struct stat status {};
     require(fcntl(ends[1], F_SETFL, O_NONBLOCK) == 0 && fchmod(ends[1], device_file_mode) == 0 &&
@@ -56,13 +56,13 @@ bridges::Descriptor Files::open(const std::shared_ptr<File>& file, Process& open
     file->inode_ = status.st_ino;
     file->holders_ = {opener.weak_from_this()};
     files_[status.st_ino] = file;
-    outside_.watch(ends[1], [this, inode = status.st_ino] { close(inode); });
+    event_loop_.watch(ends[1], [this, inode = status.st_ino] { close(inode); });
     return program_end;
 }
 
 void Files::close(std::uint64_t inode) {
     std::shared_ptr<File> file = std::move(files_.extract(inode).mapped());
-    outside_.unwatch(file->pipe_.get());
+    event_loop_.unwatch(file->pipe_.get());
     file->pipe_ = {};
     ++releasing_;
     cpu_.spawn("release", [this, file = std::make_shared<std::shared_ptr<File>>(std::move(file))] {

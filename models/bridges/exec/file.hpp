@@ -1,6 +1,6 @@
 #pragma once
 
-#include <rnicsim/bridges/exec/threads.hpp>
+#include <rnicsim/exec/threads.hpp>
 
 namespace rnicsim::exec {
 
@@ -31,7 +31,7 @@ public:
 
 private:
     friend class Files;
-    bridges::Descriptor pipe_;
+    FileDescriptor pipe_;
     std::uint64_t inode_ = 0;
     std::vector<std::weak_ptr<Process>> holders_;
     Threads* threads_ = nullptr;
@@ -48,12 +48,12 @@ inline void require(bool condition, int error = EINVAL) {
 
 class Files {
 public:
-    Files(bridges::Outside& outside, Threads& threads, host::Cpu& cpu)
-        : outside_(outside), threads_(threads), cpu_(cpu) {}
+    Files(bridges::EventLoop& event_loop, Threads& threads, host::Cpu& cpu)
+        : event_loop_(event_loop), threads_(threads), cpu_(cpu) {}
     ~Files();
 
     /// Returns the program's end.
-    bridges::Descriptor open(const std::shared_ptr<File>& file, Process& opener);
+    FileDescriptor open(const std::shared_ptr<File>& file, Process& opener);
 
     /// Null unless there is such a file, and of that kind.
     template <typename Kind = File>
@@ -69,7 +69,7 @@ public:
 private:
     void close(std::uint64_t inode);
 
-    bridges::Outside& outside_;
+    bridges::EventLoop& event_loop_;
     Threads& threads_;
     host::Cpu& cpu_;
     std::map<std::uint64_t, std::shared_ptr<File>> files_;

@@ -1,6 +1,6 @@
-#include <rnicsim/bridges/exec/kernel.hpp>
+#include <rnicsim/exec/kernel.hpp>
 
-#include <rnicsim/bridges/exec/discovery.hpp>
+#include <rnicsim/exec/discovery.hpp>
 
 namespace rnicsim::exec {
 namespace {
@@ -13,23 +13,23 @@ T argument_in(ConstBytes payload) {
 
 } // namespace
 
-Kernel::Kernel(const sc_core::sc_module_name& name, bridges::Outside& outside, std::vector<Host> hosts,
+Kernel::Kernel(const sc_core::sc_module_name& name, bridges::EventLoop& event_loop, std::vector<Host> hosts,
                Settings settings)
-    : Module(name), outside_(outside), hosts_(std::move(hosts)), peers_(std::move(settings.peers)),
-      nodes_(hosts_.size()), devices_(hosts_.size()), threads_("threads", outside, *this, settings.real_clocks),
-      files_(outside, threads_, hosts_.at(0).hardware.cpu), connections_("connection_manager", nodes_, files_),
+    : Module(name), event_loop_(event_loop), hosts_(std::move(hosts)), peers_(std::move(settings.peers)),
+      nodes_(hosts_.size()), devices_(hosts_.size()), threads_("threads", event_loop, *this, settings.real_clocks),
+      files_(event_loop, threads_, hosts_.at(0).hardware.cpu), connections_("connection_manager", nodes_, files_),
       program_(settings.user_space ? std::move(settings.user_space)
-                                   : std::make_shared<Program>(outside, std::move(settings.command))) {
+                                   : std::make_shared<Program>(event_loop, std::move(settings.command))) {
     threads_.listen(program_->open_socket());
     files_.on_released = [this] { stop_when_clean(); };
     for (std::uint32_t host = 0; host < hosts_.size(); ++host) {
         hosts_[host].hardware.cpu.spawn("driver", [this, host] {
             try {
                 run_driver(host);
-                if (--drivers_running_ == 0) outside_.stop();
+                if (--drivers_running_ == 0) event_loop_.stop();
             } catch (const std::runtime_error&) {
                 failure_ = std::current_exception();
-                outside_.stop();
+                event_loop_.stop();
             }
         });
     }

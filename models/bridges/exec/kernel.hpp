@@ -1,8 +1,8 @@
 #pragma once
 
-#include <rnicsim/bridges/exec/connection_manager.hpp>
-#include <rnicsim/bridges/exec/program.hpp>
-#include <rnicsim/bridges/exec/verbs_file.hpp>
+#include <rnicsim/exec/connection_manager.hpp>
+#include <rnicsim/exec/program.hpp>
+#include <rnicsim/exec/verbs_file.hpp>
 
 namespace rnicsim::exec {
 
@@ -27,7 +27,8 @@ public:
     /// A process asks for one of the device files.
     std::function<void()> on_open = [] {};
 
-    Kernel(const sc_core::sc_module_name& name, bridges::Outside& outside, std::vector<Host> hosts, Settings settings);
+    Kernel(const sc_core::sc_module_name& name, bridges::EventLoop& event_loop, std::vector<Host> hosts,
+           Settings settings);
 
     /// Empty if the command has not ended.
     std::optional<int> exit_status() const { return program_->exit_status(); }
@@ -50,7 +51,7 @@ private:
     Result open(Process& process, std::string_view name);
     std::span<const Node> visible_to(const Process& process) const;
 
-    bridges::Outside& outside_;
+    bridges::EventLoop& event_loop_;
     std::vector<Host> hosts_;
     std::vector<bridges::Station> peers_;
     Nodes nodes_;

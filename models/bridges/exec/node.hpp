@@ -1,7 +1,7 @@
 #pragma once
 
 #include <rnicsim/abi/addresses.hpp>
-#include <rnicsim/bridges/ethernet/neighbours.hpp>
+#include <rnicsim/ethernet/neighbours.hpp>
 
 #include <optional>
 #include <string>

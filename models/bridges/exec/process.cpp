@@ -1,6 +1,6 @@
-#include <rnicsim/bridges/exec/process.hpp>
+#include <rnicsim/exec/process.hpp>
 
-#include <rnicsim/bridges/exec/threads.hpp>
+#include <rnicsim/exec/threads.hpp>
 
 #include <cstdio>
 #include <filesystem>
@@ -51,7 +51,7 @@ void Process::Pin::append_pages_to(std::vector<BusAddress>& pages) const {
     }
 }
 
-Process::Process(int id, std::uint32_t host, bridges::Descriptor memory, std::uint32_t slot)
+Process::Process(int id, std::uint32_t host, FileDescriptor memory, std::uint32_t slot)
     : id_(id), host_(host), memory_(std::move(memory)), bus_base_(BusAddress{(slots + slot) * address_space_bytes}) {}
 
 Process::~Process() {

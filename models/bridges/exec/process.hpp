@@ -2,8 +2,8 @@
 
 #include <rnicsim/abi/exec_protocol.hpp>
 #include <rnicsim/abi/verbs.hpp>
-#include <rnicsim/bridges/descriptor.hpp>
 #include <rnicsim/host/memory.hpp>
+#include <rnicsim/support/file_descriptor.hpp>
 
 #include <list>
 #include <map>
@@ -43,7 +43,7 @@ public:
 
     /// `memory` is the process's own /proc/self/mem, which stays tied to this address space even if the id is used
     /// again. `slot` picks the range of bus addresses.
-    Process(int id, std::uint32_t host, bridges::Descriptor memory, std::uint32_t slot);
+    Process(int id, std::uint32_t host, FileDescriptor memory, std::uint32_t slot);
     ~Process();
 
     static constexpr std::uint32_t slots = 1U << 16;
@@ -99,7 +99,7 @@ private:
 
     int id_;
     std::uint32_t host_;
-    bridges::Descriptor memory_;
+    FileDescriptor memory_;
     BusAddress bus_base_;
     std::list<View> views_;
     std::map<std::uint64_t, Ring> rings_;                 ///< by start

@@ -1,7 +1,7 @@
-#include <rnicsim/bridges/exec/program.hpp>
+#include <rnicsim/exec/program.hpp>
 
 #include <rnicsim/abi/exec_protocol.hpp>
-#include <rnicsim/bridges/exec/discovery.hpp>
+#include <rnicsim/exec/discovery.hpp>
 
 #include <cstdio>
 
@@ -17,8 +17,6 @@
 
 namespace rnicsim::exec {
 namespace {
-
-using bridges::checked;
 
 /// The build tree has the layout of an installation.
 std::filesystem::path find_library() {
@@ -79,31 +77,31 @@ void ask_for_prompt_wake_ups() {
 
 } // namespace
 
-Program::Program(bridges::Outside& outside, std::vector<std::string> command)
-    : outside_(outside), command_(std::move(command)), library_(find_library()) {
+Program::Program(bridges::EventLoop& event_loop, std::vector<std::string> command)
+    : event_loop_(event_loop), command_(std::move(command)), library_(find_library()) {
     sigset_t handled;
     sigemptyset(&handled);
     for (const int number : {SIGCHLD, SIGINT, SIGTERM, SIGHUP, SIGQUIT}) sigaddset(&handled, number);
-    signals_ = bridges::Descriptor(checked(signalfd(-1, &handled, SFD_CLOEXEC | SFD_NONBLOCK), "watch for signals"));
+    signals_ = FileDescriptor(checked(signalfd(-1, &handled, SFD_CLOEXEC | SFD_NONBLOCK), "watch for signals"));
     directory_ = make_private_directory();
     sigaddset(&handled, SIGPIPE);
     sigprocmask(SIG_BLOCK, &handled, &original_mask_);
     signal(SIGCHLD, SIG_DFL);
-    outside_.watch(signals_.get(), [this] { take_signal(); });
+    event_loop_.watch(signals_.get(), [this] { take_signal(); });
 }
 
 Program::~Program() {
-    outside_.unwatch(signals_.get());
+    event_loop_.unwatch(signals_.get());
     if (child_ != 0) kill_remaining();
     std::error_code ignored;
     remove_all(directory_, ignored);
 }
 
-bridges::Descriptor Program::open_socket() const {
+FileDescriptor Program::open_socket() const {
     const std::string action = "listen in " + directory_.string();
-    bridges::Descriptor listener(checked(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0), action));
+    FileDescriptor listener(checked(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0), action));
     // Going through a descriptor lifts the limit of 108 bytes on a socket's path.
-    const bridges::Descriptor directory(checked(open(directory_.c_str(), O_PATH | O_CLOEXEC), action));
+    const FileDescriptor directory(checked(open(directory_.c_str(), O_PATH | O_CLOEXEC), action));
     sockaddr_un address{.sun_family = AF_UNIX};
     snprintf(address.sun_path, sizeof address.sun_path, "/proc/self/fd/%d/%s", directory.get(), socket_name);
     checked(bind(listener.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address), action);
@@ -156,11 +154,11 @@ void Program::take_signal() {
     signalfd_siginfo signal{};
     if (read(signals_.get(), &signal, sizeof signal) != sizeof signal) return;
     if (signal.ssi_signo == SIGCHLD) return reap();
-    if (exit_status_) return outside_.stop();
+    if (exit_status_) return event_loop_.stop();
     if (on_interruption) on_interruption();
     if (child_ == 0) {
         exit_status_ = 128 + static_cast<int>(signal.ssi_signo);
-        return outside_.stop();
+        return event_loop_.stop();
     }
     // What comes from the terminal has reached the command already, and a debugger lives through any number of those.
     if (signal.ssi_code != SI_KERNEL)

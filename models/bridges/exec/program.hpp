@@ -1,7 +1,7 @@
 #pragma once
 
-#include <rnicsim/bridges/exec/node.hpp>
-#include <rnicsim/bridges/outside.hpp>
+#include <rnicsim/bridges/event_loop.hpp>
+#include <rnicsim/exec/node.hpp>
 
 #include <filesystem>
 
@@ -18,7 +18,7 @@ public:
     virtual ~UserSpace() = default;
 
     /// A listening socket, to which each thread connects.
-    virtual bridges::Descriptor open_socket() const = 0;
+    virtual FileDescriptor open_socket() const = 0;
     /// The adapters are up. `on_end` is called once there is an exit status.
     virtual void start(const Nodes& nodes, std::function<void()> on_end) = 0;
     virtual std::optional<int> exit_status() const = 0;
@@ -29,12 +29,12 @@ public:
 class Program : public UserSpace {
 public:
     /// Throws if the preloaded library is not installed.
-    Program(bridges::Outside& outside, std::vector<std::string> command);
+    Program(bridges::EventLoop& event_loop, std::vector<std::string> command);
     Program(const Program&) = delete;
     Program& operator=(const Program&) = delete;
     ~Program() override;
 
-    bridges::Descriptor open_socket() const override;
+    FileDescriptor open_socket() const override;
     /// `on_end` is called once the command has ended and whatever it left behind has been killed.
     void start(const Nodes& nodes, std::function<void()> on_end) override;
 
@@ -47,12 +47,12 @@ private:
     void reap();
     void kill_remaining();
 
-    bridges::Outside& outside_;
+    bridges::EventLoop& event_loop_;
     std::vector<std::string> command_;
     std::filesystem::path library_;
     std::filesystem::path directory_;
     sigset_t original_mask_{};
-    bridges::Descriptor signals_;
+    FileDescriptor signals_;
     int child_ = 0;
     unsigned requests_to_end_ = 0;
     std::optional<int> exit_status_;

@@ -1,4 +1,4 @@
-#include <rnicsim/bridges/exec/provider.hpp>
+#include <rnicsim/exec/provider.hpp>
 
 #include <rnicsim/support/input_error.hpp>
 

@@ -2,8 +2,8 @@
 #pragma once
 
 #include <rnicsim/abi/commands.hpp>
-#include <rnicsim/bridges/exec/file.hpp>
 #include <rnicsim/driver/device.hpp>
+#include <rnicsim/exec/file.hpp>
 
 #include <rdma/ib_user_verbs.h>
 

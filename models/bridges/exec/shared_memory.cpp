@@ -1,6 +1,6 @@
-#include <rnicsim/bridges/exec/shared_memory.hpp>
+#include <rnicsim/exec/shared_memory.hpp>
 
-#include <rnicsim/bridges/exec/file.hpp>
+#include <rnicsim/exec/file.hpp>
 
 #include <fcntl.h>
 #include <sys/mman.h>

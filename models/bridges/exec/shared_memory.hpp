@@ -1,6 +1,6 @@
 #pragma once
 
-#include <rnicsim/bridges/exec/process.hpp>
+#include <rnicsim/exec/process.hpp>
 
 namespace rnicsim::exec {
 
@@ -16,7 +16,7 @@ public:
     Bytes bytes() const { return bytes_; }
     std::vector<BusAddress> pages() const;
     /// For the program's one mmap().
-    bridges::Descriptor take_file() { return std::move(file_); }
+    FileDescriptor take_file() { return std::move(file_); }
 
 private:
     std::uint64_t bus_base() const;
@@ -26,7 +26,7 @@ private:
     host::Memory& bus_;
     std::shared_ptr<Process> process_;
     Use use_;
-    bridges::Descriptor file_;
+    FileDescriptor file_;
     Bytes bytes_;
 };
 

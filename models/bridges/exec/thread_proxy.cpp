@@ -1,5 +1,5 @@
 /// A thread's connection, and the proxy that serves it.
-#include <rnicsim/bridges/exec/threads.hpp>
+#include <rnicsim/exec/threads.hpp>
 
 #include <fcntl.h>
 #include <sys/socket.h>
@@ -29,12 +29,12 @@ Costs costs_of(const host::Cpu& cpu) {
             costs.poll_completion, costs.clock_read,   costs.mmio_write};
 }
 
-Thread::Thread(Threads& threads, bridges::Descriptor socket) : threads_(threads), socket_(std::move(socket)) {
-    threads_.outside_.watch(socket_.get(), [this] { receive(); });
+Thread::Thread(Threads& threads, FileDescriptor socket) : threads_(threads), socket_(std::move(socket)) {
+    threads_.event_loop_.watch(socket_.get(), [this] { receive(); });
 }
 
 Thread::~Thread() {
-    threads_.outside_.unwatch(socket_.get());
+    threads_.event_loop_.unwatch(socket_.get());
     if (process_) std::erase(process_->threads, this);
 }
 
@@ -48,7 +48,7 @@ void Thread::receive() {
     if (size < 0 && (errno == EAGAIN || errno == EINTR)) return;
     if (const cmsghdr* attachment = size > 0 ? CMSG_FIRSTHDR(&message) : nullptr) {
         for (std::size_t at = 0; CMSG_LEN(at) < attachment->cmsg_len; at += sizeof(int)) {
-            attached_ = bridges::Descriptor(load<int>(CMSG_DATA(attachment) + at));
+            attached_ = FileDescriptor(load<int>(CMSG_DATA(attachment) + at));
         }
     }
 
@@ -75,7 +75,7 @@ void Thread::receive() {
 }
 
 void Thread::hang_up() {
-    threads_.outside_.unwatch(socket_.get());
+    threads_.event_loop_.unwatch(socket_.get());
     threads_.next_review_ = {};
     if (std::exchange(state_, State::gone) != State::calling) call_proxy(now());
     wake();
@@ -83,7 +83,7 @@ void Thread::hang_up() {
 
 void Thread::call_proxy(Time due) {
     due_ = due;
-    threads_.outside_.hurry_to(due);
+    threads_.event_loop_.hurry_to(due);
     if (awaits_ == Awaits::request) sleeper_.wake_at(due);
 }
 
@@ -100,7 +100,7 @@ void Thread::serve() {
         if (cpu_ != nullptr) time_ = cpu_->time();
         if (state_ == State::gone) return;
         reply(result);
-        threads_.outside_.settle();
+        threads_.event_loop_.settle();
     }
 }
 
@@ -120,7 +120,7 @@ Result Thread::greet() {
 
     id_ = hello->thread_id;
     const std::string status = fmt::format("/proc/{}/task/{}/stat", peer.pid, id_);
-    status_ = bridges::Descriptor(open(status.c_str(), O_RDONLY | O_CLOEXEC));
+    status_ = FileDescriptor(open(status.c_str(), O_RDONLY | O_CLOEXEC));
     if (!status_) return {errno};
     process_ = threads_.find_process(peer.pid, *hello, std::move(attached_));
     if (!process_) return {EAGAIN};
@@ -130,7 +130,7 @@ Result Thread::greet() {
                           .process = hello->process,
                           .simulator_id = getpid(),
                           .real_clocks = threads_.real_clocks_ ? 1U : 0U};
-    return {.descriptor = bridges::Descriptor(fcntl(threads_.shared_file_.get(), F_DUPFD_CLOEXEC, 0)),
+    return {.descriptor = FileDescriptor(fcntl(threads_.shared_file_.get(), F_DUPFD_CLOEXEC, 0)),
             .payload = payload_of(welcome)};
 }
 
@@ -178,7 +178,7 @@ Result Thread::await_news(const Idle& idle) {
     if (earliest > time_) await(Awaits::time, earliest);
 
     const Time until = within_reach(idle.until, time_);
-    if (idle.overdue != 0) threads_.outside_.hurry_to(until);
+    if (idle.overdue != 0) threads_.event_loop_.hurry_to(until);
     const bool minds_data = idle.rounds < rounds_woken_by_data && idle.overdue == 0;
     const Time news =
         std::max(process_->last_write(Use::completions), minds_data ? process_->last_write(Use::data) : Time::min());

@@ -1,5 +1,5 @@
 /// Deciding whether a thread that makes no request is still computing.
-#include <rnicsim/bridges/exec/threads.hpp>
+#include <rnicsim/exec/threads.hpp>
 
 #include <cstdio>
 
@@ -54,7 +54,7 @@ Thread::KernelView Thread::ask_kernel() const {
 
 bool Thread::is_traced() const {
     const std::string path = fmt::format("/proc/{}/task/{}/status", process_->id(), id_);
-    const bridges::Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+    const FileDescriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
     std::array<char, 512> room;
     return read_text(file.get(), room).find("TracerPid:\t0\n") == std::string_view::npos;
 }
@@ -79,7 +79,7 @@ void Thread::hold_time() {
         return;
     }
     threads_.publish_time();
-    threads_.outside_.settle_soon();
+    threads_.event_loop_.settle_soon();
 }
 
 void Thread::look() {
@@ -93,7 +93,7 @@ void Thread::look() {
         threads_.next_review_ = {};
         return wake_spinning_siblings();
     }
-    if (view.state != 'R' || !bridges::Outside::time_is_wanted()) return;
+    if (view.state != 'R' || !bridges::EventLoop::time_is_wanted()) return;
     if (!cpu_time_at_first_look_) cpu_time_at_first_look_ = view.cpu_time;
     if (view.cpu_time - *cpu_time_at_first_look_ > patience) {
         if (graces_ == 0) ++threads_.silences_;
@@ -139,32 +139,33 @@ std::vector<std::string> Threads::describe() const {
     return lines;
 }
 
-Threads::Threads(const sc_core::sc_module_name& name, bridges::Outside& outside, Services& services, bool real_clocks)
-    : Module(name), outside_(outside), services_(services), real_clocks_(real_clocks),
-      shared_file_(bridges::checked(memfd_create("rnicsim-clock", MFD_CLOEXEC | MFD_ALLOW_SEALING), "share memory")) {
-    bridges::checked(ftruncate(shared_file_.get(), sizeof(SharedPage)), "share memory");
+Threads::Threads(const sc_core::sc_module_name& name, bridges::EventLoop& event_loop, Services& services,
+                 bool real_clocks)
+    : Module(name), event_loop_(event_loop), services_(services), real_clocks_(real_clocks),
+      shared_file_(checked(memfd_create("rnicsim-clock", MFD_CLOEXEC | MFD_ALLOW_SEALING), "share memory")) {
+    checked(ftruncate(shared_file_.get(), sizeof(SharedPage)), "share memory");
     fcntl(shared_file_.get(), F_ADD_SEALS, F_SEAL_SHRINK);
     void* page = mmap(nullptr, sizeof(SharedPage), PROT_READ | PROT_WRITE, MAP_SHARED, shared_file_.get(), 0);
-    bridges::checked(page == MAP_FAILED ? -1 : 0, "share memory");
+    checked(page == MAP_FAILED ? -1 : 0, "share memory");
     shared_ = new (page) SharedPage{};
-    outside_.add(*this);
+    event_loop_.add(*this);
 }
 
 Threads::~Threads() {
-    outside_.remove(*this);
-    outside_.unwatch(listener_.get());
+    event_loop_.remove(*this);
+    event_loop_.unwatch(listener_.get());
     threads_.clear();
     munmap(shared_, sizeof(SharedPage));
 }
 
-void Threads::listen(bridges::Descriptor socket) {
+void Threads::listen(FileDescriptor socket) {
     listener_ = std::move(socket);
-    outside_.watch(listener_.get(), [this] { accept(); });
+    event_loop_.watch(listener_.get(), [this] { accept(); });
 }
 
 void Threads::accept() {
-    bridges::Descriptor socket(accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC));
-    if (!socket && (errno == EMFILE || errno == ENFILE)) bridges::checked(-1, "accept another thread of the program");
+    FileDescriptor socket(accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC));
+    if (!socket && (errno == EMFILE || errno == ENFILE)) checked(-1, "accept another thread of the program");
     if (!socket) return;
     const auto thread = threads_.emplace(threads_.end(), *this, std::move(socket));
     services_.cpu_of(0).spawn("program", [this, thread] {
@@ -173,7 +174,7 @@ void Threads::accept() {
     });
 }
 
-std::shared_ptr<Process> Threads::find_process(int id, Hello& hello, bridges::Descriptor memory) {
+std::shared_ptr<Process> Threads::find_process(int id, Hello& hello, FileDescriptor memory) {
     if (hello.process != 0 && hello.process <= processes_.size()) {
         auto known = processes_[hello.process - 1].lock();
         if (known && known->id() == id) return known;
@@ -196,7 +197,7 @@ void Threads::publish_time() {
 
 void Threads::note_wake_up() {
     next_review_ = {};
-    outside_.settle_soon();
+    event_loop_.settle_soon();
 }
 
 std::optional<RealClock::time_point> Threads::hold() {

@@ -3,8 +3,8 @@
 /// the real kernel, spinning on memory, or silent for too long.
 #pragma once
 
-#include <rnicsim/bridges/exec/process.hpp>
-#include <rnicsim/bridges/outside.hpp>
+#include <rnicsim/bridges/event_loop.hpp>
+#include <rnicsim/exec/process.hpp>
 #include <rnicsim/host/cpu.hpp>
 
 #include <list>
@@ -18,7 +18,7 @@ inline constexpr Duration longest_delay = 32 * 24h;
 struct Result {
     int error = 0; ///< an errno
     std::uint64_t value = 0;
-    bridges::Descriptor descriptor;
+    FileDescriptor descriptor;
     std::vector<std::uint8_t> payload;
 };
 
@@ -31,7 +31,7 @@ class Threads;
 
 class Thread {
 public:
-    Thread(Threads& threads, bridges::Descriptor socket);
+    Thread(Threads& threads, FileDescriptor socket);
     ~Thread();
 
     Process& process() const { return *process_; }
@@ -94,9 +94,9 @@ private:
     std::optional<RealTime> hold(RealTime real_now);
 
     Threads& threads_;
-    bridges::Descriptor socket_;
-    bridges::Descriptor status_; ///< its /proc/.../stat
-    bridges::Descriptor attached_;
+    FileDescriptor socket_;
+    FileDescriptor status_; ///< its /proc/.../stat
+    FileDescriptor attached_;
     std::shared_ptr<Process> process_;
     int id_ = 0;
     State state_ = State::blocked;
@@ -120,7 +120,7 @@ private:
 };
 
 /// Accepts the programs' connections and speaks for all of their threads.
-class Threads : public Module, private bridges::Outside::Party {
+class Threads : public Module, private bridges::EventLoop::Party {
 public:
     /// Does what the kernel would, on the caller's proxy.
     class Services {
@@ -131,10 +131,10 @@ public:
         virtual Result carry_out(Thread& caller, Call call, std::uint64_t file, ConstBytes payload) = 0;
     };
 
-    Threads(const sc_core::sc_module_name& name, bridges::Outside& outside, Services& services, bool real_clocks);
+    Threads(const sc_core::sc_module_name& name, bridges::EventLoop& event_loop, Services& services, bool real_clocks);
     ~Threads() override;
 
-    void listen(bridges::Descriptor socket);
+    void listen(FileDescriptor socket);
 
     /// Something has been written to a descriptor on which a thread may be blocked.
     void note_wake_up();
@@ -147,13 +147,13 @@ private:
     std::optional<bridges::RealClock::time_point> hold() override;
     void accept();
     void publish_time();
-    std::shared_ptr<Process> find_process(int id, Hello& hello, bridges::Descriptor memory);
+    std::shared_ptr<Process> find_process(int id, Hello& hello, FileDescriptor memory);
 
-    bridges::Outside& outside_;
+    bridges::EventLoop& event_loop_;
     Services& services_;
     bool real_clocks_;
-    bridges::Descriptor listener_;
-    bridges::Descriptor shared_file_;
+    FileDescriptor listener_;
+    FileDescriptor shared_file_;
     SharedPage* shared_ = nullptr;
     std::list<Thread> threads_;
     std::vector<std::weak_ptr<Process>> processes_; ///< by slot

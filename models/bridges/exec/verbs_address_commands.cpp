@@ -1,5 +1,5 @@
 /// The commands for address handles and multicast groups.
-#include <rnicsim/bridges/exec/verbs_file.hpp>
+#include <rnicsim/exec/verbs_file.hpp>
 
 namespace rnicsim::exec {
 

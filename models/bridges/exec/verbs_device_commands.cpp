@@ -1,5 +1,5 @@
 /// The commands for contexts, queries and protection domains.
-#include <rnicsim/bridges/exec/verbs_file.hpp>
+#include <rnicsim/exec/verbs_file.hpp>
 
 #include <rnicsim/abi/port_speed.hpp>
 

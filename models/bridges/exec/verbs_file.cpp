@@ -1,4 +1,4 @@
-#include <rnicsim/bridges/exec/verbs_file.hpp>
+#include <rnicsim/exec/verbs_file.hpp>
 
 namespace rnicsim::exec {
 
@@ -48,7 +48,7 @@ void VerbsFile::Invocation::give(ConstBytes response) {
     require(process.copy_to(output_address_, output), EFAULT);
 }
 
-void VerbsFile::Invocation::attach(bridges::Descriptor descriptor, std::size_t offset) {
+void VerbsFile::Invocation::attach(FileDescriptor descriptor, std::size_t offset) {
     result.descriptor = std::move(descriptor);
     result.value = output_address_ + offset;
 }

@@ -1,8 +1,8 @@
 #pragma once
 
-#include <rnicsim/bridges/exec/node.hpp>
-#include <rnicsim/bridges/exec/provider.hpp>
 #include <rnicsim/driver/device.hpp>
+#include <rnicsim/exec/node.hpp>
+#include <rnicsim/exec/provider.hpp>
 #include <rnicsim/host/host.hpp>
 
 namespace rnicsim::exec {
@@ -100,7 +100,7 @@ private:
         }
         void give(ConstBytes response);
         /// The program gets the descriptor, and its number at this offset of the response.
-        void attach(bridges::Descriptor descriptor, std::size_t offset);
+        void attach(FileDescriptor descriptor, std::size_t offset);
 
         std::uint32_t code = 0;
         Process& process;

@@ -1,5 +1,5 @@
 /// The commands for memory regions and windows.
-#include <rnicsim/bridges/exec/verbs_file.hpp>
+#include <rnicsim/exec/verbs_file.hpp>
 
 #include <rdma/ib_user_ioctl_verbs.h>
 

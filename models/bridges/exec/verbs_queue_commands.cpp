@@ -1,5 +1,5 @@
 /// The commands for completion queues, shared receive queues and queue pairs.
-#include <rnicsim/bridges/exec/verbs_file.hpp>
+#include <rnicsim/exec/verbs_file.hpp>
 
 namespace rnicsim::exec {
 

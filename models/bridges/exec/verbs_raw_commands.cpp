@@ -1,6 +1,6 @@
 /// The commands for flow rules and receive-side scaling. To the adapter, a work queue is a raw packet QP without a send
 /// queue; indirection tables and the QPs that hash over them exist only here, and go into each rule.
-#include <rnicsim/bridges/exec/verbs_file.hpp>
+#include <rnicsim/exec/verbs_file.hpp>
 
 #include <rdma/ib_user_ioctl_verbs.h>
 

@@ -1,6 +1,6 @@
 /// The commands for XRC. A domain is a PD of the kernel's; it and its receive QPs can be open in several contexts, and
 /// last until they are open in none.
-#include <rnicsim/bridges/exec/verbs_file.hpp>
+#include <rnicsim/exec/verbs_file.hpp>
 
 #include <fcntl.h>
 #include <rdma/ib_user_ioctl_verbs.h>

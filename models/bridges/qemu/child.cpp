@@ -1,4 +1,4 @@
-#include <rnicsim/bridges/qemu/child.hpp>
+#include <rnicsim/qemu/child.hpp>
 
 #include <csignal>
 #include <cstdio>
@@ -16,7 +16,7 @@ Child::Child(const std::vector<std::string>& command, const std::vector<int>& in
     for (std::size_t i = 0; i < command.size(); ++i) words[i] = const_cast<char*>(command[i].c_str());
     const int parent = getpid();
     std::signal(SIGCHLD, SIG_DFL);
-    id_ = bridges::checked(fork(), "start a process");
+    id_ = checked(fork(), "start a process");
     if (id_ != 0) return;
 
     prctl(PR_SET_PDEATHSIG, SIGKILL);

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <rnicsim/bridges/descriptor.hpp>
+#include <rnicsim/support/file_descriptor.hpp>
 
 #include <vector>
 

@@ -1,4 +1,4 @@
-#include <rnicsim/bridges/qemu/guest.hpp>
+#include <rnicsim/qemu/guest.hpp>
 
 #include <fmt/format.h>
 
@@ -43,8 +43,8 @@ std::string cycle_rate_argument() {
 
 } // namespace
 
-Guest::Guest(const Job& job, const Place& place, bridges::Outside& outside, bridges::Hub& hub)
-    : job_(job), settings_(job.settings()), place_(place), outside_(outside) {
+Guest::Guest(const Job& job, const Place& place, bridges::EventLoop& event_loop, bridges::Hub& hub)
+    : job_(job), settings_(job.settings()), place_(place), event_loop_(event_loop) {
     const bool first = place.number == 0;
     const bool interactive = first && settings_.command.empty();
     add_machine();
@@ -70,22 +70,22 @@ Guest::Guest(const Job& job, const Place& place, bridges::Outside& outside, brid
     if (first) command_.insert(command_.end(), settings_.qemu_arguments.begin(), settings_.qemu_arguments.end());
 
     std::vector<int> inherited(far_ends_.size());
-    std::ranges::transform(far_ends_, inherited.begin(), &Descriptor::get);
+    std::ranges::transform(far_ends_, inherited.begin(), &FileDescriptor::get);
     process_ =
         std::make_unique<Child>(command_, inherited, interactive ? Child::Terminal::shared : Child::Terminal::detached);
     far_ends_.clear();
 }
 
 Guest::~Guest() {
-    for (const Descriptor& source : sources_) outside_.unwatch(source.get());
+    for (const FileDescriptor& source : sources_) event_loop_.unwatch(source.get());
 }
 
-Descriptor Guest::connect(const std::string& flag, std::string_view option) {
+FileDescriptor Guest::connect(const std::string& flag, std::string_view option) {
     std::array<int, 2> ends{};
-    bridges::checked(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()), "make a socket pair");
+    checked(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()), "make a socket pair");
     far_ends_.emplace_back(ends[1]);
     add({flag, fmt::format(fmt::runtime(option), ends[1])});
-    return Descriptor(ends[0]);
+    return FileDescriptor(ends[0]);
 }
 
 void Guest::add_machine() {
@@ -98,7 +98,7 @@ void Guest::add_machine() {
 }
 
 void Guest::add_network(bridges::Hub& hub) {
-    auto channel = std::make_unique<bridges::FrameChannel>(outside_, connect("-netdev", "socket,id=net,fd={}"),
+    auto channel = std::make_unique<bridges::FrameChannel>(event_loop_, connect("-netdev", "socket,id=net,fd={}"),
                                                            bridges::FrameChannel::Kind::stream);
     add({"-device", fmt::format("{},netdev=net,addr=5.0,multifunction=on,romfile=,mac={:02x}",
                                 place_.host != nullptr ? "vmxnet3" : "virtio-net-pci", fmt::join(place_.mac, ":"))});
@@ -108,10 +108,10 @@ void Guest::add_network(bridges::Hub& hub) {
 }
 
 void Guest::add_adapter() {
-    Descriptor device = connect("-device", "x-pci-proxy-dev,id=adapter,addr=5.1,fd={}");
-    Descriptor qtest = connect("-chardev", "socket,id=interrupts,fd={}");
+    FileDescriptor device = connect("-device", "x-pci-proxy-dev,id=adapter,addr=5.1,fd={}");
+    FileDescriptor qtest = connect("-chardev", "socket,id=interrupts,fd={}");
     add({"-object", "qtest,id=qtest,chardev=interrupts,log=none"});
-    proxy_ = std::make_unique<PciProxy>(fmt::format("guest{}", place_.number).c_str(), outside_, *place_.host,
+    proxy_ = std::make_unique<PciProxy>(fmt::format("guest{}", place_.number).c_str(), event_loop_, *place_.host,
                                         std::move(device), std::move(qtest));
     ++open_connections_;
     proxy_->on_reset = [this] { on_start(); };
@@ -149,13 +149,13 @@ void Guest::add_output(const std::string& name, int destination) {
     add({"-device", fmt::format("virtserialport,chardev={0},name={0}", name)});
 }
 
-void Guest::read_from(Descriptor source, std::function<void(std::string_view)> take) {
+void Guest::read_from(FileDescriptor source, std::function<void(std::string_view)> take) {
     ++open_connections_;
-    outside_.watch(source.get(), [this, number = source.get(), take = std::move(take)] {
+    event_loop_.watch(source.get(), [this, number = source.get(), take = std::move(take)] {
         std::array<char, 4096> text;
         const ssize_t count = read(number, text.data(), text.size());
         if (count > 0) return take({text.data(), static_cast<std::size_t>(count)});
-        outside_.unwatch(number);
+        event_loop_.unwatch(number);
         note_end();
     });
     sources_.push_back(std::move(source));

@@ -1,9 +1,9 @@
 #pragma once
 
-#include <rnicsim/bridges/ethernet/ethernet_bridge.hpp>
-#include <rnicsim/bridges/qemu/child.hpp>
-#include <rnicsim/bridges/qemu/job.hpp>
-#include <rnicsim/bridges/qemu/pci_proxy.hpp>
+#include <rnicsim/ethernet/ethernet_bridge.hpp>
+#include <rnicsim/qemu/child.hpp>
+#include <rnicsim/qemu/job.hpp>
+#include <rnicsim/qemu/pci_proxy.hpp>
 
 namespace rnicsim::qemu {
 
@@ -24,7 +24,7 @@ public:
     std::function<void()> on_end;
 
     /// Starts QEMU. Call it during elaboration.
-    Guest(const Job& job, const Place& place, bridges::Outside& outside, bridges::Hub& hub);
+    Guest(const Job& job, const Place& place, bridges::EventLoop& event_loop, bridges::Hub& hub);
     ~Guest();
 
     void stop();
@@ -35,7 +35,7 @@ public:
 
 private:
     /// Returns our end of a new socket pair; `option` goes to QEMU with the number of the other end in place of {}.
-    Descriptor connect(const std::string& flag, std::string_view option);
+    FileDescriptor connect(const std::string& flag, std::string_view option);
     void add(std::initializer_list<std::string> words) { command_.insert(command_.end(), words); }
     void add_machine();
     void add_network(bridges::Hub& hub);
@@ -43,17 +43,17 @@ private:
     void add_system();
     void add_console();
     void add_output(const std::string& name, int destination);
-    void read_from(Descriptor source, std::function<void(std::string_view)> take);
+    void read_from(FileDescriptor source, std::function<void(std::string_view)> take);
     void take_console(std::string_view text);
     void note_end();
 
     const Job& job_;
     const Settings& settings_;
     Place place_;
-    bridges::Outside& outside_;
+    bridges::EventLoop& event_loop_;
     std::vector<std::string> command_;
-    std::vector<Descriptor> far_ends_;
-    std::vector<Descriptor> sources_;
+    std::vector<FileDescriptor> far_ends_;
+    std::vector<FileDescriptor> sources_;
     std::size_t open_connections_ = 0;
     std::unique_ptr<bridges::FrameChannel> network_;
     std::unique_ptr<PciProxy> proxy_;

@@ -1,6 +1,6 @@
-#include <rnicsim/bridges/qemu/job.hpp>
+#include <rnicsim/qemu/job.hpp>
 
-#include <rnicsim/bridges/qemu/child.hpp>
+#include <rnicsim/qemu/child.hpp>
 
 #include <fmt/core.h>
 

@@ -1,9 +1,9 @@
 #pragma once
 
-#include <rnicsim/bridges/ethernet/neighbours.hpp>
-#include <rnicsim/bridges/qemu/settings.hpp>
-#include <rnicsim/tlm/output_file.hpp>
-#include <rnicsim/tlm/temporary_folder.hpp>
+#include <rnicsim/ethernet/neighbours.hpp>
+#include <rnicsim/qemu/settings.hpp>
+#include <rnicsim/support/output_file.hpp>
+#include <rnicsim/support/temporary_folder.hpp>
 
 #include <optional>
 

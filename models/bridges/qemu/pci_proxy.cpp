@@ -1,5 +1,5 @@
 /// The messages are those of QEMU's multi-process link (include/hw/remote/mpqemu-link.h).
-#include <rnicsim/bridges/qemu/pci_proxy.hpp>
+#include <rnicsim/qemu/pci_proxy.hpp>
 
 #include <sys/mman.h>
 #include <sys/socket.h>
@@ -36,30 +36,30 @@ Body body_as(const std::vector<std::uint8_t>& bytes) {
 
 } // namespace
 
-PciProxy::PciProxy(const sc_core::sc_module_name& name, bridges::Outside& outside, host::Host& host, Descriptor device,
-                   Descriptor qtest)
-    : Module(name), outside_(outside), host_(host) {
+PciProxy::PciProxy(const sc_core::sc_module_name& name, bridges::EventLoop& event_loop, host::Host& host,
+                   FileDescriptor device, FileDescriptor qtest)
+    : Module(name), event_loop_(event_loop), host_(host) {
     connect(std::move(device), std::move(qtest));
     host_.cpu.on_interrupt([this](const host::Cpu::Interrupt& interrupt) { forward(interrupt); });
 }
 
-void PciProxy::connect(Descriptor device, Descriptor qtest) {
-    outside_.unwatch(qtest_.get());
+void PciProxy::connect(FileDescriptor device, FileDescriptor qtest) {
+    event_loop_.unwatch(qtest_.get());
     device_ = std::move(device);
     qtest_ = std::move(qtest);
     error_.clear();
     connected_ = serving_ = true;
-    outside_.watch(device_.get(), [this] { receive(); });
-    outside_.watch(qtest_.get(), [this] {
+    event_loop_.watch(device_.get(), [this] { receive(); });
+    event_loop_.watch(qtest_.get(), [this] {
         std::array<char, 4096> answers;
-        if (read(qtest_.get(), answers.data(), answers.size()) <= 0) outside_.unwatch(qtest_.get());
+        if (read(qtest_.get(), answers.data(), answers.size()) <= 0) event_loop_.unwatch(qtest_.get());
     });
     host_.cpu.spawn("guest", [this] { serve(); });
 }
 
 PciProxy::~PciProxy() {
-    outside_.unwatch(device_.get());
-    outside_.unwatch(qtest_.get());
+    event_loop_.unwatch(device_.get());
+    event_loop_.unwatch(qtest_.get());
 }
 
 // A message may come in parts, and the simulation must not wait for the rest.
@@ -102,7 +102,7 @@ bool PciProxy::read_some() {
 void PciProxy::hang_up(std::string cause) {
     if (error_.empty()) error_ = std::move(cause);
     if (!std::exchange(connected_, false)) return;
-    outside_.unwatch(device_.get());
+    event_loop_.unwatch(device_.get());
     shutdown(device_.get(), SHUT_RDWR);
     arrived_.clear();
     attached_.clear();
@@ -111,7 +111,7 @@ void PciProxy::hang_up(std::string cause) {
 
 void PciProxy::queue(Request request) {
     requests_.push_back(std::move(request));
-    if (!std::exchange(serving_, true)) server_.wake_at(outside_.arrival());
+    if (!std::exchange(serving_, true)) server_.wake_at(event_loop_.arrival());
 }
 
 void PciProxy::serve() {

@@ -1,13 +1,11 @@
 #pragma once
 
-#include <rnicsim/bridges/outside.hpp>
+#include <rnicsim/bridges/event_loop.hpp>
 #include <rnicsim/host/host.hpp>
 
 #include <deque>
 
 namespace rnicsim::qemu {
-
-using bridges::Descriptor;
 
 /// Makes a QEMU guest the software of a simulated host. Its accesses to QEMU's x-pci-proxy-dev become the CPU's, its
 /// memory is mapped into the host's, and interrupt messages return through QEMU's qtest interface.
@@ -19,12 +17,12 @@ public:
     std::function<void()> on_release;
 
     /// `device` and `qtest` are connected stream sockets.
-    PciProxy(const sc_core::sc_module_name& name, bridges::Outside& outside, host::Host& host, Descriptor device,
-             Descriptor qtest);
+    PciProxy(const sc_core::sc_module_name& name, bridges::EventLoop& event_loop, host::Host& host,
+             FileDescriptor device, FileDescriptor qtest);
     ~PciProxy() override;
 
     /// After on_release, serves another guest.
-    void connect(Descriptor device, Descriptor qtest);
+    void connect(FileDescriptor device, FileDescriptor qtest);
 
     /// Why the proxy hung up on QEMU, or empty.
     const std::string& error() const { return error_; }
@@ -44,7 +42,7 @@ private:
     struct Request {
         Code code = Code::hang_up;
         std::vector<std::uint8_t> body;
-        std::vector<Descriptor> descriptors;
+        std::vector<FileDescriptor> descriptors;
     };
 
     void receive();
@@ -61,12 +59,12 @@ private:
     void reset_function();
     void forward(const host::Cpu::Interrupt& interrupt);
 
-    bridges::Outside& outside_;
+    bridges::EventLoop& event_loop_;
     host::Host& host_;
-    Descriptor device_;
-    Descriptor qtest_;
-    std::vector<std::uint8_t> arrived_; ///< of the next message
-    std::vector<Descriptor> attached_;  ///< to it
+    FileDescriptor device_;
+    FileDescriptor qtest_;
+    std::vector<std::uint8_t> arrived_;    ///< of the next message
+    std::vector<FileDescriptor> attached_; ///< to it
     std::deque<Request> requests_;
     Sleeper server_;
     bool serving_ = true;

@@ -1,7 +1,7 @@
-#include <rnicsim/bridges/qemu/settings.hpp>
+#include <rnicsim/qemu/settings.hpp>
 
-#include <rnicsim/tlm/run_files.hpp>
-#include <rnicsim/tlm/text.hpp>
+#include <rnicsim/support/run_files.hpp>
+#include <rnicsim/support/text.hpp>
 
 #include <fmt/core.h>
 #include <unistd.h>

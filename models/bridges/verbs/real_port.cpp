@@ -1,8 +1,8 @@
-#include <rnicsim/bridges/verbs/real_port.hpp>
+#include <rnicsim/verbs/real_port.hpp>
 
 #include <rnicsim/abi/addresses.hpp>
 #include <rnicsim/support/input_error.hpp>
-#include <rnicsim/tlm/text.hpp>
+#include <rnicsim/support/text.hpp>
 
 #include <fmt/core.h>
 

@@ -1,9 +1,9 @@
 #pragma once
 
 #include <rnicsim/adapter/backend.hpp>
-#include <rnicsim/bridges/outside.hpp>
-#include <rnicsim/bridges/verbs/real_port.hpp>
+#include <rnicsim/bridges/event_loop.hpp>
 #include <rnicsim/host/memory.hpp>
+#include <rnicsim/verbs/real_port.hpp>
 
 namespace rnicsim::verbs {
 
@@ -11,7 +11,7 @@ namespace rnicsim::verbs {
 /// The device moves payloads itself, to and from second mappings of the host's pages.
 class VerbsBackend final : public adapter::Backend, private roce::Control {
 public:
-    VerbsBackend(const sc_core::sc_module_name& name, adapter::BackendHost& host, bridges::Outside& outside,
+    VerbsBackend(const sc_core::sc_module_name& name, adapter::BackendHost& host, bridges::EventLoop& event_loop,
                  RealPort& port);
     ~VerbsBackend() override;
 
@@ -107,7 +107,7 @@ private:
     void report_finished(Requests& requests);
 
     adapter::BackendHost& host_;
-    bridges::Outside& outside_;
+    bridges::EventLoop& event_loop_;
     RealPort& port_;
     host::Memory* memory_ = nullptr;
     // In this order, so that each object is destroyed before those it was made from.

@@ -1,5 +1,5 @@
 /// The verbs backend's objects.
-#include <rnicsim/bridges/verbs/verbs_backend.hpp>
+#include <rnicsim/verbs/verbs_backend.hpp>
 
 #include <fcntl.h>
 #include <sys/mman.h>
@@ -36,19 +36,19 @@ Error keep(Table& table, Handle handle, Object object) {
 
 } // namespace
 
-VerbsBackend::VerbsBackend(const sc_core::sc_module_name& name, adapter::BackendHost& host, bridges::Outside& outside,
-                           RealPort& port)
-    : Backend(name), host_(host), outside_(outside), port_(port), context_(port.open()),
+VerbsBackend::VerbsBackend(const sc_core::sc_module_name& name, adapter::BackendHost& host,
+                           bridges::EventLoop& event_loop, RealPort& port)
+    : Backend(name), host_(host), event_loop_(event_loop), port_(port), context_(port.open()),
       channel_(ibv_create_comp_channel(context_.get())) {
-    bridges::checked(channel_ ? 0 : -1, "create a completion channel on " + port.device());
+    checked(channel_ ? 0 : -1, "create a completion channel on " + port.device());
     for (const int descriptor : {channel_->fd, context_->async_fd}) fcntl(descriptor, F_SETFL, O_NONBLOCK);
-    outside_.watch(channel_->fd, [this] { take_notification(); });
-    outside_.watch(context_->async_fd, [this] { take_event(); });
+    event_loop_.watch(channel_->fd, [this] { take_notification(); });
+    event_loop_.watch(context_->async_fd, [this] { take_event(); });
 }
 
 VerbsBackend::~VerbsBackend() {
-    outside_.unwatch(channel_->fd);
-    outside_.unwatch(context_->async_fd);
+    event_loop_.unwatch(channel_->fd);
+    event_loop_.unwatch(context_->async_fd);
 }
 
 Error VerbsBackend::set_gid(std::uint32_t index, const std::optional<GidEntry>& entry) {

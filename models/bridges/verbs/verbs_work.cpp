@@ -1,5 +1,5 @@
 /// The verbs backend's work requests, completions and events.
-#include <rnicsim/bridges/verbs/verbs_backend.hpp>
+#include <rnicsim/verbs/verbs_backend.hpp>
 
 namespace rnicsim::verbs {
 namespace {
@@ -153,18 +153,18 @@ void VerbsBackend::take_notification() {
     ibv_cq* cq = nullptr;
     void* unused = nullptr;
     if (ibv_get_cq_event(channel_.get(), &cq, &unused) != 0) {
-        if (errno != EAGAIN) outside_.unwatch(channel_->fd);
+        if (errno != EAGAIN) event_loop_.unwatch(channel_->fd);
         return;
     }
     ibv_ack_cq_events(cq, 1);
     notified_.push_back(cq);
-    deliverer_.wake_at(outside_.arrival());
+    deliverer_.wake_at(event_loop_.arrival());
 }
 
 void VerbsBackend::take_event() {
     ibv_async_event real{};
     if (ibv_get_async_event(context_.get(), &real) != 0) {
-        if (errno != EAGAIN) outside_.unwatch(context_->async_fd);
+        if (errno != EAGAIN) event_loop_.unwatch(context_->async_fd);
         return;
     }
     const auto type = static_cast<EventType>(real.event_type);
@@ -194,7 +194,7 @@ void VerbsBackend::take_event() {
     default: break;
     }
     ibv_ack_async_event(&real);
-    deliverer_.wake_at(outside_.arrival());
+    deliverer_.wake_at(event_loop_.arrival());
 }
 
 void VerbsBackend::prepare_for_control() {

@@ -1,8 +1,8 @@
 /// The kernel's side of rdma-core's ionic provider.
-#include <rnicsim/bridges/exec/provider.hpp>
+#include <rnicsim/exec/provider.hpp>
 
-#include <rnicsim/bridges/exec/pushed_stores.hpp>
 #include <rnicsim/driver/ionic/ionic_family.hpp>
+#include <rnicsim/exec/pushed_stores.hpp>
 
 namespace rnicsim::exec {
 namespace {

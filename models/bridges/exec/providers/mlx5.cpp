@@ -1,8 +1,8 @@
 /// The kernel's side of rdma-core's mlx5 provider.
-#include <rnicsim/bridges/exec/provider.hpp>
+#include <rnicsim/exec/provider.hpp>
 
 #include <rnicsim/abi/mlx5.hpp>
-#include <rnicsim/bridges/exec/pushed_stores.hpp>
+#include <rnicsim/exec/pushed_stores.hpp>
 
 #include <rdma/ib_user_ioctl_verbs.h>
 #include <rdma/mlx5-abi.h>
@@ -246,7 +246,7 @@ public:
                                        .mult = mlx5::clock_period / 1ns,
                                        .mask = clock_mask,
                                        .overflow_period = clock_mask / 2};
-        bridges::Descriptor page(memfd_create("mlx5 clock", MFD_CLOEXEC));
+        FileDescriptor page(memfd_create("mlx5 clock", MFD_CLOEXEC));
         require(page && ::write(page.get(), &clock, sizeof clock) == sizeof clock, ENOMEM);
         return Result{.descriptor = std::move(page)};
     }

@@ -1,10 +1,10 @@
 /// The kernel's side of rdma-core's ocrdma provider, which maps rings that the kernel has allocated.
-#include <rnicsim/bridges/exec/provider.hpp>
+#include <rnicsim/exec/provider.hpp>
 
 #include <rnicsim/abi/addresses.hpp>
 #include <rnicsim/abi/ocrdma.hpp>
-#include <rnicsim/bridges/exec/pushed_stores.hpp>
-#include <rnicsim/bridges/exec/shared_memory.hpp>
+#include <rnicsim/exec/pushed_stores.hpp>
+#include <rnicsim/exec/shared_memory.hpp>
 
 #include <rdma/ib_user_ioctl_verbs.h>
 #include <rdma/ocrdma-abi.h>

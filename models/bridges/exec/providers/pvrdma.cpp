@@ -1,5 +1,5 @@
 /// The kernel's side of rdma-core's vmw_pvrdma provider.
-#include <rnicsim/bridges/exec/provider.hpp>
+#include <rnicsim/exec/provider.hpp>
 
 #include <rdma/ib_user_ioctl_verbs.h>
 #include <rdma/vmw_pvrdma-abi.h>

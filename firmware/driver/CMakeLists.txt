@@ -1,0 +1,1 @@
+rnicsim_layer(USES rnicsim::abi)

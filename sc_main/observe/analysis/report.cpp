@@ -1,0 +1,109 @@
+#include <rnicsim/observe/analysis/report.hpp>
+
+#include <rnicsim/observe/analysis/chart.hpp>
+
+#include <algorithm>
+
+namespace rnicsim {
+namespace {
+
+constexpr std::string_view report_style = R"(
+body { font: 15px/1.45 system-ui, sans-serif; color: #1a1a1a; max-width: 1080px; margin: 2em auto; padding: 0 1em }
+h1 { font-size: 1.4em; overflow-wrap: anywhere } h2 { font-size: 1.15em; margin-top: 1.6em } h3 { font-size: 1em }
+svg { max-width: 100%; height: auto } pre { background: #f5f5f5; padding: .8em; overflow-x: auto }
+summary { cursor: pointer; padding: .3em 0 } .pair { display: flex; flex-wrap: wrap; gap: 0 2.5em; align-items: start }
+table { border-collapse: collapse } td { padding: 1px 8px 1px 0 } td.value { text-align: right; white-space: nowrap }
+td.bar { width: 140px } td.bar div { background: #0072b2; height: .85em })";
+
+std::optional<double> number_in(const Table::Cell& cell) {
+    if (const auto* whole = std::get_if<std::uint64_t>(&cell)) return static_cast<double>(*whole);
+    if (const auto* real = std::get_if<double>(&cell)) return *real;
+    return std::nullopt;
+}
+
+/// The columns that start with `prefix`, against the message size.
+void add_curves(std::vector<Chart>& charts, const Table& table, std::string_view prefix, Chart chart) {
+    for (std::size_t column = 1; column < table.columns.size() && table.columns[0].name == "bytes"; ++column) {
+        if (!table.columns[column].name.starts_with(prefix)) continue;
+        Chart::Series& series = chart.series.emplace_back(Chart::Series{table.columns[column].name});
+        for (const auto& row : table.rows) {
+            series.points.emplace_back(number_in(row[0]).value_or(0), number_in(row[column]).value_or(0));
+        }
+    }
+    if (!chart.series.empty()) charts.push_back(std::move(chart));
+}
+
+std::string curves_html(const std::vector<Table>& results) {
+    const Chart::Axis size{"message size, bytes", Chart::Scale::bytes};
+    std::vector<Chart> charts;
+    for (const Table& table : results) {
+        if (table.rows.size() < 2) continue;
+        add_curves(charts, table, "lat_", {"Latency", size, {"us", Chart::Scale::logarithmic}});
+        add_curves(charts, table, "bw_", {"Bandwidth", size, {"Gb/s"}});
+        add_curves(charts, table, "msg_rate",
+                   {"Message rate", size, {"million per second", Chart::Scale::logarithmic}});
+    }
+    return charts.empty() ? "" : "<h2>Curves</h2>\n" + charts_svg(charts);
+}
+
+std::string distribution_svg(const std::vector<Duration>& sorted) {
+    constexpr std::size_t steps = 200;
+    Chart::Series curve{.dots = false};
+    for (std::size_t step = 0; step <= steps && !sorted.empty(); ++step) {
+        curve.points.emplace_back(to_microseconds(sorted[(sorted.size() - 1) * step / steps]),
+                                  100.0 * static_cast<double>(step) / steps);
+    }
+    return charts_svg({{"Latency distribution", {"us"}, {"% of requests at or below"}, {curve}}});
+}
+
+std::string bars_html(std::string_view title, std::span<const Explanation::Share> shares, double full,
+                      std::string_view unit) {
+    std::string html = fmt::format("<div><h3>{}</h3><table>\n", title);
+    for (const auto& [name, value] : shares) {
+        html += fmt::format(
+            R"(<tr><td>{}</td><td class="value">{:.1f} {}</td><td class="bar"><div style="width:{:.1f}%"></div></td></tr>)"
+            "\n",
+            escape_markup(name), value, unit, std::clamp(100 * value / full, 0.0, 100.0));
+    }
+    return html + "</table></div>\n";
+}
+
+std::string explanation_html(const Explanation& explanation, bool open) {
+    constexpr std::size_t most_resources = 12;
+    double total = 0;
+    for (const auto& stage : explanation.stages) total += stage.value;
+    std::vector<Explanation::Share> busiest;
+    for (const Utilisation& row : explanation.utilisation) {
+        if (busiest.size() < most_resources) busiest.push_back({row.name, row.percent});
+    }
+    const auto& [name, remedy, reason] = explanation.bottleneck;
+    const std::string advice =
+        remedy.parameter.empty() ? "" : fmt::format("; {} <b>{}</b>", remedy.change, escape_markup(remedy.parameter));
+    return fmt::format("<details{}><summary><b>{}</b>: the bottleneck is <b>{}</b> ({}){}</summary>\n<div "
+                       "class=\"pair\">{}{}</div>{}</details>\n",
+                       open ? " open" : "",
+                       explanation.bytes ? fmt::format("{} bytes", *explanation.bytes) : "All requests",
+                       escape_markup(name), escape_markup(reason), advice,
+                       bars_html(fmt::format("Breakdown of {:.1f} ns", total), explanation.stages, total, "ns"),
+                       bars_html("Utilisation", busiest, 100, "%"), distribution_svg(explanation.latencies));
+}
+
+} // namespace
+
+std::string html_report(const std::string& title, const std::vector<Table>& results,
+                        const std::vector<Explanation>& explanations, const ParameterValues& parameters) {
+    std::string html = fmt::format("<!DOCTYPE html>\n<html lang=\"en\"><head><meta charset=\"utf-8\">"
+                                   "<meta name=\"viewport\" content=\"width=device-width\"><title>{0}</title>\n"
+                                   "<style>{1}</style></head><body>\n<h1>{0}</h1>\n",
+                                   escape_markup(title), report_style);
+    html += curves_html(results) + "<h2>Where the time went</h2>\n";
+    for (const Explanation& explanation : explanations)
+        html += explanation_html(explanation, &explanation == explanations.data());
+    if (!results.empty())
+        html += "<h2>Results</h2>\n<pre>" + escape_markup(format_tables(results, OutputFormat::table)) + "</pre>\n";
+    html += "<details><summary>Parameters</summary><pre>";
+    for (const auto& [path, value] : parameters) html += escape_markup(fmt::format("{} = {}\n", path, value));
+    return html + "</pre></details>\n</body></html>\n";
+}
+
+} // namespace rnicsim

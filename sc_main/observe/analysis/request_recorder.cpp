@@ -1,0 +1,187 @@
+#include <rnicsim/observe/analysis/request_recorder.hpp>
+
+namespace rnicsim {
+namespace {
+
+RequestRecord* take_oldest(std::deque<RequestRecord*>& queue) {
+    if (queue.empty()) return nullptr;
+    RequestRecord* oldest = queue.front();
+    queue.pop_front();
+    return oldest;
+}
+
+/// Whether `psn` comes after `last`, which then becomes it: a packet that is sent again does not count.
+bool advance_psn(std::optional<roce::Psn>& last, roce::Psn psn) {
+    if (last && ((psn.value() - last->value() - 1) & 0xffffff) >= 0x800000) return false;
+    last = psn;
+    return true;
+}
+
+bool gets_answer(Opcode opcode) { return opcode >= Opcode::read && opcode <= Opcode::fetch_add; }
+
+} // namespace
+
+const sc_core::sc_object* host_of(const sc_core::sc_object& module) {
+    const sc_core::sc_object* top = &module;
+    while (top->get_parent_object() != nullptr) top = top->get_parent_object();
+    return top;
+}
+
+Milestone RequestRecord::last_milestone() const {
+    std::size_t last = milestone_count - 1;
+    while (last > 0 && times[last] == never) --last;
+    return static_cast<Milestone>(last);
+}
+
+std::array<Duration, milestone_count> RequestRecord::stage_times(Milestone last) const {
+    std::array<Duration, milestone_count> result{};
+    Time reached = start();
+    for (std::size_t i = 1; i <= raw(last); ++i) {
+        if (times[i] == never) continue;
+        const Time end = std::max(reached, std::min(times[i], at(last)));
+        result[i] = end - std::exchange(reached, end);
+    }
+    return result;
+}
+
+RequestRecorder::HostTrack& RequestRecorder::track(const Module& module) { return hosts_[host_of(module)]; }
+
+RequestRecord* RequestRecorder::add_request(const Module& at) {
+    if (full()) return nullptr;
+    requests_.emplace_back().host = host_of(at);
+    return &requests_.back();
+}
+
+void RequestRecorder::posted(const Module& at, QpHandle qp, std::size_t count, Time start) {
+    if (full()) return;
+    QpTrack& own = track(at).qps[qp];
+    auto& batch = own.unrung.emplace_back();
+    for (std::size_t i = 0; i < count && !full(); ++i) {
+        batch.push_back(add_request(at));
+        batch.back()->at(Milestone::posted) = start;
+        own.unfetched.push_back(batch.back());
+    }
+}
+
+void RequestRecorder::doorbell_rung(const Module& at, QpHandle qp) {
+    QpTrack& own = track(at).qps[qp];
+    own.last_doorbell = now();
+    if (own.unrung.empty()) return;
+    for (RequestRecord* request : own.unrung.front()) request->at(Milestone::doorbell) = now();
+    own.unrung.pop_front();
+}
+
+void RequestRecorder::descriptor_arrived(const Module& at, QpHandle qp) {
+    QpTrack& own = track(at).qps[qp];
+    ++own.unfinished;
+    if (unfinished_++ == 0 && on_activity) on_activity(true);
+    RequestRecord* request = take_oldest(own.unfetched);
+    if (request == nullptr && (request = add_request(at)) != nullptr)
+        request->at(Milestone::doorbell) = own.last_doorbell;
+    if (request == nullptr) return;
+    request->at(Milestone::fetched) = now();
+    own.unissued.push_back(request);
+}
+
+void RequestRecorder::issued(const Module& at, QpHandle qp, QpNumber number, const SendRequest& request) {
+    QpTrack& own = track(at).qps[qp];
+    RequestRecord* record = take_oldest(own.unissued);
+    if (record == nullptr) return;
+    record->at(Milestone::issued) = now();
+    record->id = request.id;
+    record->qp = number;
+    record->opcode = request.opcode;
+    record->bytes = request.inline_data.size();
+    for (const Sge& sge : request.sges) record->bytes += sge.length;
+    if (request.opcode <= Opcode::send_with_invalidate) own.unsent.push_back(record);
+    own.uncompleted.push_back(record);
+    if (on_issued) on_issued(*record);
+}
+
+void RequestRecorder::packet_sent(const Module& at, const roce::OutgoingPacket& packet, Time taken, Time leaves) {
+    const roce::Packet& header = packet.header;
+    const roce::OpcodeInfo& info = header.info();
+    if (!info.has(roce::trait::last) && info.kind != roce::PacketKind::atomic_ack) return;
+    if (info.is_response() && info.kind != roce::PacketKind::ack) return answer_sent(header, leaves);
+    if (!info.is_request()) return;
+
+    QpTrack& own = track(at).qps[packet.qp];
+    RequestRecord* request = advance_psn(own.last_sent, header.psn) ? take_oldest(own.unsent) : nullptr;
+    if (request == nullptr) return;
+    request->at(Milestone::taken) = taken;
+    request->at(Milestone::gathered) = now();
+    request->at(Milestone::sent) = leaves;
+    on_the_wire_[{header.route.destination, header.destination_qp, header.psn.value(), false}] = request;
+    if (!gets_answer(request->opcode)) return;
+    own.unanswered.push_back(request);
+    requesters_[{header.route.source, request->qp}] = &own;
+}
+
+void RequestRecorder::answer_sent(const roce::Packet& packet, Time leaves) {
+    const auto requester = requesters_.find({packet.route.destination, packet.destination_qp});
+    if (requester == requesters_.end() || !advance_psn(requester->second->last_answer, packet.psn)) return;
+    RequestRecord* request = take_oldest(requester->second->unanswered);
+    if (request == nullptr) return;
+    request->at(Milestone::answered) = leaves;
+    on_the_wire_[{packet.route.destination, packet.destination_qp, packet.psn.value(), true}] = request;
+}
+
+void RequestRecorder::packet_received(const Module& at, const roce::Packet& packet, Time arrived) {
+    if (packet.info().kind == roce::PacketKind::ack) return;
+    const bool is_answer = packet.info().is_response();
+    const auto found =
+        on_the_wire_.find({packet.route.destination, packet.destination_qp, packet.psn.value(), is_answer});
+    if (found == on_the_wire_.end()) return;
+    RequestRecord& request = *found->second;
+    on_the_wire_.erase(found);
+    request.at(is_answer ? Milestone::answer_arrived : Milestone::arrived) = arrived;
+    if (is_answer) return;
+    request.target = host_of(at);
+    request.at(Milestone::processed) = now();
+    if (!gets_answer(request.opcode)) note_when_writes_land(at, request.at(Milestone::delivered));
+}
+
+void RequestRecorder::completed(const Module& at, QpHandle qp) {
+    QpTrack& own = track(at).qps[qp];
+    finish(own, std::min<std::uint64_t>(own.unfinished, 1));
+    RequestRecord* request = take_oldest(own.uncompleted);
+    if (request == nullptr) return;
+    request->at(Milestone::completed) = now();
+    note_when_writes_land(at, request->at(Milestone::visible));
+}
+
+void RequestRecorder::queue_reset(const Module& at, QpHandle qp) {
+    QpTrack& own = track(at).qps[qp];
+    finish(own, own.unfinished);
+    own = {};
+}
+
+void RequestRecorder::finish(QpTrack& qp, std::uint64_t count) {
+    qp.unfinished -= count;
+    unfinished_ -= count;
+    if (count != 0 && unfinished_ == 0 && on_activity) on_activity(false);
+}
+
+void RequestRecorder::note_when_writes_land(const Module& at, Time& time) {
+    HostTrack& host = track(at);
+    if (host.writes_landed == host.writes_posted) {
+        time = std::max(now(), host.last_landing);
+    } else {
+        host.awaiting_writes.emplace_back(host.writes_posted, &time);
+    }
+}
+
+void RequestRecorder::write_posted(const Module& at) { ++track(at).writes_posted; }
+
+void RequestRecorder::write_landed(const Module& at, Time time) {
+    HostTrack& host = track(at);
+    ++host.writes_landed;
+    host.last_landing = std::max(host.last_landing, time);
+    for (auto& waiting = host.awaiting_writes; !waiting.empty() && waiting.front().first <= host.writes_landed;) {
+        *waiting.front().second = host.last_landing;
+        waiting.pop_front();
+    }
+    if (on_write_landed) on_write_landed();
+}
+
+} // namespace rnicsim

@@ -1,0 +1,60 @@
+#include <rnicsim/observe/rules/evidence.hpp>
+
+#include <rnicsim/observe/analysis/request_recorder.hpp>
+#include <rnicsim/system/node.hpp>
+
+namespace rnicsim {
+namespace {
+
+std::string describe_access(const pcie::Endpoint::MmioAccess& access) {
+    const auto* row = std::ranges::find(control_registers, access.offset, &Register::offset);
+    const std::string place =
+        access.bar == doorbell_bar
+            ? fmt::format("doorbell page {} + {:#x}", access.offset / page_size, access.offset % page_size)
+        : access.bar == register_bar && row != control_registers.end()
+            ? std::string(row->name)
+            : fmt::format("BAR {} + {:#x}", access.bar, access.offset);
+    if (!access.written) return "read " + place;
+    return fmt::format("write {} = {:#x}{}", place, *access.written,
+                       access.length > 8 ? fmt::format(" ... ({} bytes)", access.length) : "");
+}
+
+} // namespace
+
+std::string last_accesses(const Module& module) {
+    constexpr std::size_t most_shown = 4;
+    const auto* node = dynamic_cast<const Node*>(host_of(module));
+    if (node == nullptr) return {};
+    // A run of equal accesses, such as a polling loop's doorbells, is shown by its last.
+    std::vector<std::pair<Time, std::string>> shown;
+    for (const pcie::Endpoint::MmioAccess& access : node->adapter.endpoint.recent_accesses()) {
+        std::string text = describe_access(access);
+        if (!shown.empty() && shown.back().second == text) shown.pop_back();
+        shown.emplace_back(access.time, std::move(text));
+    }
+    std::string lines;
+    for (const auto& [time, text] : std::span(shown).last(std::min(shown.size(), most_shown))) {
+        lines += fmt::format("    after {:.3f} us  {}\n", to_microseconds(time), text);
+    }
+    return lines;
+}
+
+std::string who_waits(std::vector<std::string> lines) {
+    constexpr std::size_t most_shown = 20;
+    for (const Module* module : all_modules()) {
+        const auto* node = dynamic_cast<const Node*>(module);
+        if (node == nullptr) continue;
+        if (const std::size_t threads = node->host.cpu.idle_threads()) {
+            lines.push_back(fmt::format("{}: {} of its threads wait for memory to change, or for an interrupt",
+                                        node->name(), threads));
+        }
+        for (const std::string& work : node->adapter.outstanding_work())
+            lines.push_back(fmt::format("{}: {}", node->name(), work));
+    }
+    std::string text;
+    for (const std::string& line : std::span(lines).first(std::min(lines.size(), most_shown))) text += "\n  " + line;
+    if (lines.size() > most_shown) text += fmt::format("\n  and {} more", lines.size() - most_shown);
+    return text;
+}
+
+} // namespace rnicsim

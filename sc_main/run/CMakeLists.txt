@@ -1,0 +1,1 @@
+rnicsim_layer(OPTIMISE 1 USES rnicsim::observe rnicsim::workloads)

@@ -1,0 +1,63 @@
+#include <rnicsim/run/run_options.hpp>
+
+#include <rnicsim/observe/rules/policy.hpp>
+#include <rnicsim/scenario/scenario.hpp>
+#include <rnicsim/support/input_error.hpp>
+#include <rnicsim/support/output_file.hpp>
+
+#include <fmt/core.h>
+
+#include <list>
+
+namespace rnicsim {
+namespace {
+
+/// Each output's option and path.
+std::vector<std::pair<std::string, std::string>> outputs_of(const RunOptions& options) {
+    std::vector<std::pair<std::string, std::string>> outputs{
+        {"--pcap", options.pcap},         {"--vcd", options.waves.vcd}, {"--fst", options.waves.fst},
+        {"--gtkw", options.waves.layout}, {"--report", options.report}, {"--trace", options.timeline},
+        {"--record", options.record}};
+    std::erase_if(outputs, [](const auto& output) { return output.second.empty(); });
+    return outputs;
+}
+
+void refuse_unused_traffic(const RunOptions& options, const Scenario& scenario) {
+    if (options.runs_traffic && scenario.traffic.pattern != "demonstration") return;
+    const auto refuse = [&options](std::string_view what) {
+        throw InputError(fmt::format("{} has no effect {}", what,
+                                     options.runs_traffic ? "on the demonstration; choose a traffic.pattern"
+                                                          : "here: only 'rnicsim run' makes a scenario's traffic"));
+    };
+    const auto is_unused = [&options](std::string_view path) {
+        constexpr auto demonstrated = std::to_array<std::string_view>(
+            {"traffic.pattern", "traffic.mtu", "traffic.priority", "traffic.ack_timeout"});
+        return path.starts_with("traffic.") && !(options.runs_traffic && std::ranges::count(demonstrated, path) != 0);
+    };
+    for (const auto& [option, path, value] : options.assignments) {
+        if (is_unused(path)) refuse(fmt::format("{}: {}", option, path));
+    }
+    // A file may describe traffic that this command leaves out, but not flows without a pattern.
+    if (!options.runs_traffic || scenario.pattern_chosen) return;
+    const auto values = scenario.values();
+    for (const auto& plain : Scenario().values()) {
+        if (is_unused(plain.first) && std::ranges::count(values, plain) == 0) refuse(plain.first);
+    }
+}
+
+} // namespace
+
+bool RunOptions::has_outputs() const { return !outputs_of(*this).empty(); }
+
+void RunOptions::check(const Scenario& scenario) const {
+    const RulePolicy valid_rules(silenced_rules, fatal_rules);
+    refuse_unused_traffic(*this, scenario);
+    if (external.verbs_backend && scenario.external.open_ports == 0 && external.peer.empty() &&
+        !(pcap.empty() && faults.empty()))
+        throw InputError(
+            "with --backend verbs no frame crosses the fabric, so --pcap and --fault have nothing to act on");
+    std::list<OutputFile> files;
+    for (const auto& [option, path] : outputs_of(*this)) files.emplace_back(path, option);
+}
+
+} // namespace rnicsim

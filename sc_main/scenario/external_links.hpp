@@ -1,0 +1,25 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+namespace rnicsim {
+
+/// What joins a platform to the real world.
+struct ExternalLinks {
+    /// Ports of the fabric, numbered after the hosts, whose Ethernet bridges the caller connects.
+    std::size_t open_ports = 0;
+    /// "tap:NAME" or "unix:PATH": a real peer, on the port after those.
+    std::string peer;
+
+    /// Whether a real device takes the place of each RoCE engine.
+    bool verbs_backend = false;
+    std::string ibdev; ///< empty for the first
+    std::uint64_t ibport = 1;
+
+    /// The hosts that this process simulates, when a run is split.
+    std::size_t first_host = 0;
+    std::size_t end_host = SIZE_MAX;
+};
+
+} // namespace rnicsim

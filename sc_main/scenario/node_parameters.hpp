@@ -1,0 +1,27 @@
+#pragma once
+
+#include <rnicsim/adapter/adapter.hpp>
+#include <rnicsim/host/host.hpp>
+#include <rnicsim/interfaces/catalogue.hpp>
+
+namespace rnicsim {
+
+/// One computer, its adapter, and the PCI Express link between them.
+struct NodeParameters {
+    host::Host::Parameters host;
+    pcie::LinkParameters pcie;
+    interfaces::Parameters interface;
+    adapter::Adapter::Parameters adapter;
+    adapter::BackendFactory make_backend; ///< empty for the RoCE engine
+
+    void declare(ParameterList& list) {
+        host.declare(list);
+        list.group("pcie", pcie);
+        list.enter("adapter");
+        interface.declare(list);
+        adapter.declare(list);
+        list.leave();
+    }
+};
+
+} // namespace rnicsim

@@ -1,0 +1,140 @@
+#include <rnicsim/scenario/queueing.hpp>
+
+namespace rnicsim {
+namespace {
+
+/// A packet's headers and its gap on the wire, at most.
+constexpr double packet_overhead = 120;
+
+// Times are in seconds here, because a bound may be beyond what a Duration holds.
+double seconds_for(double bytes, BitRate rate) { return bytes * 8 / rate.bits_per_second; }
+
+Duration duration_of(double seconds) {
+    constexpr double longest = 1e4;
+    return std::chrono::ceil<Duration>(std::chrono::duration<double>(std::min(seconds, longest)));
+}
+
+double dma_round_trip(const NodeParameters& node) {
+    const host::Host::Parameters& host = node.host;
+    return to_seconds(node.adapter.dma.latency + 2 * node.pcie.latency + host.root_complex.dma_latency +
+                      std::max(host.memory.read_latency, host.memory.write_latency) +
+                      (host.iommu.enabled ? host.iommu.walk_latency : 0ns));
+}
+
+/// The longest time between two packets that a host takes in.
+double packet_interval(const NodeParameters& node, const Load& load) {
+    const adapter::RoceEngine::Parameters& engine = node.adapter.roce;
+    const auto payload = static_cast<double>(load.packet_bytes);
+    const double frame = payload + packet_overhead;
+    const auto tlps = static_cast<double>(node.pcie.write_packets(0, load.packet_bytes));
+    const double transfer =
+        std::max(seconds_for(frame, pcie_payload_rate(node)), seconds_for(frame, node.host.memory.bandwidth));
+    const double dma = dma_round_trip(node) + transfer;
+    const bool contexts_miss = load.connections > node.adapter.qp_cache.entries;
+    return std::max({seconds_for(frame, node.adapter.mac.rate), seconds_for(frame, engine.buffer_rate),
+                     to_seconds(engine.packet_time), transfer, dma * tlps / node.pcie.posted_header_credits,
+                     dma * payload / static_cast<double>(std::min(engine.write_window, node.pcie.posted_data_credits)),
+                     dma * payload / static_cast<double>(engine.translation_span),
+                     contexts_miss ? dma / node.adapter.qp_cache.concurrent_misses : 0});
+}
+
+/// The worst of the hosts that take part.
+struct Edge {
+    double interval = 0; ///< between two packets that a host takes in
+    double latency = 0;  ///< through a host's adapter and its link
+    double window = 0;   ///< bytes that a sender has made and not yet sent
+    double buffer = 0;   ///< bytes in a receiver's MAC
+    double in_flight = 0;
+    double pacing = 0; ///< between two packets of a QP that congestion control has slowed down
+
+    void include(const Scenario::Host& host, const Load& load, Duration switch_latency) {
+        const adapter::RoceEngine::Parameters& engine = host.node.adapter.roce;
+        const net::Mac::Parameters& port = host.node.adapter.mac;
+        const auto raise = [](double& value, double other) { value = std::max(value, other); };
+        const auto in_bytes = [&port](Duration delay) {
+            return static_cast<double>(net::bytes_in_flight(port.rate, delay));
+        };
+        raise(interval, packet_interval(host.node, load));
+        raise(latency,
+              to_seconds(host.link.delay + engine.transmit_latency + engine.receive_latency + engine.gather_latency +
+                         engine.response_latency + engine.atomic_latency + engine.atomic_time + engine.message_gap) +
+                  2 * dma_round_trip(host.node));
+        raise(window, to_seconds(engine.prefetch_time) * port.rate.bits_per_second / 8);
+        raise(buffer, static_cast<double>(port.buffer_size()));
+        raise(in_flight, in_bytes(2 * host.link.delay + port.pause_response + switch_latency));
+        if (engine.transport.congestion_control == "none") return;
+        raise(pacing, seconds_for(static_cast<double>(load.packet_bytes) + packet_overhead,
+                                  engine.transport.dcqcn.minimum_rate));
+    }
+};
+
+/// A switch port on a packet's way.
+struct Hop {
+    double inputs;   ///< that may feed it
+    double interval; ///< between two packets at its own rate
+    double in_flight;
+};
+
+/// From the last to the first.
+std::vector<Hop> hops_of(const Scenario& scenario, const Load& load, const Edge& edge, double frame) {
+    const Fabric::Parameters& fabric = scenario.fabric;
+    const auto fan_in = static_cast<double>(load.fan_in);
+    if (fabric.is_direct(scenario.ports())) return {};
+    if (fabric.topology != "leaf-spine" || fabric.hosts <= fabric.hosts_per_leaf)
+        return {{fan_in, edge.interval, edge.in_flight}};
+    const double per_leaf = fabric.hosts_per_leaf;
+    const double other_leaves = std::ceil(fabric.hosts / per_leaf) - 1;
+    const double interval = seconds_for(frame, fabric.uplink_rate);
+    const auto in_flight = static_cast<double>(
+        net::bytes_in_flight(fabric.uplink_rate, 2 * scenario.every_host.link.delay + scenario.switches.latency));
+    return {{std::min(fan_in, per_leaf + fabric.spines), edge.interval, std::max(edge.in_flight, in_flight)},
+            {std::min(other_leaves, fan_in * per_leaf), interval, in_flight},
+            {std::min(per_leaf, static_cast<double>(load.hosts.size())), interval, edge.in_flight}};
+}
+
+} // namespace
+
+BitRate pcie_payload_rate(const NodeParameters& node) {
+    const pcie::LinkParameters& link = node.pcie;
+    const double efficiency = static_cast<double>(link.max_payload) /
+                              static_cast<double>(link.max_payload + link.request_overhead(node.host.memory.base));
+    return {link.tlp_rate().bits_per_second * efficiency};
+}
+
+RoundTrip round_trip_of(const Scenario& scenario, const Load& load) {
+    const net::Switch::Parameters& switches = scenario.switches;
+    Edge edge;
+    for (const std::uint32_t host : load.hosts) edge.include(scenario.cabled_host(host), load, switches.latency);
+    const double frame = static_cast<double>(load.packet_bytes) + packet_overhead;
+
+    // Going upstream, flow control leaves each input only its share of the rate at which the next queue drains.
+    double interval = edge.interval;
+    double slowest = edge.interval;
+    double queueing = edge.buffer / frame * interval;
+    double latency = 2 * edge.latency + interval;
+    for (const Hop& hop : hops_of(scenario, load, edge, frame)) {
+        interval = std::max(switches.pfc ? interval : 0, hop.interval);
+        slowest = std::max(slowest, hop.interval);
+        const double bytes = switches.pfc ? hop.inputs * (static_cast<double>(switches.pause_above) + hop.in_flight)
+                                          : static_cast<double>(switches.queue_limit);
+        queueing += bytes / frame * interval;
+        latency += to_seconds(switches.latency + scenario.every_host.link.delay) + hop.interval;
+        if (switches.pfc) interval *= hop.inputs;
+    }
+    // The answer to a READ also waits for the turns of the responder's other QPs.
+    queueing += (edge.window / frame + 2 + static_cast<double>(load.reads ? load.connections : 0)) * interval;
+    queueing = std::min(queueing, static_cast<double>(load.outstanding_packets) * slowest);
+    queueing += static_cast<double>(load.favoured_packets) * slowest + (load.reads ? edge.pacing : 0);
+
+    // Each way, a packet may wait out a pause before it joins the queue that caused it.
+    return {duration_of(2 * latency), duration_of(2 * (2 * queueing + latency))};
+}
+
+std::uint8_t ack_timeout_for(Duration round_trip, std::uint8_t least) {
+    constexpr std::uint8_t greatest = 31;
+    std::uint8_t exponent = least;
+    while (exponent < greatest && roce::ack_timeout(exponent) < round_trip) ++exponent;
+    return exponent;
+}
+
+} // namespace rnicsim

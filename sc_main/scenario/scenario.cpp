@@ -1,0 +1,176 @@
+#include <rnicsim/scenario/scenario.hpp>
+#include <rnicsim/support/text.hpp>
+#include <rnicsim/tlm/parameter_table.hpp>
+
+#include <charconv>
+#include <filesystem>
+
+namespace rnicsim {
+namespace {
+
+/// Takes "hostN." off the front of a path.
+std::optional<std::uint64_t> take_host_prefix(std::string_view& path) {
+    constexpr std::string_view word = "host";
+    if (!path.starts_with(word)) return std::nullopt;
+    std::uint64_t index = 0;
+    const auto [end, error] = std::from_chars(path.begin() + word.size(), path.end(), index);
+    if (error != std::errc{} || end == path.end() || *end != '.') return std::nullopt;
+    path = {end + 1, path.end()};
+    return index;
+}
+
+std::string beside(const std::string& file, const std::string& relative_path) {
+    return std::filesystem::path(file).parent_path() / relative_path;
+}
+
+} // namespace
+
+void Scenario::Simulation::declare(ParameterList& list) {
+    list.add_choice("timing", timing, {"lt", "at"}, "Loosely or approximately timed");
+    list.add_hex("seed", seed, {0, UINT64_MAX}, "Seed of every random stream");
+    list.add("quantum", quantum, {0ns, 1ms}, "How far lt processes may run ahead of the kernel");
+    list.add("time_limit", time_limit, {1ns, 1'000'000s}, "Simulated time after which an unfinished run fails");
+    list.add("payload", payload, "Move the messages' bytes; without them a run gives the same times sooner");
+}
+
+void Scenario::Simulation::apply() const {
+    SimulationSettings& settings = simulation_settings();
+    settings.timing = timing == "lt" ? Timing::lt : Timing::at;
+    settings.quantum = quantum;
+    settings.seed = seed;
+    Scheduler::instance();
+}
+
+void Scenario::Host::declare(ParameterList& list) {
+    node.declare(list);
+    list.group("link", link);
+}
+
+void Scenario::declare(ParameterList& list) {
+    list.group("simulation", simulation);
+    every_host.declare(list);
+    list.group("fabric", fabric);
+    list.group("switch", switches);
+    list.group("traffic", traffic);
+}
+
+void Scenario::set(const std::string& path, const std::string& value, const std::string& place) {
+    std::string_view rest = path;
+    if (const auto index = take_host_prefix(rest)) {
+        Host trial = every_host;
+        in_context(fmt::format("host{}", *index), [&] { ParameterTable(trial).set(rest, value); });
+        own_settings_[*index].push_back({std::string(rest), value, place.empty() ? path : place});
+        return;
+    }
+    ParameterTable(*this).set(path, value);
+    if (path == "traffic.flows") traffic.pattern = "flows";
+    pattern_chosen = pattern_chosen || path == "traffic.pattern";
+}
+
+void Scenario::add_fault(const std::string& text, const std::string& place) {
+    faults.push_back(in_context(in_quotes(text), [&] { return parse_fault(text); }));
+    faults.back().rule.id = faults.size() - 1;
+    faults.back().text = text;
+    faults.back().place = place + ": " + in_quotes(text);
+}
+
+void Scenario::apply(const Setting& setting, const std::string& file) {
+    in_context(setting.place, [&] {
+        const std::string& path = setting.path;
+        if (path == "faults" || path == "fabric.faults") return add_fault(setting.value, setting.place);
+        if (path.ends_with(".faults") || path.ends_with(".preset") || path.ends_with(".format")) {
+            throw InputError(in_quotes(path.substr(path.rfind('.') + 1)) + " belongs above the first [table]");
+        }
+        if (path == "preset") throw InputError("a preset cannot name another preset");
+        if (setting.in_array) throw InputError(ParameterTable(*this).at(path).path + " takes one value, not a list");
+        set(path, path == "traffic.flows" ? beside(file, setting.value) : setting.value, setting.place);
+    });
+}
+
+void Scenario::apply_preset(const std::string& name) {
+    for (const Setting& setting : read_preset(name)) apply(setting, name);
+}
+
+void Scenario::load(const std::string& file, bool with_its_presets) {
+    const std::vector<Setting> settings = read_settings_file(file);
+    for (const Setting& setting : settings) {
+        if (setting.path != "preset" || !with_its_presets) continue;
+        const std::string& name = setting.value;
+        in_context(setting.place, [&] { apply_preset(is_preset_file(name) ? beside(file, name) : name); });
+    }
+    for (const Setting& setting : settings) {
+        if (setting.path != "preset") apply(setting, file);
+    }
+}
+
+std::vector<std::pair<std::string, std::string>> Scenario::values() const {
+    Scenario copy = *this; // a table refers to members that it may set
+    const ParameterTable table(copy);
+    std::vector<std::pair<std::string, std::string>> result;
+    for (const ParameterTable::Entry& entry : table.entries()) result.emplace_back(entry.path, entry.get());
+    for (const auto& [index, settings] : own_settings_) {
+        for (const Setting& setting : settings)
+            result.emplace_back(fmt::format("host{}.{}", index, setting.path), setting.value);
+    }
+    return result;
+}
+
+Scenario::Host Scenario::host(std::size_t index) const {
+    Host result = every_host;
+    const auto own = own_settings_.find(index);
+    if (own == own_settings_.end()) return result;
+    const ParameterTable table(result);
+    for (const Setting& setting : own->second) table.set(setting.path, setting.value);
+    return result;
+}
+
+Scenario::Host Scenario::cabled_host(std::size_t index) const {
+    Host result = host(index);
+    net::Mac::Parameters& port = result.node.adapter.mac;
+    port.pause_delay = 2 * result.link.delay;
+    if (ports() == 2 && fabric.is_direct(2)) {
+        const Host peer = host(1 - index);
+        const net::Mac::Parameters& peer_port = peer.node.adapter.mac;
+        port.rate.bits_per_second = std::min(port.rate.bits_per_second, peer_port.rate.bits_per_second);
+        port.pause_delay = result.link.delay + peer.link.delay + peer_port.pause_response;
+    }
+    return result;
+}
+
+bool Scenario::overrides(std::size_t host, std::string_view path) const {
+    const auto own = own_settings_.find(host);
+    return own != own_settings_.end() && std::ranges::count(own->second, path, &Setting::path) != 0;
+}
+
+std::uint64_t Scenario::port_mtu(std::size_t index) const {
+    return overrides(index, "adapter.roce.mtu") ? host(index).node.adapter.roce.mtu : every_host.node.adapter.roce.mtu;
+}
+
+std::uint16_t Scenario::traffic_mtu(std::size_t a, std::size_t b) const {
+    const std::size_t narrower = port_mtu(a) <= port_mtu(b) ? a : b;
+    const std::uint64_t allowed = port_mtu(narrower);
+    if (traffic.mtu.value_or(0) > allowed) {
+        throw InputError(fmt::format("traffic.mtu is {}, but adapter.roce.mtu of host{} is only {}",
+                                     traffic.mtu.value_or(0), narrower, allowed));
+    }
+    return static_cast<std::uint16_t>(traffic.mtu.value_or(allowed));
+}
+
+bool Scenario::moves_payload() const {
+    if (simulation.payload || !bytes_unread || external.verbs_backend || !external.peer.empty()) return true;
+    // Only the ICRC tells that a frame is corrupt.
+    const auto corrupts = [](const Fault& fault) { return fault.rule.action == net::FaultAction::corrupt; };
+    const auto has_corrupting_link = [this](const auto& own) { return host(own.first).link.corruption > 0; };
+    return every_host.link.corruption > 0 || std::ranges::any_of(faults, corrupts) ||
+           std::ranges::any_of(own_settings_, has_corrupting_link);
+}
+
+void Scenario::validate() const {
+    if (const auto beyond = own_settings_.lower_bound(fabric.hosts); beyond != own_settings_.end()) {
+        throw InputError(fmt::format("{}: there is no host{}, because fabric.hosts is {}", beyond->second[0].place,
+                                     beyond->first, fabric.hosts));
+    }
+    if (switches.ecn_min > switches.ecn_max) throw InputError("switch.ecn_min is above switch.ecn_max");
+}
+
+} // namespace rnicsim

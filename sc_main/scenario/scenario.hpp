@@ -1,0 +1,79 @@
+#pragma once
+
+#include <rnicsim/fabric/fabric.hpp>
+#include <rnicsim/scenario/external_links.hpp>
+#include <rnicsim/scenario/node_parameters.hpp>
+#include <rnicsim/scenario/settings_file.hpp>
+#include <rnicsim/scenario/traffic_parameters.hpp>
+
+#include <map>
+
+namespace rnicsim {
+
+/// All that describes a run. Each value has a parameter path, so files, presets, options and sweeps set it alike.
+/// Every operation throws InputError for what it cannot accept.
+class Scenario {
+public:
+    struct Simulation {
+        std::string timing = "at";
+        std::uint64_t seed = 1;
+        Duration quantum = 1us;
+        Duration time_limit = 100s;
+        bool payload = true;
+
+        void declare(ParameterList& list);
+        /// Makes these the settings of the process. Comes before the first module is built.
+        void apply() const;
+    };
+    /// What one host may have of its own.
+    struct Host {
+        NodeParameters node;
+        net::LinkParameters link;
+
+        void declare(ParameterList& list);
+    };
+
+    Simulation simulation;
+    Fabric::Parameters fabric;
+    net::Switch::Parameters switches;
+    TrafficParameters traffic;
+    Host every_host;
+    std::vector<Fault> faults;
+    ExternalLinks external;
+    /// Set by a command that shows no message's bytes and whose programs read none.
+    bool bytes_unread = false;
+    bool pattern_chosen = false; ///< else traffic.pattern has only its default
+
+    void declare(ParameterList& list);
+
+    /// With "hostN." in front, the path is that host's alone, whatever is set for all hosts before or after.
+    void set(const std::string& path, const std::string& value, const std::string& place = {});
+    void add_fault(const std::string& text, const std::string& place);
+    void apply_preset(const std::string& name);
+    /// Applies the presets that the file names, unless told not to, and then the file.
+    void load(const std::string& file, bool with_its_presets = true);
+
+    /// Every parameter's path and value, then those that single hosts have of their own.
+    std::vector<std::pair<std::string, std::string>> values() const;
+    Host host(std::size_t index) const;
+    /// With what follows from its link: the two ends of a direct one run at the lower of their rates.
+    Host cabled_host(std::size_t index) const;
+    /// Whether the host has a value of its own for a parameter.
+    bool overrides(std::size_t host, std::string_view path) const;
+    /// The fabric's ports: the hosts', and those that lead to the real world.
+    std::size_t ports() const { return fabric.hosts + external.open_ports + (external.peer.empty() ? 0 : 1); }
+    /// The path MTU between two hosts: traffic.mtu, which their ports must allow, or else the most that they do.
+    std::uint16_t traffic_mtu(std::size_t a, std::size_t b) const;
+    std::uint64_t port_mtu(std::size_t index) const;
+    /// True in spite of simulation.payload if anything depends on the bytes.
+    bool moves_payload() const;
+    /// Checks what no single value shows.
+    void validate() const;
+
+private:
+    void apply(const Setting& setting, const std::string& file);
+
+    std::map<std::uint64_t, std::vector<Setting>> own_settings_;
+};
+
+} // namespace rnicsim

@@ -1,0 +1,16 @@
+option(RNICSIM_MPI "Let mpirun split a run, if MPI is installed" ON)
+if(RNICSIM_MPI)
+    find_package(MPI COMPONENTS C)
+endif()
+if(NOT RNICSIM_MPI OR NOT MPI_C_FOUND)
+    return()
+endif()
+
+add_library(rnicsim_mpi MODULE mpi_ranks.cpp)
+target_link_libraries(rnicsim_mpi PRIVATE MPI::MPI_C)
+target_compile_definitions(rnicsim_mpi PRIVATE OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)
+rnicsim_compile_settings(rnicsim_mpi)
+set_target_properties(rnicsim_mpi PROPERTIES OUTPUT_NAME rnicsim-mpi
+                      LIBRARY_OUTPUT_DIRECTORY ${RNICSIM_OWN_FILES})
+add_dependencies(rnicsim_system rnicsim_mpi)
+install(TARGETS rnicsim_mpi LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}/rnicsim)

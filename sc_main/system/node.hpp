@@ -1,0 +1,36 @@
+#pragma once
+
+#include <rnicsim/driver/device.hpp>
+#include <rnicsim/fabric/addresses.hpp>
+#include <rnicsim/pcie/link.hpp>
+#include <rnicsim/scenario/node_parameters.hpp>
+#include <rnicsim/system/simulated_machine.hpp>
+
+namespace rnicsim {
+
+/// One computer with its adapter, joined by a PCI Express link.
+class Node : public Module {
+public:
+    host::Host host;
+    pcie::Link pcie;
+    adapter::Adapter adapter;
+    InitiatorSocket& wire_out = adapter.mac.wire_out;
+    TargetSocket& wire_in = adapter.mac.wire_in;
+
+    using Parameters = NodeParameters;
+
+    Node(const sc_core::sc_module_name& name, const Parameters& parameters, const HostAddress& address);
+
+    const HostAddress& address() const { return address_; }
+    driver::Machine& machine() { return machine_; }
+    /// What makes a driver::Device on this host bind the host's IPv4 address.
+    driver::Device::Options driver_options() const { return {.ipv4_address = address_.ipv4}; }
+
+private:
+    void check_free(const driver::DmaRange& range);
+
+    HostAddress address_;
+    SimulatedMachine machine_{host};
+};
+
+} // namespace rnicsim

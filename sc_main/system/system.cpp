@@ -1,0 +1,126 @@
+#include <rnicsim/scenario/queueing.hpp>
+#include <rnicsim/support/text.hpp>
+#include <rnicsim/system/system.hpp>
+#include <rnicsim/verbs/verbs_backend.hpp>
+
+namespace rnicsim {
+namespace {
+
+/// Loosely timed DMA takes no turns, so whatever is slower than the port needs is paced instead.
+void pace_loose_dma(NodeParameters& node) {
+    const double port = node.adapter.mac.rate.bits_per_second;
+    if (const BitRate rate = pcie_payload_rate(node); rate.bits_per_second < port) node.adapter.roce.pcie_rate = rate;
+    if (const BitRate rate = node.host.memory.bandwidth; rate.bits_per_second < 2 * port)
+        node.adapter.roce.memory_rate = rate;
+}
+
+} // namespace
+
+std::vector<bridges::Station> stations_of(std::size_t count) {
+    std::vector<bridges::Station> stations(count);
+    for (std::size_t i = 0; i < count; ++i) stations[i] = {address_of_host(i).mac, address_of_host(i).ipv4};
+    return stations;
+}
+
+System::System(const Scenario& scenario)
+    : scenario_(scenario), hosts_(scenario.fabric.hosts), first_host_(scenario.external.first_host) {
+    scenario.validate();
+    scenario.simulation.apply();
+    simulation_settings().payload = scenario.moves_payload();
+
+    add_hosts(scenario);
+    add_ethernet_bridges(scenario);
+    std::vector<Fabric::Attachment> attachments;
+    for (std::size_t i = 0; i < ports(); ++i) {
+        const Scenario::Host host = scenario.cabled_host(i);
+        attachments.push_back({host.node.adapter.mac, host.link});
+    }
+    fabric_ =
+        std::make_unique<Fabric>("fabric", scenario.fabric, attachments, scenario.switches, scenario.every_host.link);
+    for (std::size_t i = 0; i < ports(); ++i) {
+        if (i < size() && !simulates(i)) continue;
+        net::Port& port = i < size() ? static_cast<net::Port&>(node(i).adapter.mac) : ethernet_bridges_[i - size()];
+        port.wire_out.bind(fabric_->lane_from(i).in);
+        fabric_->lane_to(i).out.bind(port.wire_in);
+    }
+    for (const Fault& fault : scenario.faults) in_context(fault.place, [&] { fabric_->inject(fault); });
+}
+
+System::~System() = default;
+
+bridges::EventLoop& System::event_loop() {
+    if (!event_loop_) event_loop_ = std::make_unique<bridges::EventLoop>("outside");
+    return *event_loop_;
+}
+
+void System::add_hosts(const Scenario& scenario) {
+    const ExternalLinks& external = scenario.external;
+    if (external.verbs_backend) {
+        real_port_ = std::make_unique<verbs::RealPort>(external.ibdev, external.ibport);
+        event_loop(); // so that it is no child of an adapter
+    } else if (!external.ibdev.empty() || external.ibport != 1) {
+        throw InputError("--ibdev and --ibport need --backend verbs");
+    }
+    for (std::size_t i = first_host_; i < std::min(hosts_, external.end_host); ++i) {
+        NodeParameters parameters = scenario.cabled_host(i).node;
+        if (simulation_settings().timing == Timing::lt) pace_loose_dma(parameters);
+        verbs::VerbsBackend* backend = nullptr;
+        if (real_port_) {
+            parameters.host.memory.shareable = true;
+            parameters.make_backend = [&](adapter::BackendHost& host) {
+                auto made = std::make_unique<verbs::VerbsBackend>("verbs", host, *event_loop_, *real_port_);
+                backend = made.get();
+                return made;
+            };
+        }
+        Node& node = nodes_.emplace_back(fmt::format("host{}", i).c_str(), parameters, address_of_host(i));
+        if (backend != nullptr) backend->use_memory(node.host.memory);
+    }
+}
+
+std::uint32_t System::external_address(std::size_t host) const {
+    return real_port_ ? real_port_->ipv4_address() : address_of_host(host).ipv4;
+}
+
+void System::add_ethernet_bridges(const Scenario& scenario) {
+    const ExternalLinks& external = scenario.external;
+    const std::vector<bridges::Station> stations = stations_of(scenario.ports());
+    for (std::size_t i = size(); i < stations.size(); ++i) {
+        ethernet_bridges_.emplace_back(
+            fmt::format("host{}", i).c_str(), event_loop(),
+            bridges::EthernetBridge::Parameters{scenario.cabled_host(i).node.adapter.mac.rate, stations[i],
+                                                stations_of(size())});
+    }
+    if (external.peer.empty()) return;
+    in_context("--peer", [&] {
+        auto channel = bridges::FrameChannel::open(event_loop(), external.peer);
+        channel->on_close = [](const std::string& reason) { fmt::print(stderr, "rnicsim: --peer: {}\n", reason); };
+        ethernet_bridges_.back().connect(std::move(channel));
+    });
+}
+
+void System::spawn(std::size_t host, std::function<void()> program) {
+    Node& machine = node(host);
+    ++running_;
+    machine.host.cpu.spawn(fmt::format("program{}", started_++), [this, &machine, program = std::move(program)] {
+        try {
+            program();
+            machine.host.cpu.synchronize();
+        } catch (const sc_core::sc_unwind_exception&) {
+            throw;
+        } catch (const std::exception& error) {
+            if (error_.empty()) error_ = fmt::format("{}: {}", machine.name(), error.what());
+        }
+        if (--running_ != 0 && error_.empty()) return;
+        event_loop_ ? event_loop_->stop() : sc_core::sc_pause();
+    });
+}
+
+void System::spawn_driver(std::size_t host, std::function<void(driver::Device&)> program) {
+    spawn(host, [&owner = node(host), program = std::move(program)] {
+        driver::Device device(owner.machine(), owner.driver_options());
+        program(device);
+    });
+}
+
+} // namespace rnicsim

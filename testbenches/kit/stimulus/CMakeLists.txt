@@ -1,0 +1,1 @@
+rnicsim_layer(USES rnicsim::roce PRIVATE_USES fmt::fmt)
