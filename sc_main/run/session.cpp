@@ -109,6 +109,7 @@ void Session::start_capture() {
 
 void Session::diagnose(const Module& module, Time at, const Diagnosis& diagnosis) {
     if (boundary_ && !boundary_->admit(module, at, diagnosis)) return;
+    if (excuses && excuses(diagnosis)) return;
     const RulePolicy::Action action = rules_.action_for(diagnosis.rule);
     if (action == RulePolicy::Action::silence || broke_fatal_rule()) return;
     failed_ = failed_ || diagnoses_fail;

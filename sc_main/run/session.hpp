@@ -58,6 +58,8 @@ public:
         boundary_ = std::make_unique<Kind>(system_, std::forward<Arguments>(arguments)...);
         return static_cast<Kind&>(*boundary_);
     }
+    /// A diagnosis for which this returns true is dropped.
+    std::function<bool(const Diagnosis&)> excuses;
     /// Set by a command that calls commit_outputs() itself, once its set-up has succeeded.
     bool awaits_first_work = false;
     bool diagnoses_fail = true;

@@ -76,7 +76,7 @@ public:
         if (own_waves) waves = {.vcd = stem + ".vcd", .layout = stem + ".gtkw", .before_error = 1s};
         Session& session = *(bench_.session = std::make_unique<Session>(bench_.options, bench_.scenario));
         session.waves().notes_retries = false; // the scoreboard knows when that is an error
-        session.admits = [this](const Module&, Time, const Diagnosis& diagnosis) { return !take(diagnosis); };
+        session.excuses = [this](const Diagnosis& diagnosis) { return take(diagnosis); };
         session.system().spawn(0, [this, &body] { drive(body); });
         if (!session.simulate()) ++failures_;
         checkers_.check_wire();
