@@ -203,7 +203,7 @@ struct DestroyFlow {
 
 } // namespace command
 
-/// A command's position in this list is its code on the native interface: add new ones at the end.
+/// A new command also needs a code in native.hpp.
 using Command =
     std::variant<command::QueryPort, command::QueryPkey, command::BindGid, command::UnbindGid, command::CreateContext,
                  command::DestroyContext, command::CreatePd, command::DestroyPd, command::CreateMr,

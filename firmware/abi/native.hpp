@@ -3,6 +3,8 @@
 
 #include <rnicsim/abi/commands.hpp>
 
+#include <algorithm>
+
 namespace rnicsim::native {
 
 /// No registry has assigned these: 1234 is the vendor id that emulated devices customarily borrow.
@@ -26,17 +28,46 @@ struct SharedRegion {
 /// The command's struct follows it. The reply slot gets a Reply.
 struct CommandHeader {
     static constexpr std::uint32_t wants_interrupt = 1;
-    std::uint32_t code = 0; ///< the position in Command
+    std::uint32_t code = 0; ///< from command_codes
     std::uint32_t flags = 0;
 };
 inline constexpr std::size_t command_slot_size = 256;
+/// The room that a driver leaves for a Reply and for Capabilities, which may grow at their ends.
+inline constexpr std::size_t reply_slot_size = 512;
+inline constexpr std::size_t capabilities_room = 512;
+
+struct CommandCode {
+    std::uint32_t code;
+    Command kind; ///< only its alternative matters
+};
+
+/// Drivers and recordings hold these codes, so none may change or be used again.
+inline constexpr auto command_codes = std::to_array<CommandCode>({
+    {0, command::QueryPort{}},        {1, command::QueryPkey{}},        {2, command::BindGid{}},
+    {3, command::UnbindGid{}},        {4, command::CreateContext{}},    {5, command::DestroyContext{}},
+    {6, command::CreatePd{}},         {7, command::DestroyPd{}},        {8, command::CreateMr{}},
+    {9, command::ReregisterMr{}},     {10, command::DestroyMr{}},       {11, command::CreateWindow{}},
+    {12, command::DestroyWindow{}},   {13, command::CreateCq{}},        {14, command::ResizeCq{}},
+    {15, command::DestroyCq{}},       {16, command::CreateSrq{}},       {17, command::ModifySrq{}},
+    {18, command::QuerySrq{}},        {19, command::DestroySrq{}},      {20, command::CreateQp{}},
+    {21, command::ModifyQp{}},        {22, command::QueryQp{}},         {23, command::DestroyQp{}},
+    {24, command::AttachMulticast{}}, {25, command::DetachMulticast{}}, {26, command::CreateAddress{}},
+    {27, command::DestroyAddress{}},  {28, command::CreateFlow{}},      {29, command::DestroyFlow{}},
+});
+static_assert(command_codes.size() == std::variant_size_v<Command>);
+
+inline std::uint32_t code_of(const Command& command) {
+    return std::ranges::find(command_codes, command.index(), [](const auto& row) { return row.kind.index(); })->code;
+}
 
 enum class DoorbellKind : std::uint8_t { send, receive, shared_receive, arm, arm_solicited };
 
 /// One 8-byte write to the start of a doorbell page.
 struct Doorbell {
-    std::uint32_t kind_and_handle = 0; ///< the kind is the top byte
-    std::uint32_t index = 0;           ///< a work queue's producer index, or a CQ's consumer index
+    static constexpr std::uint32_t kind_shift = 24;
+    static constexpr std::uint32_t handle_mask = (1U << kind_shift) - 1;
+    std::uint32_t kind_and_handle = 0;
+    std::uint32_t index = 0; ///< a work queue's producer index, or a CQ's consumer index
 };
 
 inline constexpr std::uint32_t send_slot_size = 64;
@@ -106,5 +137,6 @@ constexpr std::uint8_t phase_of(std::uint64_t index, std::uint32_t slots) { retu
 static_assert(sizeof(RingSpec) == 40 && sizeof(SharedRegion) == 104 && sizeof(SendHeader) == 16);
 static_assert(sizeof(Datagram) == 40 && sizeof(KeyBinding) == 48 && sizeof(CompletionEntry) == 64);
 static_assert(sizeof(QpAttributes) == 68 && sizeof(Reply) == 160 && sizeof(command::CreateQp) == 128);
+static_assert(sizeof(Reply) <= reply_slot_size && sizeof(Capabilities) <= capabilities_room);
 
 } // namespace rnicsim::native

@@ -1,6 +1,8 @@
 #include "command.hpp"
+#include "native_header.hpp"
 #include <rnicsim/abi/registers.hpp>
 #include <rnicsim/observe/analysis/chart.hpp>
+#include <rnicsim/support/input_error.hpp>
 #include <rnicsim/support/text.hpp>
 
 #include <fmt/core.h>
@@ -20,15 +22,19 @@ void print_registers_as_markdown() {
     }
 }
 
-void print_registers_as_c() {
-    fmt::print("/* The control registers of rnicsim: offsets into BAR {0}. Each is 32 bits wide. */\n"
-               "#ifndef RNICSIM_REGS_H\n#define RNICSIM_REGS_H\n\n#define RNICSIM_REG_BAR {0}\n\n",
-               register_bar);
+std::string register_macros() {
+    std::string text = fmt::format("#define RNICSIM_REG_BAR {}\n\n", register_bar);
     for (const Register& row : control_registers) {
-        fmt::print("#define RNICSIM_REG_{:<8} {:#04x}u /* {}: {} */\n", row.name, row.offset, access_name(row.access),
-                   row.help);
+        text += fmt::format("#define RNICSIM_REG_{:<8} {:#04x}u /* {}: {} */\n", row.name, row.offset,
+                            access_name(row.access), row.help);
     }
-    fmt::print("\n#endif\n");
+    return text;
+}
+
+void print_registers_as_c() {
+    fmt::print("/* The control registers of rnicsim: offsets into BAR {}. Each is 32 bits wide. */\n"
+               "#ifndef RNICSIM_REGS_H\n#define RNICSIM_REGS_H\n\n{}\n#endif\n",
+               register_bar, register_macros());
 }
 
 void print_registers_as_ipxact() {
@@ -53,22 +59,43 @@ void print_registers_as_ipxact() {
 class Regs final : public Command {
 public:
     void declare(Options& options) override {
-        static constexpr auto formats = std::to_array<std::string_view>({"markdown", "c", "ipxact"});
         options.value(
             "--format", "markdown|c|ipxact", [this](const std::string& text) { format_ = parse_choice(text, formats); },
             "A table (the default), a C header, or IEEE 1685-2014 XML");
+        options.text("--interface", "native", interface_,
+                     "With --format c, add all else that a driver needs: commands, descriptors and completions");
     }
 
     int run() override {
-        std::array{print_registers_as_markdown, print_registers_as_c, print_registers_as_ipxact}.at(format_)();
+        if (interface_.empty()) {
+            std::array{print_registers_as_markdown, print_registers_as_c, print_registers_as_ipxact}.at(format_)();
+        } else {
+            print_interface();
+        }
         return 0;
     }
 
 private:
+    static constexpr auto formats = std::to_array<std::string_view>({"markdown", "c", "ipxact"});
+
+    void print_interface() const {
+        if (interface_ != "native") {
+            throw InputError(fmt::format("--interface: only 'native' can be exported, not '{}'; leave the option out "
+                                         "for the control registers alone",
+                                         interface_));
+        }
+        if (formats.at(format_) != "c") {
+            throw InputError(
+                fmt::format("--interface needs --format c: {} has only the control registers", formats.at(format_)));
+        }
+        fmt::print("{}", native_header(register_macros()));
+    }
+
     std::size_t format_ = 0;
+    std::string interface_;
 };
 
-const bool has_regs = add_command<Regs>("regs", "Export the control registers");
+const bool has_regs = add_command<Regs>("regs", "Export the control registers, or the whole native interface");
 
 } // namespace
 } // namespace rnicsim::cli

@@ -23,7 +23,7 @@ Capabilities MailboxFamily::read_capabilities(ConstBytes region) {
 
 // Reading ERR already waits for the reply, so no interrupt is asked for.
 Family::Delivery MailboxFamily::encode_command(const Command& command, Bytes slot) {
-    store(slot.data(), native::CommandHeader{static_cast<std::uint32_t>(command.index())});
+    store(slot.data(), native::CommandHeader{native::code_of(command)});
     std::visit([&](const auto& body) { store(&slot[sizeof(native::CommandHeader)], body); }, command);
     return Delivery::silent;
 }

@@ -9,8 +9,8 @@ namespace {
 
 void ring_native_doorbell(const FamilyContext& context, native::DoorbellKind kind, std::uint32_t handle,
                           std::uint32_t index) {
-    context.machine.write_mmio(context.doorbell_page,
-                               bytes_of(native::Doorbell{std::uint32_t{raw(kind)} << 24 | handle, index}));
+    const native::Doorbell doorbell{std::uint32_t{raw(kind)} << native::Doorbell::kind_shift | handle, index};
+    context.machine.write_mmio(context.doorbell_page, bytes_of(doorbell));
 }
 
 } // namespace

@@ -6,15 +6,10 @@ namespace rnicsim::interfaces {
 namespace {
 
 template <typename Alternative>
-Command load_command(const std::uint8_t* body) {
+Command load_command(const Alternative& /*kind*/, const std::uint8_t* body) {
     static_assert(sizeof(native::CommandHeader) + sizeof(Alternative) <= native::command_slot_size);
     return load<Alternative>(body);
 }
-
-constexpr auto command_loaders = []<std::size_t... code>(std::index_sequence<code...>) {
-    return std::array{&load_command<std::variant_alternative_t<code, Command>>...};
-}
-(std::make_index_sequence<std::variant_size_v<Command>>());
 
 } // namespace
 
@@ -37,8 +32,9 @@ std::vector<std::uint8_t> MailboxInterface::encode_capabilities(const Capabiliti
 
 Command MailboxInterface::decode_command(ConstBytes slot) const {
     const auto header = load<native::CommandHeader>(slot.data());
-    require(header.code < command_loaders.size(), "command-unknown", "{} is no command's code", header.code);
-    return command_loaders[header.code](&slot[sizeof(header)]);
+    const auto* row = std::ranges::find(native::command_codes, header.code, &native::CommandCode::code);
+    require(row != native::command_codes.end(), "command-unknown", "{} is no command's code", header.code);
+    return std::visit([&](const auto& kind) { return load_command(kind, &slot[sizeof(header)]); }, row->kind);
 }
 
 adapter::EncodedReply MailboxInterface::encode_reply(ConstBytes slot, const Reply& reply) const {

@@ -89,11 +89,11 @@ void NativeInterface::decode_doorbell(std::uint64_t offset, ConstBytes data, std
     require(offset % page_size == 0 && data.size() == sizeof(native::Doorbell), "doorbell-format",
             "a doorbell is one write of 8 bytes to the start of a page; this is one of {}", data.size());
     const auto doorbell = load<native::Doorbell>(data.data());
-    const std::uint32_t kind = doorbell.kind_and_handle >> 24;
+    const std::uint32_t kind = doorbell.kind_and_handle >> native::Doorbell::kind_shift;
     require(kind <= raw(native::DoorbellKind::arm_solicited), "doorbell-format", "{} is no kind of doorbell", kind);
     static_assert(raw(native::DoorbellKind::arm_solicited) == raw(Doorbell::Kind::arm_solicited));
-    out.push_back({static_cast<Doorbell::Kind>(kind), Doorbell::Index::absolute, doorbell.kind_and_handle & 0xffffff,
-                   doorbell.index});
+    out.push_back({static_cast<Doorbell::Kind>(kind), Doorbell::Index::absolute,
+                   doorbell.kind_and_handle & native::Doorbell::handle_mask, doorbell.index});
 }
 
 std::unique_ptr<adapter::WorkQueueCodec> NativeInterface::open_send_queue(const QpInfo& qp, const RingSpec& spec,
