@@ -1,6 +1,7 @@
 find_package(CLI11 REQUIRED)
 file(GLOB commands CONFIGURE_DEPENDS *.cpp)
 add_executable(rnicsim ${commands})
+add_executable(rnicsim::rnicsim ALIAS rnicsim)
 target_link_libraries(rnicsim PRIVATE rnicsim::studies rnicsim::check rnicsim::exec rnicsim::qemu CLI11::CLI11)
 rnicsim_compile_settings(rnicsim)
 target_compile_definitions(rnicsim PRIVATE RNICSIM_VERSION="${PROJECT_VERSION}")

@@ -77,6 +77,14 @@ class InstalledRegisters(ProgramTest):
         self.assertEqual(self.execute("build/peek_registers").stdout, "02:00:0a:00:00:01\n")
 
 
+class InstalledOwnInterface(ProgramTest):
+    def test_a_driver_in_c_sends_a_message_without_a_diagnosis(self):
+        build_installed_example(self, "own_interface")
+        result = self.execute("build/own_interface")
+        self.assertIn("2000 bytes arrived", result.stdout)
+        self.assertNotRegex(result.stdout + result.stderr, r"(error|warning)\[")
+
+
 class FullFetchContent(ProgramTest):
     def test_it_builds_from_a_git_url(self):
         if not (ROOT / ".git").exists():
