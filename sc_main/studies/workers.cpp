@@ -1,14 +1,15 @@
 #include <rnicsim/studies/workers.hpp>
 
+#include <rnicsim/support/child_process.hpp>
+
 #include <sched.h>
-#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <csignal>
 #include <cstdio>
 #include <map>
-#include <system_error>
+#include <stdexcept>
 
 namespace rnicsim {
 namespace {
@@ -26,9 +27,9 @@ public:
     }
     HeldSignals(const HeldSignals&) = delete;
     HeldSignals& operator=(const HeldSignals&) = delete;
-    ~HeldSignals() { release(); }
+    ~HeldSignals() { sigprocmask(SIG_SETMASK, &before_, nullptr); }
 
-    void release() const { sigprocmask(SIG_SETMASK, &before_, nullptr); }
+    const sigset_t& mask_before() const { return before_; }
     bool next_asks_to_stop() const {
         const int number = sigwaitinfo(&held_, nullptr);
         return number == SIGINT || number == SIGTERM || number == SIGHUP;
@@ -53,16 +54,6 @@ struct RunningChildren : std::map<pid_t, std::size_t> {
     }
 };
 
-[[noreturn]] void be_child(const std::function<int(std::size_t)>& work, std::size_t index) {
-    prctl(PR_SET_PDEATHSIG, SIGTERM);
-    try {
-        _exit(work(index));
-    } catch (const std::exception& error) {
-        std::fprintf(stderr, "rnicsim: %s\n", error.what());
-        _exit(1);
-    }
-}
-
 } // namespace
 
 unsigned usable_cores() {
@@ -73,17 +64,12 @@ unsigned usable_cores() {
 void run_in_children(std::size_t count, unsigned at_once, const std::function<int(std::size_t)>& work,
                      const std::function<void(std::size_t, int)>& done) {
     const HeldSignals signals;
+    const LaunchOptions options{.parent_death_signal = SIGTERM, .signal_mask = signals.mask_before()};
     RunningChildren running;
     std::fflush(nullptr);
     for (std::size_t next = 0; next < count || !running.empty();) {
         for (; next < count && running.size() < at_once; ++next) {
-            const pid_t child = fork();
-            if (child < 0) throw std::system_error(errno, std::generic_category(), "cannot start a process");
-            if (child == 0) {
-                signals.release();
-                be_child(work, next);
-            }
-            running[child] = next;
+            running[start_process([&] { return work(next); }, options)] = next;
         }
         if (signals.next_asks_to_stop()) throw std::runtime_error("interrupted");
         // A child that Ctrl-C has ended has not failed.

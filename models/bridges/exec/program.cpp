@@ -2,6 +2,7 @@
 
 #include <rnicsim/abi/exec_protocol.hpp>
 #include <rnicsim/exec/discovery.hpp>
+#include <rnicsim/support/own_files.hpp>
 
 #include <cstdio>
 
@@ -18,10 +19,8 @@
 namespace rnicsim::exec {
 namespace {
 
-/// The build tree has the layout of an installation.
 std::filesystem::path find_library() {
-    const auto programs = std::filesystem::read_symlink("/proc/self/exe").parent_path();
-    auto library = (programs / RNICSIM_PRELOAD_FROM_BINDIR).lexically_normal();
+    auto library = own_file("librnicsim-uverbs.so");
     if (!exists(library)) {
         throw std::runtime_error(fmt::format("cannot find {} (it is built on x86-64 only)", library.string()));
     }
@@ -45,9 +44,9 @@ std::vector<int> own_children() {
     return children;
 }
 
-void prepend_to_variable(const char* name, const std::string& value) {
-    const char* rest = getenv(name);
-    setenv(name, (rest != nullptr && *rest != 0 ? value + ":" + rest : value).c_str(), 1);
+std::string prepended(const std::string& value, const char* variable) {
+    const char* rest = getenv(variable);
+    return rest != nullptr && *rest != 0 ? value + ":" + rest : value;
 }
 
 /// Each thread, context and event channel of the program takes descriptors here.
@@ -119,35 +118,24 @@ void Program::start(const Nodes& nodes, std::function<void()> on_end) {
     }
     prctl(PR_SET_CHILD_SUBREAPER, 1);
     fflush(nullptr);
-    const int parent = getpid();
-    child_ = checked(fork(), "start a process");
-    if (child_ == 0) become(nodes, parent);
+    child_ = start_program(command_, launch_options(nodes));
     ask_for_prompt_wake_ups();
     raise_descriptor_limit();
 }
 
-void Program::become(const Nodes& nodes, int parent) const {
-    prctl(PR_SET_PDEATHSIG, SIGKILL);
-    if (getppid() != parent) _exit(1);
-    sigprocmask(SIG_SETMASK, &original_mask_, nullptr);
-    setenv(directory_variable, directory_.c_str(), 1);
-    prepend_to_variable("LD_PRELOAD", library_);
+LaunchOptions Program::launch_options(const Nodes& nodes) const {
+    LaunchOptions options{.signal_mask = original_mask_, .error_prefix = "rnicsim exec", .cannot_execute_status = 126};
+    options.environment.emplace_back(directory_variable, directory_.string());
+    options.environment.emplace_back("LD_PRELOAD", prepended(library_, "LD_PRELOAD"));
     // A program built with AddressSanitizer would insist that its runtime be loaded first.
-    prepend_to_variable("ASAN_OPTIONS", "verify_asan_link_order=0");
-    unsetenv("SYSFS_PATH");
+    options.environment.emplace_back("ASAN_OPTIONS", prepended("verify_asan_link_order=0", "ASAN_OPTIONS"));
+    options.environment.emplace_back("SYSFS_PATH", std::nullopt);
     for (const Node& node : nodes) {
         const auto octets = std::bit_cast<std::array<std::uint8_t, 4>>(big_endian(node.ipv4));
-        setenv(fmt::format("RNICSIM_ADDR{}", node.index).c_str(),
-               fmt::format("{}.{}.{}.{}", octets[0], octets[1], octets[2], octets[3]).c_str(), 1);
+        options.environment.emplace_back(fmt::format("RNICSIM_ADDR{}", node.index),
+                                         fmt::format("{}.{}.{}.{}", octets[0], octets[1], octets[2], octets[3]));
     }
-    std::vector<char*> arguments;
-    arguments.reserve(command_.size() + 1);
-    for (const std::string& word : command_) arguments.push_back(const_cast<char*>(word.c_str()));
-    arguments.push_back(nullptr);
-    execvp(arguments[0], arguments.data());
-    const int error = errno;
-    dprintf(STDERR_FILENO, "rnicsim exec: cannot run %s: %s\n", arguments[0], strerror(error));
-    _exit(error == ENOENT ? 127 : 126);
+    return options;
 }
 
 void Program::take_signal() {
@@ -169,7 +157,7 @@ void Program::reap() {
     int status = 0;
     for (int ended = 0; (ended = waitpid(-1, &status, WNOHANG)) > 0;) {
         if (ended != child_ || exit_status_) continue;
-        exit_status_ = WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
+        exit_status_ = exit_status_of(status);
         kill_remaining();
         on_end_();
     }

@@ -2,6 +2,7 @@
 
 #include <rnicsim/bridges/event_loop.hpp>
 #include <rnicsim/exec/node.hpp>
+#include <rnicsim/support/child_process.hpp>
 
 #include <filesystem>
 
@@ -42,7 +43,7 @@ public:
     std::optional<int> exit_status() const override { return exit_status_; }
 
 private:
-    [[noreturn]] void become(const Nodes& nodes, int parent) const;
+    LaunchOptions launch_options(const Nodes& nodes) const;
     void take_signal();
     void reap();
     void kill_remaining();

@@ -71,8 +71,8 @@ Guest::Guest(const Job& job, const Place& place, bridges::EventLoop& event_loop,
 
     std::vector<int> inherited(far_ends_.size());
     std::ranges::transform(far_ends_, inherited.begin(), &FileDescriptor::get);
-    process_ =
-        std::make_unique<Child>(command_, inherited, interactive ? Child::Terminal::shared : Child::Terminal::detached);
+    process_ = std::make_unique<ChildProcess>(
+        command_, inherited, interactive ? ChildProcess::Terminal::shared : ChildProcess::Terminal::detached);
     far_ends_.clear();
 }
 

@@ -1,9 +1,9 @@
 #pragma once
 
 #include <rnicsim/ethernet/ethernet_bridge.hpp>
-#include <rnicsim/qemu/child.hpp>
 #include <rnicsim/qemu/job.hpp>
 #include <rnicsim/qemu/pci_proxy.hpp>
+#include <rnicsim/support/child_process.hpp>
 
 namespace rnicsim::qemu {
 
@@ -57,7 +57,7 @@ private:
     std::size_t open_connections_ = 0;
     std::unique_ptr<bridges::FrameChannel> network_;
     std::unique_ptr<PciProxy> proxy_;
-    std::unique_ptr<Child> process_;
+    std::unique_ptr<ChildProcess> process_;
     std::deque<std::string> console_{""};
     bool panicked_ = false;
 };

@@ -1,6 +1,7 @@
 #include <rnicsim/qemu/job.hpp>
 
-#include <rnicsim/qemu/child.hpp>
+#include <rnicsim/support/child_process.hpp>
+#include <rnicsim/support/own_files.hpp>
 
 #include <fmt/core.h>
 
@@ -30,9 +31,9 @@ Job::Job(Settings settings, std::span<const bridges::Station> stations, std::siz
     write_settings(stations, guests);
     if (!settings_.command.empty()) OutputFile(path("command")).write(shell_line("exec", settings_.command));
 
-    const fs::path scripts = fs::read_symlink("/proc/self/exe").parent_path() / RNICSIM_GUEST_FROM_BINDIR;
-    Child prepare({scripts / "prepare", path(), settings_.accelerator, settings_.kernel, settings_.modules}, {},
-                  Child::Terminal::shared);
+    ChildProcess prepare(
+        {own_file("guest/prepare"), path(), settings_.accelerator, settings_.kernel, settings_.modules}, {},
+        ChildProcess::Terminal::shared);
     if (prepare.wait() != 0) throw std::runtime_error("the guest could not be prepared");
     note_input(fs::read_symlink(path("kernel")));
 }

@@ -1,13 +1,12 @@
 #include <rnicsim/observe/waves/fst.hpp>
 
-#include <fcntl.h>
+#include <rnicsim/support/child_process.hpp>
+
 #include <fmt/core.h>
-#include <spawn.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <fstream>
+#include <system_error>
 
 namespace rnicsim {
 namespace {
@@ -15,23 +14,15 @@ namespace {
 /// Says whether it could be started and succeeded.
 bool run_vcd2fst(const std::string& input, std::vector<std::string> arguments) {
     arguments.insert(arguments.begin(), "vcd2fst");
-    std::vector<char*> pointers(arguments.size() + 1);
-    std::ranges::transform(arguments, pointers.begin(), [](std::string& text) { return text.data(); });
-    posix_spawn_file_actions_t files;
-    posix_spawn_file_actions_init(&files);
-    posix_spawn_file_actions_addopen(&files, STDIN_FILENO, input.c_str(), O_RDONLY, 0);
-    posix_spawn_file_actions_addopen(&files, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
-    // A process group of its own keeps Ctrl-C from it.
-    posix_spawnattr_t attributes;
-    posix_spawnattr_init(&attributes);
-    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);
-    pid_t child = 0;
-    int status = posix_spawnp(&child, "vcd2fst", &files, &attributes, pointers.data(), environ);
-    posix_spawnattr_destroy(&attributes);
-    posix_spawn_file_actions_destroy(&files);
-    while (status == 0 && waitpid(child, &status, 0) < 0 && errno == EINTR) {
+    try {
+        return run_program(arguments, {.parent_death_signal = 0,
+                                       .own_process_group = true,
+                                       .input = input,
+                                       .output = "/dev/null",
+                                       .error_prefix = ""}) == 0;
+    } catch (const std::system_error&) {
+        return false;
     }
-    return status == 0;
 }
 
 /// vcd2fst does not notice a full disk. Its file is a chain of blocks, each a type and a big-endian length, and the

@@ -1,10 +1,10 @@
 #include <rnicsim/system/split/ranks.hpp>
 
+#include <rnicsim/support/own_files.hpp>
+
 #include <fmt/core.h>
 
 #include <dlfcn.h>
-
-#include <filesystem>
 
 namespace rnicsim::split {
 namespace {
@@ -22,8 +22,7 @@ bool launched_with_others() {
 
 std::unique_ptr<Ranks> join_ranks() {
     if (!launched_with_others()) return nullptr;
-    const auto programs = std::filesystem::read_symlink("/proc/self/exe").parent_path();
-    const auto path = (programs / RNICSIM_MPI_FROM_BINDIR).lexically_normal();
+    const auto path = own_file("librnicsim-mpi.so");
     if (!exists(path)) throw std::runtime_error("this rnicsim was built without MPI, so it cannot split a run");
     void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_GLOBAL);
     void* entry = library != nullptr ? dlsym(library, "rnicsim_join_mpi_ranks") : nullptr;
