@@ -8,6 +8,21 @@ Result File::write(Thread& /*caller*/, ConstBytes /*data*/) { return {EINVAL}; }
 Result File::map(Thread& /*caller*/, const Mapping& /*mapping*/) { return {ENODEV}; }
 Result File::store(Thread& /*caller*/, const Store& /*store*/) { return {EFAULT}; }
 
+FileDescriptor File::open(Process& opener, std::function<void()> on_queued) {
+    std::array<int, 2> ends{};
+    if (pipe2(ends.data(), O_CLOEXEC) != 0) throw Refusal{ENFILE};
+    FileDescriptor program_end(ends[0]);
+    pipe_ = FileDescriptor(ends[1]);
+    on_queued_ = std::move(on_queued);
+    struct stat status {};
+    require(fcntl(ends[1], F_SETFL, O_NONBLOCK) == 0 && fchmod(ends[1], device_file_mode) == 0 &&
+                fstat(ends[1], &status) == 0,
+            EIO);
+    inode_ = status.st_ino;
+    holders_ = {opener.weak_from_this()};
+    return program_end;
+}
+
 bool File::is_held_by(Process& process) {
     if (std::ranges::any_of(holders_, [&](const auto& holder) { return holder.lock().get() == &process; })) return true;
     if (!process.has_file(inode_)) return false;
@@ -22,7 +37,7 @@ bool File::queue(ConstBytes record) {
         const int room = fcntl(pipe_.get(), F_GETPIPE_SZ);
         if (room >= static_cast<int>(MiB) || fcntl(pipe_.get(), F_SETPIPE_SZ, 2 * room) < 0) return false;
     }
-    threads_->note_wake_up();
+    on_queued_();
     return true;
 }
 
@@ -37,40 +52,6 @@ std::vector<std::uint8_t> File::unqueue() {
         unread.insert(unread.end(), part.begin(), part.begin() + size);
     }
     return unread;
-}
-
-Files::~Files() {
-    for (const auto& [inode, file] : files_) event_loop_.unwatch(file->pipe_.get());
-}
-
-FileDescriptor Files::open(const std::shared_ptr<File>& file, Process& opener) {
-    std::array<int, 2> ends{};
-    if (pipe2(ends.data(), O_CLOEXEC) != 0) throw Refusal{ENFILE};
-    FileDescriptor program_end(ends[0]);
-    file->pipe_ = FileDescriptor(ends[1]);
-    file->threads_ = &threads_;
-    struct stat status {};
-    require(fcntl(ends[1], F_SETFL, O_NONBLOCK) == 0 && fchmod(ends[1], device_file_mode) == 0 &&
-                fstat(ends[1], &status) == 0,
-            EIO);
-    file->inode_ = status.st_ino;
-    file->holders_ = {opener.weak_from_this()};
-    files_[status.st_ino] = file;
-    event_loop_.watch(ends[1], [this, inode = status.st_ino] { close(inode); });
-    return program_end;
-}
-
-void Files::close(std::uint64_t inode) {
-    std::shared_ptr<File> file = std::move(files_.extract(inode).mapped());
-    event_loop_.unwatch(file->pipe_.get());
-    file->pipe_ = {};
-    ++releasing_;
-    cpu_.spawn("release", [this, file = std::make_shared<std::shared_ptr<File>>(std::move(file))] {
-        (*file)->release();
-        file->reset();
-        --releasing_;
-        if (on_released) on_released();
-    });
 }
 
 } // namespace rnicsim::exec

@@ -1,6 +1,8 @@
 #include <rnicsim/exec/kernel.hpp>
 
-#include <rnicsim/exec/discovery.hpp>
+#include <rnicsim/exec/cm/cm_file.hpp>
+#include <rnicsim/exec/sysfs/netlink.hpp>
+#include <rnicsim/exec/uverbs/verbs_file.hpp>
 
 namespace rnicsim::exec {
 namespace {
@@ -17,7 +19,7 @@ Kernel::Kernel(const sc_core::sc_module_name& name, bridges::EventLoop& event_lo
                Settings settings)
     : Module(name), event_loop_(event_loop), hosts_(std::move(hosts)), peers_(std::move(settings.peers)),
       nodes_(hosts_.size()), devices_(hosts_.size()), threads_("threads", event_loop, *this, settings.real_clocks),
-      files_(event_loop, threads_, hosts_.at(0).hardware.cpu), connections_("connection_manager", nodes_, files_),
+      files_(event_loop, threads_, hosts_.at(0).hardware.cpu), connections_("connection_manager", nodes_),
       program_(settings.user_space ? std::move(settings.user_space)
                                    : std::make_shared<Program>(event_loop, std::move(settings.command))) {
     threads_.listen(program_->open_socket());
@@ -64,7 +66,7 @@ void Kernel::run_driver(std::uint32_t host) {
     VerbsDevice verbs{hosts_[host].hardware, device, nodes_, nodes_[host], provider, files_};
     devices_[host] = &verbs;
     const auto pass_on = [&verbs](const auto& event) {
-        for (VerbsFile* context : verbs.contexts) context->notify(event);
+        for (UserContext* context : verbs.contexts) context->notify(event);
     };
     device.on_notification = pass_on;
     device.on_event = pass_on;
@@ -84,7 +86,7 @@ std::span<const Node> Kernel::visible_to(const Process& process) const {
 Result Kernel::open(Process& process, std::string_view name) {
     require(!program_->exit_status(), ENODEV);
     on_open();
-    if (name == "rdma_cm") return {.descriptor = files_.open(connections_.open_channel(), process)};
+    if (name == "rdma_cm") return {.descriptor = files_.open(std::make_shared<CmFile>(connections_, files_), process)};
     for (const Node& node : visible_to(process)) {
         if (name != node.file_name()) continue;
         return {.descriptor = files_.open(std::make_shared<VerbsFile>(*devices_[node.index]), process),

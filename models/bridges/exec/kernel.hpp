@@ -1,15 +1,15 @@
 #pragma once
 
-#include <rnicsim/exec/connection_manager.hpp>
-#include <rnicsim/exec/program.hpp>
-#include <rnicsim/exec/verbs_file.hpp>
+#include <rnicsim/exec/cm/connection_manager.hpp>
+#include <rnicsim/exec/processes/program.hpp>
+#include <rnicsim/exec/uverbs/verbs_device.hpp>
 
 namespace rnicsim::exec {
 
 /// Runs a command whose processes use the hosts' adapters through unmodified libibverbs and librdmacm, by
 /// standing in for the part of Linux that lies between those libraries and a driver. It brings the adapters up,
 /// starts the command, and stops the simulation once that has ended and its resources are freed.
-class Kernel : public Module, private Threads::Services {
+class Kernel : public Module, private KernelServices {
 public:
     struct Host {
         host::Host& hardware;
@@ -60,7 +60,7 @@ private:
     sc_core::sc_event shut_down_;
     std::exception_ptr failure_;
     Threads threads_;
-    Files files_;
+    FileTable files_;
     ConnectionManager connections_;
     std::shared_ptr<UserSpace> program_;
 };

@@ -24,6 +24,7 @@ struct Node {
     std::vector<std::uint16_t> pkeys;
     std::vector<bridges::Station> peers; ///< real ones on its network
 
+    static constexpr std::uint8_t channel_adapter = 1; ///< its node type
     static constexpr std::uint8_t link_local_index = 0;
     static constexpr std::uint8_t ipv4_index = 1;
 

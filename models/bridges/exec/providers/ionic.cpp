@@ -1,8 +1,8 @@
 /// The kernel's side of rdma-core's ionic provider.
-#include <rnicsim/exec/provider.hpp>
+#include <rnicsim/exec/providers/provider.hpp>
 
 #include <rnicsim/driver/ionic/ionic_family.hpp>
-#include <rnicsim/exec/pushed_stores.hpp>
+#include <rnicsim/exec/providers/pushed_stores.hpp>
 
 namespace rnicsim::exec {
 namespace {
@@ -82,19 +82,19 @@ public:
           family_(dynamic_cast<driver::IonicFamily&>(device.family())) {}
 
     // A program's CQ is one of the adapter's for each pipeline, and goes by the handle of the first.
-    void plan(command::CreateCq& command, Exchange& exchange) override {
-        const auto input = exchange.take<ionic_abi::CqRequest>();
+    void plan(command::CreateCq& command, UserData& udata) override {
+        const auto input = udata.take<ionic_abi::CqRequest>();
         const unsigned mask = input.pipeline_mask;
         require(mask != 0 && mask >> family_.identity().pipelines == 0);
-        command.ring = pin_ring(input.rings[std::countr_zero(mask)], Use::completions, exchange);
-        if (mask == both_pipelines) second_ring_ = pin_ring(input.rings[1], Use::completions, exchange);
+        command.ring = pin_ring(input.rings[std::countr_zero(mask)], Use::completions, udata);
+        if (mask == both_pipelines) second_ring_ = pin_ring(input.rings[1], Use::completions, udata);
     }
 
-    void plan(command::CreateSrq& /*command*/, Exchange& /*exchange*/) override { throw Refusal{EOPNOTSUPP}; }
+    void plan(command::CreateSrq& /*command*/, UserData& /*udata*/) override { throw Refusal{EOPNOTSUPP}; }
 
-    void plan(command::CreateQp& command, Exchange& exchange) override {
+    void plan(command::CreateQp& command, UserData& udata) override {
         require(command.type == QpType::rc || command.type == QpType::ud, EOPNOTSUPP);
-        const auto input = exchange.take<ionic_abi::QpRequest>();
+        const auto input = udata.take<ionic_abi::QpRequest>();
         const ionic_abi::CqResponse& send_cq = cqs_.at(command.send_cq);
         const ionic_abi::CqResponse& receive_cq = cqs_.at(command.receive_cq);
         const unsigned mask = input.pipeline_mask & send_cq.pipeline_mask & receive_cq.pipeline_mask;
@@ -104,34 +104,34 @@ public:
         command.send_cq = send_cq.rings[response.pipeline];
         command.receive_cq = receive_cq.rings[response.pipeline];
 
-        command.send_ring = work_ring(input, 0, response, exchange);
-        command.receive_ring = work_ring(input, 1, response, exchange);
+        command.send_ring = work_ring(input, 0, response, udata);
+        command.receive_ring = work_ring(input, 1, response, udata);
         // The provider lets a program use all the room that it finds in the rings.
         QpCapacity& capacity = command.capacity;
         require(capacity.inline_bytes <= limits_.max_inline_bytes);
         capacity = {command.send_ring.slots - 1, command.receive_ring.slots - 1, sges_in(command.send_ring),
                     sges_in(command.receive_ring),
                     std::min(command.send_ring.stride - ionic::payload_offset, limits_.max_inline_bytes)};
-        exchange.give(response);
+        udata.give(response);
     }
 
-    void answer(const Command& command, const rnicsim::Reply& reply, Exchange& exchange) override {
+    void answer(const Command& command, const rnicsim::Reply& reply, UserData& udata) override {
         if (std::holds_alternative<command::CreateContext>(command)) {
             const ionic::Identity& identity = family_.identity();
             const bool express = identity.express_doorbells != 0;
-            exchange.give(ionic_abi::ContextResponse{.version = static_cast<std::uint16_t>(identity.version),
-                                                     .opcodes = static_cast<std::uint8_t>(identity.opcodes),
-                                                     .pipelines = static_cast<std::uint8_t>(identity.pipelines),
-                                                     .express_sizes = static_cast<std::uint8_t>(express ? 0b1111 : 0),
-                                                     .express_queues = static_cast<std::uint8_t>(express ? 0b11 : 0)});
+            udata.give(ionic_abi::ContextResponse{.version = static_cast<std::uint16_t>(identity.version),
+                                                  .opcodes = static_cast<std::uint8_t>(identity.opcodes),
+                                                  .pipelines = static_cast<std::uint8_t>(identity.pipelines),
+                                                  .express_sizes = static_cast<std::uint8_t>(express ? 0b1111 : 0),
+                                                  .express_queues = static_cast<std::uint8_t>(express ? 0b11 : 0)});
         } else if (const auto* cq = std::get_if<command::CreateCq>(&command)) {
-            exchange.give(
-                finish_cq(CqHandle{reply.handle}, cq->context, exchange.take<ionic_abi::CqRequest>().pipeline_mask));
+            udata.give(
+                finish_cq(CqHandle{reply.handle}, cq->context, udata.take<ionic_abi::CqRequest>().pipeline_mask));
         } else if (const auto* qp = std::get_if<command::CreateQp>(&command)) {
-            rnicsim::store(&exchange.output[offsetof(ionic_abi::QpResponse, number)], reply.qp_number);
+            rnicsim::store(&udata.output[offsetof(ionic_abi::QpResponse, number)], reply.qp_number);
             cqs_of_qps_[QpHandle{reply.handle}] = {visible_cq(qp->send_cq), visible_cq(qp->receive_cq)};
         } else if (std::holds_alternative<command::CreateAddress>(command)) {
-            exchange.give(std::uint64_t{reply.handle});
+            udata.give(std::uint64_t{reply.handle});
         }
     }
 
@@ -191,10 +191,10 @@ private:
         std::uint32_t express_stride = 0;
     };
 
-    static RingSpec pin_ring(const ionic_abi::Queue& queue, Use use, Exchange& exchange) {
+    static RingSpec pin_ring(const ionic_abi::Queue& queue, Use use, UserData& udata) {
         require(queue.slots_shift <= 16 && queue.stride_shift <= 12 &&
                 queue.size == 1U << (queue.slots_shift + queue.stride_shift));
-        return {.directory = exchange.pin({{queue.address, queue.size}}, use),
+        return {.directory = udata.pin({{queue.address, queue.size}}, use),
                 .offset = static_cast<std::uint32_t>(queue.address % page_size),
                 .slots = 1U << queue.slots_shift,
                 .stride = 1U << queue.stride_shift};
@@ -205,15 +205,15 @@ private:
     }
 
     RingSpec work_ring(const ionic_abi::QpRequest& input, std::size_t which, ionic_abi::QpResponse& response,
-                       Exchange& exchange) {
-        RingSpec ring = pin_ring(input.rings[which], Use::work_queue, exchange);
+                       UserData& udata) {
+        RingSpec ring = pin_ring(input.rings[which], Use::work_queue, udata);
         const std::uint8_t wanted = input.placement[which];
         if ((wanted & ionic_abi::in_controller) == 0) return ring;
         const bool express = (wanted & ionic_abi::express) != 0;
         const auto extent = family_.place(ring, express);
         require(extent || (wanted & ionic_abi::required) == 0, ENOMEM);
         if (!extent) return ring;
-        exchange.holdings.shares.push_back(extent);
+        udata.memory.shares.push_back(extent);
         std::erase_if(residents_, [](const auto& entry) { return entry.second.lease.expired(); });
         residents_[raw(extent->address)] = {extent, extent->size, express ? ring.stride : 0};
         response.placement[which] = wanted | ionic_abi::combining;

@@ -1,8 +1,8 @@
 /// The kernel's side of rdma-core's mlx5 provider.
-#include <rnicsim/exec/provider.hpp>
+#include <rnicsim/exec/providers/provider.hpp>
 
 #include <rnicsim/abi/mlx5.hpp>
-#include <rnicsim/exec/pushed_stores.hpp>
+#include <rnicsim/exec/providers/pushed_stores.hpp>
 
 #include <rdma/ib_user_ioctl_verbs.h>
 #include <rdma/mlx5-abi.h>
@@ -69,8 +69,8 @@ class Mlx5Provider : public Provider {
 public:
     explicit Mlx5Provider(const Capabilities& capabilities) : capabilities_(capabilities) {}
 
-    void plan(command::CreateContext& command, Exchange& exchange) override {
-        const auto input = exchange.take<mlx5_ib_alloc_ucontext_req_v2>(sizeof(mlx5_ib_alloc_ucontext_req));
+    void plan(command::CreateContext& command, UserData& udata) override {
+        const auto input = udata.take<mlx5_ib_alloc_ucontext_req_v2>(sizeof(mlx5_ib_alloc_ucontext_req));
         require(input.flags == 0 && input.comp_mask == 0 && input.max_cqe_version >= 1, EOPNOTSUPP);
         require(input.total_num_bfregs <= capabilities_.max_contexts * BlueFlameRegisters::per_page, ENOMEM);
         const auto total = static_cast<std::uint32_t>(round_up(input.total_num_bfregs, BlueFlameRegisters::per_page));
@@ -86,54 +86,54 @@ public:
         return (flags & IB_UVERBS_CQ_FLAGS_IGNORE_OVERRUN) != 0 ? mlx5::ignores_overrun : 0;
     }
 
-    void plan(command::CreateCq& command, Exchange& exchange) override {
-        const auto input = exchange.take<mlx5_ib_create_cq>(offsetof(mlx5_ib_create_cq, cqe_comp_en));
+    void plan(command::CreateCq& command, UserData& udata) override {
+        const auto input = udata.take<mlx5_ib_create_cq>(offsetof(mlx5_ib_create_cq, cqe_comp_en));
         require(input.cqe_comp_en == 0 && input.flags == 0, EOPNOTSUPP);
         const std::uint32_t options = command.ring.options;
-        command.ring = completion_ring(input.buf_addr, command.ring.slots, input.cqe_size, exchange);
-        command.ring.record = exchange.pin_record(input.db_addr);
+        command.ring = completion_ring(input.buf_addr, command.ring.slots, input.cqe_size, udata);
+        command.ring.record = udata.pin_record(input.db_addr);
         command.ring.options = options;
     }
 
-    void plan(command::ResizeCq& command, Exchange& exchange) override {
-        const auto input = exchange.take<mlx5_ib_resize_cq>();
+    void plan(command::ResizeCq& command, UserData& udata) override {
+        const auto input = udata.take<mlx5_ib_resize_cq>();
         const UserCq& cq = cqs_.at(command.cq);
-        require(input.cqe_size == cq.stride && unpolled_entries(cq, exchange.process()) <= command.ring.slots);
-        command.ring = completion_ring(input.buf_addr, command.ring.slots, input.cqe_size, exchange);
-        command.ring.record = exchange.process().bus_address(cq.record);
+        require(input.cqe_size == cq.stride && unpolled_entries(cq, udata.process()) <= command.ring.slots);
+        command.ring = completion_ring(input.buf_addr, command.ring.slots, input.cqe_size, udata);
+        command.ring.record = udata.process().bus_address(cq.record);
         command.ring.options = cq.options;
     }
 
-    void plan(command::CreateSrq& command, Exchange& exchange) override {
-        const auto input = exchange.take<mlx5_ib_create_srq>(offsetof(mlx5_ib_create_srq, reserved0));
+    void plan(command::CreateSrq& command, UserData& udata) override {
+        const auto input = udata.take<mlx5_ib_create_srq>(offsetof(mlx5_ib_create_srq, reserved0));
         SrqAttributes& size = command.attributes;
         require(size.requests < mlx5::max_ring_slots && size.sges <= mlx5::max_receive_size / mlx5::segment_size);
         const std::uint32_t stride = std::bit_ceil((std::max(size.sges, 1U) + 1) * mlx5::segment_size);
-        command.ring = ring(input.buf_addr, std::bit_ceil(size.requests + 1), stride, exchange);
-        command.ring.record = exchange.pin_record(input.db_addr);
+        command.ring = ring(input.buf_addr, std::bit_ceil(size.requests + 1), stride, udata);
+        command.ring.record = udata.pin_record(input.db_addr);
         command.user_index = (input.uidx & mlx5::number_mask) | mlx5::qp_options::scatter_receives;
         // The provider asks for spare slots, and for the SGEs that a slot has room for, beyond what it was asked.
         size = {std::min(size.requests, capabilities_.max_queue_requests), std::min(size.sges, capabilities_.max_sges)};
     }
 
-    void plan(command::CreateQp& command, Exchange& exchange) override {
+    void plan(command::CreateQp& command, UserData& udata) override {
         constexpr std::uint32_t offered = MLX5_QP_FLAG_SIGNATURE | MLX5_QP_FLAG_SCATTER_CQE |
                                           MLX5_QP_FLAG_ALLOW_SCATTER_CQE | MLX5_QP_FLAG_BFREG_INDEX;
-        const auto input = exchange.take<mlx5_ib_create_qp>(offsetof(mlx5_ib_create_qp, bfreg_index));
+        const auto input = udata.take<mlx5_ib_create_qp>(offsetof(mlx5_ib_create_qp, bfreg_index));
         require((input.flags & ~offered) == 0, EOPNOTSUPP);
         require(input.uidx <= mlx5::number_mask && input.rq_wqe_shift < 16);
         command.user_index = input.uidx | scatter_options(input.flags, command);
 
         const std::uint32_t receive_stride = 1U << input.rq_wqe_shift;
-        command.receive_ring = ring(input.buf_addr, input.rq_wqe_count, receive_stride, exchange);
-        command.receive_ring.record = exchange.pin_record(input.db_addr);
+        command.receive_ring = ring(input.buf_addr, input.rq_wqe_count, receive_stride, udata);
+        command.receive_ring.record = udata.pin_record(input.db_addr);
         if ((input.flags & MLX5_QP_FLAG_SIGNATURE) != 0) command.receive_ring.options = mlx5::signed_receives;
         const std::uint64_t receive_bytes =
             input.rq_wqe_count == 0 ? 0
                                     : round_up(std::uint64_t{input.rq_wqe_count} * receive_stride, mlx5::block_size);
         const std::uint64_t send_start =
             command.type == QpType::raw_packet ? input.sq_buf_addr : input.buf_addr + receive_bytes;
-        command.send_ring = ring(send_start, input.sq_wqe_count, mlx5::block_size, exchange);
+        command.send_ring = ring(send_start, input.sq_wqe_count, mlx5::block_size, udata);
 
         // Only a descriptor's own length bounds what it holds.
         QpCapacity& capacity = command.capacity;
@@ -145,26 +145,26 @@ public:
         if ((input.flags & MLX5_QP_FLAG_BFREG_INDEX) == 0) {
             const auto share = registers_.take();
             response.bfreg_index = *share;
-            exchange.holdings.shares.push_back(share);
+            udata.memory.shares.push_back(share);
         }
-        exchange.give(response);
+        udata.give(response);
     }
 
-    void plan_work_queue(command::CreateQp& command, Exchange& exchange) override {
-        const auto input = exchange.take<mlx5_ib_create_wq>(offsetof(mlx5_ib_create_wq, comp_mask));
+    void plan_work_queue(command::CreateQp& command, UserData& udata) override {
+        const auto input = udata.take<mlx5_ib_create_wq>(offsetof(mlx5_ib_create_wq, comp_mask));
         require(input.comp_mask == 0 && (input.flags & ~MLX5_WQ_FLAG_SIGNATURE) == 0, EOPNOTSUPP);
         require(input.user_index <= mlx5::number_mask && input.rq_wqe_shift < 16);
         command.user_index = input.user_index;
-        command.receive_ring = ring(input.buf_addr, input.rq_wqe_count, 1U << input.rq_wqe_shift, exchange);
-        command.receive_ring.record = exchange.pin_record(input.db_addr);
+        command.receive_ring = ring(input.buf_addr, input.rq_wqe_count, 1U << input.rq_wqe_shift, udata);
+        command.receive_ring.record = udata.pin_record(input.db_addr);
         if (input.flags != 0) command.receive_ring.options = mlx5::signed_receives;
         command.capacity.receive_sges = capabilities_.max_sges;
     }
 
-    void plan_hashing(FlowTargets& targets, Exchange& exchange) override {
+    void plan_rss(FlowTargets& targets, UserData& udata) override {
         static_assert(hash_fields::ipv6_source == MLX5_RX_HASH_SRC_IPV6 &&
                       hash_fields::udp_destination == MLX5_RX_HASH_DST_PORT_UDP);
-        const auto input = exchange.take<mlx5_ib_create_qp_rss>();
+        const auto input = udata.take<mlx5_ib_create_qp_rss>();
         require(input.rx_hash_function == MLX5_RX_HASH_FUNC_TOEPLITZ && input.rx_hash_fields_mask <= hash_fields::all &&
                     input.flags == 0,
                 EOPNOTSUPP);
@@ -173,25 +173,25 @@ public:
         std::copy_n(input.rx_hash_key, targets.hash_key.size(), targets.hash_key.begin());
     }
 
-    void answer(const Command& command, const rnicsim::Reply& reply, Exchange& exchange) override {
+    void answer(const Command& command, const rnicsim::Reply& reply, UserData& udata) override {
         if (std::holds_alternative<command::CreateContext>(command)) {
-            exchange.give(describe_context());
+            udata.give(describe_context());
         } else if (std::holds_alternative<command::CreatePd>(command)) {
-            exchange.give(mlx5_ib_alloc_pd_resp{.pdn = reply.handle});
+            udata.give(mlx5_ib_alloc_pd_resp{.pdn = reply.handle});
         } else if (const auto* resize = std::get_if<command::ResizeCq>(&command)) {
-            cqs_.at(resize->cq).entries = exchange.take<mlx5_ib_resize_cq>().buf_addr;
+            cqs_.at(resize->cq).entries = udata.take<mlx5_ib_resize_cq>().buf_addr;
             cqs_.at(resize->cq).slots = resize->ring.slots;
         } else if (const auto* create = std::get_if<command::CreateCq>(&command)) {
-            const auto input = exchange.take<mlx5_ib_create_cq>(0);
+            const auto input = udata.take<mlx5_ib_create_cq>(0);
             cqs_[CqHandle{reply.handle}] = {input.buf_addr, input.db_addr, create->ring.slots, create->ring.stride,
                                             create->ring.options};
-            exchange.give(mlx5_ib_create_cq_resp{.cqn = reply.handle});
+            udata.give(mlx5_ib_create_cq_resp{.cqn = reply.handle});
         } else if (std::holds_alternative<command::CreateSrq>(command)) {
-            exchange.give(mlx5_ib_create_srq_resp{.srqn = reply.handle});
+            udata.give(mlx5_ib_create_srq_resp{.srqn = reply.handle});
         } else if (const auto* address = std::get_if<command::CreateAddress>(&command)) {
             mlx5_ib_create_ah_resp response{.response_length = sizeof response};
             std::ranges::copy(address->vector.destination_mac, response.dmac);
-            exchange.give(response);
+            udata.give(response);
         }
     }
 
@@ -203,12 +203,12 @@ public:
                 asked.inline_bytes};
     }
 
-    void describe_extended(ib_uverbs_ex_query_device_resp& device, Exchange& exchange) const override {
+    void describe_extended(ib_uverbs_ex_query_device_resp& device, UserData& udata) const override {
         device.timestamp_mask = clock_mask;
         device.hca_core_clock = 1ms / mlx5::clock_period;
         mlx5_ib_query_device_resp own{.response_length = sizeof own};
         if (device.max_wq_type_rq != 0) own.rss_caps = {hash_fields::all, MLX5_RX_HASH_FUNC_TOEPLITZ};
-        exchange.give(own);
+        udata.give(own);
     }
 
     // A fence cannot be trapped. It follows a push's last line, and the first line says how many there are.
@@ -265,19 +265,19 @@ private:
         return mlx5::qp_options::scatter_receives | (responses ? mlx5::qp_options::scatter_responses : 0);
     }
 
-    static RingSpec ring(std::uint64_t address, std::uint32_t slots, std::uint32_t stride, Exchange& exchange,
+    static RingSpec ring(std::uint64_t address, std::uint32_t slots, std::uint32_t stride, UserData& udata,
                          Use use = Use::work_queue) {
         if (slots == 0) return {};
-        return {.directory = exchange.pin({{address, std::uint64_t{slots} * stride}}, use),
+        return {.directory = udata.pin({{address, std::uint64_t{slots} * stride}}, use),
                 .offset = static_cast<std::uint32_t>(address % page_size),
                 .slots = slots,
                 .stride = stride};
     }
 
     RingSpec completion_ring(std::uint64_t address, std::uint32_t entries, std::uint32_t stride,
-                             Exchange& exchange) const {
+                             UserData& udata) const {
         require(entries < capabilities_.max_cq_entries);
-        return ring(address, std::bit_ceil(entries + 1), stride, exchange, Use::completions);
+        return ring(address, std::bit_ceil(entries + 1), stride, udata, Use::completions);
     }
 
     mlx5_ib_alloc_ucontext_resp describe_context() const {

@@ -1,5 +1,5 @@
 /// The kernel's side of rdma-core's vmw_pvrdma provider.
-#include <rnicsim/exec/provider.hpp>
+#include <rnicsim/exec/providers/provider.hpp>
 
 #include <rdma/ib_user_ioctl_verbs.h>
 #include <rdma/vmw_pvrdma-abi.h>
@@ -11,26 +11,26 @@ class PvrdmaProvider : public Provider {
 public:
     explicit PvrdmaProvider(const Capabilities& capabilities) : capabilities_(capabilities) {}
 
-    void plan(command::CreateCq& command, Exchange& exchange) override {
-        const auto input = exchange.take<pvrdma_create_cq>();
-        const PageDirectory pages = exchange.pin({{input.buf_addr, input.buf_size}}, Use::completions);
+    void plan(command::CreateCq& command, UserData& udata) override {
+        const auto input = udata.take<pvrdma_create_cq>();
+        const PageDirectory pages = udata.pin({{input.buf_addr, input.buf_size}}, Use::completions);
         command.ring = ring(pages, page_size, command.ring.slots, sizeof(pvrdma_cqe));
     }
 
-    void plan(command::CreateSrq& command, Exchange& exchange) override {
-        const auto input = exchange.take<pvrdma_create_srq>();
-        const PageDirectory pages = exchange.pin({{input.buf_addr, input.buf_size}}, Use::work_queue);
+    void plan(command::CreateSrq& command, UserData& udata) override {
+        const auto input = udata.take<pvrdma_create_srq>();
+        const PageDirectory pages = udata.pin({{input.buf_addr, input.buf_size}}, Use::work_queue);
         command.ring = ring(pages, page_size, command.attributes.requests, receive_stride(command.attributes.sges));
     }
 
-    void plan(command::CreateQp& command, Exchange& exchange) override {
+    void plan(command::CreateQp& command, UserData& udata) override {
         require(command.type == QpType::rc || command.type == QpType::ud, EOPNOTSUPP);
-        const auto input = exchange.take<pvrdma_create_qp>();
+        const auto input = udata.take<pvrdma_create_qp>();
         QpCapacity& capacity = command.capacity;
         capacity.inline_bytes = 0;
         // The first page of the send buffer holds the indices of both rings.
         const PageDirectory pages =
-            exchange.pin({{input.sbuf_addr, input.sbuf_size}, {input.rbuf_addr, input.rbuf_size}}, Use::work_queue);
+            udata.pin({{input.sbuf_addr, input.sbuf_size}, {input.rbuf_addr, input.rbuf_size}}, Use::work_queue);
         const std::size_t send_bytes = sizeof(pvrdma_sq_wqe_hdr) + capacity.send_sges * sizeof(pvrdma_sge);
         command.send_ring = ring(pages, page_size, capacity.send_requests, send_bytes);
         if (command.srq != no_srq) return;
@@ -38,17 +38,17 @@ public:
             ring(pages, input.sbuf_size, capacity.receive_requests, receive_stride(capacity.receive_sges));
     }
 
-    void answer(const Command& command, const rnicsim::Reply& reply, Exchange& exchange) override {
+    void answer(const Command& command, const rnicsim::Reply& reply, UserData& udata) override {
         if (std::holds_alternative<command::CreateContext>(command)) {
-            exchange.give(pvrdma_alloc_ucontext_resp{.qp_tab_size = capabilities_.max_qps});
+            udata.give(pvrdma_alloc_ucontext_resp{.qp_tab_size = capabilities_.max_qps});
         } else if (std::holds_alternative<command::CreatePd>(command)) {
-            exchange.give(pvrdma_alloc_pd_resp{.pdn = reply.handle});
+            udata.give(pvrdma_alloc_pd_resp{.pdn = reply.handle});
         } else if (std::holds_alternative<command::CreateCq>(command)) {
-            exchange.give(pvrdma_create_cq_resp{.cqn = reply.handle});
+            udata.give(pvrdma_create_cq_resp{.cqn = reply.handle});
         } else if (std::holds_alternative<command::CreateSrq>(command)) {
-            exchange.give(pvrdma_create_srq_resp{.srqn = reply.handle});
+            udata.give(pvrdma_create_srq_resp{.srqn = reply.handle});
         } else if (std::holds_alternative<command::CreateQp>(command)) {
-            exchange.give(pvrdma_create_qp_resp{.qpn = raw(reply.qp_number), .qp_handle = reply.handle});
+            udata.give(pvrdma_create_qp_resp{.qpn = raw(reply.qp_number), .qp_handle = reply.handle});
         }
     }
 

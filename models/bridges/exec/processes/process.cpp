@@ -1,0 +1,175 @@
+#include <rnicsim/exec/processes/process.hpp>
+
+#include <rnicsim/exec/processes/thread.hpp>
+
+#include <cstdio>
+#include <filesystem>
+
+namespace rnicsim::exec {
+namespace {
+
+constexpr std::uint64_t address_space_bytes = 1ULL << 47;
+
+bool is_in_address_space(std::uint64_t address, std::uint64_t length) {
+    return address < address_space_bytes && length <= address_space_bytes - address;
+}
+
+} // namespace
+
+Process::Pin::Pin(std::shared_ptr<Process> process, std::uint64_t address, std::uint64_t length, Use use)
+    : process_(std::move(process)), address_(address), length_(length), use_(use) {
+    if (use == Use::data) {
+        process_->regions_.emplace(address, address + length);
+    } else {
+        process_->rings_[address] = {address + length, use};
+    }
+}
+
+Process::Pin& Process::Pin::operator=(Pin&& other) noexcept {
+    std::swap(process_, other.process_);
+    std::swap(address_, other.address_);
+    std::swap(length_, other.length_);
+    std::swap(use_, other.use_);
+    return *this;
+}
+
+Process::Pin::~Pin() {
+    if (!process_) return;
+    process_->freed_pins_.erase(address_);
+    if (use_ != Use::data) {
+        process_->rings_.erase(address_);
+        return;
+    }
+    const auto [first, last] = process_->regions_.equal_range(address_);
+    process_->regions_.erase(
+        std::find_if(first, last, [&](const auto& each) { return each.second == address_ + length_; }));
+}
+
+void Process::Pin::append_pages_to(std::vector<BusAddress>& pages) const {
+    for (std::uint64_t page = address_ - address_ % page_size; page < address_ + length_; page += page_size) {
+        pages.push_back(process_->bus_address(page));
+    }
+}
+
+Process::Process(int id, std::uint32_t host, FileDescriptor memory, std::uint32_t slot)
+    : id_(id), host_(host), memory_(std::move(memory)), bus_base_(BusAddress{(slots + slot) * address_space_bytes}) {}
+
+Process::~Process() {
+    for (const View& view : views_) view.bus.unmap(raw(bus_base_));
+}
+
+void Process::appear_in(host::Memory& memory) {
+    if (!memory.map(raw(bus_base_), address_space_bytes - page_size, views_.emplace_back(*this, memory)))
+        views_.pop_back();
+}
+
+bool Process::is_mapped(std::uint64_t address, std::uint64_t length, bool writable) const {
+    if (!is_in_address_space(address, length)) return false;
+    const std::unique_ptr<FILE, int (*)(FILE*)> maps(fopen(fmt::format("/proc/{}/maps", id_).c_str(), "re"), fclose);
+    const std::uint64_t end = address + length;
+    unsigned long start = 0;
+    unsigned long stop = 0;
+    std::array<char, 5> rights{};
+    while (maps && address < end && fscanf(maps.get(), "%lx-%lx %4s%*[^\n]", &start, &stop, rights.data()) == 3) {
+        if (stop <= address) continue;
+        if (start > address || rights[0] != 'r' || (writable && rights[1] != 'w')) return false;
+        address = stop;
+    }
+    return address >= end;
+}
+
+bool Process::copy_from(std::uint64_t address, Bytes data) const {
+    return pread(memory_.get(), data.data(), data.size(), static_cast<off_t>(address)) == std::ssize(data);
+}
+
+bool Process::copy_to(std::uint64_t address, ConstBytes data) const {
+    return pwrite(memory_.get(), data.data(), data.size(), static_cast<off_t>(address)) == std::ssize(data);
+}
+
+std::uint64_t Process::file_behind(int descriptor) const {
+    struct stat status {};
+    const bool found = stat(fmt::format("/proc/{}/fd/{}", id_, descriptor).c_str(), &status) == 0;
+    return found && S_ISFIFO(status.st_mode) ? status.st_ino : 0;
+}
+
+bool Process::has_file(std::uint64_t inode) const {
+    std::error_code error;
+    for (std::filesystem::directory_iterator entry(fmt::format("/proc/{}/fd", id_), error), end; entry != end;
+         entry.increment(error)) {
+        if (file_behind(std::atoi(entry->path().filename().c_str())) == inode) return true;
+    }
+    return false;
+}
+
+// The memory of a process that has ended reads as an empty file, and a hole in a live one's as an error.
+bool Process::has_ended() const {
+    std::uint8_t byte = 0;
+    return pread(memory_.get(), &byte, 1, 0) == 0;
+}
+
+Process::Ring* Process::ring_at(std::uint64_t address) {
+    const auto next = rings_.upper_bound(address);
+    return next != rings_.begin() && address < std::prev(next)->second.end ? &std::prev(next)->second : nullptr;
+}
+
+std::optional<std::pair<std::uint64_t, std::uint64_t>> Process::pin_at(std::uint64_t address) {
+    if (const Ring* ring = ring_at(address)) return std::pair{std::prev(rings_.upper_bound(address))->first, ring->end};
+    const auto last = regions_.upper_bound(address);
+    const auto found =
+        std::find_if(regions_.begin(), last, [address](const auto& region) { return address < region.second; });
+    if (found == last) return std::nullopt;
+    return *found;
+}
+
+void Process::View::check_for_freed_page(std::uint64_t address, std::size_t size, bool is_write) const {
+    std::uint8_t byte = 0;
+    const auto is_hole = [&](std::uint64_t at) {
+        return pread(process.memory_.get(), &byte, 1, static_cast<off_t>(at)) < 0;
+    };
+    const auto pin = process.pin_at(address);
+    if (!pin || !(is_hole(address) || is_hole(address + size - 1)) || !process.freed_pins_.insert(pin->first).second)
+        return;
+    bus.report_freed_page(fmt::format("process {}, {} of {} bytes at {:#x}", process.id_,
+                                      is_write ? "DMA write" : "DMA read", size, address),
+                          fmt::format("the program has unmapped memory that is still registered ({:#x} + {})",
+                                      pin->first, pin->second - pin->first),
+                          is_write ? "the data is lost" : "the read fails, where Linux would have kept the old pages");
+}
+
+bool Process::View::read(std::uint64_t offset, Bytes data) {
+    const bool copied = process.copy_from(offset, data);
+    if (!copied) check_for_freed_page(offset, data.size(), false);
+    return copied;
+}
+
+void Process::note_write(std::uint64_t address, std::uint64_t length, Use use, Time at) {
+    last_writes_[raw(use)] = std::max(last_writes_[raw(use)], at);
+    for (Thread* thread : threads) thread->note_write(address, length, use, at);
+}
+
+bool Process::View::write(std::uint64_t offset, ConstBytes data, Time at) {
+    const Ring* ring = process.ring_at(offset);
+    process.note_write(offset, data.size(), ring != nullptr ? ring->use : Use::data, at);
+    // Only now, for a thread that is spinning may read its clock as soon as it sees the data.
+    if (!process.copy_to(offset, data)) check_for_freed_page(offset, data.size(), true);
+    return true;
+}
+
+Alarm Process::set_alarm(Time from, const Alarm& alarm) {
+    const Alarm previous{alarm_.pending() ? std::max<Duration>(alarm_due_ - from, 1ns) : 0ns, alarm_interval_};
+    alarm_.cancel();
+    constexpr Duration shortest_interval = 1us; // that setitimer() can express
+    alarm_interval_ = alarm.interval > 0ns ? std::clamp(alarm.interval, shortest_interval, longest_delay) : 0ns;
+    alarm_due_ = from + std::clamp(alarm.delay, Duration::zero(), longest_delay);
+    if (alarm_due_ > from) alarm_.wake_at(alarm_due_);
+    return previous;
+}
+
+void Process::ring_alarm() {
+    if (threads.empty()) return;
+    kill(id_, SIGALRM);
+    for (Thread* thread : threads) thread->note_signal();
+    if (alarm_interval_ > Duration::zero()) alarm_.wake_at(alarm_due_ += alarm_interval_);
+}
+
+} // namespace rnicsim::exec

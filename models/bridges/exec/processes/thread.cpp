@@ -1,0 +1,276 @@
+#include <rnicsim/exec/processes/thread.hpp>
+
+namespace rnicsim::exec {
+namespace {
+
+/// After this many vain rounds a polling thread is no longer woken for each packet of a long message.
+constexpr std::uint32_t rounds_woken_by_data = 8;
+
+/// The time nearest to `wanted` that a request at `from` may ask for. Many long waits must not overflow the clock.
+Time within_reach(Time wanted, Time from) {
+    constexpr Time last_instant{2 * longest_delay};
+    return std::max(from, std::min({wanted, from + longest_delay, last_instant}));
+}
+
+template <typename T>
+std::optional<T> payload_as(const Request& request) {
+    return request.size == sizeof(T) ? std::optional{load<T>(request.payload.data())} : std::nullopt;
+}
+
+} // namespace
+
+Costs costs_of(const host::Cpu& cpu) {
+    const host::Cpu::Parameters& costs = cpu.parameters();
+    return {costs.post_call,       costs.post_request, costs.poll_call,
+            costs.poll_completion, costs.clock_read,   costs.mmio_write};
+}
+
+Thread::Thread(const ThreadContext& context, FileDescriptor socket)
+    : context_(context), socket_(context.event_loop, std::move(socket), [this] { receive(); }),
+      monitor_(context.counters.probes, context.counters.silences) {}
+
+Thread::~Thread() {
+    if (process_) std::erase(process_->threads, this);
+}
+
+void Thread::receive() {
+    Request incoming;
+    const ThreadSocket::Received received = socket_.receive(incoming);
+    if (received == ThreadSocket::Received::nothing) return;
+    const bool well_formed = received == ThreadSocket::Received::request;
+    if (well_formed && incoming.call == Call::interrupt) {
+        interrupted_ = true;
+        return wake();
+    }
+    if (!well_formed || monitor_.state() == State::calling) return hang_up();
+    std::memcpy(static_cast<void*>(&request_), &incoming, sizeof(RequestHeader) + incoming.size);
+    // A greeting takes no time, and the thread that created this one waits for it.
+    if (!process_) return reply(greet());
+
+    monitor_.set_state(State::calling);
+    interrupted_ = false;
+    // A spin is reported at once, lest the write that ends it be missed.
+    const Time present = context_.clock.published();
+    const Time reached = within_reach(request_.time, present);
+    if (last_cpu_ != nullptr && request_.worked > 0ns && reached > present)
+        last_cpu_->note_work(reached - std::min(request_.worked, reached - present), reached);
+    call_proxy(request_.call == Call::spin ? present : reached);
+    wake_spinning_siblings();
+}
+
+void Thread::hang_up() {
+    socket_.stop_watching();
+    context_.request_review();
+    const bool in_call = monitor_.state() == State::calling;
+    monitor_.set_state(State::gone);
+    if (!in_call) call_proxy(now());
+    wake();
+}
+
+void Thread::call_proxy(Time due) {
+    due_ = due;
+    context_.event_loop.hurry_to(due);
+    if (awaits_ == Awaits::request) sleeper_.wake_at(due);
+}
+
+void Thread::serve() {
+    for (;;) {
+        awaits_ = Awaits::request;
+        time_ = std::max(time_, sleeper_.sleep_until(due_));
+        awaits_ = Awaits::nothing;
+        due_ = never;
+        if (monitor_.state() == State::gone) return;
+        ++context_.counters.calls;
+        cpu_ = nullptr;
+        const Result result = carry_out();
+        if (cpu_ != nullptr) time_ = cpu_->time();
+        if (monitor_.state() == State::gone) return;
+        reply(result);
+        context_.event_loop.settle();
+    }
+}
+
+void Thread::run_on(host::Cpu& cpu) {
+    cpu_ = &cpu;
+    last_cpu_ = &cpu;
+    if (cpu.time() < time_) cpu.sleep_until(time_);
+}
+
+Result Thread::greet() {
+    auto hello = payload_as<Hello>(request_);
+    if (request_.call != Call::hello || !hello || hello->version != protocol_version || !socket_.has_attachment())
+        return {EPROTO};
+    if (hello->host != any_host && hello->host >= context_.services.host_count()) return {ENODEV};
+
+    const int peer = socket_.peer();
+    if (!monitor_.attach(peer, hello->thread_id)) return {errno};
+    process_ = context_.processes.find_or_add(peer, *hello, socket_.take_attachment());
+    if (!process_) return {EAGAIN};
+    process_->threads.push_back(this);
+
+    const Welcome welcome{.costs = costs_of(context_.services.cpu_of(hello->host == any_host ? 0 : hello->host)),
+                          .process = hello->process,
+                          .simulator_id = getpid(),
+                          .real_clocks = context_.real_clocks ? 1U : 0U};
+    return {.descriptor = context_.clock.share(), .payload = payload_of(welcome)};
+}
+
+Result Thread::carry_out() {
+    switch (request_.call) {
+    case Call::catch_up: return {};
+    case Call::sleep: {
+        const auto sleep = payload_as<Sleep>(request_);
+        if (sleep) await(Awaits::time, within_reach(sleep->until, time_));
+        return {sleep ? 0 : EINVAL};
+    }
+    case Call::idle: {
+        const auto idle = payload_as<Idle>(request_);
+        return idle ? await_write(*idle) : Result{EINVAL};
+    }
+    case Call::spin: {
+        const auto spin = payload_as<Spin>(request_);
+        if (!spin || spin->count > spin->addresses.size()) return {EINVAL};
+        await_spin(*spin);
+        return {};
+    }
+    case Call::alarm: {
+        const auto alarm = payload_as<Alarm>(request_);
+        return alarm ? Result{.payload = payload_of(process_->set_alarm(time_, *alarm))} : Result{EINVAL};
+    }
+    default:
+        return context_.services.carry_out(*this, request_.call, request_.file,
+                                           {request_.payload.data(), request_.size});
+    }
+}
+
+void Thread::await(Awaits what, Time until) {
+    if (interrupted_) return;
+    awaits_ = what;
+    time_ = std::max(time_, sleeper_.sleep_until(until));
+    awaits_ = Awaits::nothing;
+}
+
+Result Thread::await_write(const Idle& idle) {
+    Result result;
+    if (idle.store.size != 0)
+        result = context_.services.carry_out(*this, Call::store, request_.file, bytes_of(idle.store));
+    cpu_ = nullptr;
+    const Time earliest = within_reach(idle.earliest, time_);
+    if (earliest > time_) await(Awaits::time, earliest);
+
+    const Time until = within_reach(idle.until, time_);
+    if (idle.overdue != 0) context_.event_loop.hurry_to(until);
+    const bool minds_data = idle.rounds < rounds_woken_by_data && idle.overdue == 0;
+    const Time last_write =
+        std::max(process_->last_write(Use::completions), minds_data ? process_->last_write(Use::data) : Time::min());
+    if (last_write >= idle.since) {
+        time_ = std::max(time_, last_write);
+    } else if (until > time_) {
+        await(minds_data ? Awaits::any_write : Awaits::completions, until);
+    }
+    return result;
+}
+
+void Thread::await_spin(const Spin& spin) {
+    ++context_.counters.spins;
+    spin_ = spin;
+    if (spin.stuck == 0) return;
+    spin_values_ = read_spin_values();
+    await(Awaits::spin, never);
+}
+
+Thread::SpinValues Thread::read_spin_values() const {
+    SpinValues values{};
+    for (std::uint32_t i = 0; i < spin_.count; ++i)
+        process_->copy_from(spin_.addresses[i], writable_bytes_of(values[i]));
+    return values;
+}
+
+void Thread::wake_spinning_siblings() const {
+    for (Thread* sibling : process_->threads) {
+        if (sibling->awaits_ == Awaits::spin && sibling->read_spin_values() != sibling->spin_values_) sibling->wake();
+    }
+}
+
+void Thread::wake(Time at) {
+    if (awaits_ != Awaits::nothing && awaits_ != Awaits::request) sleeper_.wake_at(at);
+}
+
+void Thread::resume() {
+    const bool counts_as_it_spins = request_.call == Call::spin && spin_.stuck == 0;
+    const auto is_pinned = [this](std::uint64_t address) { return process_->is_pinned(address); };
+    if (!counts_as_it_spins) {
+        monitor_.restart();
+    } else if (std::any_of(spin_.addresses.begin(), spin_.addresses.begin() + spin_.count, is_pinned)) {
+        monitor_.set_state(State::spinning);
+    } else {
+        monitor_.set_state(State::running);
+    }
+}
+
+void Thread::reply(const Result& result) {
+    if (process_) resume();
+    context_.clock.publish();
+
+    ReplyHeader header{result.error, static_cast<std::uint32_t>(result.payload.size()), time_, result.value};
+    if (process_) header.last_completion = process_->last_write(Use::completions);
+    socket_.send(header, result);
+}
+
+void Thread::note_write(std::uint64_t address, std::uint64_t length, Use use, Time at) {
+    const auto hits_spin = [&] {
+        constexpr std::uint64_t widest_load = 64;
+        return std::any_of(spin_.addresses.begin(), spin_.addresses.begin() + spin_.count,
+                           [&](std::uint64_t read) { return read < address + length && address < read + widest_load; });
+    };
+    switch (awaits_) {
+    case Awaits::completions: return use == Use::completions ? wake(at) : void();
+    case Awaits::any_write: return use != Use::work_queue ? wake(at) : void();
+    case Awaits::spin: return hits_spin() ? wake(at) : void();
+    default: break;
+    }
+    if (monitor_.state() == State::spinning ? hits_spin() : monitor_.state() == State::silent && use != Use::work_queue)
+        hold_time();
+}
+
+void Thread::note_signal() {
+    if (awaits_ != Awaits::time) wake();
+    if (monitor_.state() == State::spinning || monitor_.state() == State::silent) hold_time();
+    monitor_.note_signal(awaits_ == Awaits::time);
+    context_.request_review();
+    context_.event_loop.settle_soon();
+}
+
+void Thread::hold_time() {
+    if (!monitor_.hold_again()) return;
+    context_.clock.publish();
+    context_.event_loop.settle_soon();
+}
+
+std::optional<Thread::RealTime> Thread::hold(RealTime real_now) {
+    if (const auto limit = monitor_.hold_for_signal(real_now, interrupted_)) return limit;
+    if (monitor_.check_running(real_now)) {
+        // Its last act before it blocked may have been to wake another.
+        context_.request_review();
+        wake_spinning_siblings();
+    }
+    return monitor_.hold();
+}
+
+void Thread::review() {
+    if (process_) monitor_.review();
+}
+
+std::string_view Thread::activity() const {
+    if (awaits_ == Awaits::completions || awaits_ == Awaits::any_write) return "polls for completions";
+    if (awaits_ == Awaits::spin || monitor_.state() == State::spinning) return "spins on memory";
+    if (awaits_ == Awaits::time) return request_.call == Call::idle ? "polls for completions" : "sleeps";
+    if (monitor_.state() == State::blocked) return "is blocked in a system call";
+    return monitor_.state() == State::calling ? "is in a verbs call" : "computes";
+}
+
+std::string Thread::describe() const {
+    return fmt::format("process {}: thread {} {}", process_->id(), monitor_.thread_id(), activity());
+}
+
+} // namespace rnicsim::exec

@@ -1,0 +1,113 @@
+#pragma once
+
+#include <rnicsim/exec/processes/process_table.hpp>
+#include <rnicsim/exec/processes/shared_clock.hpp>
+#include <rnicsim/exec/processes/thread_monitor.hpp>
+#include <rnicsim/exec/processes/thread_socket.hpp>
+#include <rnicsim/host/cpu.hpp>
+
+namespace rnicsim::exec {
+
+/// The furthest that a request may look ahead. A Duration holds 106 days.
+inline constexpr Duration longest_delay = 32 * 24h;
+
+/// Does what the kernel would, on the caller's proxy.
+class KernelServices {
+public:
+    virtual ~KernelServices() = default;
+    virtual std::uint32_t host_count() const = 0;
+    virtual host::Cpu& cpu_of(std::uint32_t host) = 0;
+    virtual Result carry_out(Thread& caller, Call call, std::uint64_t file, ConstBytes payload) = 0;
+};
+
+struct ThreadCounters {
+    Counter calls;
+    Counter probes;
+    Counter spins;
+    Counter silences;
+};
+
+/// What all threads of a run share.
+struct ThreadContext {
+    bridges::EventLoop& event_loop;
+    KernelServices& services;
+    SharedClock& clock;
+    ProcessTable& processes;
+    ThreadCounters& counters;
+    bool real_clocks = false;
+    /// Asks that the threads which hold no time be checked before it advances, because one may have been woken.
+    std::function<void()> request_review;
+};
+
+/// The proxy of one thread of a program: a SystemC thread that carries out its requests when their time has come.
+class Thread {
+public:
+    using RealTime = ThreadMonitor::RealTime;
+
+    Thread(const ThreadContext& context, FileDescriptor socket);
+    ~Thread();
+
+    /// The body of the SystemC thread. Returns once the real thread has gone.
+    void serve();
+
+    Process& process() const { return *process_; }
+
+    /// The proxy's time, and the CPU of `host` brought up to it.
+    Time time() const { return time_; }
+    void run_on(host::Cpu& cpu);
+
+    void note_write(std::uint64_t address, std::uint64_t length, Use use, Time at);
+    void note_signal();
+
+    /// If the thread holds time, the latest moment at which to ask again.
+    std::optional<RealTime> hold(RealTime real_now);
+    void review();
+
+    /// Whether it has said which process it belongs to, and has not hung up.
+    bool is_connected() const { return process_ && monitor_.state() != State::gone; }
+    /// Which thread it is, and what it is doing or waiting for.
+    std::string describe() const;
+
+private:
+    using State = ThreadMonitor::State;
+    enum class Awaits : std::uint8_t { nothing, request, time, completions, any_write, spin };
+
+    using SpinValues = std::array<std::uint64_t, Spin{}.addresses.size()>;
+
+    Result carry_out();
+    Result greet();
+    void await(Awaits what, Time until);
+    Result await_write(const Idle& idle);
+    void await_spin(const Spin& spin);
+    void reply(const Result& result);
+    void resume();
+
+    void receive();
+    void hang_up();
+    void call_proxy(Time due);
+    void wake(Time at = now());
+    SpinValues read_spin_values() const;
+    /// This thread may have released a lock, or set a flag, on which another spins.
+    void wake_spinning_siblings() const;
+    void hold_time();
+    std::string_view activity() const;
+
+    const ThreadContext& context_;
+    ThreadSocket socket_;
+    ThreadMonitor monitor_;
+    std::shared_ptr<Process> process_;
+    Awaits awaits_ = Awaits::nothing;
+    bool interrupted_ = false;
+    Request request_{};
+    Time due_ = never; ///< of the request
+    Spin spin_;
+    SpinValues spin_values_{};
+    Sleeper sleeper_;
+    Time time_{};
+    host::Cpu* last_cpu_ = nullptr; ///< on which its posts and polls count as work
+    host::Cpu* cpu_ = nullptr;
+};
+
+Costs costs_of(const host::Cpu& cpu);
+
+} // namespace rnicsim::exec

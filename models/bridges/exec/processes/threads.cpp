@@ -1,0 +1,70 @@
+#include <rnicsim/exec/processes/threads.hpp>
+
+#include <sys/socket.h>
+
+namespace rnicsim::exec {
+namespace {
+
+/// Sets only how soon a woken thread is noticed, not what is simulated.
+constexpr bridges::RealClock::duration review_interval = 1ms;
+
+} // namespace
+
+Threads::Threads(const sc_core::sc_module_name& name, bridges::EventLoop& event_loop, KernelServices& services,
+                 bool real_clocks)
+    : Module(name), event_loop_(event_loop),
+      context_{event_loop, services, clock_, processes_, counters_, real_clocks, [this] { next_review_ = {}; }} {
+    event_loop_.add(*this);
+}
+
+Threads::~Threads() {
+    event_loop_.remove(*this);
+    event_loop_.unwatch(listener_.get());
+}
+
+void Threads::listen(FileDescriptor socket) {
+    listener_ = std::move(socket);
+    event_loop_.watch(listener_.get(), [this] { accept(); });
+}
+
+void Threads::accept() {
+    FileDescriptor socket(accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC));
+    if (!socket && (errno == EMFILE || errno == ENFILE)) checked(-1, "accept another thread of the program");
+    if (!socket) return;
+    const auto thread = threads_.emplace(threads_.end(), context_, std::move(socket));
+    context_.services.cpu_of(0).spawn("program", [this, thread] {
+        thread->serve();
+        threads_.erase(thread);
+    });
+}
+
+void Threads::note_wake_up() {
+    next_review_ = {};
+    event_loop_.settle_soon();
+}
+
+std::optional<bridges::RealClock::time_point> Threads::hold() {
+    clock_.publish();
+    for (;;) {
+        const bridges::RealClock::time_point real_now = bridges::RealClock::now();
+        std::optional<bridges::RealClock::time_point> limit;
+        for (Thread& thread : threads_) {
+            if (const auto held = thread.hold(real_now)) limit = std::min(*held, limit.value_or(*held));
+        }
+        const std::uint64_t transfers = clock_.transfers();
+        if (limit || (transfers == transfers_seen_ && real_now < next_review_)) return limit;
+        transfers_seen_ = transfers;
+        for (Thread& thread : threads_) thread.review();
+        next_review_ = bridges::RealClock::now() + review_interval;
+    }
+}
+
+std::vector<std::string> Threads::describe() const {
+    std::vector<std::string> lines;
+    for (const Thread& thread : threads_) {
+        if (thread.is_connected()) lines.push_back(thread.describe());
+    }
+    return lines;
+}
+
+} // namespace rnicsim::exec

@@ -1,0 +1,41 @@
+/// The time model. Each thread of a program has a proxy, a SystemC thread that carries out its requests when their
+/// time has come. Between a reply and the next request the thread holds time still, unless it is found blocked in
+/// the real kernel, spinning on memory, or silent for too long.
+#pragma once
+
+#include <rnicsim/exec/processes/thread.hpp>
+
+#include <list>
+
+namespace rnicsim::exec {
+
+/// Accepts the programs' connections and speaks for all of their threads.
+class Threads : public Module, private bridges::EventLoop::Party {
+public:
+    Threads(const sc_core::sc_module_name& name, bridges::EventLoop& event_loop, KernelServices& services,
+            bool real_clocks);
+    ~Threads() override;
+
+    void listen(FileDescriptor socket);
+
+    /// Something has been written to a descriptor on which a thread may be blocked.
+    void note_wake_up();
+    /// A line for each thread.
+    std::vector<std::string> describe() const;
+
+private:
+    std::optional<bridges::RealClock::time_point> hold() override;
+    void accept();
+
+    bridges::EventLoop& event_loop_;
+    ThreadCounters counters_{{*this, "calls"}, {*this, "probes"}, {*this, "spins"}, {*this, "silences"}};
+    SharedClock clock_;
+    ProcessTable processes_;
+    ThreadContext context_;
+    FileDescriptor listener_;
+    std::list<Thread> threads_;
+    std::uint64_t transfers_seen_ = 0;
+    bridges::RealClock::time_point next_review_{};
+};
+
+} // namespace rnicsim::exec
