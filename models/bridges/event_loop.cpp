@@ -5,8 +5,8 @@
 namespace rnicsim::bridges {
 namespace {
 
-/// How much may be simulated between two looks at the descriptors.
-constexpr Duration look_interval = 10us;
+/// How much may be simulated between two polls of the descriptors.
+constexpr Duration poll_interval = 10us;
 constexpr Duration shortest_paced_gap = 100us;
 constexpr RealClock::time_point at_once = RealClock::time_point::min();
 
@@ -87,7 +87,7 @@ void EventLoop::wait_for_parties() {
 void EventLoop::settle() {
     turn_.cancel();
     wait_for_parties();
-    turn_.wake_at(now() + look_interval);
+    turn_.wake_at(now() + poll_interval);
 }
 
 std::optional<RealClock::time_point> EventLoop::paced_until(Time due) {
@@ -107,7 +107,7 @@ void EventLoop::take_turn() {
         const auto limit = paced_until(due);
         if (!limit) {
             idle_since_.reset();
-            return turn_.wake_at(std::max(due, now() + look_interval));
+            return turn_.wake_at(std::max(due, now() + poll_interval));
         }
         if (!idle_since_) idle_since_ = RealClock::now();
         serve(*limit);

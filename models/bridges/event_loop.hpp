@@ -12,7 +12,7 @@ using RealClock = std::chrono::steady_clock;
 
 /// The one place where other processes join the simulation, and which decides when time may advance:
 /// - not while a Party holds it;
-/// - across a long gap with nothing to simulate, no faster than real time, so that a timeout gives the outside world
+/// - across a long gap with nothing to simulate, no faster than real time, so that a timeout gives other processes
 ///   as long as it would on hardware;
 /// - with nothing left to simulate, not until a watched descriptor is ready. So the run lasts until stop().
 ///
@@ -44,7 +44,7 @@ public:
     /// While settling: whether anything is waiting for time to advance.
     static bool time_is_wanted();
 
-    /// The time up to `instant` has been spent outside already, and need not be paced.
+    /// The time up to `instant` has been spent by another process already, and need not be paced.
     void hurry_to(Time instant) { unpaced_until_ = std::max(unpaced_until_, instant); }
 
     /// For a watcher: when its input takes effect. The real time spent waiting for it counts as simulated time, up to
@@ -53,7 +53,7 @@ public:
 
     /// Makes sc_start() return.
     void stop();
-    /// Before the run: nothing outside will take part after all, so time is free.
+    /// Before the run: no other process will take part after all, so time runs freely.
     void leave() { stopped_ = true; }
     bool stopped() const { return stopped_; }
 

@@ -59,7 +59,7 @@ private:
         const bool has_job = number != 0 || job_.settings().disk.empty();
         if (const auto status = job_.exit_status(); status && number == 0) return stop(*status);
         if (!has_job && guests_[0].ended_in_order()) return stop(0);
-        fmt::print(stderr, "rnicsim: {}\n", guests_[number].obituary());
+        fmt::print(stderr, "rnicsim: {}\n", guests_[number].describe_exit());
         // The first guest may go on without a peer, but would wait for ever for one that never started.
         if (number == 0 || !job_.has_started(number)) stop(1);
     }

@@ -123,7 +123,7 @@ int ChildProcess::wait() {
 
 int ChildProcess::end() {
     if (!reap(WNOHANG)) kill(id_, terminal_ == Terminal::shared ? SIGTERM : SIGKILL);
-    for (int look = 0; look < 200 && !reap(WNOHANG); ++look) usleep(10'000);
+    for (int attempt = 0; attempt < 200 && !reap(WNOHANG); ++attempt) usleep(10'000);
     if (status_ < 0) kill(id_, SIGKILL);
     return wait();
 }

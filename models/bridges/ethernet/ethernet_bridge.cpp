@@ -11,16 +11,16 @@ EthernetBridge::EthernetBridge(const sc_core::sc_module_name& name, EventLoop& e
 void EthernetBridge::connect(std::unique_ptr<FrameChannel> channel) {
     channel_ = std::move(channel);
     channel_->on_frame = [this](ConstBytes frame) { take_from_peer(frame); };
-    ask_for_peer();
+    send_arp_request();
 }
 
 void EthernetBridge::join(Hub& hub) {
     to_hub_ = hub.join([this](ConstBytes frame) { send_to_peer(frame); });
 }
 
-void EthernetBridge::ask_for_peer() {
-    if (parameters_.hosts.empty() || RealClock::now() < next_question_) return;
-    next_question_ = RealClock::now() + 50ms;
+void EthernetBridge::send_arp_request() {
+    if (parameters_.hosts.empty() || RealClock::now() < next_arp_request_) return;
+    next_arp_request_ = RealClock::now() + 50ms;
     send_to_peer(make_arp_request(parameters_.hosts.front(), parameters_.peer.ipv4));
 }
 
@@ -30,7 +30,7 @@ void EthernetBridge::send_to_peer(ConstBytes frame) {
 
 void EthernetBridge::frame_received(Buffer frame, Time /*at*/, Timing /*timing*/) {
     if (load<MacAddress>(frame.bytes().data()) == parameters_.peer.mac) {
-        if (!real_mac_) ask_for_peer();
+        if (!real_mac_) send_arp_request();
         if (frame.shared()) frame = Buffer::copy_of(frame.bytes());
         store(frame.bytes().data(), real_mac_.value_or(parameters_.peer.mac));
     }

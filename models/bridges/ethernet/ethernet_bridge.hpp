@@ -34,14 +34,14 @@ private:
     void take_from_peer(ConstBytes frame);
     void enter_fabric(Buffer frame);
     void send_to_peer(ConstBytes frame);
-    void ask_for_peer();
+    void send_arp_request();
 
     EventLoop& event_loop_;
     Parameters parameters_;
     std::unique_ptr<FrameChannel> channel_;
     Hub::Sender to_hub_;
     std::optional<MacAddress> real_mac_;
-    RealClock::time_point next_question_{};
+    RealClock::time_point next_arp_request_{};
     TimedQueue<Buffer> arrivals_{[this](Buffer& frame) { enter_fabric(std::move(frame)); }};
 
     Counter dropped_{*this, "dropped_frames"};

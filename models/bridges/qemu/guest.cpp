@@ -185,7 +185,7 @@ void Guest::note_end() {
 
 void Guest::stop() { process_->end(); }
 
-std::string Guest::obituary() {
+std::string Guest::describe_exit() {
     const int status = process_->wait();
     std::string text = fmt::format("host{}: ", place_.number);
     if (proxy_ && !proxy_->error().empty()) return text + proxy_->error();

@@ -31,7 +31,7 @@ public:
     /// After on_end: whether QEMU ended without an error.
     bool ended_in_order() { return process_->wait() == 0; }
     /// After on_end: what ended the guest, with the last of its console.
-    std::string obituary();
+    std::string describe_exit();
 
 private:
     /// Returns our end of a new socket pair; `option` goes to QEMU with the number of the other end in place of {}.

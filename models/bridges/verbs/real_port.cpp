@@ -151,13 +151,13 @@ std::optional<std::uint32_t> RealPort::bind(const GidEntry& entry) {
     const std::vector<ibv_gid_entry> entries = gids();
     const auto best = std::ranges::max_element(entries, {}, likeness);
     if (best == entries.end()) return std::nullopt;
-    stand_ins_[entry.gid] = load<Gid>(best->gid.raw);
+    real_gids_[entry.gid] = load<Gid>(best->gid.raw);
     return best->gid_index;
 }
 
 Gid RealPort::locate(const Gid& destination) const {
-    const auto found = stand_ins_.find(destination);
-    return found != stand_ins_.end() ? found->second : destination;
+    const auto found = real_gids_.find(destination);
+    return found != real_gids_.end() ? found->second : destination;
 }
 
 std::uint32_t RealPort::ipv4_address() const {

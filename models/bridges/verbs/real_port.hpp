@@ -56,7 +56,7 @@ private:
     std::string device_;
     std::uint8_t number_;
     Context context_;
-    std::map<Gid, Gid> stand_ins_;
+    std::map<Gid, Gid> real_gids_; ///< by the simulated hosts' GIDs
     std::set<std::string> warnings_;
 };
 

@@ -8,20 +8,20 @@
 namespace rnicsim::exec {
 namespace {
 
-constexpr Duration longest_nap = 1ms;
+constexpr Duration longest_backoff = 1ms;
 constexpr unsigned clock_reads_at_full_detail = 1024;
 constexpr Duration coarse_clock_step = 250ns;
 
 /// A round begins whenever the thread comes back to the anchor. An anchor that is no part of the cycle is replaced
-/// after ever more looks elsewhere (Brent's method).
+/// after ever more polls elsewhere (Brent's method).
 struct Polling {
     bool idle = false;
     Time idle_since{};
     const void* anchor = nullptr;
-    Store anchor_store; ///< the doorbell that a vain poll of the anchor rings, if any
+    Store anchor_store; ///< the doorbell that an empty poll of the anchor rings, if any
     Time round_began{};
-    unsigned looks_elsewhere = 0;
-    unsigned most_looks_elsewhere = 1;
+    unsigned polls_elsewhere = 0;
+    unsigned most_polls_elsewhere = 1;
     unsigned rounds = 0;
 };
 
@@ -34,16 +34,16 @@ constinit thread_local Polling polling;
 constinit thread_local ClockWatching watching;
 
 /// A thread that reads the clock as it polls may be waiting for an instant, so it overshoots less.
-Duration nap_length(bool watches_clock) {
+Duration backoff(bool watches_clock) {
     const Duration waited = thread_time() - polling.idle_since;
-    return watches_clock ? std::clamp<Duration>(waited / 32, 50ns, longest_nap)
-                         : std::clamp<Duration>(waited / 2, 1us, longest_nap);
+    return watches_clock ? std::clamp<Duration>(waited / 32, 50ns, longest_backoff)
+                         : std::clamp<Duration>(waited / 2, 1us, longest_backoff);
 }
 
 void begin_round(const void* source, Time began) {
     if (std::exchange(polling.anchor, source) != source) polling.anchor_store = thread.held_store;
     polling.round_began = began;
-    polling.looks_elsewhere = 0;
+    polling.polls_elsewhere = 0;
     watching = {};
 }
 
@@ -54,7 +54,7 @@ void note_progress() {
     watching = {};
 }
 
-bool repeats_last_look(const void* source) {
+bool repeats_last_poll(const void* source) {
     return polling.idle && source == polling.anchor &&
            (thread.held_store.size == 0 ||
             std::ranges::equal(bytes_of(thread.held_store), bytes_of(polling.anchor_store)));
@@ -65,11 +65,11 @@ void note_nothing_found(const void* source, Time began) {
         polling.idle = true;
         polling.idle_since = began;
     } else if (source == polling.anchor) {
-        call_idle({.until = thread_time() + nap_length(watching.reads > 0),
-                   .since = polling.looks_elsewhere > 0 ? polling.round_began : began,
+        call_idle({.until = thread_time() + backoff(watching.reads > 0),
+                   .since = polling.polls_elsewhere > 0 ? polling.round_began : began,
                    .rounds = polling.rounds++});
-    } else if (++polling.looks_elsewhere > polling.most_looks_elsewhere) {
-        polling.most_looks_elsewhere *= 2;
+    } else if (++polling.polls_elsewhere > polling.most_polls_elsewhere) {
+        polling.most_polls_elsewhere *= 2;
     } else {
         return;
     }

@@ -7,11 +7,11 @@ namespace rnicsim::exec {
 
 /// The thread has done something other than wait.
 void note_progress();
-/// Whether the thread has already looked there in vain, ringing the same doorbell, and has done nothing since.
-bool repeats_last_look(const void* source);
+/// Whether the thread has already polled it without result, ringing the same doorbell, and has done nothing since.
+bool repeats_last_poll(const void* source);
 
-/// A look at `source`, begun at `began`, found nothing. Once the thread has been round all its sources in vain, it
-/// sleeps here until there is news, or for a fraction of the time that it has waited so far.
+/// A poll of `source`, begun at `began`, found nothing. Once the thread has found all its sources empty, it
+/// sleeps here until the adapter writes, or for a fraction of the time that it has waited so far.
 void note_nothing_found(const void* source, Time began);
 
 /// Charges for a reading and returns it.

@@ -64,7 +64,7 @@ bool is_ours(int number, const siginfo_t& info, ucontext_t& context) {
     if (number == SIGSEGV) return info.si_code > 0 && emulate_fault(info, context);
     if (number == SIGTRAP) return info.si_code == TRAP_TRACE && continue_probe(context);
     const bool from_simulator = info.si_code == SI_TKILL && info.si_pid == process.welcome.simulator_id;
-    if (!from_simulator && !is_own_reminder(info)) return false;
+    if (!from_simulator && !is_from_probe_timer(info)) return false;
     thread.probed = true;
     begin_probe(context);
     return true;

@@ -42,23 +42,23 @@ struct ProbeState {
 };
 constinit thread_local ProbeState probe;
 
-constexpr itimerspec reminder_delay{.it_value = {0, 30'000}};
-constexpr unsigned reminders_after_a_spin = 32;
+constexpr itimerspec probe_timer_delay{.it_value = {0, 30'000}};
+constexpr unsigned timed_probes_after_a_spin = 32;
 
-struct Reminder {
+struct ProbeTimer {
     int timer = -1;
     int owner = 0; ///< the process; a child has no timers
     unsigned left = 0;
 };
-constinit thread_local Reminder reminder;
+constinit thread_local ProbeTimer probe_timer;
 
 void note_spin() {
-    reminder.left = reminders_after_a_spin;
-    if (reminder.timer >= 0) return;
+    probe_timer.left = timed_probes_after_a_spin;
+    if (probe_timer.timer >= 0) return;
     sigevent event{
-        .sigev_value = {.sival_ptr = &reminder}, .sigev_signo = probe_signal, .sigev_notify = SIGEV_THREAD_ID};
+        .sigev_value = {.sival_ptr = &probe_timer}, .sigev_signo = probe_signal, .sigev_notify = SIGEV_THREAD_ID};
     event._sigev_un._tid = gettid();
-    if (syscall(SYS_timer_create, CLOCK_MONOTONIC, &event, &reminder.timer) == 0) reminder.owner = getpid();
+    if (syscall(SYS_timer_create, CLOCK_MONOTONIC, &event, &probe_timer.timer) == 0) probe_timer.owner = getpid();
 }
 
 std::uint64_t digest_registers(const ucontext_t& context) {
@@ -146,16 +146,18 @@ bool continue_probe(ucontext_t& context) {
 }
 
 void expect_spin() {
-    if (reminder.left == 0 || reminder.timer < 0) return;
-    --reminder.left;
-    syscall(SYS_timer_settime, reminder.timer, 0, &reminder_delay, nullptr);
+    if (probe_timer.left == 0 || probe_timer.timer < 0) return;
+    --probe_timer.left;
+    syscall(SYS_timer_settime, probe_timer.timer, 0, &probe_timer_delay, nullptr);
 }
 
-bool is_own_reminder(const siginfo_t& signal) { return signal.si_code == SI_TIMER && signal.si_ptr == &reminder; }
+bool is_from_probe_timer(const siginfo_t& signal) {
+    return signal.si_code == SI_TIMER && signal.si_ptr == &probe_timer;
+}
 
 void forget_spins() {
-    if (reminder.owner == getpid()) syscall(SYS_timer_delete, reminder.timer);
-    reminder = {};
+    if (probe_timer.owner == getpid()) syscall(SYS_timer_delete, probe_timer.timer);
+    probe_timer = {};
 }
 
 void abandon_probe(ucontext_t& context) {

@@ -15,7 +15,7 @@ void abandon_probe(ucontext_t& context);
 /// The simulator asks for probes, but on a busy machine it gets no CPU until the spinner's time slice is over. So a
 /// thread that has spun lately sets a timer for itself whenever it goes back to its own code.
 void expect_spin();
-bool is_own_reminder(const siginfo_t& signal);
+bool is_from_probe_timer(const siginfo_t& signal);
 void forget_spins();
 
 } // namespace rnicsim::exec

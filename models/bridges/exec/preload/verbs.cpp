@@ -55,17 +55,17 @@ void wrap(Function& function) {
     Wrapper<around, Function>::install(function);
 }
 
-/// `look` returns how many completions it has found.
-int time_poll(const void* cq, int wanted, const auto& look) {
+/// `poll_cq` returns how many completions it has found.
+int time_poll(const void* cq, int wanted, const auto& poll_cq) {
     catch_up();
     const Time began = thread.clock;
     thread.polling = true;
-    const int found = look();
+    const int found = poll_cq();
     thread.polling = false;
     // Whoever has taken the latest completion has reached its time.
     if (found > 0 && (found < wanted || wanted == 1)) thread.clock = std::max(thread.clock, thread.last_completion);
     const Costs& costs = process.welcome.costs;
-    if (found == 0 && repeats_last_look(cq)) {
+    if (found == 0 && repeats_last_poll(cq)) {
         // This poll stands for all that the thread sleeps through, so it delays neither the bus nor the next one.
         thread.held_store = {};
         charge(Duration{1});

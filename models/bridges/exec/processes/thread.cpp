@@ -3,7 +3,7 @@
 namespace rnicsim::exec {
 namespace {
 
-/// After this many vain rounds a polling thread is no longer woken for each packet of a long message.
+/// After this many empty rounds a polling thread is no longer woken for each packet of a long message.
 constexpr std::uint32_t rounds_woken_by_data = 8;
 
 /// The time nearest to `wanted` that a request at `from` may ask for. Many long waits must not overflow the clock.
@@ -44,8 +44,8 @@ void Thread::receive() {
     }
     if (!well_formed || monitor_.state() == State::calling) return hang_up();
     std::memcpy(static_cast<void*>(&request_), &incoming, sizeof(RequestHeader) + incoming.size);
-    // A greeting takes no time, and the thread that created this one waits for it.
-    if (!process_) return reply(greet());
+    // A hello takes no time, and the thread that created this one waits for it.
+    if (!process_) return reply(take_hello());
 
     monitor_.set_state(State::calling);
     interrupted_ = false;
@@ -96,7 +96,7 @@ void Thread::run_on(host::Cpu& cpu) {
     if (cpu.time() < time_) cpu.sleep_until(time_);
 }
 
-Result Thread::greet() {
+Result Thread::take_hello() {
     auto hello = payload_as<Hello>(request_);
     if (request_.call != Call::hello || !hello || hello->version != protocol_version || !socket_.has_attachment())
         return {EPROTO};
@@ -160,13 +160,13 @@ Result Thread::await_write(const Idle& idle) {
 
     const Time until = within_reach(idle.until, time_);
     if (idle.overdue != 0) context_.event_loop.hurry_to(until);
-    const bool minds_data = idle.rounds < rounds_woken_by_data && idle.overdue == 0;
+    const bool wakes_on_data = idle.rounds < rounds_woken_by_data && idle.overdue == 0;
     const Time last_write =
-        std::max(process_->last_write(Use::completions), minds_data ? process_->last_write(Use::data) : Time::min());
+        std::max(process_->last_write(Use::completions), wakes_on_data ? process_->last_write(Use::data) : Time::min());
     if (last_write >= idle.since) {
         time_ = std::max(time_, last_write);
     } else if (until > time_) {
-        await(minds_data ? Awaits::any_write : Awaits::completions, until);
+        await(wakes_on_data ? Awaits::any_write : Awaits::completions, until);
     }
     return result;
 }

@@ -75,7 +75,7 @@ private:
     using SpinValues = std::array<std::uint64_t, Spin{}.addresses.size()>;
 
     Result carry_out();
-    Result greet();
+    Result take_hello();
     void await(Awaits what, Time until);
     Result await_write(const Idle& idle);
     void await_spin(const Spin& spin);

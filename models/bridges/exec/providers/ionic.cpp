@@ -163,7 +163,7 @@ public:
     }
 
     bool may_store(std::uint64_t address, std::uint64_t size) const override {
-        return resident_at(address, size) != nullptr;
+        return cmb_ring_at(address, size) != nullptr;
     }
 
     std::uint32_t doorbell_page(const Mapping& mapping) override {
@@ -172,7 +172,7 @@ public:
     }
 
     void store(host::Cpu& cpu, std::uint64_t address, ConstBytes data) override {
-        const Resident* ring = resident_at(address, data.size());
+        const CmbRing* ring = cmb_ring_at(address, data.size());
         if (ring == nullptr) {
             pushes_.fence(cpu);
             return cpu.write_mmio(address, data);
@@ -185,8 +185,9 @@ public:
 private:
     static constexpr unsigned both_pipelines = 0b11;
 
-    struct Resident {
-        std::weak_ptr<void> lease;
+    /// A ring in the controller memory buffer, the adapter's own memory.
+    struct CmbRing {
+        std::weak_ptr<void> allocation;
         std::uint64_t size = 0;
         std::uint32_t express_stride = 0;
     };
@@ -214,18 +215,18 @@ private:
         require(extent || (wanted & ionic_abi::required) == 0, ENOMEM);
         if (!extent) return ring;
         udata.memory.shares.push_back(extent);
-        std::erase_if(residents_, [](const auto& entry) { return entry.second.lease.expired(); });
-        residents_[raw(extent->address)] = {extent, extent->size, express ? ring.stride : 0};
+        std::erase_if(cmb_rings_, [](const auto& entry) { return entry.second.allocation.expired(); });
+        cmb_rings_[raw(extent->address)] = {extent, extent->size, express ? ring.stride : 0};
         response.placement[which] = wanted | ionic_abi::combining;
         response.mapping_offsets[which] = raw(extent->address);
         return ring;
     }
 
-    const Resident* resident_at(std::uint64_t address, std::uint64_t size) const {
-        const auto next = residents_.upper_bound(address);
-        if (next == residents_.begin()) return nullptr;
+    const CmbRing* cmb_ring_at(std::uint64_t address, std::uint64_t size) const {
+        const auto next = cmb_rings_.upper_bound(address);
+        if (next == cmb_rings_.begin()) return nullptr;
         const auto& [start, ring] = *std::prev(next);
-        return size <= ring.size && address - start <= ring.size - size && !ring.lease.expired() ? &ring : nullptr;
+        return size <= ring.size && address - start <= ring.size - size && !ring.allocation.expired() ? &ring : nullptr;
     }
 
     /// If the second ring is refused, the provider sees that a pipeline is missing and destroys the CQ.
@@ -251,7 +252,7 @@ private:
     std::map<CqHandle, CqHandle> first_rings_; ///< by the second
     std::map<QpHandle, std::pair<CqHandle, CqHandle>> cqs_of_qps_;
     std::uint32_t qps_made_ = 0;
-    std::map<std::uint64_t, Resident> residents_; ///< by bus address
+    std::map<std::uint64_t, CmbRing> cmb_rings_; ///< by bus address
     PushedStores pushes_;
 };
 

@@ -27,7 +27,7 @@ public:
         require(udata.take<ocrdma_create_cq_ureq>().dpp_cq == 0, EOPNOTSUPP);
         ocrdma_create_cq_uresp response{.num_pages = 1,
                                         .max_hw_cqe = limits_.max_cq_entries,
-                                        .db_page_addr = doorbell_token,
+                                        .db_page_addr = doorbell_offset,
                                         .db_page_size = page_size,
                                         .phase_change = 1};
         command.ring = {.slots = limits_.max_cq_entries, .stride = sizeof(ocrdma::CompletionEntry)};
@@ -49,7 +49,7 @@ public:
     void plan(command::CreateSrq& command, UserData& udata) override {
         command.ring = work_ring(command.attributes.requests, ocrdma::receive_slot_size);
         ocrdma_create_srq_uresp response{.num_rq_pages = 1,
-                                         .db_page_addr = doorbell_token,
+                                         .db_page_addr = doorbell_offset,
                                          .db_page_size = page_size,
                                          .num_rqe_allocated = command.ring.slots,
                                          .db_rq_offset = ocrdma::receive_doorbell,
@@ -63,7 +63,7 @@ public:
         require(udata.take<ocrdma_create_qp_ureq>().enable_dpp_cq == 0, EOPNOTSUPP);
         command.send_ring = work_ring(command.capacity.send_requests, ocrdma::send_slot_size);
         ocrdma_create_qp_uresp response{.num_sq_pages = 1,
-                                        .db_page_addr = doorbell_token,
+                                        .db_page_addr = doorbell_offset,
                                         .db_page_size = page_size,
                                         .num_wqe_allocated = command.send_ring.slots,
                                         .db_sq_offset = ocrdma::send_doorbell,
@@ -100,9 +100,9 @@ public:
                                                   .rqe_size = ocrdma::receive_slot_size,
                                                   .fw_ver = "1.0.0"});
         } else if (std::holds_alternative<command::CreatePd>(command)) {
-            udata.give(ocrdma_alloc_pd_uresp{.id = reply.handle, .dpp_enabled = 1, .dpp_page_addr_lo = push_token});
+            udata.give(ocrdma_alloc_pd_uresp{.id = reply.handle, .dpp_enabled = 1, .dpp_page_addr_lo = push_offset});
         } else if (std::holds_alternative<command::CreateCq>(command)) {
-            cqs_[CqHandle{reply.handle}] = offered_.at(last_token_);
+            cqs_[CqHandle{reply.handle}] = pending_mmaps_.at(last_offset_);
             rnicsim::store(&udata.output[offsetof(ocrdma_create_cq_uresp, cq_id)], reply.handle);
         } else if (std::holds_alternative<command::CreateSrq>(command)) {
             rnicsim::store<std::uint16_t>(&udata.output[offsetof(ocrdma_create_srq_uresp, rq_dbid)],
@@ -117,7 +117,7 @@ public:
     }
 
     std::optional<Result> map(const Mapping& mapping) override {
-        const auto offered = offered_.extract(mapping.offset);
+        const auto offered = pending_mmaps_.extract(mapping.offset);
         const auto memory = offered ? offered.mapped().lock() : nullptr;
         if (!memory) return std::nullopt;
         require(mapping.length <= memory->bytes().size());
@@ -125,11 +125,11 @@ public:
     }
 
     std::uint32_t doorbell_page(const Mapping& mapping) override {
-        require(mapping.length == page_size && (mapping.offset == doorbell_token || mapping.offset == push_token));
-        return mapping.offset == push_token ? 1 : 0;
+        require(mapping.length == page_size && (mapping.offset == doorbell_offset || mapping.offset == push_offset));
+        return mapping.offset == push_offset ? 1 : 0;
     }
 
-    bool combines(const Mapping& mapping) const override { return mapping.offset == push_token; }
+    bool combines(const Mapping& mapping) const override { return mapping.offset == push_offset; }
 
     void store(host::Cpu& cpu, std::uint64_t address, ConstBytes data) override {
         if (address >= raw(device_.doorbell_page(push_page_))) {
@@ -141,9 +141,9 @@ public:
     }
 
 private:
-    // What the provider passes to mmap(). Later tokens stand for memory.
-    static constexpr std::uint64_t doorbell_token = page_size;
-    static constexpr std::uint64_t push_token = 2 * page_size;
+    // What the provider passes to mmap(). Later offsets stand for memory.
+    static constexpr std::uint64_t doorbell_offset = page_size;
+    static constexpr std::uint64_t push_offset = 2 * page_size;
     static constexpr std::uint32_t address_table_size = ocrdma::max_address_handles * sizeof(std::uint32_t);
 
     /// Rounds `requests` up to what the ring can hold.
@@ -154,12 +154,12 @@ private:
     }
 
     std::uint64_t offer(const std::shared_ptr<SharedMemory>& memory) {
-        std::erase_if(offered_, [](const auto& entry) { return entry.second.expired(); });
-        offered_[last_token_ += page_size] = memory;
-        return last_token_;
+        std::erase_if(pending_mmaps_, [](const auto& entry) { return entry.second.expired(); });
+        pending_mmaps_[last_offset_ += page_size] = memory;
+        return last_offset_;
     }
 
-    /// Gives the ring its pages, and returns their token and size.
+    /// Gives the ring its pages, and returns their mmap() offset and size.
     std::pair<std::uint64_t, std::uint32_t> allocate(RingSpec& ring, Use use, UserData& udata) {
         const auto memory =
             std::make_shared<SharedMemory>(bus_, udata.process(), std::uint64_t{ring.slots} * ring.stride, use);
@@ -182,9 +182,9 @@ private:
     const Capabilities& limits_;
     host::Memory& bus_;
     std::shared_ptr<SharedMemory> address_table_;
-    std::map<std::uint64_t, std::weak_ptr<SharedMemory>> offered_; ///< and not mapped yet, by token
+    std::map<std::uint64_t, std::weak_ptr<SharedMemory>> pending_mmaps_; ///< by offset
     std::map<CqHandle, std::weak_ptr<SharedMemory>> cqs_;
-    std::uint64_t last_token_ = push_token;
+    std::uint64_t last_offset_ = push_offset;
     std::uint32_t push_page_ = 0;
     std::array<std::weak_ptr<void>, ocrdma::push_slots_per_page> push_slots_; ///< the send ring that has each
     PushedStores pushes_;
