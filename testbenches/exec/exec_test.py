@@ -62,7 +62,7 @@ class Command(ExecCase):
 
     def test_a_killed_programs_resources_are_freed(self):
         # Without the freeing, the adapter would run out of queue pairs.
-        victim = "exec_inside --gtest_also_run_disabled_tests --gtest_filter=*DiesWithAQueuePair"
+        victim = "exec_helper die-with-qp"
         self.shell(f"for i in 1 2 3 4 5 6; do {victim}; [ $? = 137 ] || exit; done", "--set", "adapter.limits.qps=4")
 
     def test_waves_capture_faults_and_statistics_work(self):
@@ -94,8 +94,7 @@ class Inside(ExecCase):
         self.assertIn("[  PASSED  ]", self.shell("exec_inside --gtest_filter=-Attributes*"))
 
     def test_long_waits_do_not_overflow_the_clock(self):
-        output = self.shell("exec_inside --gtest_also_run_disabled_tests --gtest_filter=*LongWaits*")
-        self.assertIn("[  PASSED  ] 1 test", output)
+        self.assertIn("finished", self.shell("exec_helper wait-for-ever"))
 
 
 class VerbsCheck(ExecCase):

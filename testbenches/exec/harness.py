@@ -48,7 +48,7 @@ class ExecCase(unittest.TestCase):
         self.install()
 
     def install(self) -> None:
-        programs = [BUILD / "bin" / name for name in ("rnicsim", "verbs-check", "exec_inside")]
+        programs = [BUILD / "bin" / name for name in ("rnicsim", "verbs-check", "exec_inside", "exec_helper")]
         for source in programs + [Path(os.environ["RNICSIM_PRELOAD"]).resolve()]:
             copy = self.prefix / source.resolve().relative_to(BUILD.resolve())
             copy.parent.mkdir(parents=True, exist_ok=True)

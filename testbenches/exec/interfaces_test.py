@@ -184,21 +184,20 @@ class EveryPair(InterfaceCase):
 
 
 class EachInterface(InterfaceCase):
-    def on_each(self, command, *options, repeats=1):
+    def on_each(self, command, success, *options, repeats=1):
         for self.interface in ("pvrdma", "mlx5", "ocrdma", "ionic"):
             with self.subTest(self.interface):
                 for _ in range(repeats):
-                    self.assertRegex(self.shell(command, *options), r"\[  PASSED  \] [1-9]")
+                    self.assertRegex(self.shell(command, *options), success)
 
     def test_attributes_are_obeyed_or_refused(self):
-        self.on_each("exec_inside --gtest_filter=Attributes.*")
+        self.on_each("exec_inside --gtest_filter=Attributes.*", r"\[  PASSED  \] [1-9]")
 
     def test_a_killed_process_breaks_no_rule(self):
-        self.on_each("exec_inside --gtest_also_run_disabled_tests --gtest_filter=Death.*Retries", "--fatal", "all")
+        self.on_each("exec_helper outlive-peers", "finished", "--fatal", "all")
 
     def test_nor_does_one_that_is_left_running(self):
-        self.on_each("exec_inside --gtest_also_run_disabled_tests --gtest_filter=Death.*Running", "--fatal", "all",
-                     repeats=5)
+        self.on_each("exec_helper leave-peer-running", "finished", "--fatal", "all", repeats=5)
 
 
 if __name__ == "__main__":

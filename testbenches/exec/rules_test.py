@@ -11,7 +11,6 @@ import subprocess
 
 from harness import BUILD, ExecCase, main
 
-FAULTY = "mlx5_inside --gtest_also_run_disabled_tests --gtest_filter=Faulty.* --gtest_brief=1"
 SOUND = ("verbs-check --device rnic0 --peer-device rnic1 --max-size 9000 --transports rc,ud-srq "
          "--operations send,write-immediate,read,burst >&2")
 HEADER = struct.Struct("<BBHIqQII")
@@ -24,12 +23,12 @@ class FaultyCase(ExecCase):
 
     def install(self):
         super().install()
-        shutil.copy(BUILD / "bin/mlx5_inside", self.prefix / "bin")
+        shutil.copy(BUILD / "bin/faulty_program", self.prefix / "bin")
 
     def faulty(self, rule, *options, status=0):
         # mlx5 has no doorbell for receive requests, and sizes its queues by their strides.
         interface = "pvrdma" if rule in ("receive-in-reset", "size-limit") else "mlx5"
-        return self.shell(f"RULE={rule} {FAULTY}", "--interface", interface, "--set", "adapter.limits.pds=8", *options,
+        return self.shell(f"faulty_program {rule}", "--interface", interface, "--set", "adapter.limits.pds=8", *options,
                           status=status)
 
 
@@ -55,7 +54,8 @@ class Reports(FaultyCase):
 
     def test_a_fatal_rule_ends_the_program(self):
         for timing in ("at", "lt"):
-            self.assertNotIn("PASSED", self.faulty("lkey-range", "--fatal", "lkey-range", "--timing", timing, status=1))
+            output = self.faulty("lkey-range", "--fatal", "lkey-range", "--timing", timing, status=1)
+            self.assertNotIn("finished", output)
             self.assertIn("stopped, because lkey-range is fatal", self.errors)
 
     def test_the_watch_on_descriptors_can_be_switched_off(self):
@@ -73,7 +73,7 @@ class Reports(FaultyCase):
         self.assertRegex(self.errors, r"host0: QP \d+ in RTS: 1 send requests wait for QP \d+ to answer")
 
     def test_a_stall_is_reported_unasked_and_again_when_the_run_is_interrupted(self):
-        with self.start("exec", "--interface", "mlx5", "--", "env", "RULE=block-for-ever", *FAULTY.split(),
+        with self.start("exec", "--interface", "mlx5", "--", "faulty_program", "block-for-ever",
                         stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as process:
             report = "".join(process.stderr.readline() for _ in range(3))
             process.terminate()
@@ -129,7 +129,7 @@ class Replay(FaultyCase):
         for rule in ("rkey-range", "page-freed", "doorbell-early", "descriptor-changed", "cq-in-use"):
             with self.subTest(rule):
                 faults = ("--fault", "delay ack by=1us") if rule in ("page-freed", "descriptor-changed") else ()
-                self.record(f"RULE={rule} {FAULTY}", "--interface", "mlx5", *faults)
+                self.record(f"faulty_program {rule}", "--interface", "mlx5", *faults)
                 self.assertEqual(self.assert_repeats()["diagnoses"], 1)
         arguments = "--stats", "--format", "csv", "--vcd", "run.vcd"
         counters = re.compile(r"^(?:host\d.adapter|fabric).*,\d+,.*", re.MULTILINE)
@@ -140,7 +140,7 @@ class Replay(FaultyCase):
         self.assertGreater((self.home / "run.vcd").stat().st_size, 100_000)
 
     def test_a_process_that_was_killed_is_not_blamed_in_the_replay(self):
-        self.record("exec_inside --gtest_also_run_disabled_tests --gtest_filter=Death.*Running", "--interface", "mlx5")
+        self.record("exec_helper leave-peer-running", "--interface", "mlx5")
         self.assertEqual(self.assert_repeats()["diagnoses"], 0)
 
     def test_a_run_that_a_fatal_rule_stopped_is_replayed_to_there(self):
@@ -170,7 +170,7 @@ class Replay(FaultyCase):
     def test_no_changed_byte_makes_a_replay_crash_or_hang(self):
         choice = random.Random(1)
         for timing in ("at", "lt"):
-            content = self.record(f"RULE=page-freed {FAULTY}", "--interface", "mlx5", "--timing", timing)
+            content = self.record("faulty_program page-freed", "--interface", "mlx5", "--timing", timing)
             by_kind = [list(self.offsets(content, kind)) for kind in range(TURN, END + 1)]
             for _ in range(self.changed_files):
                 changed = bytearray(content)
@@ -191,8 +191,8 @@ class Replay(FaultyCase):
         self.assertIn("cut short", self.errors)
 
     def test_an_interrupted_run_leaves_a_whole_recording(self):
-        with self.start("exec", "--interface", "mlx5", "--record", "run.rec", "--", "env", "RULE=block-for-ever",
-                        *FAULTY.split(), stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
+        with self.start("exec", "--interface", "mlx5", "--record", "run.rec", "--", "faulty_program", "block-for-ever",
+                        stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
             while process.stdout.readline() not in ("posted\n", ""):
                 pass
             process.send_signal(signal.SIGINT)

@@ -1,5 +1,6 @@
 /// A program that goes behind its libraries' backs. These cases run under `rnicsim exec`, on every interface.
 #include "../verbs_check/endpoint.hpp"
+#include "forger.hpp"
 
 #include <rnicsim/abi/exec_protocol.hpp>
 #include <rnicsim/abi/ionic.hpp>
@@ -11,46 +12,13 @@
 #include <fcntl.h>
 #include <rdma/ib_user_verbs.h>
 #include <sys/syscall.h>
-#include <sys/un.h>
 #include <sys/wait.h>
 
 namespace {
 
 namespace protocol = rnicsim::exec;
+using check::Forger;
 using protocol::Call;
-
-/// A connection of our own to the simulator, as a process that it has not seen yet.
-class Forger {
-public:
-    Forger() {
-        sockaddr_un address{.sun_family = AF_UNIX};
-        snprintf(address.sun_path, sizeof address.sun_path, "%s/%s", getenv(protocol::directory_variable),
-                 protocol::socket_name);
-        EXPECT_EQ(connect(socket_, reinterpret_cast<sockaddr*>(&address), sizeof address), 0);
-        const int memory = open("/proc/self/mem", O_RDWR);
-        EXPECT_EQ(ask({Call::hello}, protocol::Hello{.thread_id = gettid()}, memory).error, 0);
-        close(memory);
-    }
-    Forger(const Forger&) = delete;
-    Forger& operator=(const Forger&) = delete;
-    ~Forger() { close(socket_); }
-
-    protocol::ReplyHeader ask(protocol::RequestHeader header, auto payload, int attached = -1) const {
-        header.size = sizeof payload;
-        std::array parts{iovec{&header, sizeof header}, iovec{&payload, sizeof payload}};
-        msghdr message{.msg_iov = parts.data(), .msg_iovlen = parts.size()};
-        protocol::Attachment control;
-        if (attached >= 0) control.send_with(message, attached);
-        protocol::ReplyHeader reply{.error = ECONNRESET};
-        syscall(SYS_sendmsg, socket_, &message, MSG_NOSIGNAL);
-        while (syscall(SYS_read, socket_, &reply, sizeof reply) < 0 && errno == EINTR) {
-        }
-        return reply;
-    }
-
-private:
-    int socket_ = socket(AF_UNIX, SOCK_SEQPACKET, 0);
-};
 
 class Isolation : public testing::Test {
 protected:
@@ -161,19 +129,6 @@ TEST_F(Isolation, AnObjectThatCannotBeReportedIsNotKept) {
     const std::array<std::uint64_t, 5> registration{nowhere, answer, 8, answer, pd->handle};
     EXPECT_EQ(error_of(owner, IB_USER_VERBS_CMD_REG_MR, registration), EFAULT);
     EXPECT_EQ(ibv_dealloc_pd(pd), 0);
-}
-
-// It uses up the simulation's time, so it runs by itself.
-TEST(Forgery, DISABLED_LongWaitsDoNotOverflowTheClock) {
-    const Forger forger;
-    rnicsim::Time last{};
-    for (int i = 0; i < 6; ++i) {
-        const auto reply = forger.ask({Call::catch_up, 0, rnicsim::never}, 0);
-        EXPECT_EQ(reply.error, 0);
-        EXPECT_GE(reply.time, last);
-        last = reply.time;
-    }
-    EXPECT_EQ(last, rnicsim::Time{std::chrono::days{64}});
 }
 
 } // namespace

@@ -177,10 +177,4 @@ TEST(Traffic, WriteToAKilledProcessRunsOutOfRetries) {
     EXPECT_NO_THROW(side.endpoint.take_send_completion(0, IBV_WC_RETRY_EXC_ERR));
 }
 
-// A test of the command runs this one by name.
-TEST(Traffic, DISABLED_DiesWithAQueuePair) {
-    const Side side("rnic0", {});
-    raise(SIGKILL);
-}
-
 } // namespace

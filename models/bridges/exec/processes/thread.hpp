@@ -52,8 +52,8 @@ public:
 
     Process& process() const { return *process_; }
 
-    /// The proxy's time, and the CPU of `host` brought up to it.
     Time time() const { return time_; }
+    /// Brings `cpu` up to the proxy's time, and charges the current request to it.
     void run_on(host::Cpu& cpu);
 
     void note_write(std::uint64_t address, std::uint64_t length, Use use, Time at);

@@ -1,9 +1,11 @@
-/// A faulty verbs program for each rule that the catalogue says `exec` can show. $RULE picks one.
-#include "fixture.hpp"
+/// A faulty verbs program for each rule that the catalogue says `exec` can show. The argument names the rule.
+#include "../mlx5/hosts.hpp"
 
+#include <cstdio>
 #include <map>
 
 #include <sys/mman.h>
+#include <unistd.h>
 
 namespace check {
 namespace {
@@ -235,11 +237,18 @@ const std::map<std::string, void (*)(Stage&)> faulty_programs{
 };
 // clang-format on
 
-TEST(Faulty, DISABLED_Program) {
-    static auto* const stage = new Stage;
-    faulty_programs.at(getenv("RULE"))(*stage);
-    usleep(1000);
-}
-
 } // namespace
 } // namespace check
+
+int main(int argc, char** argv) try {
+    const auto program = check::faulty_programs.find(argc == 2 ? argv[1] : "");
+    check::expect(program != check::faulty_programs.end(), "give the name of a rule");
+    static auto* const stage = new check::Stage;
+    program->second(*stage);
+    usleep(1000);
+    std::puts("finished");
+    return 0;
+} catch (const check::Failure& failure) {
+    std::fprintf(stderr, "faulty_program: %s\n", failure.what());
+    return 1;
+}

@@ -1,9 +1,11 @@
-/// Processes that end with work outstanding. These cases run under `rnicsim exec --fatal all`, on every interface.
+/// Programs that each need a run of `rnicsim exec` to themselves, because they die, leave work outstanding or use up
+/// the simulation's time. The argument picks one.
+#include "../inside/forger.hpp"
 #include "../verbs_check/endpoint.hpp"
 
-#include <gtest/gtest.h>
-
+#include <array>
 #include <csignal>
+#include <map>
 
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -71,19 +73,55 @@ int start_peer(bool shared_receives, unsigned requests, void (*end)()) {
     _exit(0);
 }
 
-TEST(Death, DISABLED_ThePeerOfADeadProcessRunsOutOfRetries) {
+void outlive_peers() {
     for (unsigned round = 0; round < 20; ++round) {
         const int socket = start_peer(
             round % 2 == 0, 1 + 3 * round, round % 3 == 0 ? +[] {} : [] { raise(SIGKILL); });
-        EXPECT_EQ(Streamer("rnic0", socket, false).stream(~0U), IBV_WC_RETRY_EXC_ERR) << "in round " << round;
+        expect(Streamer("rnic0", socket, false).stream(~0U) == IBV_WC_RETRY_EXC_ERR,
+               "the peer of a dead process did not run out of retries in round " + std::to_string(round));
         wait(nullptr);
     }
 }
 
-TEST(Death, DISABLED_LeavesAProcessRunning) {
+void leave_peer_running() {
     static auto* const streamer = new Streamer("rnic0", start_peer(true, ~0U, [] {}), false);
-    EXPECT_EQ(streamer->stream(100), IBV_WC_SUCCESS);
+    expect(streamer->stream(100) == IBV_WC_SUCCESS, "a request failed");
+}
+
+void die_with_qp() {
+    const Device device("rnic0", 1);
+    std::array<std::uint8_t, 8> memory{};
+    const Owned<ibv_mr> region = device.register_memory(memory);
+    const Endpoint endpoint(device, {});
+    raise(SIGKILL);
+}
+
+void wait_for_ever() {
+    const Forger forger;
+    rnicsim::Time last{};
+    for (int i = 0; i < 6; ++i) {
+        const auto reply = forger.ask({protocol::Call::catch_up, 0, rnicsim::never}, 0);
+        expect(reply.error == 0, "a wait was refused");
+        expect(reply.time >= last, "the clock went back");
+        last = reply.time;
+    }
+    expect(last == rnicsim::Time{std::chrono::days{64}}, "the clock did not stop at 64 days");
 }
 
 } // namespace
 } // namespace check
+
+int main(int argc, char** argv) try {
+    const std::map<std::string, void (*)()> programs{{"outlive-peers", check::outlive_peers},
+                                                     {"leave-peer-running", check::leave_peer_running},
+                                                     {"die-with-qp", check::die_with_qp},
+                                                     {"wait-for-ever", check::wait_for_ever}};
+    const auto program = programs.find(argc == 2 ? argv[1] : "");
+    check::expect(program != programs.end(), "give the name of a program");
+    program->second();
+    std::puts("finished");
+    return 0;
+} catch (const check::Failure& failure) {
+    std::fprintf(stderr, "exec_helper: %s\n", failure.what());
+    return 1;
+}
