@@ -30,7 +30,7 @@ void ObjectTable::add(ObjectType type, std::uint32_t handle, UserObject object) 
     objects_[last_added_.emplace(type, handle)] = std::move(object);
 }
 
-void ObjectTable::add_shared(ObjectType type, std::uint32_t handle, UserObject object) {
+void ObjectTable::add_shared(ObjectType type, std::uint32_t handle, UserObject&& object) {
     const auto [held, is_new] = objects_.try_emplace(last_added_.emplace(type, handle), std::move(object));
     if (!is_new) ++held->second.opens;
 }

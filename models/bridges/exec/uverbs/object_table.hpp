@@ -57,7 +57,7 @@ public:
 
     void add(ObjectType type, std::uint32_t handle, UserObject object);
     /// Counts one more open, if the context has the object already.
-    void add_shared(ObjectType type, std::uint32_t handle, UserObject object);
+    void add_shared(ObjectType type, std::uint32_t handle, UserObject&& object);
     UserObject remove(ObjectType type, std::uint32_t handle);
     /// The object that was added last, if any has been since the previous call.
     std::optional<Key> take_last_added() { return std::exchange(last_added_, std::nullopt); }
