@@ -1,15 +1,19 @@
-/// The commands for memory regions and windows.
-#include <rnicsim/device/firmware.hpp>
+#include <rnicsim/device/memory_regions.hpp>
+
+#include <rnicsim/device/command_checks.hpp>
 
 namespace rnicsim::device {
+namespace {
 
-void Firmware::check_region_access(std::uint32_t access) const {
+void check_region_access(std::uint32_t access) {
     const bool written_remotely = (access & (rights::remote_write | rights::remote_atomic)) != 0;
     require(!written_remotely || (access & rights::local_write) != 0, "mr-access",
             "access {:#x} allows remote writes or atomics, but not local writes", access);
 }
 
-roce::RegionSpec Firmware::region_spec(const command::CreateMr& command) {
+} // namespace
+
+roce::RegionSpec MemoryRegions::region_spec(const command::CreateMr& command, std::vector<PageList>& pages) {
     // Bits that we do not know are optional hints, such as relaxed ordering.
     roce::RegionSpec spec{.pd = command.pd, .access = command.access & (rights::all | rights::zero_based)};
     if (command.kind == MrKind::paged) {
@@ -23,48 +27,46 @@ roce::RegionSpec Firmware::region_spec(const command::CreateMr& command) {
         spec.address = command.address;
         spec.length = command.length;
         spec.first_byte_offset = command.first_byte_offset;
-        spec.pages = std::move(pages_.at(0));
+        spec.pages = std::move(pages.at(0));
         return spec;
     }
 
     require(command.kind <= MrKind::fast_register, "command-field", "region kind {} is unknown", raw(command.kind));
-    if (pds_.at(command.pd).context != kernel_context) {
+    if (pds_.context_of(command.pd) != kernel_context) {
         refuse(Error::not_permitted, "privileged-command",
                "only the kernel's PDs may have physical or fast-registration regions, and PD {} is a user's",
                raw(command.pd));
     }
     spec.kind = command.kind == MrKind::physical ? roce::RegionKind::physical : roce::RegionKind::fast_register;
     if (command.kind == MrKind::fast_register) {
-        require_feature(features::fast_registration, "fast registration");
+        require_feature(limits_, features::fast_registration, "fast registration");
         require_at_most(command.directory.pages, limits_.max_fast_register_pages, "the region's page capacity");
         spec.page_capacity = command.directory.pages;
     }
     return spec;
 }
 
-void Firmware::run(const command::CreateMr& command) {
-    Pd& pd = pds_.at(command.pd);
+Reply MemoryRegions::run(const command::CreateMr& command, std::vector<PageList>& pages) {
+    pds_.check(command.pd);
     check_region_access(command.access);
     const MrHandle mr = mrs_.next(limits_.max_mrs);
-    const auto [error, keys] = transport_.create_region(mr, region_spec(command));
+    const auto [error, keys] = transport_.create_region(mr, region_spec(command, pages));
     require_done(error);
     mrs_.add({command.pd, command.kind, keys});
-    ++pd.users;
-    reply_.handle = raw(mr);
-    reply_.local_key = keys.local;
-    reply_.remote_key = keys.remote;
+    pds_.count_user(command.pd, +1);
+    return {.handle = raw(mr), .local_key = keys.local, .remote_key = keys.remote};
 }
 
-void Firmware::run(const command::ReregisterMr& command) {
+Reply MemoryRegions::run(const command::ReregisterMr& command, std::vector<PageList>& pages) {
     using Change = command::ReregisterMr;
-    require_feature(features::reregistration, "re-registration");
+    require_feature(limits_, features::reregistration, "re-registration");
     Mr& mr = mrs_.at(command.mr);
     require(mr.kind == MrKind::paged && command.region.kind == MrKind::paged, "command-field",
             "only a paged region can be registered again");
 
     roce::RegionChange change;
     if ((command.changes & Change::change_pd) != 0) {
-        require(pds_.at(command.region.pd).context == pds_.at(mr.pd).context, "context-mismatch",
+        require(pds_.context_of(command.region.pd) == pds_.context_of(mr.pd), "context-mismatch",
                 "PD {} belongs to another context than MR {}", raw(command.region.pd), raw(command.mr));
         change.pd = command.region.pd;
     }
@@ -72,47 +74,30 @@ void Firmware::run(const command::ReregisterMr& command) {
         check_region_access(command.region.access);
         change.access = command.region.access & (rights::all | rights::zero_based);
     }
-    if ((command.changes & Change::change_translation) != 0) change.translation = region_spec(command.region);
+    if ((command.changes & Change::change_translation) != 0) change.translation = region_spec(command.region, pages);
 
     const PdHandle new_pd = change.pd.value_or(mr.pd);
     const Error error = transport_.change_region(command.mr, std::move(change));
     if (error == Error::busy) refuse(error, "mr-in-use", "a window is still bound to MR {}", raw(command.mr));
     require_done(error);
-    --pds_.at(mr.pd).users;
-    ++pds_.at(new_pd).users;
+    pds_.count_user(mr.pd, -1);
+    pds_.count_user(new_pd, +1);
     mr.pd = new_pd;
-    reply_.handle = raw(command.mr);
-    reply_.local_key = mr.keys.local;
-    reply_.remote_key = mr.keys.remote;
+    return {.handle = raw(command.mr), .local_key = mr.keys.local, .remote_key = mr.keys.remote};
 }
 
-void Firmware::run(const command::DestroyMr& command) {
+Reply MemoryRegions::run(const command::DestroyMr& command) {
     const Mr& mr = mrs_.at(command.mr);
     const Error error = transport_.destroy_region(command.mr);
     if (error == Error::busy) refuse(error, "mr-in-use", "a window is still bound to MR {}", raw(command.mr));
     require_done(error);
-    --pds_.at(mr.pd).users;
+    pds_.count_user(mr.pd, -1);
     mrs_.remove(command.mr);
+    return {};
 }
 
-void Firmware::run(const command::CreateWindow& command) {
-    require_feature(features::windows, "memory windows");
-    Pd& pd = pds_.at(command.pd);
-    require(command.type == WindowType::type1 || command.type == WindowType::type2, "command-field",
-            "window type {} is unknown", raw(command.type));
-    const MwHandle window = windows_.next(limits_.max_windows);
-    const auto [error, key] = transport_.create_window(window, command.pd, command.type);
-    require_done(error);
-    windows_.add({command.pd});
-    ++pd.users;
-    reply_.handle = raw(window);
-    reply_.remote_key = key;
-}
-
-void Firmware::run(const command::DestroyWindow& command) {
-    --pds_.at(windows_.at(command.window).pd).users;
-    transport_.destroy_window(command.window);
-    windows_.remove(command.window);
+void MemoryRegions::clear() {
+    for (const MrHandle handle : mrs_.handles()) run(command::DestroyMr{handle});
 }
 
 } // namespace rnicsim::device

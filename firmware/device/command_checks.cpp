@@ -1,0 +1,25 @@
+#include <rnicsim/device/command_checks.hpp>
+
+#include <rnicsim/abi/names.hpp>
+
+namespace rnicsim::device {
+
+void require_feature(const Capabilities& limits, std::uint32_t feature, std::string_view what) {
+    if ((limits.features & feature) == 0) {
+        refuse(Error::unsupported, "feature-not-offered", "this adapter does not offer {}", what);
+    }
+}
+
+void require_at_most(std::uint64_t value, std::uint64_t limit, std::string_view what) {
+    require(value <= limit, "size-limit", "{} is {}, above the published limit of {}", what, value, limit);
+}
+
+void require_unused(std::uint32_t users, std::string_view rule, std::string_view what, std::uint32_t handle) {
+    if (users != 0) refuse(Error::busy, rule, "{} {} is still in use: {} references are left", what, handle, users);
+}
+
+void require_done(Error error) {
+    if (error != Error::none) refuse(error, "backend-refused", "the backend answered {}", name_of(error));
+}
+
+} // namespace rnicsim::device
