@@ -118,7 +118,7 @@ private:
     void refuse_contradictions(const driver::PerfOptions& options) const {
         if (all_sizes_ && size_ != unset) throw InputError("-a and -s both choose the size: leave one out");
         if (iterations_ != 0 && duration_ != 0ns) throw InputError("-n and -D both choose the length: leave one out");
-        if (signal_interval_ > 1 && options.latency && options.fetches())
+        if (signal_interval_ > 1 && options.latency && options.is_read_or_atomic())
             throw InputError("-Q: this test waits for the completion of every request");
         if (const std::uint64_t depth = send_depth_ != 0 ? send_depth_ : options.default_send_depth();
             signal_interval_ > depth)

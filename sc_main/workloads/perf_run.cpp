@@ -28,7 +28,7 @@ void fit_together(Scenario& scenario, driver::PerfOptions& options) {
     const RoundTrip round_trip = round_trip_of(scenario, {.hosts = {0, 1},
                                                           .packet_bytes = std::min(smallest, path_mtu),
                                                           .connections = options.qps,
-                                                          .reads = options.fetches()});
+                                                          .reads = options.is_read_or_atomic()});
     options.ack_timeout = ack_timeout_for(round_trip.worst, options.ack_timeout);
     options.longest_delay = std::max(options.longest_delay, round_trip.worst);
     // Filling and draining the path take one round trip of a bandwidth test.

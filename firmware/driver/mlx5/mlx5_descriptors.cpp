@@ -1,4 +1,4 @@
-#include <rnicsim/driver/mlx5/mlx5_family.hpp>
+#include <rnicsim/driver/mlx5/mlx5_descriptors.hpp>
 
 #include <rnicsim/abi/immediate.hpp>
 
@@ -53,8 +53,8 @@ void add_operands(const SendRequest& request, QpType type, std::vector<std::uint
 }
 
 void add_data(const SendRequest& request, std::vector<std::uint8_t>& out) {
-    const bool fetches = request.opcode == Opcode::read || mlx5::is_atomic(request.opcode);
-    if ((request.flags & send_flags::inline_data) == 0 || fetches) {
+    const bool is_read_or_atomic = request.opcode == Opcode::read || mlx5::is_atomic(request.opcode);
+    if ((request.flags & send_flags::inline_data) == 0 || is_read_or_atomic) {
         for (const Sge& sge : request.sges) {
             if (sge.length != 0) add_segment(out, mlx5::DataSegment{sge.length, raw(sge.key), sge.address});
         }

@@ -1,5 +1,6 @@
 #include <rnicsim/driver/mlx5/mlx5_family.hpp>
 
+#include <rnicsim/driver/mlx5/mlx5_descriptors.hpp>
 #include <rnicsim/driver/plain_receive.hpp>
 
 namespace rnicsim::driver {

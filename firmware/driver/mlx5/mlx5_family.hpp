@@ -31,8 +31,4 @@ private:
     std::uint32_t buffer_offset_ = 0;
 };
 
-/// Sets `out` to the descriptor of a request that will start at block `index`, padded to whole blocks.
-void write_mlx5_descriptor(const SendRequest& request, QpType type, QpNumber qp, std::uint16_t index,
-                           std::vector<std::uint8_t>& out);
-
 } // namespace rnicsim::driver

@@ -13,15 +13,15 @@ void check_combination(const PerfOptions& options) {
     const auto forbid = [](bool condition, const char* reason) {
         if (condition) throw std::invalid_argument(reason);
     };
-    const bool fetches = options.fetches();
+    const bool is_read_or_atomic = options.is_read_or_atomic();
     const auto any_size = [&](const auto& test) { return std::ranges::any_of(options.sizes, test); };
     forbid(options.transport == QpType::ud && options.opcode != Opcode::send, "UD can only send");
-    forbid(options.transport == QpType::uc && fetches, "UC can only send and write");
+    forbid(options.transport == QpType::uc && is_read_or_atomic, "UC can only send and write");
     forbid(options.latency && (options.qps > 1 || options.post_list > 1 || options.bidirectional),
            "-q, -l and -b are for bandwidth tests");
     forbid(options.events && options.latency && options.opcode == Opcode::write,
            "write_lat watches memory, so it cannot use events");
-    forbid(fetches && options.inline_bytes.value_or(0) != 0, "only sends and writes can be inline");
+    forbid(is_read_or_atomic && options.inline_bytes.value_or(0) != 0, "only sends and writes can be inline");
     forbid(options.opcode == Opcode::fetch_add && any_size([](auto size) { return size != 8; }),
            "an atomic is 8 bytes long");
     forbid(options.latency && options.opcode == Opcode::write && any_size([](auto size) { return size == 0; }),
@@ -64,7 +64,7 @@ PerfOptions PerfOptions::completed() const {
         full.signal_interval = post_list > 1 ? post_list : large ? 1 : 100;
     }
     full.signal_interval = std::min(full.signal_interval, full.send_depth);
-    if (latency && fetches()) full.signal_interval = 1; // only its completion says that one has ended
+    if (latency && is_read_or_atomic()) full.signal_interval = 1; // only its completion says that one has ended
     if (!inline_bytes) {
         const std::uint32_t for_send = transport == QpType::ud ? 188 : 236;
         full.inline_bytes = !latency ? 0 : opcode == Opcode::write ? 220 : opcode == Opcode::send ? for_send : 0;

@@ -29,7 +29,7 @@ struct PerfOptions {
     Duration longest_delay = 100us; ///< after which data that has not arrived is taken to be lost
     bool verify = true;             ///< compare the data afterwards
 
-    bool fetches() const { return opcode == Opcode::read || opcode == Opcode::fetch_add; }
+    bool is_read_or_atomic() const { return opcode == Opcode::read || opcode == Opcode::fetch_add; }
     std::uint32_t default_send_depth() const { return latency ? 1 : 128; }
     /// The powers of two from 2 that this test can send, up to 8 MiB.
     std::vector<std::uint32_t> all_sizes() const;
@@ -48,6 +48,24 @@ struct PerfResult {
     Duration average_latency() const;
     Duration latency_percentile(double fraction) const;
     double gigabits_per_second() const { return messages_per_second * bytes * 8 / 1e9; }
+};
+
+/// What one end of a test tells the other.
+struct PerfStatus {
+    Machine* machine = nullptr;
+    std::vector<QpAddress> qps;
+    std::uint64_t address = 0;
+    MemoryKey key{};
+    std::uint8_t max_reads = 0;
+    std::uint64_t barriers = 0; ///< how many it has reached
+    Time barrier_at{};
+    bool finished = false; ///< it has had the last completion of this size
+    std::uint64_t sent = 0;
+    Time started{};
+    Time completed{};
+    double received = 0; ///< of the peer's messages; in part, for a WRITE that lost packets
+    Time first_received = never;
+    Time last_received{};
 };
 
 /// One test, and the side channel between its two ends. Each end runs on a host of its own.
@@ -73,7 +91,7 @@ public:
     std::function<Landed(End)> landed;
     /// For UC and UD: an end's adapter has accepted some data.
     void note_payload(End end, Time at) {
-        Time& first = notices_.at(raw(end)).first_received;
+        Time& first = statuses_.at(raw(end)).first_received;
         first = std::min(first, at);
     }
 
@@ -83,26 +101,9 @@ public:
 
 private:
     friend class PerfEnd;
-    /// What an end tells the other.
-    struct Notice {
-        Machine* machine = nullptr;
-        std::vector<QpAddress> qps;
-        std::uint64_t address = 0;
-        MemoryKey key{};
-        std::uint8_t max_reads = 0;
-        std::uint64_t meetings = 0;
-        Time met_at{};
-        bool finished = false; ///< it has had the last completion of this size
-        std::uint64_t sent = 0;
-        Time started{};
-        Time completed{};
-        double received = 0; ///< of the peer's messages; in part, for a WRITE that lost packets
-        Time first_received = never;
-        Time last_received{};
-    };
 
     PerfOptions options_;
-    std::array<Notice, 2> notices_;
+    std::array<PerfStatus, 2> statuses_;
     std::vector<PerfResult> results_;
 };
 

@@ -1,5 +1,4 @@
-/// The driver's side of PVRDMA's shared region and commands.
-#include <rnicsim/driver/pvrdma/pvrdma_family.hpp>
+#include <rnicsim/driver/pvrdma/pvrdma_control.hpp>
 
 #include <rnicsim/abi/port_speed.hpp>
 #include <rnicsim/abi/pvrdma_commands.hpp>
@@ -112,13 +111,13 @@ PortAttributes decode_port(const pvrdma::PortState& port) {
 
 } // namespace
 
-EventRing PvrdmaFamily::make_event_ring(std::uint32_t stride) {
+EventRing PvrdmaControl::make_event_ring(std::uint32_t stride) {
     constexpr std::uint32_t pages = 4; // as Linux has it
     const std::uint32_t slots = pvrdma::usable_event_slots(pages, stride);
     return {context_.machine, stride, slots, pages, pvrdma::other_indices_offset, 2ULL * slots};
 }
 
-void PvrdmaFamily::write_shared_region(Bytes region, const ControlMemory& memory) {
+void PvrdmaControl::write_shared_region(Bytes region, const ControlMemory& memory) {
     const auto pages_of = [](const RingSpec& ring) {
         return pvrdma::RingPages{.pages = ring.directory.pages, .directory = ring.directory.address};
     };
@@ -130,7 +129,7 @@ void PvrdmaFamily::write_shared_region(Bytes region, const ControlMemory& memory
                                               .kernel_doorbell_frame = raw(context_.doorbell_page) / page_size});
 }
 
-Capabilities PvrdmaFamily::read_capabilities(ConstBytes region) {
+Capabilities PvrdmaControl::read_capabilities(ConstBytes region) {
     const auto caps = load<pvrdma::DeviceCaps>(&region[sizeof(pvrdma::SharedRegion)]);
     gid_type_ = caps.gid_types == pvrdma::gid_roce_v1 ? GidType::roce_v1 : GidType::roce_v2;
     return {.node_guid = big_endian(caps.node_guid),
@@ -156,12 +155,12 @@ Capabilities PvrdmaFamily::read_capabilities(ConstBytes region) {
             .gid_table_size = caps.gid_table_size};
 }
 
-Family::Delivery PvrdmaFamily::encode_command(const Command& command, Bytes slot) {
+Family::Delivery PvrdmaControl::encode_command(const Command& command, Bytes slot) {
     const auto code = std::visit(PvrdmaEncoder(slot, raw(context_.doorbell_page) / page_size), command);
     return !code ? Delivery::unsupported : pvrdma::is_awaited(*code) ? Delivery::interrupts : Delivery::silent;
 }
 
-Reply PvrdmaFamily::decode_reply(const Command& /*command*/, ConstBytes slot) {
+Reply PvrdmaControl::decode_reply(const Command& /*command*/, ConstBytes slot) {
     using pvrdma::Code;
     const auto header = load<pvrdma::ReplyHeader>(slot.data());
     const std::uint8_t* body = &slot[sizeof(header)];

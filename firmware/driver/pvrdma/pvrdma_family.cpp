@@ -1,4 +1,3 @@
-/// The driver's side of PVRDMA's rings.
 #include <rnicsim/driver/pvrdma/pvrdma_family.hpp>
 
 #include <rnicsim/abi/immediate.hpp>
@@ -240,15 +239,15 @@ private:
 } // namespace
 
 std::unique_ptr<CqRing> PvrdmaFamily::make_cq(std::uint32_t entries, RingSpec& spec) {
-    return std::make_unique<PvrdmaCq>(context_, entries, spec);
+    return std::make_unique<PvrdmaCq>(context(), entries, spec);
 }
 
 std::unique_ptr<SrqRing> PvrdmaFamily::make_srq(command::CreateSrq& command) {
-    return std::make_unique<PvrdmaSrq>(context_, command);
+    return std::make_unique<PvrdmaSrq>(context(), command);
 }
 
 std::unique_ptr<QpRings> PvrdmaFamily::make_qp(command::CreateQp& command) {
-    return std::make_unique<PvrdmaQp>(context_, command);
+    return std::make_unique<PvrdmaQp>(context(), command);
 }
 
 } // namespace rnicsim::driver
