@@ -24,7 +24,7 @@ public:
     /// Whether a packet's destination, RoCE version and VLAN are those of an entry.
     bool accepts(const Route& route) const;
     /// Fills in all of `route` but the source MAC address and UDP port.
-    Verdict make_route(const AddressVector& address, Route& route) const;
+    [[gnu::noinline]] Verdict make_route(const AddressVector& address, Route& route) const;
 
 private:
     std::uint32_t size_ = Capabilities{}.gid_table_size;

@@ -1,17 +1,29 @@
-#include <rnicsim/roce/replier.hpp>
+#include <rnicsim/roce/arbiter.hpp>
+
 #include <rnicsim/roce/requester.hpp>
+#include <rnicsim/roce/response_sender.hpp>
 
 namespace rnicsim::roce {
+namespace {
+
+/// A frame also comes back if a rule gives it to another QP of this port.
+void route_raw_frame(const PortContext& port, OutgoingPacket& packet) {
+    packet.header.payload = packet.frame;
+    packet.to_wire = !same(load<MacAddress>(packet.frame.data()), port.settings.mac);
+    packet.to_self = port.flows.steer(packet.frame).value_or(packet.qp) != packet.qp;
+}
+
+} // namespace
 
 bool Arbiter::next_packet(Time now, OutgoingPacket& packet, bool only_overtaking) {
     if (next_overtaking(packet)) return true;
     if (only_overtaking) return false;
     while (!port_.ready.empty()) {
-        QueuePair* qp = port_.find_qp(port_.ready.take());
+        QueuePair* qp = port_.qps.find(port_.ready.take());
         if (qp == nullptr) continue;
         if (take_turn(now, *qp, packet)) {
             if (qp->send.cursor < qp->send.requests.size()) port_.ready.add(qp->spec.handle);
-            Replier{port_, *qp}.schedule();
+            ResponseSender{port_, *qp}.schedule();
             packet.priority = port_.ready.priority_of(qp->spec.handle);
             return true;
         }
@@ -22,20 +34,20 @@ bool Arbiter::next_packet(Time now, OutgoingPacket& packet, bool only_overtaking
 }
 
 bool Arbiter::next_overtaking(OutgoingPacket& packet) {
-    if (!port_.parting_acks.empty()) {
-        const Port::PartingAck parting = port_.parting_acks.pop();
-        packet.header = parting.header;
-        port_.build(packet, 0, parting.qp, parting.loops_back);
+    if (!port_.final_acks.empty()) {
+        const PortContext::FinalAck final_ack = port_.final_acks.pop();
+        packet.header = final_ack.header;
+        port_.build(packet, 0, final_ack.qp, final_ack.loops_back);
         packet.may_overtake = true;
-        packet.priority = parting.header.route.priority();
+        packet.priority = final_ack.header.route.priority();
         return true;
     }
     while (!port_.urgent.empty()) {
-        QueuePair* qp = port_.find_qp(port_.urgent.take());
+        QueuePair* qp = port_.qps.find(port_.urgent.take());
         if (qp == nullptr) continue;
-        Replier replier{port_, *qp};
-        const bool taken = replier.next_overtaking(packet);
-        replier.schedule();
+        ResponseSender responses{port_, *qp};
+        const bool taken = responses.next_overtaking(packet);
+        responses.schedule();
         packet.priority = port_.ready.priority_of(qp->spec.handle);
         if (taken) return true;
     }
@@ -49,11 +61,11 @@ bool Arbiter::take_turn(Time now, QueuePair& qp, OutgoingPacket& packet) {
         port_.timers.wake_by(qp.paced_until, qp.spec.handle, TimerKind::pacing);
         return false;
     }
-    Replier replier{port_, qp};
+    ResponseSender responses{port_, qp};
     Requester requester{port_, qp};
-    const bool responses_first = qp.replies.has_turn = !qp.replies.has_turn;
-    const bool taken = (responses_first && replier.next_packet(packet)) || requester.next_packet(packet) ||
-                       (!responses_first && replier.next_packet(packet));
+    const bool responses_first = qp.responses.has_turn = !qp.responses.has_turn;
+    const bool taken = (responses_first && responses.next_packet(packet)) || requester.next_packet(packet) ||
+                       (!responses_first && responses.next_packet(packet));
     if (taken && (qp.congestion || packet.header.route.static_rate != StaticRate::port)) pace(now, qp, packet);
     if (!taken && requester.waits_for_reads()) port_.stalls.begin(Stall::outstanding_reads, qp.spec.handle, now);
     if (!taken && qp.send.rnr_deadline != never) port_.stalls.begin(Stall::receiver_not_ready, qp.spec.handle, now);
@@ -77,6 +89,33 @@ void Arbiter::pace(Time now, QueuePair& qp, const OutgoingPacket& packet) const 
     }
     if (const StaticRate limit = packet.header.route.static_rate; limit != StaticRate::port)
         space(bit_rate_of(limit), line.time_for(bytes));
+}
+
+bool Arbiter::finish_packet(Time now, OutgoingPacket& packet, bool gathered) {
+    if (!packet.may_overtake) {
+        QueuePair* qp = port_.qps.find(packet.qp);
+        const OpcodeInfo& info = packet.header.info();
+        if (qp == nullptr || qp->epoch != packet.epoch) {
+            if (info.kind != PacketKind::ack) return false;
+        } else if (!(info.is_request() ? Requester{port_, *qp}.finish_packet(now, packet, gathered)
+                                       : ResponseSender{port_, *qp}.finish_packet(packet, gathered))) {
+            return false;
+        }
+    }
+    ++port_.counters.port_xmit_packets;
+    port_.counters.xmit_bytes += packet.frame.size();
+    if (packet.header.is_raw) {
+        route_raw_frame(port_, packet);
+        return true;
+    }
+    // The owner may have moved the frame since it was built.
+    const std::size_t header_gap = packet.header.payload.data() - packet.header.network_header.data();
+    packet.header.payload = packet.frame.subspan(packet.payload_offset, packet.header.payload.size());
+    packet.header.network_header =
+        packet.frame.subspan(packet.payload_offset - header_gap, packet.header.network_header.size());
+    if (port_.settings.icrc) seal_frame(packet.header, packet.frame);
+    if (packet.to_wire && packet.to_self) ++port_.counters.multicast_xmit_packets;
+    return true;
 }
 
 } // namespace rnicsim::roce

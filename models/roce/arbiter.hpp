@@ -68,16 +68,18 @@ private:
 /// priority in turn.
 class Arbiter {
 public:
-    explicit Arbiter(Port& port) : port_(port) {}
+    explicit Arbiter(PortContext& port) : port_(port) {}
 
     bool next_packet(Time now, OutgoingPacket& packet, bool only_overtaking);
+    /// Tells the QP that its packet has its payload, and seals the frame. False if it is not to be sent.
+    bool finish_packet(Time now, OutgoingPacket& packet, bool gathered);
 
 private:
     bool next_overtaking(OutgoingPacket& packet);
     bool take_turn(Time now, QueuePair& qp, OutgoingPacket& packet);
-    void pace(Time now, QueuePair& qp, const OutgoingPacket& packet) const;
+    [[gnu::noinline]] void pace(Time now, QueuePair& qp, const OutgoingPacket& packet) const;
 
-    Port& port_;
+    PortContext& port_;
 };
 
 } // namespace rnicsim::roce

@@ -22,7 +22,7 @@ void Completer::receive(Time now, const Packet& packet) {
 bool Completer::acknowledge(Time now, std::uint64_t end_psn) {
     while (send_.unacked_psn < end_psn) {
         const SendWork& oldest = send_.requests.front();
-        if (oldest.fetches()) {
+        if (oldest.is_read_or_atomic()) {
             repair_gap(now, port_.counters.implied_nak_seq_err);
             return false;
         }
@@ -172,7 +172,7 @@ void Completer::check_rnr_timer(Time now) {
 }
 
 void Completer::fail(Status status, Violation broken) {
-    Requester{port_, qp_}.condemn(send_.requests.front(), status, std::move(broken));
+    Requester{port_, qp_}.mark_failed(send_.requests.front(), status, std::move(broken));
     fail(status);
 }
 

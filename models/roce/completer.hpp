@@ -1,13 +1,13 @@
 #pragma once
 
-#include <rnicsim/roce/port.hpp>
+#include <rnicsim/roce/port_context.hpp>
 
 namespace rnicsim::roce {
 
 /// Takes the answers to a QP's requests, completes them in order, and goes back when an answer is missing.
 class Completer {
 public:
-    Completer(Port& port, QueuePair& qp) : port_(port), qp_(qp), send_(qp.send) {}
+    Completer(PortContext& port, QueuePair& qp) : port_(port), qp_(qp), send_(qp.send) {}
 
     void receive(Time now, const Packet& packet);
     /// A packet has left that asks for an answer to all PSNs before `end_psn`.
@@ -22,18 +22,18 @@ public:
 private:
     bool acknowledge(Time now, std::uint64_t end_psn);
     void progress(Time now, std::uint64_t end_psn);
-    void take_nak(Time now, Syndrome syndrome);
+    [[gnu::noinline]] void take_nak(Time now, Syndrome syndrome);
     void take_rnr_nak(Time now, Syndrome syndrome);
-    void take_data(Time now, const Packet& packet);
+    [[gnu::noinline]] void take_data(Time now, const Packet& packet);
     Verdict check_response(const SendWork& work, const Packet& packet) const;
-    void repair_gap(Time now, std::uint64_t& counter);
+    [[gnu::noinline]] void repair_gap(Time now, std::uint64_t& counter);
     void retry(Time now);
     void go_back();
     void restart_ack_timer(Time now);
-    void fail(Status status);
-    void fail(Status status, Violation broken);
+    [[gnu::cold, gnu::noinline]] void fail(Status status);
+    [[gnu::cold, gnu::noinline]] void fail(Status status, Violation broken);
 
-    Port& port_;
+    PortContext& port_;
     QueuePair& qp_;
     SendQueue& send_;
 };

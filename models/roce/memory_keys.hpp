@@ -86,10 +86,10 @@ public:
     Verdict fast_register(const KeyBinding& binding, std::span<const BusAddress> pages, PdHandle pd);
     Verdict bind_window(const KeyBinding& binding, PdHandle pd, QpNumber qp);
     /// `remote_qp` is the QP on which a SEND with invalidate arrived.
-    Verdict invalidate(MemoryKey key, PdHandle pd, std::optional<QpNumber> remote_qp);
+    [[gnu::noinline]] Verdict invalidate(MemoryKey key, PdHandle pd, std::optional<QpNumber> remote_qp);
 
     Placement resolve(const Access& access) const;
-    [[gnu::cold]] Violation explain(const Access& access, KeyFault fault) const;
+    [[gnu::cold, gnu::noinline]] Violation explain(const Access& access, KeyFault fault) const;
 
     /// Calls `visit(Placement)` for the parts of `sges` that hold `length` bytes of a message from `offset` on, and
     /// stops at the first that the keys do not allow.

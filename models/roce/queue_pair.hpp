@@ -1,4 +1,4 @@
-/// The state of a queue pair. Requester, Completer, Responder and Replier are its behaviour.
+/// The state of a queue pair. Requester, Completer, Responder, ReceiveConsumer and ResponseSender are its behaviour.
 #pragma once
 
 #include <rnicsim/roce/congestion_control.hpp>
@@ -10,16 +10,16 @@ inline constexpr std::uint32_t gsi_qkey = 0x80010000;
 
 /// Sequence numbers are counted here in 64 bits, so that they compare plainly. The wire shows the lowest 24.
 struct SendQueue {
-    Fifo<SendWork> requests;       ///< posted and not yet completed
-    std::uint32_t completed = 0;   ///< how many came before the first of them
-    std::uint32_t started = 0;     ///< how many of them have their PSNs
-    std::uint32_t cursor = 0;      ///< which of them to send from
-    std::uint32_t fetches = 0;     ///< started READs and atomics
-    std::uint64_t unacked_psn = 0; ///< the oldest not acknowledged
-    std::uint64_t next_psn = 0;    ///< to be sent next; steps back for a retry
-    std::uint64_t unsent_psn = 0;  ///< the first that was never sent
-    std::uint64_t awaited_psn = 0; ///< an answer was asked for on all before this
-    std::uint64_t timed_psn = 0;   ///< its acknowledgement ends the round trip that began at `timed_since`
+    Fifo<SendWork> requests;             ///< posted and not yet completed
+    std::uint32_t completed = 0;         ///< how many came before the first of them
+    std::uint32_t started = 0;           ///< how many of them have their PSNs
+    std::uint32_t cursor = 0;            ///< which of them to send from
+    std::uint32_t outstanding_reads = 0; ///< started READs and atomics
+    std::uint64_t unacked_psn = 0;       ///< the oldest not acknowledged
+    std::uint64_t next_psn = 0;          ///< to be sent next; steps back for a retry
+    std::uint64_t unsent_psn = 0;        ///< the first that was never sent
+    std::uint64_t awaited_psn = 0;       ///< an answer was asked for on all before this
+    std::uint64_t timed_psn = 0;         ///< its acknowledgement ends the round trip that began at `timed_since`
     Time timed_since = never;
     Time ack_deadline = never;
     Time rnr_deadline = never;
@@ -29,11 +29,11 @@ struct SendQueue {
     bool repeats_for_rnr = false; ///< it last went back for an RNR NAK, not for a loss
 };
 
-/// A READ or atomic that the responder has accepted, kept in case it is asked for again.
-struct Fetch {
+/// One of a QP's max_dest_rd_atomic responder resources: a READ or atomic, kept in case it is asked for again.
+struct ResponderResource {
     Psn first_psn;
     std::uint32_t packets = 0;
-    std::uint32_t message_number = 0;
+    std::uint32_t msn = 0;
     bool is_atomic = false;
     bool answered = false; ///< in full, at least once
     bool pending = false;  ///< the fields below say what is left to send
@@ -48,24 +48,28 @@ struct Fetch {
 
 struct InboundState {
     Psn expected_psn;
-    std::uint32_t message_number = 0;
+    std::uint32_t msn = 0;
     PacketKind open_message = PacketKind::unknown; ///< the kind of one that has begun and not ended
     bool nak_sent = false;                         ///< for the expected PSN; later packets are dropped in silence
     bool established = false;
-    bool holds_receive = false;
     std::uint32_t received_bytes = 0; ///< of the open message
     MemoryKey write_key{};
     std::uint32_t write_length = 0;
     std::uint64_t write_address = 0;
-    ReceiveWork receive;
+};
+
+/// The receive request that an arriving message is filling.
+struct CurrentReceive {
+    bool held = false;
+    ReceiveWork work;
 };
 
 /// What the responder owes its peer.
-struct ReplyState {
-    Fifo<Fetch> fetches;
-    std::uint32_t pending_fetches = 0;
+struct ResponseState {
+    Fifo<ResponderResource> resources;
+    std::uint32_t pending_resources = 0;
     std::uint32_t unfinished = 0; ///< responses that were taken and that nothing may overtake
-    std::optional<Syndrome> ack;  ///< to follow the pending fetches; a newer one replaces it
+    std::optional<Syndrome> ack;  ///< to follow the pending responses; a newer one replaces it
     Psn fatal_psn;                ///< what a fatal NAK names
     bool cnp_pending = false;
     bool has_turn = false; ///< responses and requests alternate
@@ -76,14 +80,15 @@ struct QueuePair {
     QpSpec spec; ///< the SRQ of an XRC receive QP is that of its latest message
     QpNumber number{};
     /// Changes on reset and destruction, so that packets taken earlier are known to be stale. 0: no such QP.
-    std::uint64_t ticket = 0;
+    std::uint64_t epoch = 0;
     QpAttributes attributes;
     Route route;
     bool loops_back = false;
     SendQueue send;
     ReceiveQueue receives;
     InboundState inbound;
-    ReplyState replies;
+    CurrentReceive current_receive;
+    ResponseState responses;
     std::unique_ptr<CongestionControl> congestion;
     Time paced_until{};
 

@@ -51,7 +51,7 @@ std::string Requester::subject(const SendWork& work) const {
     return fmt::format("QP {}, send slot {}", raw(qp_.number), work.slot);
 }
 
-void Requester::condemn(SendWork& work, Status status, Violation broken) {
+void Requester::mark_failed(SendWork& work, Status status, Violation broken) {
     work.fault = status;
     port_.diagnose(
         std::move(broken), subject(work),
@@ -72,7 +72,8 @@ void Requester::post(const SendRequest& request, Origin origin, std::span<const 
     work.compare = request.compare;
     work.swap_or_add = request.swap_or_add;
     // Adapters ignore the inline flag where there is nothing to send.
-    if (work.fetches() || work.is_local()) work.flags &= ~(send_flags::inline_data | send_flags::inline_prefix);
+    if (work.is_read_or_atomic() || work.is_local())
+        work.flags &= ~(send_flags::inline_data | send_flags::inline_prefix);
     const bool is_inline = work.has(send_flags::inline_data);
     const bool brings_data = work.has(send_flags::inline_data | send_flags::inline_prefix);
     const std::uint64_t length = (brings_data ? request.inline_data.size() : 0) +
@@ -85,9 +86,9 @@ void Requester::post(const SendRequest& request, Origin origin, std::span<const 
     port_.ready.add(qp_.spec.handle);
     if (work.fault != Status::success) return;
     if (Verdict verdict = check_opcode(request))
-        return condemn(work, Status::local_qp_operation_error, std::move(*verdict));
+        return mark_failed(work, Status::local_qp_operation_error, std::move(*verdict));
     if (Verdict verdict = check_length(work, length))
-        return condemn(work, Status::local_length_error, std::move(*verdict));
+        return mark_failed(work, Status::local_length_error, std::move(*verdict));
     if (brings_data || qp_.is_datagram() || work.is_local()) keep_extras(work, request, pages);
 }
 
@@ -141,7 +142,7 @@ bool Requester::next_packet(OutgoingPacket& packet) {
     if (send_.rnr_deadline != never) return false;
     SendWork* work = current_work();
     if (work == nullptr) return false;
-    const std::uint64_t end_psn = work->fetches() ? work->end_psn : send_.next_psn + 1;
+    const std::uint64_t end_psn = work->is_read_or_atomic() ? work->end_psn : send_.next_psn + 1;
     if (end_psn - send_.unacked_psn > Psn::window) return false;
     if (!build(*work, packet)) {
         Completer{port_, qp_}.retire();
@@ -163,25 +164,26 @@ SendWork* Requester::current_work() {
             if (!may_start(work)) return nullptr;
             start(work);
         }
-        const bool sound = work.fault == Status::success;
-        if (sound && send_.next_psn < work.end_psn) return &work;
-        if (sound) ++send_.cursor;
+        const bool valid = work.fault == Status::success;
+        if (valid && send_.next_psn < work.end_psn) return &work;
+        if (valid) ++send_.cursor;
         if (is_new) Completer{port_, qp_}.retire();
-        if (!sound) break;
+        if (!valid) break;
     }
     return nullptr;
 }
 
 bool Requester::may_start(const SendWork& work) const {
     if (qp_.state() != QpState::rts) return false;
-    if (work.has(send_flags::fence) && send_.fetches != 0) return false;
+    if (work.has(send_flags::fence) && send_.outstanding_reads != 0) return false;
     // An earlier request may have to be sent again, and need the key.
     if (work.opcode == Opcode::local_invalidate) return send_.started == 0;
     return !exceeds_reads(work);
 }
 
 bool Requester::exceeds_reads(const SendWork& work) const {
-    return work.fetches() && send_.fetches != 0 && send_.fetches >= qp_.attributes.max_reads_outgoing;
+    return work.is_read_or_atomic() && send_.outstanding_reads != 0 &&
+           send_.outstanding_reads >= qp_.attributes.max_reads_outgoing;
 }
 
 bool Requester::waits_for_reads() const {
@@ -190,28 +192,28 @@ bool Requester::waits_for_reads() const {
 
 void Requester::start(SendWork& work) {
     ++send_.started;
-    if (work.fetches()) ++send_.fetches;
+    if (work.is_read_or_atomic()) ++send_.outstanding_reads;
     work.first_psn = work.end_psn = send_.next_psn;
     if (work.fault != Status::success) return;
     if (work.is_local()) {
-        if (Verdict verdict = run_locally(work)) condemn(work, Status::window_bind_error, std::move(*verdict));
+        if (Verdict verdict = run_locally(work)) mark_failed(work, Status::window_bind_error, std::move(*verdict));
         return;
     }
     const std::uint32_t packets = qp_.service() == Service::ud ? 1 : qp_.packets_for(work.length);
     work.end_psn += packets;
-    if (work.fetches() || packets > 1) check_before_sending(work);
+    if (work.is_read_or_atomic() || packets > 1) check_before_sending(work);
 }
 
 /// No part of a message leaves unless all of it can. A single packet is checked as it is built.
 void Requester::check_before_sending(SendWork& work) {
-    if (work.fetches() && qp_.attributes.max_reads_outgoing == 0)
-        return condemn(work, Status::local_qp_operation_error,
-                       violation("read-depth", "{} on a QP whose max_rd_atomic is 0", name_of(work.opcode)));
+    if (work.is_read_or_atomic() && qp_.attributes.max_reads_outgoing == 0)
+        return mark_failed(work, Status::local_qp_operation_error,
+                           violation("read-depth", "{} on a QP whose max_rd_atomic is 0", name_of(work.opcode)));
     if (work.has(send_flags::inline_data)) return;
-    const std::uint32_t needed = work.fetches() ? rights::local_write : 0;
+    const std::uint32_t needed = work.is_read_or_atomic() ? rights::local_write : 0;
     if (Verdict verdict =
             port_.keys.walk(work.sges.view(), 0, work.length - work.prefix_bytes(), qp_.spec.pd, needed, [](auto&) {}))
-        condemn(work, Status::local_protection_error, std::move(*verdict));
+        mark_failed(work, Status::local_protection_error, std::move(*verdict));
 }
 
 Verdict Requester::run_locally(const SendWork& work) {
@@ -237,13 +239,14 @@ Verdict Requester::address_datagram(Packet& header, const Datagram& datagram, bo
 bool Requester::build(SendWork& work, OutgoingPacket& packet) {
     const auto index = static_cast<std::uint32_t>(send_.next_psn - work.first_psn);
     const std::uint32_t offset = index * qp_.attributes.path_mtu;
-    const bool last = work.fetches() || send_.next_psn + 1 == work.end_psn;
-    const std::uint32_t bytes = work.fetches() ? 0 : last ? work.length - offset : qp_.attributes.path_mtu;
+    const bool last = work.is_read_or_atomic() || send_.next_psn + 1 == work.end_psn;
+    const std::uint32_t bytes = work.is_read_or_atomic() ? 0 : last ? work.length - offset : qp_.attributes.path_mtu;
 
     Packet& header = packet.header;
     port_.address(header, qp_, opcode_of(qp_.service(), operation_for(work.opcode, index == 0, last)),
                   Psn(send_.next_psn));
-    header.solicited = last && work.has(send_flags::solicited) && work.opcode != Opcode::write && !work.fetches();
+    header.solicited =
+        last && work.has(send_flags::solicited) && work.opcode != Opcode::write && !work.is_read_or_atomic();
     header.ack_requested = qp_.is_reliable() && (last || (index + 1) % port_.settings.ack_request_interval == 0);
     header.remote_address = work.remote_address + offset;
     header.remote_key = work.remote_key;
@@ -255,18 +258,18 @@ bool Requester::build(SendWork& work, OutgoingPacket& packet) {
     bool loops_back = qp_.loops_back;
     if (qp_.is_datagram()) {
         if (Verdict verdict = address_datagram(header, work.extras->datagram, loops_back)) {
-            condemn(work, Status::local_qp_operation_error, std::move(*verdict));
+            mark_failed(work, Status::local_qp_operation_error, std::move(*verdict));
             return false;
         }
     }
 
     const Bytes room = packet.frame;
     if (qp_.is_raw())
-        Port::build_raw(packet, bytes, qp_.spec.handle);
+        PortContext::build_raw(packet, bytes, qp_.spec.handle);
     else
         port_.build(packet, bytes, qp_.spec.handle, loops_back);
     packet.request_id = work.id;
-    packet.ticket = qp_.ticket;
+    packet.epoch = qp_.epoch;
     packet.sequence = send_.completed + send_.cursor;
     if (work.has(send_flags::inline_data)) {
         std::copy_n(work.extras->inline_data.begin() + offset, bytes, &packet.frame[packet.payload_offset]);
@@ -280,8 +283,8 @@ bool Requester::build(SendWork& work, OutgoingPacket& packet) {
     }
     if (Verdict verdict =
             port_.keys.walk(work.sges.view(), std::max(offset, prefix) - prefix, bytes - packet.inline_bytes,
-                            qp_.spec.pd, 0, [&](const Placement& piece) { Port::gather(packet, piece); })) {
-        condemn(work, Status::local_protection_error, std::move(*verdict));
+                            qp_.spec.pd, 0, [&](const Placement& piece) { PortContext::gather(packet, piece); })) {
+        mark_failed(work, Status::local_protection_error, std::move(*verdict));
         packet.frame = room;
         return false;
     }
@@ -294,8 +297,8 @@ bool Requester::finish_packet(Time now, const OutgoingPacket& packet, bool gathe
     SendWork& work = send_.requests[index];
     Completer completer{port_, qp_};
     if (!gathered && work.fault == Status::success) {
-        condemn(work, Status::local_protection_error,
-                violation("dma-read", "reading the payload from host memory failed"));
+        mark_failed(work, Status::local_protection_error,
+                    violation("dma-read", "reading the payload from host memory failed"));
         send_.cursor = std::min(send_.cursor, index);
         completer.retire();
         return false;
@@ -305,7 +308,7 @@ bool Requester::finish_packet(Time now, const OutgoingPacket& packet, bool gathe
     if (!qp_.is_reliable())
         completer.sent_unreliably(psn + 1);
     else if (packet.header.ack_requested)
-        completer.await(now, work.fetches() ? work.end_psn : psn + 1);
+        completer.await(now, work.is_read_or_atomic() ? work.end_psn : psn + 1);
     return true;
 }
 

@@ -1,13 +1,13 @@
 #pragma once
 
-#include <rnicsim/roce/port.hpp>
+#include <rnicsim/roce/port_context.hpp>
 
 namespace rnicsim::roce {
 
 /// Turns a QP's send requests into packets, one at a time.
 class Requester {
 public:
-    Requester(Port& port, QueuePair& qp) : port_(port), qp_(qp), send_(qp.send) {}
+    Requester(PortContext& port, QueuePair& qp) : port_(port), qp_(qp), send_(qp.send) {}
 
     void post(const SendRequest& request, Origin origin, std::span<const BusAddress> pages);
     bool next_packet(OutgoingPacket& packet);
@@ -15,25 +15,26 @@ public:
     bool waits_for_reads() const;
     bool finish_packet(Time now, const OutgoingPacket& packet, bool gathered);
     /// Reports a driver's mistake and marks the request, which fails once those before it have completed.
-    void condemn(SendWork& work, Status status, Violation broken);
+    [[gnu::cold, gnu::noinline]] void mark_failed(SendWork& work, Status status, Violation broken);
 
 private:
-    void keep_extras(SendWork& work, const SendRequest& request, std::span<const BusAddress> pages) const;
+    [[gnu::noinline]] void keep_extras(SendWork& work, const SendRequest& request,
+                                       std::span<const BusAddress> pages) const;
     Verdict check_opcode(const SendRequest& request) const;
     Verdict check_length(const SendWork& work, std::uint64_t length) const;
-    void handle_post_outside_rts(const SendWork& work);
+    [[gnu::cold, gnu::noinline]] void handle_post_outside_rts(const SendWork& work);
 
     SendWork* current_work();
     bool may_start(const SendWork& work) const;
     bool exceeds_reads(const SendWork& work) const;
     void start(SendWork& work);
     void check_before_sending(SendWork& work);
-    Verdict run_locally(const SendWork& work);
+    [[gnu::noinline]] Verdict run_locally(const SendWork& work);
     Verdict address_datagram(Packet& header, const Datagram& datagram, bool& loops_back) const;
     bool build(SendWork& work, OutgoingPacket& packet);
     std::string subject(const SendWork& work) const;
 
-    Port& port_;
+    PortContext& port_;
     QueuePair& qp_;
     SendQueue& send_;
 };

@@ -1,47 +1,39 @@
 #pragma once
 
-#include <rnicsim/roce/port.hpp>
+#include <rnicsim/roce/receive_consumer.hpp>
+#include <rnicsim/roce/request_checker.hpp>
 
 namespace rnicsim::roce {
 
-/// Checks and carries out the requests that arrive for a QP.
+/// Keeps the requests that arrive for a QP in sequence, and carries out or refuses each.
 class Responder {
 public:
-    Responder(Port& port, QueuePair& qp) : port_(port), qp_(qp), inbound_(qp.inbound) {}
+    Responder(PortContext& port, QueuePair& qp) : port_(port), qp_(qp), inbound_(qp.inbound) {}
 
-    void post_receive(const ReceiveRequest& request, Origin origin);
     /// Adds to `needs`, and changes nothing else.
-    void prerequisites(const Packet& packet, Prerequisites& needs) const;
+    [[gnu::noinline]] void prerequisites(const Packet& packet, Prerequisites& needs) const;
     void receive(const Packet& packet, std::optional<std::uint64_t> atomic_operand);
-    void receive_datagram(const Packet& packet, std::uint16_t pkey_index);
-    void receive_frame(const Packet& packet);
+    [[gnu::noinline]] void receive_datagram(const Packet& packet, std::uint16_t pkey_index);
+    [[gnu::noinline]] void receive_frame(const Packet& packet);
 
 private:
+    RequestChecker checker() const { return {port_, qp_}; }
+    ReceiveConsumer receives() const { return {port_, qp_}; }
+
     bool check_reliable_sequence(const Packet& packet);
     bool check_unreliable_sequence(const Packet& packet);
-    bool continues_properly(const OpcodeInfo& info) const;
-    Verdict check_request(const Packet& packet) const;
-    Verdict check_operation(const Packet& packet) const;
-    Verdict check_shared_queue(const Packet& packet) const;
-    Verdict check_length(const Packet& packet) const;
-    Verdict check_write_length(const Packet& packet) const;
-    Access remote_access(const Packet& packet) const;
-    Placement check_remote_key(const Packet& packet, const Access& access);
-    bool take_receive();
+    Placement check_remote_key(const Packet& packet);
 
     bool execute_send(const Packet& packet);
     bool execute_write(const Packet& packet);
-    void execute_read(const Packet& packet);
-    void execute_atomic(const Packet& packet, std::optional<std::uint64_t> operand);
-    bool deliver(const Packet& packet, std::uint64_t offset, ConstBytes data, std::uint64_t end);
+    [[gnu::noinline]] void execute_read(const Packet& packet);
+    [[gnu::noinline]] void execute_atomic(const Packet& packet, std::optional<std::uint64_t> operand);
     void accept(const Packet& packet, std::uint32_t psns);
-    Completion completion_for(const Packet& packet) const;
 
-    void refuse(const Packet& packet, Syndrome syndrome, Violation broken);
-    void fail_receive(const Packet& packet, Status status, Verdict cause);
+    [[gnu::cold, gnu::noinline]] void refuse(const Packet& packet, Syndrome syndrome, Violation broken);
     std::string subject(const Packet& packet) const;
 
-    Port& port_;
+    PortContext& port_;
     QueuePair& qp_;
     InboundState& inbound_;
 };

@@ -16,7 +16,7 @@ public:
     void add(FlowHandle handle, const FlowRule& rule);
     void remove(FlowHandle handle);
     /// The QP that takes this frame, if there is one.
-    std::optional<QpHandle> steer(ConstBytes frame) const;
+    [[gnu::noinline]] std::optional<QpHandle> steer(ConstBytes frame) const;
 
 private:
     std::vector<std::pair<FlowHandle, FlowRule>> rules_; ///< in the order in which they are tried

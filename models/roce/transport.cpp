@@ -1,70 +1,164 @@
-/// The transport's data path.
+#include <rnicsim/roce/transport.hpp>
+
 #include <rnicsim/abi/addresses.hpp>
 #include <rnicsim/roce/completer.hpp>
-#include <rnicsim/roce/replier.hpp>
+#include <rnicsim/roce/demultiplexer.hpp>
+#include <rnicsim/roce/qp_control.hpp>
+#include <rnicsim/roce/receive_consumer.hpp>
 #include <rnicsim/roce/requester.hpp>
-#include <rnicsim/roce/responder.hpp>
+
+#include <stdexcept>
 
 namespace rnicsim::roce {
 namespace {
 
-/// Whether the QP's type, state and connection let it take the packet.
-bool listens_to(const QueuePair& qp, const Packet& packet) {
-    if (!qp.can_receive()) return false;
-    if (qp.is_raw() || packet.is_raw) return qp.is_raw() && packet.is_raw;
-    if (qp.spec.type == QpType::xrc_send && packet.info().is_request()) return false;
-    if (qp.is_datagram()) return service_of(packet.opcode) == Service::ud;
-    return (service_of(packet.opcode) == qp.service() || packet.opcode == PacketOpcode::cnp) &&
-           same(packet.route.source, qp.route.destination) && same(packet.route.destination, qp.route.source);
-}
+constexpr std::uint32_t port_number = 1;
 
-/// Calls `visit(QueuePair&)` for each QP that takes the packet, and says whether there was one.
-template <typename Visit>
-bool for_each_listener(const Port& port, const Packet& packet, Visit&& visit) {
-    bool heard = false;
-    const auto offer = [&](QueuePair* qp) {
-        if (qp == nullptr || !listens_to(*qp, packet)) return;
-        heard = true;
-        visit(*qp);
+const Transport::Settings& checked(const Transport::Settings& settings) {
+    const auto require = [](bool holds, const char* message) {
+        if (!holds) throw std::invalid_argument(message);
     };
-    if (!is_multicast(packet.route.destination)) {
-        offer(port.find_qp(packet.destination_qp));
-    } else if (const auto group = port.groups.find(packet.route.destination);
-               group != port.groups.end() && packet.destination_qp == multicast_qp_number) {
-        for (const QpHandle member : group->second) offer(port.find_qp(member));
-    }
-    return heard;
-}
-
-/// A frame also comes back if a rule gives it to another QP of this port.
-void route_raw_frame(const Port& port, OutgoingPacket& packet) {
-    packet.header.payload = packet.frame;
-    packet.to_wire = !same(load<MacAddress>(packet.frame.data()), port.settings.mac);
-    packet.to_self = port.flows.steer(packet.frame).value_or(packet.qp) != packet.qp;
-}
-
-const QueuePair* raw_qp_for(const Port& port, ConstBytes frame) {
-    const std::optional<QpHandle> target = port.flows.steer(frame);
-    return target ? port.find_qp(*target) : nullptr;
-}
-
-void take_notification(Port& port, Time now, QueuePair& qp) {
-    ++(qp.congestion ? port.counters.rp_cnp_handled : port.counters.rp_cnp_ignored);
-    if (qp.congestion) qp.congestion->on_notification(now);
+    const DcqcnSettings& dcqcn = settings.dcqcn;
+    require(is_mtu(settings.port_mtu), "the port's MTU must be 256, 512, 1024, 2048 or 4096");
+    require(settings.line_rate.bits_per_second > 0, "the line rate must be above 0");
+    require(!settings.pkeys.empty() && settings.pkeys.size() <= 0xffff, "the P_Key table needs 1 to 65535 entries");
+    require(settings.ack_request_interval >= 1 && settings.ack_request_interval <= Psn::window / 2,
+            "the interval between ACK requests must be 1 to 4194304 packets");
+    require(dcqcn.alpha_period > 0ns && dcqcn.increase_period > 0ns, "DCQCN's periods must be above 0");
+    require(dcqcn.additive_increase.bits_per_second > 0, "DCQCN's additive increase must be above 0");
+    require(dcqcn.gain >= 0 && dcqcn.gain <= 1 && dcqcn.initial_alpha >= 0 && dcqcn.initial_alpha <= 1,
+            "DCQCN's gain and initial alpha must be 0 to 1");
+    return settings;
 }
 
 } // namespace
 
-void Transport::post_send(QpHandle qp, const SendRequest& request, Origin origin, std::span<const BusAddress> pages) {
-    if (QueuePair* found = port_->find_qp(qp)) Requester{*port_, *found}.post(request, origin, pages);
+Transport::Transport(const Settings& settings, Environment& environment)
+    : port_(std::make_unique<PortContext>(checked(settings), environment)) {}
+
+Transport::~Transport() = default;
+
+void Transport::set_mac(const MacAddress& mac) { port_->settings.mac = mac; }
+
+void Transport::set_link_up(bool up) {
+    if (std::exchange(port_->link_up, up) == up) return;
+    if (!up) ++port_->counters.link_downed;
+    port_->environment.raise({up ? EventType::port_active : EventType::port_error, port_number});
+}
+
+Capabilities Transport::limit(const Capabilities& wanted) {
+    Capabilities offered = wanted;
+    offered.max_qps = std::min(wanted.max_qps, QueuePairTable::max_qps);
+    offered.max_srqs = std::min(wanted.max_srqs, SrqTable::max_srqs);
+    offered.max_mrs = std::min(wanted.max_mrs, 1U << 23);
+    offered.max_windows = std::min(wanted.max_windows, 1U << 22);
+    offered.max_reads = std::min(wanted.max_reads, 255U);
+    offered.gid_table_size = std::min(wanted.gid_table_size, 256U);
+    port_->gids.resize(offered.gid_table_size);
+    return offered;
+}
+
+PortAttributes Transport::query_port() const {
+    const Settings& settings = port_->settings;
+    return {.bits_per_second = static_cast<std::uint64_t>(settings.line_rate.bits_per_second),
+            .gid_table_size = port_->gids.size(),
+            .bad_pkeys = static_cast<std::uint32_t>(port_->counters.port_rcv_constraint_errors),
+            .bad_qkeys = static_cast<std::uint32_t>(port_->counters.bad_qkeys),
+            .active_mtu = settings.port_mtu,
+            .pkey_table_size = static_cast<std::uint16_t>(settings.pkeys.size()),
+            .active = port_->link_up};
+}
+
+std::uint16_t Transport::query_pkey(std::uint16_t index) const {
+    return index < port_->settings.pkeys.size() ? port_->settings.pkeys[index] : 0;
+}
+
+Error Transport::set_gid(std::uint32_t index, const std::optional<GidEntry>& entry) {
+    return port_->gids.set(index, entry);
+}
+
+// A PD is only a number to compare, and CQs are their owner's.
+Error Transport::create_pd(PdHandle /*pd*/) { return Error::none; }
+void Transport::destroy_pd(PdHandle /*pd*/) {}
+Error Transport::create_cq(CqHandle /*cq*/, std::uint32_t /*entries*/) { return Error::none; }
+void Transport::destroy_cq(CqHandle /*cq*/) {}
+
+Outcome<RegionKeys> Transport::create_region(MrHandle mr, RegionSpec spec) {
+    return port_->keys.create_region(mr, std::move(spec));
+}
+
+Error Transport::change_region(MrHandle mr, RegionChange change) {
+    return port_->keys.change_region(mr, std::move(change));
+}
+
+Error Transport::destroy_region(MrHandle mr) { return port_->keys.destroy_region(mr); }
+
+Outcome<MemoryKey> Transport::create_window(MwHandle mw, PdHandle pd, WindowType type) {
+    return port_->keys.create_window(mw, pd, type);
+}
+
+void Transport::destroy_window(MwHandle mw) { port_->keys.destroy_window(mw); }
+
+Error Transport::create_srq(const SrqSpec& spec) { return port_->srqs.add(spec); }
+
+Error Transport::set_srq_limit(SrqHandle srq, std::uint32_t limit) {
+    ReceiveQueue* queue = port_->srqs.find(srq);
+    if (queue == nullptr) return Error::not_found;
+    queue->limit = limit;
+    return Error::none;
+}
+
+std::uint32_t Transport::srq_limit(SrqHandle srq) const {
+    const ReceiveQueue* queue = port_->srqs.find(srq);
+    return queue != nullptr ? queue->limit : 0;
+}
+
+void Transport::destroy_srq(SrqHandle srq) { port_->srqs.remove(srq); }
+
+Outcome<QpNumber> Transport::create_qp(const QpSpec& spec) { return QpControl{*port_}.create(spec); }
+
+Error Transport::modify_qp(QpHandle handle, std::uint32_t mask, const QpAttributes& attributes) {
+    return QpControl{*port_}.modify(handle, mask, attributes);
+}
+
+QpAttributes Transport::query_qp(QpHandle handle) const { return QpControl{*port_}.query(handle); }
+
+void Transport::destroy_qp(QpHandle handle) { QpControl{*port_}.destroy(handle); }
+
+Error Transport::attach_multicast(QpHandle handle, const Gid& group) {
+    const QueuePair* qp = port_->qps.find(handle);
+    if (qp == nullptr) return Error::not_found;
+    if (qp->spec.type != QpType::ud || !is_multicast(group)) return Error::invalid;
+    port_->groups.attach(handle, group);
+    return Error::none;
+}
+
+Error Transport::detach_multicast(QpHandle handle, const Gid& group) {
+    return port_->groups.detach(handle, group) ? Error::none : Error::invalid;
+}
+
+Error Transport::create_flow(FlowHandle flow, const FlowRule& rule) {
+    if (rule.targets.count == 0 || rule.targets.count > FlowTargets::most_qps) return Error::invalid;
+    port_->flows.add(flow, rule);
+    return Error::none;
+}
+
+void Transport::destroy_flow(FlowHandle flow) { port_->flows.remove(flow); }
+
+// Each call on a packet's path is flattened into one function. Errors and the rarer operations are marked noinline,
+// which keeps those functions small.
+
+[[gnu::flatten]] void Transport::post_send(QpHandle qp, const SendRequest& request, Origin origin,
+                                           std::span<const BusAddress> pages) {
+    if (QueuePair* found = port_->qps.find(qp)) Requester{*port_, *found}.post(request, origin, pages);
 }
 
 void Transport::post_receive(QpHandle qp, const ReceiveRequest& request, Origin origin) {
-    if (QueuePair* found = port_->find_qp(qp)) Responder{*port_, *found}.post_receive(request, origin);
+    if (QueuePair* found = port_->qps.find(qp)) ReceiveConsumer{*port_, *found}.post(request, origin);
 }
 
 void Transport::post_shared_receive(SrqHandle srq, const ReceiveRequest& request, Origin origin) {
-    ReceiveQueue* queue = port_->find_srq(srq);
+    ReceiveQueue* queue = port_->srqs.find(srq);
     if (queue == nullptr) return;
     if (Verdict verdict = queue->post(request, origin))
         port_->diagnose(std::move(*verdict), fmt::format("SRQ {} slot {}", raw(srq), origin.slot),
@@ -72,41 +166,17 @@ void Transport::post_shared_receive(SrqHandle srq, const ReceiveRequest& request
 }
 
 bool Transport::may_have_packet(bool only_overtaking) const {
-    return !port_->parting_acks.empty() || !port_->urgent.empty() || (!only_overtaking && !port_->ready.empty());
+    return !port_->final_acks.empty() || !port_->urgent.empty() || (!only_overtaking && !port_->ready.empty());
 }
 
-bool Transport::next_packet(Time now, OutgoingPacket& packet, bool only_overtaking) {
+[[gnu::flatten]] bool Transport::next_packet(Time now, OutgoingPacket& packet, bool only_overtaking) {
     return Arbiter{*port_}.next_packet(now, packet, only_overtaking);
 }
 
 void Transport::hold_priorities(unsigned bits) { port_->ready.held = bits; }
 
-bool Transport::finish_packet(Time now, OutgoingPacket& packet, bool gathered) {
-    Port& port = *port_;
-    if (!packet.may_overtake) {
-        QueuePair* qp = port.find_qp(packet.qp);
-        const OpcodeInfo& info = packet.header.info();
-        if (qp == nullptr || qp->ticket != packet.ticket) {
-            if (info.kind != PacketKind::ack) return false;
-        } else if (!(info.is_request() ? Requester{port, *qp}.finish_packet(now, packet, gathered)
-                                       : Replier{port, *qp}.finish_packet(packet, gathered))) {
-            return false;
-        }
-    }
-    ++port.counters.port_xmit_packets;
-    port.counters.xmit_bytes += packet.frame.size();
-    if (packet.header.is_raw) {
-        route_raw_frame(port, packet);
-        return true;
-    }
-    // The owner may have moved the frame since it was built.
-    const std::size_t header_gap = packet.header.payload.data() - packet.header.network_header.data();
-    packet.header.payload = packet.frame.subspan(packet.payload_offset, packet.header.payload.size());
-    packet.header.network_header =
-        packet.frame.subspan(packet.payload_offset - header_gap, packet.header.network_header.size());
-    if (port.settings.icrc) seal_frame(packet.header, packet.frame);
-    if (packet.to_wire && packet.to_self) ++port.counters.multicast_xmit_packets;
-    return true;
+[[gnu::flatten]] bool Transport::finish_packet(Time now, OutgoingPacket& packet, bool gathered) {
+    return Arbiter{*port_}.finish_packet(now, packet, gathered);
 }
 
 std::optional<Packet> Transport::admit(ConstBytes frame) {
@@ -114,79 +184,23 @@ std::optional<Packet> Transport::admit(ConstBytes frame) {
     return admit(frame, packet) ? std::optional(packet) : std::nullopt;
 }
 
-bool Transport::admit(ConstBytes frame, Packet& packet) {
-    Port& port = *port_;
-    Counters& counters = port.counters;
-    static const Packet blank; // copied faster than a new one is cleared
-    packet = blank;
-    const FrameFault fault = port.settings.icrc ? parse_frame(frame, packet) : parse_headers(frame, packet);
-    // A reserved opcode on a reliable connection is owed a NAK.
-    const Service service = service_of(packet.opcode);
-    const bool sound = fault == FrameFault::none ||
-                       (fault == FrameFault::unknown_opcode && (service == Service::rc || service == Service::xrc));
-    const Route& route = packet.route;
-    if (const QueuePair* taker = fault == FrameFault::not_roce ? raw_qp_for(port, frame) : nullptr) {
-        packet = {.opcode = opcode_of(Service::ud, Operation::send_only),
-                  .is_raw = true,
-                  .destination_qp = taker->number,
-                  .payload = frame};
-        ++counters.port_rcv_packets;
-        counters.rcv_bytes += frame.size();
-    } else if (!sound) {
-        ++(fault == FrameFault::not_roce ? counters.rx_roce_discards : counters.port_rcv_errors);
-        if (fault == FrameFault::bad_icrc) ++counters.rx_icrc_encapsulated;
-        return false;
-    } else if (is_multicast(route.destination)
-                   ? !port.groups.contains(route.destination)
-                   : !same(route.destination_mac, port.settings.mac) || !port.gids.accepts(route)) {
-        ++counters.rx_roce_discards;
-        return false;
-    } else {
-        ++counters.port_rcv_packets;
-        counters.rcv_bytes += frame.size();
-        if (is_multicast(route.destination)) ++counters.multicast_rcv_packets;
-    }
-    return true;
+[[gnu::flatten]] bool Transport::admit(ConstBytes frame, Packet& packet) {
+    return Demultiplexer{*port_}.admit(frame, packet);
 }
 
-bool Transport::prerequisites(const Packet& packet, Prerequisites& needs) const {
-    needs.starved_qps.clear();
-    needs.starved_srq.reset();
-    needs.low_srq.reset();
-    needs.atomic_target.reset();
-    const OpcodeInfo& info = packet.info();
-    if (info.kind != PacketKind::send && !info.has(trait::immediate | trait::atomic_eth)) return false;
-    for_each_listener(*port_, packet, [&](QueuePair& qp) { Responder{*port_, qp}.prerequisites(packet, needs); });
-    return !needs.starved_qps.empty() || needs.starved_srq || needs.low_srq || needs.atomic_target;
+[[gnu::flatten]] bool Transport::prerequisites(const Packet& packet, Prerequisites& needs) const {
+    return Demultiplexer{*port_}.prerequisites(packet, needs);
 }
 
-void Transport::receive(Time now, const Packet& packet, std::optional<std::uint64_t> atomic_operand) {
-    Port& port = *port_;
-    const bool congested = packet.route.ecn() == Ecn::congested && packet.route.network != NetworkType::roce_v1;
-    if (congested) ++port.counters.np_ecn_marked_roce_packets;
-    const bool heard = for_each_listener(port, packet, [&](QueuePair& qp) {
-        if (packet.opcode == PacketOpcode::cnp) return take_notification(port, now, qp);
-        if (packet.is_raw) return Responder{port, qp}.receive_frame(packet);
-        const std::size_t pkey_index = port.match_pkey(qp, packet.pkey);
-        if (pkey_index == port.settings.pkeys.size()) {
-            ++port.counters.port_rcv_constraint_errors;
-            return;
-        }
-        if (qp.is_datagram()) return Responder{port, qp}.receive_datagram(packet, pkey_index);
-        if (congested) Replier{port, qp}.notify_congestion(now);
-        if (packet.info().is_response())
-            Completer{port, qp}.receive(now, packet);
-        else
-            Responder{port, qp}.receive(packet, atomic_operand);
-    });
-    if (!heard) ++port.counters.rx_roce_discards;
+[[gnu::flatten]] void Transport::receive(Time now, const Packet& packet, std::optional<std::uint64_t> atomic_operand) {
+    Demultiplexer{*port_}.receive(now, packet, atomic_operand);
 }
 
 Time Transport::next_deadline() const { return port_->timers.next(); }
 
 void Transport::advance(Time now) {
     while (const auto timer = port_->timers.take_due(now)) {
-        QueuePair* qp = port_->find_qp(timer->qp);
+        QueuePair* qp = port_->qps.find(timer->qp);
         if (qp == nullptr) continue;
         switch (timer->kind) {
         case TimerKind::ack: Completer{*port_, *qp}.check_ack_timer(now); break;

@@ -30,7 +30,7 @@ struct OutgoingPacket {
     bool may_overtake = false; ///< an ACK, NAK or CNP that need not wait for packets which were taken earlier
     bool to_wire = true;
     bool to_self = false;       ///< addressed to this adapter, or to a multicast group
-    std::uint64_t ticket = 0;   ///< the transport's own: tells at finish_packet() whether the QP is still the same
+    std::uint64_t epoch = 0;    ///< the transport's own: tells at finish_packet() whether the QP is still the same
     std::uint32_t sequence = 0; ///< the transport's own: which of the QP's requests this belongs to
 };
 
@@ -73,7 +73,7 @@ struct DcqcnSettings {
 /// The values that Settings::congestion_control may take.
 std::vector<std::string_view> congestion_control_names();
 
-class Port;
+class PortContext;
 
 /// The RoCE transport of one port: a state machine with no clock and no I/O of its own. After any call, its owner
 /// takes packets until there is none, and calls advance() again no later than next_deadline().
@@ -158,7 +158,7 @@ public:
     void post_shared_receive(SrqHandle srq, const ReceiveRequest& request, Origin origin) override;
 
 private:
-    std::unique_ptr<Port> port_;
+    std::unique_ptr<PortContext> port_;
 };
 
 } // namespace rnicsim::roce

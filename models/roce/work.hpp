@@ -64,7 +64,7 @@ struct SendWork {
     }
     bool is_atomic() const { return opcode == Opcode::compare_swap || opcode == Opcode::fetch_add; }
     /// Only its own response can complete such a request.
-    bool fetches() const { return opcode == Opcode::read || is_atomic(); }
+    bool is_read_or_atomic() const { return opcode == Opcode::read || is_atomic(); }
     bool is_local() const { return opcode >= Opcode::local_invalidate; }
 };
 

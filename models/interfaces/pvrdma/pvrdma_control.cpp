@@ -3,7 +3,7 @@
 
 #include <rnicsim/abi/port_speed.hpp>
 #include <rnicsim/abi/pvrdma_commands.hpp>
-#include <rnicsim/roce/port.hpp>
+#include <rnicsim/roce/queue_pair_table.hpp>
 
 namespace rnicsim::interfaces {
 namespace {
@@ -102,7 +102,7 @@ Capabilities PvrdmaInterface::limit(Capabilities wanted) const {
 bool PvrdmaInterface::numbers_are_handles() const { return version_ < pvrdma::qp_handle_version; }
 
 std::uint32_t PvrdmaInterface::unused_qp_numbers() const {
-    return numbers_are_handles() ? roce::Port::first_qp_number : 0;
+    return numbers_are_handles() ? roce::QueuePairTable::first_qp_number : 0;
 }
 
 QpHandle PvrdmaInterface::qp_named(std::uint32_t name) const {

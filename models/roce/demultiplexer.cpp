@@ -1,0 +1,116 @@
+#include <rnicsim/roce/demultiplexer.hpp>
+
+#include <rnicsim/abi/addresses.hpp>
+#include <rnicsim/roce/completer.hpp>
+#include <rnicsim/roce/responder.hpp>
+#include <rnicsim/roce/response_sender.hpp>
+
+namespace rnicsim::roce {
+namespace {
+
+/// Whether the QP's type, state and connection let it take the packet.
+bool accepts(const QueuePair& qp, const Packet& packet) {
+    if (!qp.can_receive()) return false;
+    if (qp.is_raw() || packet.is_raw) return qp.is_raw() && packet.is_raw;
+    if (qp.spec.type == QpType::xrc_send && packet.info().is_request()) return false;
+    if (qp.is_datagram()) return service_of(packet.opcode) == Service::ud;
+    return (service_of(packet.opcode) == qp.service() || packet.opcode == PacketOpcode::cnp) &&
+           same(packet.route.source, qp.route.destination) && same(packet.route.destination, qp.route.source);
+}
+
+/// Calls `visit(QueuePair&)` for each QP that takes the packet, and says whether there was one.
+template <typename Visit>
+bool for_each_destination(const PortContext& port, const Packet& packet, Visit&& visit) {
+    bool accepted = false;
+    const auto offer = [&](QueuePair* qp) {
+        if (qp == nullptr || !accepts(*qp, packet)) return;
+        accepted = true;
+        visit(*qp);
+    };
+    if (!is_multicast(packet.route.destination)) {
+        offer(port.qps.find(packet.destination_qp));
+    } else if (packet.destination_qp == multicast_qp_number) {
+        for (const QpHandle member : port.groups.members_of(packet.route.destination)) offer(port.qps.find(member));
+    }
+    return accepted;
+}
+
+const QueuePair* raw_qp_for(const PortContext& port, ConstBytes frame) {
+    const std::optional<QpHandle> target = port.flows.steer(frame);
+    return target ? port.qps.find(*target) : nullptr;
+}
+
+void receive_cnp(PortContext& port, Time now, QueuePair& qp) {
+    ++(qp.congestion ? port.counters.rp_cnp_handled : port.counters.rp_cnp_ignored);
+    if (qp.congestion) qp.congestion->on_notification(now);
+}
+
+} // namespace
+
+bool Demultiplexer::admit(ConstBytes frame, Packet& packet) {
+    Counters& counters = port_.counters;
+    static const Packet blank; // copied faster than a new one is cleared
+    packet = blank;
+    const FrameFault fault = port_.settings.icrc ? parse_frame(frame, packet) : parse_headers(frame, packet);
+    // A reserved opcode on a reliable connection is owed a NAK.
+    const Service service = service_of(packet.opcode);
+    const bool valid = fault == FrameFault::none ||
+                       (fault == FrameFault::unknown_opcode && (service == Service::rc || service == Service::xrc));
+    const Route& route = packet.route;
+    if (const QueuePair* taker = fault == FrameFault::not_roce ? raw_qp_for(port_, frame) : nullptr) {
+        packet = {.opcode = opcode_of(Service::ud, Operation::send_only),
+                  .is_raw = true,
+                  .destination_qp = taker->number,
+                  .payload = frame};
+        ++counters.port_rcv_packets;
+        counters.rcv_bytes += frame.size();
+    } else if (!valid) {
+        ++(fault == FrameFault::not_roce ? counters.rx_roce_discards : counters.port_rcv_errors);
+        if (fault == FrameFault::bad_icrc) ++counters.rx_icrc_encapsulated;
+        return false;
+    } else if (is_multicast(route.destination)
+                   ? port_.groups.members_of(route.destination).empty()
+                   : !same(route.destination_mac, port_.settings.mac) || !port_.gids.accepts(route)) {
+        ++counters.rx_roce_discards;
+        return false;
+    } else {
+        ++counters.port_rcv_packets;
+        counters.rcv_bytes += frame.size();
+        if (is_multicast(route.destination)) ++counters.multicast_rcv_packets;
+    }
+    return true;
+}
+
+bool Demultiplexer::prerequisites(const Packet& packet, Prerequisites& needs) const {
+    needs.starved_qps.clear();
+    needs.starved_srq.reset();
+    needs.low_srq.reset();
+    needs.atomic_target.reset();
+    const OpcodeInfo& info = packet.info();
+    if (info.kind != PacketKind::send && !info.has(trait::immediate | trait::atomic_eth)) return false;
+    for_each_destination(port_, packet, [&](QueuePair& qp) { Responder{port_, qp}.prerequisites(packet, needs); });
+    return !needs.starved_qps.empty() || needs.starved_srq || needs.low_srq || needs.atomic_target;
+}
+
+void Demultiplexer::receive(Time now, const Packet& packet, std::optional<std::uint64_t> atomic_operand) {
+    const bool congested = packet.route.ecn() == Ecn::congested && packet.route.network != NetworkType::roce_v1;
+    if (congested) ++port_.counters.np_ecn_marked_roce_packets;
+    const bool accepted = for_each_destination(port_, packet, [&](QueuePair& qp) {
+        if (packet.opcode == PacketOpcode::cnp) return receive_cnp(port_, now, qp);
+        if (packet.is_raw) return Responder{port_, qp}.receive_frame(packet);
+        const std::size_t pkey_index = port_.match_pkey(qp, packet.pkey);
+        if (pkey_index == port_.settings.pkeys.size()) {
+            ++port_.counters.port_rcv_constraint_errors;
+            return;
+        }
+        if (qp.is_datagram()) return Responder{port_, qp}.receive_datagram(packet, pkey_index);
+        if (congested) ResponseSender{port_, qp}.send_cnp(now);
+        if (packet.info().is_response())
+            Completer{port_, qp}.receive(now, packet);
+        else
+            Responder{port_, qp}.receive(packet, atomic_operand);
+    });
+    if (!accepted) ++port_.counters.rx_roce_discards;
+}
+
+} // namespace rnicsim::roce

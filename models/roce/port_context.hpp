@@ -1,0 +1,76 @@
+#pragma once
+
+#include <rnicsim/roce/addressing.hpp>
+#include <rnicsim/roce/arbiter.hpp>
+#include <rnicsim/roce/counters.hpp>
+#include <rnicsim/roce/memory_keys.hpp>
+#include <rnicsim/roce/multicast_table.hpp>
+#include <rnicsim/roce/queue_pair_table.hpp>
+#include <rnicsim/roce/srq_table.hpp>
+#include <rnicsim/roce/steering.hpp>
+#include <rnicsim/roce/timers.hpp>
+
+namespace rnicsim::roce {
+
+/// What the QPs of a port share: its tables, timers and counters, and the steps that several of their parts take.
+class PortContext {
+public:
+    /// The last acknowledgement of a QP that was reset or destroyed before it could be sent.
+    struct FinalAck {
+        Packet header;
+        QpHandle qp{};
+        bool loops_back = false;
+    };
+
+    Transport::Settings settings;
+    Environment& environment;
+    CongestionControlFactory make_congestion_control;
+    bool link_up = true;
+    Counters counters;
+    Stalls stalls;
+    GidTable gids;
+    KeyTable keys;
+    QueuePairTable qps;
+    SrqTable srqs;
+    MulticastTable groups;
+    FlowTable flows;
+    Timers timers;
+    ReadyLists ready;
+    ReadyList urgent; ///< QPs with a packet that may overtake
+    Fifo<FinalAck> final_acks;
+
+    PortContext(const Transport::Settings& settings, Environment& environment);
+
+    /// The PD in which a peer's keys are looked up: under XRC, that of the SRQ which its request names.
+    PdHandle remote_pd(const QueuePair& qp, SrqHandle srq) const {
+        const ReceiveQueue* queue = qp.spec.type == QpType::xrc_receive ? srqs.find(srq) : nullptr;
+        return queue != nullptr ? queue->pd : qp.spec.pd;
+    }
+    /// The index of the P_Key under which the QP takes a packet; the table's size if it does not.
+    std::size_t match_pkey(const QueuePair& qp, std::uint16_t pkey) const;
+    /// Whether a route leads to this port alone. Corrects its destination MAC address if so.
+    bool loops_back(Route& route) const;
+
+    /// Starts a packet of a connected QP.
+    void address(Packet& header, const QueuePair& qp, PacketOpcode opcode, Psn psn) const;
+    /// Writes the frame around `packet.header` and resets the other fields of `packet`.
+    void build(OutgoingPacket& packet, std::size_t payload_bytes, QpHandle qp, bool loops_back) const;
+    /// Likewise, for a frame that software has written whole.
+    static void build_raw(OutgoingPacket& packet, std::size_t bytes, QpHandle qp);
+    static void gather(OutgoingPacket& packet, const Placement& placement);
+    void write(const Placement& placement, ConstBytes data);
+    /// Writes `data` at `offset` of the buffer that `sges` describe.
+    Verdict scatter(const SgeList& sges, std::uint64_t offset, ConstBytes data, PdHandle pd);
+
+    /// Completes and removes the oldest send request.
+    void complete_send(QueuePair& qp, Status status);
+    [[gnu::cold, gnu::noinline]] void flush_sends(QueuePair& qp);
+    /// Moves the QP to ERR and flushes it.
+    [[gnu::cold, gnu::noinline]] void fail(QueuePair& qp);
+    /// Reports the end of a drain, if this is it.
+    void check_drained(QueuePair& qp);
+    void raise(EventType type, const QueuePair& qp) { environment.raise({type, raw(qp.spec.handle)}); }
+    [[gnu::cold, gnu::noinline]] void diagnose(Violation broken, std::string subject, std::string reaction);
+};
+
+} // namespace rnicsim::roce
