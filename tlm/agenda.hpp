@@ -15,6 +15,7 @@ public:
         explicit Entry(std::uint32_t rank) : rank_(rank) {}
         /// `never` unless the entry is on the agenda.
         Time due() const { return due_; }
+        std::uint32_t rank() const { return rank_; }
 
     private:
         friend class Agenda;
@@ -47,6 +48,13 @@ public:
         entry.next_ = *link;
         *link = &entry;
         ++list_size_;
+    }
+
+    void set_rank(Entry& entry, std::uint32_t rank) {
+        const Time due = entry.due_;
+        if (due != never) remove(entry);
+        entry.rank_ = rank;
+        if (due != never) put(entry, due);
     }
 
     void remove(Entry& entry) {

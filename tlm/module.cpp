@@ -3,8 +3,35 @@
 namespace rnicsim {
 namespace {
 
-Observer default_observer;
-Observer* current_observer = &default_observer;
+void display_on_standard_error(const sc_core::sc_report& report, const sc_core::sc_actions& actions) {
+    if ((actions & sc_core::SC_DISPLAY) != 0) fmt::print(stderr, "{}\n", report.get_msg());
+    sc_core::sc_report_handler::default_handler(report, actions & ~sc_core::SC_DISPLAY);
+}
+
+/// Adjusts the report handler for one report, whose actions may include a throw.
+class ReportScope {
+    using Handler = sc_core::sc_report_handler;
+
+public:
+    explicit ReportScope(bool displayed) : suppressed_(Handler::suppress()) {
+        Handler::suppress(displayed ? suppressed_ : suppressed_ | sc_core::SC_DISPLAY);
+        if (Handler::get_handler() == &Handler::default_handler) Handler::set_handler(display_on_standard_error);
+    }
+    ReportScope(const ReportScope&) = delete;
+    ReportScope& operator=(const ReportScope&) = delete;
+    ~ReportScope() {
+        Handler::suppress(suppressed_);
+        if (Handler::get_handler() == &display_on_standard_error) Handler::set_handler(nullptr);
+    }
+
+private:
+    sc_core::sc_actions suppressed_;
+};
+
+SimulationContext& context_around(const sc_core::sc_object& object) {
+    const Module* outer = enclosing_module(object.get_parent_object());
+    return outer != nullptr ? outer->context() : SimulationContext::outermost();
+}
 
 void collect_modules(const std::vector<sc_core::sc_object*>& objects, std::vector<Module*>& modules) {
     for (sc_core::sc_object* object : objects) {
@@ -20,10 +47,15 @@ void Observer::log(const Module& module, Time at, std::string_view text) {
 }
 
 void Observer::diagnose(const Module& module, Time at, const Diagnosis& diagnosis) {
-    fmt::print(stderr, "{}", format_diagnosis(module.name(), at, diagnosis));
+    report_diagnosis(diagnosis.rule, format_diagnosis(module.name(), at, diagnosis));
 }
 
-void set_observer(Observer* observer) { current_observer = observer != nullptr ? observer : &default_observer; }
+void report_diagnosis(std::string_view rule, const std::string& text, bool expected) {
+    const ReportScope scope(!expected);
+    const std::string message = text.substr(0, text.find_last_not_of('\n') + 1);
+    sc_core::sc_report_handler::report(expected ? sc_core::SC_INFO : sc_core::SC_WARNING,
+                                       fmt::format("rnicsim/{}", rule).c_str(), message.c_str(), __FILE__, __LINE__);
+}
 
 std::string format_diagnosis(std::string_view module, Time at, const Diagnosis& diagnosis) {
     std::string text =
@@ -35,11 +67,16 @@ std::string format_diagnosis(std::string_view module, Time at, const Diagnosis& 
 }
 
 Probe::Probe(Module& owner, std::string_view name, unsigned bits, std::span<const std::string_view> value_names)
-    : name(name), bits(bits), value_names(value_names) {
+    : name(name), bits(bits), value_names(value_names), owner_(owner) {
     owner.probes_.push_back(this);
 }
 
-void Probe::show(std::uint64_t value, Time at) { sink_->change(id_, at, value); }
+void Probe::show(std::uint64_t value, Time at) {
+    // By index, because a sink may detach itself.
+    for (std::size_t i = taps_.size(); i-- > 0;) taps_[i].sink->change(taps_[i].id, at, value);
+}
+
+void Probe::show_now(std::uint64_t value) { show(value, owner_.now()); }
 
 void Probe::show_pulse(std::uint64_t value, Time at, Duration length) {
     show(value, at);
@@ -52,6 +89,11 @@ Counter::Counter(Module& owner, std::string_view name, std::string_view unit) {
 
 Resource::Resource(Module& owner, std::string_view name) : signal_(owner, name, 1) { owner.resources_.push_back(this); }
 
+Module::Module(const sc_core::sc_module_name& name, const std::optional<SimulationSettings>& settings)
+    : sc_module(name),
+      own_context_(settings ? std::make_unique<SimulationContext>(*settings, &context_around(*this)) : nullptr),
+      context_(own_context_ ? *own_context_ : context_around(*this)) {}
+
 std::vector<Statistic> Module::statistics() const {
     std::vector<Statistic> result;
     result.reserve(counters_.size());
@@ -62,10 +104,17 @@ std::vector<Statistic> Module::statistics() const {
 }
 
 void Module::write_log(fmt::string_view format, fmt::format_args arguments) const {
-    current_observer->log(*this, now(), fmt::vformat(format, arguments));
+    context_.observer().log(*this, now(), fmt::vformat(format, arguments));
 }
 
-void Module::diagnose(const Diagnosis& diagnosis) const { current_observer->diagnose(*this, now(), diagnosis); }
+void Module::diagnose(const Diagnosis& diagnosis) const { context_.observer().diagnose(*this, now(), diagnosis); }
+
+const Module* enclosing_module(const sc_core::sc_object* object) {
+    for (; object != nullptr; object = object->get_parent_object()) {
+        if (const auto* module = dynamic_cast<const Module*>(object)) return module;
+    }
+    return nullptr;
+}
 
 std::vector<Module*> all_modules() {
     std::vector<Module*> modules;

@@ -2,7 +2,7 @@
 
 #include <rnicsim/support/diagnosis.hpp>
 #include <rnicsim/support/stopwatch.hpp>
-#include <rnicsim/tlm/scheduler.hpp>
+#include <rnicsim/tlm/context.hpp>
 
 #include <fmt/core.h>
 
@@ -20,16 +20,13 @@ struct Statistic {
     double value = 0;
 };
 
-/// Hears what modules report. The default prints log lines and diagnoses to standard error.
+/// Hears what modules report. The default prints log lines to standard error, and calls report_diagnosis().
 class Observer {
 public:
     virtual ~Observer() = default;
     virtual void log(const Module& module, Time at, std::string_view text);
     virtual void diagnose(const Module& module, Time at, const Diagnosis& diagnosis);
 };
-
-/// Null restores the default.
-void set_observer(Observer* observer);
 
 /// Takes the changes of the probes attached to it. They may come ahead of their time, and so out of order.
 class WaveSink {
@@ -45,7 +42,7 @@ public:
     Probe(Module& owner, std::string_view name, unsigned bits, std::span<const std::string_view> value_names = {});
 
     void set(std::uint64_t value) {
-        if (attached()) show(value, now());
+        if (attached()) show_now(value);
     }
     void set(std::uint64_t value, Time at) {
         if (attached()) show(value, at);
@@ -55,11 +52,13 @@ public:
         if (attached()) show_pulse(value, at, length);
     }
 
-    bool attached() const { return __builtin_expect(any_attached_ ? 1 : 0, 0) != 0 && sink_ != nullptr; }
-    void attach(WaveSink* sink, std::uint32_t id) {
+    bool attached() const { return __builtin_expect(any_attached_ ? 1 : 0, 0) != 0 && !taps_.empty(); }
+    void attach(WaveSink& sink, std::uint32_t id) {
         any_attached_ = true;
-        sink_ = sink;
-        id_ = id;
+        taps_.push_back({&sink, id});
+    }
+    void detach(const WaveSink& sink) {
+        std::erase_if(taps_, [&sink](const Tap& tap) { return tap.sink == &sink; });
     }
 
     const std::string_view name;
@@ -67,14 +66,20 @@ public:
     const std::span<const std::string_view> value_names;
 
 private:
+    struct Tap {
+        WaveSink* sink;
+        std::uint32_t id;
+    };
+
     // Cold, so that the code around their calls stays out of the way of an untraced run.
     [[gnu::cold]] void show(std::uint64_t value, Time at);
+    [[gnu::cold]] void show_now(std::uint64_t value);
     [[gnu::cold]] void show_pulse(std::uint64_t value, Time at, Duration length);
 
     /// Tested first, because in a large fabric each probe's own memory is a cache miss.
     static inline bool any_attached_ = false;
-    WaveSink* sink_ = nullptr;
-    std::uint32_t id_ = 0;
+    const Module& owner_;
+    std::vector<Tap> taps_;
 };
 
 class Counter {
@@ -131,20 +136,34 @@ public:
     /// The counters, and whatever a module adds.
     virtual std::vector<Statistic> statistics() const;
 
-    void enable_log(bool enabled) {
-        logging_ = enabled;
-        any_logging_ = any_logging_ || enabled;
-    }
-
-protected:
-    explicit Module(const sc_core::sc_module_name& name) : sc_module(name) {}
+    SimulationContext& context() const { return context_; }
+    const SimulationSettings& settings() const { return context_.settings; }
+    bool loosely_timed() const { return context_.settings.timing == Timing::lt; }
+    /// As Scheduler::now().
+    Time now() const { return context_.scheduler.now(); }
+    const std::vector<const sc_core::sc_object*>& stated_order() const { return stated_order_; }
 
     bool logging() const { return __builtin_expect(any_logging_ ? 1 : 0, 0) != 0 && logging_; }
     template <typename... Arguments>
     void log(fmt::format_string<const Arguments&...> format, const Arguments&... arguments) const {
         if (logging()) write_log(format, fmt::make_format_args(arguments...));
     }
+    /// Keeps something that serves this module for as long as the module lives.
+    void keep(std::shared_ptr<void> companion) const { companions_.push_back(std::move(companion)); }
+
     [[gnu::cold]] void diagnose(const Diagnosis& diagnosis) const;
+    void enable_log(bool enabled) {
+        logging_ = enabled;
+        any_logging_ = any_logging_ || enabled;
+    }
+
+protected:
+    /// With `settings`, it gets a SimulationContext of its own.
+    explicit Module(const sc_core::sc_module_name& name, const std::optional<SimulationSettings>& settings = {});
+
+    /// Of stages that are due at one instant, those of these children run first, in this order. Those of any other
+    /// children follow as they were built, and then the module's own.
+    void order_stages(std::vector<const sc_core::sc_object*> children) { stated_order_ = std::move(children); }
 
 private:
     friend class Probe;
@@ -160,16 +179,31 @@ private:
     };
 
     static inline bool any_logging_ = false;
+    std::unique_ptr<SimulationContext> own_context_;
+    SimulationContext& context_;
+    std::vector<const sc_core::sc_object*> stated_order_;
+    mutable std::vector<std::shared_ptr<void>> companions_;
     std::vector<Probe*> probes_;
     std::vector<NamedCounter> counters_;
     std::vector<Resource*> resources_;
     bool logging_ = false;
 };
 
+/// A port that may stay unbound; size() then is 0.
+template <typename Interface>
+using OptionalPort = sc_core::sc_port<Interface, 1, sc_core::SC_ZERO_OR_MORE_BOUND>;
+
 /// Every Module of the simulation, parents first, in the order built.
 std::vector<Module*> all_modules();
 
+/// The nearest Module at or above `object`; null if there is none.
+const Module* enclosing_module(const sc_core::sc_object* object);
+
 /// A diagnosis as the user reads it, over several lines.
 std::string format_diagnosis(std::string_view module, Time at, const Diagnosis& diagnosis);
+
+/// Gives `text` to sc_report as a warning of the type "rnicsim/RULE". Unless the user has set a handler, it is
+/// displayed as it is, on standard error. One that was `expected` is an SC_INFO, and is not displayed.
+void report_diagnosis(std::string_view rule, const std::string& text, bool expected = false);
 
 } // namespace rnicsim

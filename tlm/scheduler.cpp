@@ -1,5 +1,7 @@
 #include <rnicsim/tlm/scheduler.hpp>
 
+#include <rnicsim/tlm/context.hpp>
+
 #include <cmath>
 #include <stdexcept>
 
@@ -12,20 +14,35 @@ std::uint64_t kernel_clock::measure_steps_per_picosecond() {
     return static_cast<std::uint64_t>(count);
 }
 
-Time Scheduler::now_between_stages() { return std::max(reached_, kernel_time()); }
-
-Scheduler& Scheduler::instance() {
-    // Never destroyed: timers in static objects may outlive any other owner.
-    static auto* const scheduler = new Scheduler("scheduler");
-    return *scheduler;
+Time now() {
+    const Scheduler* running = Scheduler::running();
+    return (running != nullptr ? *running : SimulationContext::outermost().scheduler).now();
 }
 
-Scheduler::Scheduler(const sc_core::sc_module_name& name) : sc_module(name) {}
+Scheduler::Scheduler(const sc_core::sc_module_name& name, const SimulationSettings& settings)
+    : sc_module(name), settings_(settings), global_quantum_(tlm::tlm_global_quantum::instance().get()) {}
+
+Time Scheduler::now_between_stages() const { return std::max(reached_, kernel_time()); }
+
+Time Scheduler::quantum_end(Time kernel_now) const {
+    if (settings_.quantum) return kernel_now + *settings_.quantum;
+    const Duration global = from_sc_time(global_quantum_);
+    // The standard has every initiator synchronise at the multiples of the global quantum.
+    return global == 0ns ? kernel_now + default_quantum : (kernel_now / global + 1) * global;
+}
+
+void Scheduler::start_of_simulation() {
+    std::vector<UnrankedStage> stages = std::exchange(unranked_, {});
+    std::erase_if(stages, [](const UnrankedStage& stage) { return stage.timer == nullptr; });
+    sort_stages(stages);
+    std::uint32_t rank = 0;
+    for (const UnrankedStage& stage : stages) agenda_.set_rank(*stage.timer, rank++);
+}
 
 void Scheduler::before_end_of_elaboration() {
     sc_core::sc_spawn_options options;
     options.set_sensitivity(&wake_up_);
-    if (simulation_settings().timing == Timing::at) {
+    if (settings_.timing == Timing::at) {
         options.spawn_method();
         sc_core::sc_spawn([this] { dispatch(); }, "stages", &options);
         return;
@@ -47,7 +64,6 @@ void Scheduler::set_horizon(Time horizon) {
 
 void Scheduler::schedule(Timer& timer, Time due) {
     agenda_.put(timer, due);
-    // A stage may be blocked in a foreign b_transport: dispatch() looks again afterwards.
     if (!dispatching_ && !due_next_delta_ && &agenda_.first() == &timer) request_wake_up();
 }
 
@@ -57,7 +73,7 @@ void Scheduler::dispatch() {
     yield_ = !woken_.empty();
     for (Sleeper* sleeper : woken_) sleeper->woken_.notify();
     woken_.clear();
-    if (simulation_settings().timing == Timing::lt) {
+    if (settings_.timing == Timing::lt) {
         run_loose_stages();
     } else if (!yield_) {
         run_timed_stages();
@@ -67,12 +83,13 @@ void Scheduler::dispatch() {
 
 void Scheduler::run_loose_stages() {
     const Time kernel_now = kernel_time();
-    const Time quantum_end = kernel_now + simulation_settings().quantum;
+    quantum_end_ = quantum_end(kernel_now);
     Time latest = reached_;
     dispatching_ = true;
+    running_ = this;
     for (;; ++stages_run_) {
         Agenda::Entry& first = agenda_.first();
-        if (first.due() > std::min(quantum_end, horizon_)) break;
+        if (first.due() > std::min(quantum_end_, horizon_)) break;
         reached_ = std::max(first.due(), kernel_now);
         latest = std::max(latest, reached_);
         agenda_.remove(first);
@@ -80,10 +97,11 @@ void Scheduler::run_loose_stages() {
     }
     reached_ = latest;
     dispatching_ = false;
+    running_ = nullptr;
 }
 
 Time Scheduler::lead_limit(Time kernel_now) const {
-    if (!simulation_settings().run_ahead || yield_) return Time::min();
+    if (!settings_.run_ahead || yield_) return Time::min();
     // The kernel gets a turn now and then, for updates from other threads of this process.
     const sc_core::sc_time longest_lead = to_sc_time(100us + Duration{1});
     return kernel_now + from_sc_time(std::min(sc_core::sc_time_to_pending_activity(), longest_lead));
@@ -94,6 +112,7 @@ void Scheduler::run_timed_stages() {
     reached_ = std::max(reached_, kernel_now);
     lead_limit_ = foreign_work_ ? Time::min() : lead_limit(kernel_now);
     dispatching_ = true;
+    running_ = this;
     for (;; ++stages_run_) {
         Agenda::Entry& first = agenda_.first();
         const Time due = first.due();
@@ -106,16 +125,16 @@ void Scheduler::run_timed_stages() {
         static_cast<Timer&>(first).stage_();
     }
     dispatching_ = false;
+    running_ = nullptr;
 }
 
 void Scheduler::request_wake_up() {
     const Time due = next_due();
     if (woken_.empty() && (due == never || due > horizon_)) return;
-    const SimulationSettings& settings = simulation_settings();
     const Duration delay = due - kernel_time();
     // After a yield the woken threads run in this delta cycle, and the stages go on in the next. That also keeps a
     // distant time-out from the kernel until the threads have had their say: it holds on to overridden notifications.
-    due_next_delta_ = yield_ && ((settings.timing == Timing::at && settings.run_ahead) || delay > 100us);
+    due_next_delta_ = yield_ && ((settings_.timing == Timing::at && settings_.run_ahead) || delay > 100us);
     wake_up_.notify(due_next_delta_ ? sc_core::SC_ZERO_TIME : to_sc_time(delay));
 }
 
@@ -132,8 +151,7 @@ void Scheduler::wake(Sleeper& sleeper) {
 // A thread that posts one request after another is mostly the next to be woken. If it runs the stages itself
 // meanwhile, it saves two switches of context and a cycle of the kernel.
 bool Scheduler::run_stages_until_woken(const Sleeper& sleeper) {
-    const SimulationSettings& settings = simulation_settings();
-    if (!settings.run_ahead || settings.timing != Timing::at || foreign_work_ || kernel_has_work_) return false;
+    if (!settings_.run_ahead || settings_.timing != Timing::at || foreign_work_ || kernel_has_work_) return false;
     wake_up_.cancel();
     if (!sc_core::sc_pending_activity_at_current_time()) {
         yield_ = false;
@@ -147,18 +165,29 @@ bool Scheduler::run_stages_until_woken(const Sleeper& sleeper) {
     return woken_alone;
 }
 
-Timer::Timer(Callback<void()> stage)
-    : Entry(Scheduler::instance().timers_built_++), scheduler_(Scheduler::instance()), stage_(std::move(stage)) {}
+Timer::Timer(StageOrder order, Callback<void()> stage)
+    : Timer(SimulationContext::current().scheduler, order, std::move(stage)) {}
+
+Timer::Timer(Scheduler& scheduler, StageOrder order, Callback<void()> stage)
+    : Entry(scheduler.timers_built_++), scheduler_(scheduler), stage_(std::move(stage)) {
+    if (sc_core::sc_get_status() < sc_core::SC_START_OF_SIMULATION)
+        scheduler.unranked_.push_back({this, sc_core::sc_get_current_object(), order});
+}
+
+Timer::~Timer() {
+    cancel();
+    if (rank() < scheduler_.unranked_.size()) scheduler_.unranked_[rank()].timer = nullptr;
+}
 
 Sleeper::Sleeper()
     : timer_([this] {
-          woken_at_ = now();
-          Scheduler::instance().wake(*this);
+          woken_at_ = timer_.now();
+          timer_.scheduler().wake(*this);
       }) {}
 
 Time Sleeper::sleep_until(Time deadline) {
     timer_.wake_at(deadline);
-    if (!Scheduler::instance().run_stages_until_woken(*this)) sc_core::wait(woken_);
+    if (!timer_.scheduler().run_stages_until_woken(*this)) sc_core::wait(woken_);
     // Stages may have run since the one that woke us, and what they asked for must not end the next sleep.
     timer_.cancel();
     return woken_at_;

@@ -6,6 +6,7 @@
 #include <rnicsim/tlm/kernel_clock.hpp>
 
 #include <functional>
+#include <optional>
 
 namespace rnicsim {
 
@@ -14,10 +15,12 @@ enum class Timing : std::uint8_t {
     at, ///< four-phase transport
 };
 
-/// What all modules of a simulation share. Set it before building the first one.
+/// What the modules of one SimulationContext share. Set it before building the first one.
 struct SimulationSettings {
     Timing timing = Timing::at;
-    Duration quantum = 1us; ///< how far `lt` processes may run ahead of the kernel
+    /// How far `lt` processes may run ahead of the kernel. If empty, to the end of tlm_global_quantum; while that is
+    /// 0, `default_quantum`.
+    std::optional<Duration> quantum{};
     std::uint64_t seed = 1;
     /// Lets `at` stages run ahead of the kernel while it has nothing else to do. Results stay the same and come
     /// sooner, but sc_start(duration) may overshoot and sc_time_stamp() lags behind now().
@@ -26,10 +29,7 @@ struct SimulationSettings {
     bool payload = true;
 };
 
-inline SimulationSettings& simulation_settings() {
-    static constinit SimulationSettings settings;
-    return settings;
-}
+inline constexpr Duration default_quantum = 1us;
 
 inline Time from_sc_time(const sc_core::sc_time& time) { return kernel_clock::time_of(time.value()); }
 inline sc_core::sc_time to_sc_time(Duration duration) { return kernel_clock::sc_time_of(duration); }
@@ -37,23 +37,43 @@ inline Time kernel_time() {
     return sc_core::sc_curr_simcontext != nullptr ? kernel_clock::time_of(kernel_clock::steps_now()) : 0ns;
 }
 
+/// A stage's place among those of its module that are due at one instant: lower numbers first. Module::order_stages()
+/// gives the order between modules.
+enum class StageOrder : std::int8_t {
+    socket = -2,     ///< a socket sends what had to wait
+    dma_result = -1, ///< reads of host memory finish
+    last = 127,
+};
+
 class Sleeper;
 class Timer;
 
-/// Runs the stages of all modules from one SystemC process. Stages due at one instant run in the order in which their
-/// timers were built, so no result depends on the kernel's process order. In `lt` the process is a thread, because
-/// stages call b_transport; in `at` it is a method.
+struct UnrankedStage {
+    Timer* timer;
+    const sc_core::sc_object* module; ///< null outside any
+    StageOrder order;
+};
+/// Sorts by module, children before their parent, and then by StageOrder.
+void sort_stages(std::vector<UnrankedStage>& stages);
+
+/// Runs the stages of one SimulationContext from one SystemC process. Stages due at one instant run in their stated
+/// order, so no result depends on the kernel's process order. In `lt` the process is a thread, because stages call
+/// b_transport; in `at` it is a method.
 class Scheduler : public sc_core::sc_module {
 public:
-    /// Made on first use, which must be during elaboration.
-    static Scheduler& instance();
+    Scheduler(const sc_core::sc_module_name& name, const SimulationSettings& settings);
 
     /// The time of the running stage; elsewhere the latest time that a stage or the kernel has reached.
-    static Time now() {
+    Time now() const {
         if (dispatching_) [[likely]]
             return reached_;
         return now_between_stages();
     }
+    bool in_stage() const { return dispatching_; }
+    /// The one whose stage is running, if any.
+    static const Scheduler* running() { return running_; }
+    /// How far a loosely timed process may run, when the kernel is at `kernel_now`.
+    Time quantum_end(Time kernel_now) const;
 
     /// When the next stage is due.
     Time next_due() const { return agenda_.first().due(); }
@@ -67,6 +87,10 @@ public:
     /// Says that stages may give the kernel work without a yield(), so that it is asked before each step ahead.
     void expect_foreign_work() { foreign_work_ = true; }
 
+    /// In `lt`: lets other threads run as soon as this stage has ended. The quantum goes on at resume_quantum().
+    void suspend_quantum() { quantum_end_ = Time::min(); }
+    void resume_quantum() { wake_up_.notify(); }
+
     /// No stage due after `horizon` runs until the horizon is raised.
     void set_horizon(Time horizon);
 
@@ -76,9 +100,9 @@ private:
     friend class Sleeper;
     friend class Timer;
 
-    explicit Scheduler(const sc_core::sc_module_name& name);
-    static Time now_between_stages();
+    Time now_between_stages() const;
     void before_end_of_elaboration() override;
+    void start_of_simulation() override;
     void schedule(Timer& timer, Time due);
     void dispatch();
     void run_loose_stages();
@@ -88,13 +112,18 @@ private:
     void wake(Sleeper& sleeper);
     bool run_stages_until_woken(const Sleeper& sleeper);
 
-    static inline Time reached_{};
-    static inline bool dispatching_ = false;
+    static inline const Scheduler* running_ = nullptr;
+    Time reached_{};
+    bool dispatching_ = false;
+    const SimulationSettings& settings_;
+    const sc_core::sc_time& global_quantum_;
     Agenda agenda_;
     sc_core::sc_event wake_up_;
     Time horizon_ = never;
     Time lead_limit_{}; ///< stages before this may run ahead of the kernel
+    Time quantum_end_{};
     std::uint64_t stages_run_ = 0;
+    std::vector<UnrankedStage> unranked_; ///< by their provisional ranks, until the simulation starts
     std::uint32_t timers_built_ = 0;
     bool yield_ = false;
     bool kernel_has_work_ = false;
@@ -104,16 +133,21 @@ private:
     std::vector<Sleeper*> woken_; ///< by stages that ran in a sleeper's thread
 };
 
-inline Time now() { return Scheduler::now(); }
+/// The time of the running stage, or else that of the outermost context. A Module has a now() of its own.
+Time now();
 
-/// Wakes a stage once, at the earliest time asked for.
+/// Wakes a stage once, at the earliest time asked for. It belongs to the module that is being built; one that is made
+/// during the simulation comes after all earlier ones.
 class Timer : private Agenda::Entry {
 public:
-    explicit Timer(Callback<void()> stage);
+    Timer(StageOrder order, Callback<void()> stage);
+    explicit Timer(Callback<void()> stage) : Timer(StageOrder::last, std::move(stage)) {}
     Timer(const Timer&) = delete;
     Timer& operator=(const Timer&) = delete;
-    ~Timer() { cancel(); }
+    ~Timer();
 
+    Time now() const { return scheduler_.now(); }
+    Scheduler& scheduler() const { return scheduler_; }
     void wake_at(Time time) {
         if (time < due()) scheduler_.schedule(*this, time);
     }
@@ -125,6 +159,8 @@ public:
 
 private:
     friend class Scheduler;
+    Timer(Scheduler& scheduler, StageOrder order, Callback<void()> stage);
+
     Scheduler& scheduler_;
     Callback<void()> stage_;
 };
@@ -134,7 +170,10 @@ template <typename T>
 class TimedQueue {
 public:
     template <typename Stage>
-    explicit TimedQueue(Stage stage) : timer_([this, stage = std::move(stage)]() mutable { deliver(stage); }) {}
+    TimedQueue(StageOrder order, Stage stage)
+        : timer_(order, [this, stage = std::move(stage)]() mutable { deliver(stage); }) {}
+    template <typename Stage>
+    explicit TimedQueue(Stage stage) : TimedQueue(StageOrder::last, std::move(stage)) {}
 
     void push(Time due, T item) {
         Item& last = items_.push_recycled();
@@ -156,7 +195,7 @@ private:
 
     template <typename Stage>
     void deliver(Stage& stage) {
-        const Time instant = now();
+        const Time instant = timer_.now();
         while (!items_.empty() && items_.front().due <= instant) {
             T value = std::move(items_.front().value);
             items_.drop_front();

@@ -1,5 +1,8 @@
 #include <rnicsim/tlm/sockets.hpp>
 
+#include <rnicsim/tlm/deadlock_watch.hpp>
+#include <rnicsim/tlm/foreign_target.hpp>
+
 #include <algorithm>
 
 namespace rnicsim {
@@ -13,12 +16,14 @@ namespace {
     return kernel_clock::time_of(kernel_clock::steps_now() + delay.value());
 }
 
-} // namespace
+struct LentManager final : tlm::tlm_mm_interface {
+    void free(Payload* /*payload*/) override {
+        if (released) released->notify();
+    }
+    std::optional<sc_core::sc_event> released;
+};
 
-MonitorFactory& monitor_factory() {
-    static MonitorFactory factory;
-    return factory;
-}
+} // namespace
 
 void TargetSocket::wait_for_response(OpenCall& call) {
     sc_core::sc_event responded;
@@ -37,21 +42,26 @@ void TargetSocket::wait_for_response(OpenCall& call) {
     return call.responded_at;
 }
 
-InitiatorSocket::InitiatorSocket(const char* name, ResponseHandler on_response)
-    : tlm_initiator_socket(name), on_response_(std::move(on_response)) {
+InitiatorSocket::InitiatorSocket(const char* name, ResponseHandler on_response, Ordering ordering)
+    : tlm_initiator_socket(name), ordering(ordering), on_response_(std::move(on_response)) {
     bind(entry_);
 }
+
+InitiatorSocket::~InitiatorSocket() = default;
 
 void InitiatorSocket::end_of_elaboration() {
     if (size() == 0) return;
     target_ = (*this)[0];
-    if (monitor_factory()) {
-        monitor_ = monitor_factory()(name(), *target_, behind_monitor_);
+    auto* ours = dynamic_cast<TargetSocket::Forward*>(target_);
+    const bool is_foreign = ours == nullptr || &ours->socket.context_ != &context_ ||
+                            (ordering != Ordering::none && !ours->socket.keeps_order);
+    if (const MonitorFactory& make_monitor = context_.monitor_factory()) {
+        monitor_ = make_monitor(name(), *target_, behind_monitor_);
         target_ = monitor_.get();
         entry_.monitor = monitor_.get();
     }
-    auto* ours = dynamic_cast<TargetSocket::Forward*>(target_);
-    if (ours == nullptr) return Scheduler::instance().expect_foreign_work();
+    if (is_foreign) foreign_ = std::make_unique<ForeignTarget>(*this);
+    if (is_foreign || monitor_) return context_.scheduler.expect_foreign_work();
     peer_ = &ours->socket;
     peer_->peer_ = this;
     obstacles_ &= ~no_peer;
@@ -61,12 +71,22 @@ void InitiatorSocket::end_of_elaboration() {
 void InitiatorSocket::send_blocking(Payload& payload, Time at) {
     if (peer_ != nullptr) return on_response_(payload, peer_->take_blocking_request(payload, at));
     if (target_ == nullptr) return send_past_obstacles(payload, at);
+    if (foreign_ && foreign_->takes_blocking_calls()) return foreign_->send(payload, at);
+    call_blocking(payload, at);
+}
+
+void InitiatorSocket::call_blocking(Payload& payload, Time at) {
     sc_core::sc_time delay = annotation_for(at);
     target_->b_transport(payload, delay);
     on_response_(payload, annotated_time(delay));
 }
 
 void InitiatorSocket::send_past_obstacles(Payload& payload, Time at) {
+    if (foreign_ && ordering != Ordering::none) return foreign_->send(payload, at);
+    send_in_phases(payload, at);
+}
+
+void InitiatorSocket::send_in_phases(Payload& payload, Time at) {
     if (target_ == nullptr) {
         payload.set_response_status(tlm::TLM_ADDRESS_ERROR_RESPONSE);
         on_response_(payload, at);
@@ -106,7 +126,7 @@ void InitiatorSocket::send_waiting() {
     while ((obstacles_ & request_open) == 0 && !waiting_.empty()) {
         const Request request = waiting_.pop();
         if (waiting_.empty()) obstacles_ &= ~requests_wait;
-        begin_request(*request.payload, std::max(request.at, now()));
+        begin_request(*request.payload, std::max(request.at, resume_.now()));
     }
 }
 
@@ -146,16 +166,42 @@ TargetSocket::TargetSocket(const char* name, RequestHandler on_request)
 void TargetSocket::end_of_elaboration() {
     if (size() == 0) return;
     initiator_ = (*this)[0];
-    if (dynamic_cast<InitiatorSocket::Backward*>(initiator_) == nullptr) Scheduler::instance().expect_foreign_work();
-    if (!monitor_factory()) return;
-    monitor_ = monitor_factory()(name(), behind_monitor_, *initiator_);
+    const auto* ours = dynamic_cast<InitiatorSocket::Backward*>(initiator_);
+    if (ours == nullptr || &ours->socket.context_ != &context_) {
+        context_.scheduler.expect_foreign_work();
+        deadlock_watch_ = &context_.deadlock_watch();
+    }
+    const MonitorFactory& make_monitor = context_.monitor_factory();
+    if (!make_monitor) return;
+    monitor_ = make_monitor(name(), behind_monitor_, *initiator_);
     initiator_ = monitor_.get();
     entry_.monitor = monitor_.get();
 }
 
 void TargetSocket::Forward::b_transport(Payload& payload, sc_core::sc_time& delay) {
     if (monitor != nullptr) return monitor->b_transport(payload, delay);
-    delay = annotation_for(socket.take_blocking_request(payload, annotated_time(delay)));
+    const Time at = annotated_time(delay);
+    delay = annotation_for(socket.deadlock_watch_ != nullptr ? socket.take_foreign_call(payload, at)
+                                                             : socket.take_blocking_request(payload, at));
+}
+
+Time TargetSocket::take_foreign_call(Payload& payload, Time at) {
+    // It may go on in phases, for which it needs a memory manager.
+    LentManager manager;
+    const bool lent = !payload.has_mm();
+    if (lent) {
+        payload.set_mm(&manager);
+        payload.acquire();
+    }
+    deadlock_watch_->begin(DeadlockWatch::Direction::inbound, *this, payload);
+    const Time responded_at = std::max(at, take_blocking_request(payload, at));
+    deadlock_watch_->end(DeadlockWatch::Direction::inbound, payload);
+    if (lent) {
+        payload.release();
+        if (payload.get_ref_count() != 0) sc_core::wait(manager.released.emplace());
+        payload.set_mm(nullptr);
+    }
+    return responded_at;
 }
 
 tlm::tlm_sync_enum TargetSocket::Forward::nb_transport_fw(Payload& payload, tlm::tlm_phase& phase,
@@ -170,12 +216,15 @@ tlm::tlm_sync_enum TargetSocket::Forward::nb_transport_fw(Payload& payload, tlm:
     }
     if (phase != tlm::BEGIN_REQ) return tlm::TLM_ACCEPTED;
     const std::uint8_t outer_call = socket.obstacles_ & in_forward_call;
+    DeadlockWatch* const watch = socket.deadlock_watch_;
+    if (watch != nullptr) watch->begin(DeadlockWatch::Direction::inbound, socket, payload);
     const Time responded_at = socket.take_request(payload, at);
     socket.obstacles_ |= outer_call;
     if (responded_at == never) {
         phase = tlm::END_REQ;
         return tlm::TLM_UPDATED;
     }
+    if (watch != nullptr) watch->end(DeadlockWatch::Direction::inbound, payload);
     if (responded_at > at) delay = annotation_for(responded_at);
     return tlm::TLM_COMPLETED;
 }
@@ -191,7 +240,7 @@ void TargetSocket::respond_past_obstacles(Payload& payload, Time at) {
         call->responded_at = at;
         if (call->blocked != nullptr) {
             call->blocked->notify();
-            Scheduler::instance().yield();
+            context_.scheduler.yield();
         }
         return;
     }
@@ -210,6 +259,7 @@ void TargetSocket::begin_response(Payload& payload, Time at) {
         obstacles_ &= ~response_open;
         return;
     }
+    if (deadlock_watch_ != nullptr) deadlock_watch_->end(DeadlockWatch::Direction::inbound, payload);
     tlm::tlm_phase phase = tlm::BEGIN_RESP;
     const sc_core::sc_time sent_delay = annotation_for(std::max(at, initiator_ready_at_));
     sc_core::sc_time delay = sent_delay;
@@ -225,7 +275,7 @@ void TargetSocket::respond_waiting() {
     while ((obstacles_ & response_open) == 0 && !waiting_.empty()) {
         const Response response = waiting_.pop();
         if (waiting_.empty()) obstacles_ &= ~responses_wait;
-        begin_response(*response.payload, std::max(response.at, now()));
+        begin_response(*response.payload, std::max(response.at, resume_.now()));
     }
 }
 

@@ -5,40 +5,62 @@
 /// handlers. They still keep the protocol's exclusion rules, so that the handlers run in the same order either way.
 #pragma once
 
-#include <rnicsim/tlm/scheduler.hpp>
+#include <rnicsim/tlm/context.hpp>
 #include <rnicsim/tlm/transaction.hpp>
 
 namespace rnicsim {
 
-/// Stands between an initiator socket and its target; the benches' protocol checker is one.
-class SocketMonitor : public tlm::tlm_fw_transport_if<>, public tlm::tlm_bw_transport_if<> {};
+/// Any socket of 32 bits that speaks the base protocol: ours, or the standard's own.
+using AnyInitiator = tlm::tlm_base_initiator_socket_b<32, tlm::tlm_fw_transport_if<>, tlm::tlm_bw_transport_if<>>;
+using AnyTarget = tlm::tlm_base_target_socket_b<32, tlm::tlm_fw_transport_if<>, tlm::tlm_bw_transport_if<>>;
+/// Sockets that may stay unbound, for the edge of a module that holds others.
+using OuterInitiator = tlm::tlm_initiator_socket<32, tlm::tlm_base_protocol_types, 1, sc_core::SC_ZERO_OR_MORE_BOUND>;
+using OuterTarget = tlm::tlm_target_socket<32, tlm::tlm_base_protocol_types, 1, sc_core::SC_ZERO_OR_MORE_BOUND>;
 
-/// Makes a monitor that passes each call on to `target` or `initiator`.
-using MonitorFactory = std::function<std::unique_ptr<SocketMonitor>(
-    const char* socket_name, tlm::tlm_fw_transport_if<>& target, tlm::tlm_bw_transport_if<>& initiator)>;
+inline void bind_sockets(AnyInitiator& initiator, AnyTarget& target) {
+    initiator.get_base_port()(target.get_base_interface());
+    target.get_base_port()(initiator.get_base_interface());
+}
+/// Binds a block's socket to that of the module which holds it.
+inline void bind_sockets(AnyInitiator& inner, OuterInitiator& outer) {
+    inner.get_base_port()(outer.get_base_port());
+    outer.get_base_export()(inner.get_base_export());
+}
 
-/// When set before elaboration ends, every socket of ours, initiator or target, gets a monitor.
-MonitorFactory& monitor_factory();
+/// Who sees to it that a socket's requests take effect in PCI Express's order. Where that matters, an ignore command of
+/// length 0 is a fence, and a longer one takes the time of a read.
+enum class Ordering : std::uint8_t {
+    none,
+    here,      ///< the socket, unless its target `keeps_order`; only such a target gets the ignore commands
+    by_target, ///< the user vouches for the target's order, but it gets no ignore commands either
+};
 
+class ForeignTarget;
 class TargetSocket;
 
-class InitiatorSocket
-    : public tlm::tlm_initiator_socket<32, tlm::tlm_base_protocol_types, 1, sc_core::SC_ZERO_OR_MORE_BOUND> {
+class InitiatorSocket : public OuterInitiator {
 public:
     /// Called once for each transaction, perhaps before send() returns and perhaps ahead of its time `at`.
     using ResponseHandler = Callback<void(Payload&, Time at)>;
 
-    InitiatorSocket(const char* name, ResponseHandler on_response);
+    InitiatorSocket(const char* name, ResponseHandler on_response, Ordering ordering = Ordering::none);
+    ~InitiatorSocket() override;
+
+    Ordering ordering; ///< may be changed until elaboration ends
 
     /// Starts a transaction at time `at`. With Timing::lt the caller must be a thread. An unbound socket answers
     /// with an address error.
-    void send(Payload& payload, Time at, Timing timing = simulation_settings().timing);
+    void send(Payload& payload, Time at, Timing timing);
+    void send(Payload& payload, Time at) { send(payload, at, context_.settings.timing); }
+    /// For DMA, whose answer may come later even in `lt`: no stage may wait for a foreign memory.
+    void post(Payload& payload, Time at) { send(payload, at, Timing::at); }
 
     bool get_dmi(Payload& payload, tlm::tlm_dmi& dmi);
     unsigned debug(Payload& payload);
     std::function<void(std::uint64_t first, std::uint64_t last)> on_dmi_invalidated;
 
 private:
+    friend class ForeignTarget;
     friend class TargetSocket;
     /// What keeps a request from going straight to the peer's handler.
     enum Obstacle : std::uint8_t {
@@ -63,6 +85,8 @@ private:
     void send_to_peer(Payload& payload, Time at);
     void send_blocking(Payload& payload, Time at);
     void send_past_obstacles(Payload& payload, Time at);
+    void send_in_phases(Payload& payload, Time at);
+    void call_blocking(Payload& payload, Time at);
     void begin_request(Payload& payload, Time at);
     void take_response(Payload& payload, Time at);
     void send_waiting();
@@ -70,6 +94,8 @@ private:
     std::uint8_t obstacles_ = no_peer;
     TargetSocket* peer_ = nullptr;
     ResponseHandler on_response_;
+    SimulationContext& context_ = SimulationContext::current();
+    std::unique_ptr<ForeignTarget> foreign_;
     Backward entry_{*this};
     Backward behind_monitor_{*this};
     std::unique_ptr<SocketMonitor> monitor_;
@@ -77,17 +103,19 @@ private:
     Payload* open_request_ = nullptr;
     Time target_ready_at_{}; ///< set by an END_REQ that came ahead of its time
     Fifo<Request> waiting_;
-    Timer resume_{[this] { send_waiting(); }};
+    Timer resume_{StageOrder::socket, [this] { send_waiting(); }};
 };
 
-class TargetSocket
-    : public tlm::tlm_target_socket<32, tlm::tlm_base_protocol_types, 1, sc_core::SC_ZERO_OR_MORE_BOUND> {
+class TargetSocket : public OuterTarget {
 public:
     /// Must lead to one respond(), at once or later. `timing` says how the request came: b_transport waits for a
     /// later response, so a request from an `lt` stage must be answered at once, with its time annotated.
     using RequestHandler = Callback<void(Payload&, Time at, Timing timing)>;
 
     TargetSocket(const char* name, RequestHandler on_request);
+
+    /// Promises that requests take effect in PCI Express's order, and that ignore commands are understood.
+    bool keeps_order = false;
 
     /// Ends a transaction at time `at`, with the response status that the payload has.
     void respond(Payload& payload, Time at);
@@ -134,7 +162,8 @@ private:
     /// Both return the time of the response; the first, `never` if that is still to come.
     Time take_request(Payload& payload, Time at);
     Time take_blocking_request(Payload& payload, Time at);
-    [[gnu::noinline]] static void wait_for_response(OpenCall& call);
+    Time take_foreign_call(Payload& payload, Time at);
+    [[gnu::noinline]] void wait_for_response(OpenCall& call);
     void close_call(const OpenCall& call);
     void hold_response(Payload& payload, Time at);
     void respond_past_obstacles(Payload& payload, Time at);
@@ -145,13 +174,15 @@ private:
     OpenCall* newest_call_ = nullptr;
     InitiatorSocket* peer_ = nullptr;
     RequestHandler on_request_;
+    SimulationContext& context_ = SimulationContext::current();
+    DeadlockWatch* deadlock_watch_ = nullptr; ///< set if the initiator is not ours
     Forward entry_{*this};
     Forward behind_monitor_{*this};
     std::unique_ptr<SocketMonitor> monitor_;
     tlm::tlm_bw_transport_if<>* initiator_ = nullptr;
     Time initiator_ready_at_{}; ///< set by an END_RESP that came ahead of its time
     Fifo<Response> waiting_;
-    Timer resume_{[this] { respond_waiting(); }};
+    Timer resume_{StageOrder::socket, [this] { respond_waiting(); }};
 };
 
 // What follows is inline so that each hop has a call of its own, whose target the processor can predict.

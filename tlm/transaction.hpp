@@ -88,14 +88,14 @@ public:
         transaction.set_byte_enable_ptr(nullptr);
         transaction.set_dmi_allowed(false);
         transaction.set_response_status(tlm::TLM_INCOMPLETE_RESPONSE);
-        transaction.abandoned = false;
+        transaction.abandoned = transaction.non_posted = false;
         transaction.buffer.swap(buffer);
         transaction.acquire();
         return transaction;
     }
 
     /// Disables every byte, so that the transfer takes its time and moves nothing.
-    void make_hollow() {
+    void disable_bytes() {
         set_byte_enable_ptr(&no_byte_);
         set_byte_enable_length(1);
     }
@@ -104,6 +104,8 @@ public:
     Done done; ///< for the maker's own use; captures of up to two words cost no allocation
     /// The read failed because the process that had the memory has ended, which is no mistake of any software.
     bool abandoned = false;
+    /// A write to a register that is answered only once it has taken effect, as under a hypervisor.
+    bool non_posted = false;
 
 private:
     class Pool;
@@ -128,7 +130,7 @@ inline Buffer keep_data(const Payload& payload) {
     return Buffer::copy_of(data);
 }
 
-inline bool is_hollow(const Payload& payload) {
+inline bool all_bytes_disabled(const Payload& payload) {
     return payload.get_byte_enable_ptr() != nullptr && payload.get_byte_enable_length() == 1 &&
            *payload.get_byte_enable_ptr() == TLM_BYTE_DISABLED;
 }

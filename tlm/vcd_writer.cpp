@@ -79,7 +79,7 @@ void VcdWriter::declare(Probe& probe) {
     if (!probe.value_names.empty()) {
         file_.buffer += fmt::format("$comment values {} $end\n", fmt::join(probe.value_names, ","));
     }
-    probe.attach(this, static_cast<std::uint32_t>(signals_.size()));
+    probe.attach(*this, static_cast<std::uint32_t>(signals_.size()));
     Signal& signal = signals_.emplace_back(Signal{.mask = UINT64_MAX >> (64 - probe.bits), .probe = &probe});
     signal.ending_length = ((vector ? " " : "") + code + '\n').copy(signal.ending.data(), signal.ending.size());
 }
@@ -208,7 +208,7 @@ void VcdWriter::write_changes(std::span<const Change> changes) {
 }
 
 void VcdWriter::detach() {
-    for (const Signal& signal : signals_) signal.probe->attach(nullptr, 0);
+    for (const Signal& signal : signals_) signal.probe->detach(*this);
 }
 
 void VcdWriter::close() {

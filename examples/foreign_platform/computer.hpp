@@ -80,7 +80,6 @@ private:
         const std::uint64_t address = payload.get_address();
         const std::size_t length = payload.get_data_length();
         payload.set_response_status(tlm::TLM_OK_RESPONSE);
-        if (payload.get_command() == tlm::TLM_IGNORE_COMMAND) return; // a fence, or a cache fill
         if (address == interrupt_address) {
             vectors_.push_back(*payload.get_data_ptr());
             interrupted_.notify(sc_core::SC_ZERO_TIME);

@@ -68,7 +68,6 @@ private:
         const std::size_t length = payload.get_data_length();
         delay += sc_core::sc_time(50, sc_core::SC_NS);
         payload.set_response_status(tlm::TLM_OK_RESPONSE);
-        if (payload.get_command() == tlm::TLM_IGNORE_COMMAND) return;
         if (page >= pages_.size() || length > page_size - offset) {
             payload.set_response_status(tlm::TLM_ADDRESS_ERROR_RESPONSE);
         } else if (payload.is_read()) {

@@ -288,3 +288,9 @@ const char* driver_loop_back(struct driver* driver, const void* message, uint32_
     EXECUTE(driver, DESTROY_PD, (struct rnicsim_destroy_pd){pd});
     return driver->failure;
 }
+
+uint32_t driver_take_doorbell_count(struct driver* driver) {
+    const uint32_t count = driver_read_register(driver, DRIVER_REG_DOORBELLS);
+    driver_write_register(driver, DRIVER_REG_DOORBELLS, 0);
+    return count;
+}

@@ -38,6 +38,11 @@ const char* driver_loop_back(struct driver* driver, const void* message, uint32_
 /* Resets the adapter, which then touches no memory. */
 void driver_stop(struct driver* driver);
 
+/* Beyond the exported header: the extra register of own_interface.cpp. */
+#define DRIVER_REG_DOORBELLS 0x40
+/* Reads it and clears it. */
+uint32_t driver_take_doorbell_count(struct driver* driver);
+
 /* These work from driver_probe() on. */
 uint32_t driver_read_register(struct driver* driver, uint32_t offset);
 void driver_write_register(struct driver* driver, uint32_t offset, uint32_t value);

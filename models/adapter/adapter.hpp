@@ -1,124 +1,75 @@
 #pragma once
 
-#include <rnicsim/adapter/command_processor.hpp>
-#include <rnicsim/adapter/cq_engine.hpp>
-#include <rnicsim/adapter/device_faults.hpp>
-#include <rnicsim/adapter/dma_engine.hpp>
-#include <rnicsim/adapter/doorbell_decoder.hpp>
-#include <rnicsim/adapter/roce_engine.hpp>
-#include <rnicsim/adapter/work_queue_engine.hpp>
-#include <rnicsim/net/mac.hpp>
-#include <rnicsim/pcie/endpoint.hpp>
-#include <rnicsim/pcie/msix_controller.hpp>
+#include <rnicsim/adapter/completion_router.hpp>
+#include <rnicsim/adapter/fault_injector.hpp>
+#include <rnicsim/adapter/host_interface.hpp>
+#include <rnicsim/adapter/ownership_checker.hpp>
+#include <rnicsim/adapter/qp_table.hpp>
+#include <rnicsim/adapter/resource_manager.hpp>
+#include <rnicsim/pcie/link.hpp>
 
 namespace rnicsim::adapter {
 
-/// The whole adapter. Its edge is `endpoint` (config, mmio, dma, intx) and `mac` (wire_out, wire_in).
-class Adapter : public Module, private device::Hardware, private BackendHost, private DoorbellTarget {
+/// The whole adapter: it builds the blocks and binds them. Its sockets speak the TLM-2.0 base protocol with no
+/// extension, and any may stay unbound.
+class Adapter : public Module {
 public:
-    struct Parameters {
-        Capabilities limits;
-        std::uint64_t pci_device_id = 0;
-        pcie::MsixBlock::Parameters msix;
-        DoorbellDecoder::Parameters doorbells;
-        CommandProcessor::Parameters firmware;
-        DmaEngine::Parameters dma;
-        WorkQueueEngine::Parameters work_queues;
-        CqEngine::Parameters completions;
-        ContextCache::Parameters qp_cache;
-        ContextCache::Parameters translation_cache{.entries = 4096, .entry_size = 64};
-        RoceEngine::Parameters roce;
-        net::Mac::Parameters mac;
-        DeviceFaults faults;
-        bool check_ownership = false;
-        void declare(ParameterList& list);
+    OuterTarget config{"config"};        ///< addressed by offset into the configuration space
+    OuterTarget mmio{"mmio"};            ///< addressed by bus address, wherever the BARs were placed
+    OuterInitiator dma{"host_memory"};   ///< also carries MSI-X messages
+    OuterInitiator wire_out{"wire_out"}; ///< a write for each Ethernet frame, without FCS, at the time of its last bit
+    OuterTarget wire_in{"wire_in"};
+    sc_core::sc_export<sc_core::sc_signal_in_if<bool>> intx{"intx"};
+
+    struct Design {
+        HostInterface interface;
+        Parameters parameters{};
+        pcie::LinkParameters link{};
+        MacAddress mac{0x02, 0x00, 0x0a, 0x00, 0x00, 0x01};
+        Factories blocks{};
+        /// Puts the PCI Express link, with its latency and serialisation, between the endpoint and the sockets.
+        bool with_link = false;
+        /// Vouches that what is behind `dma` carries requests out in order, so that none need wait for another's
+        /// answer.
+        bool memory_keeps_order = false;
+        std::optional<SimulationSettings> simulation{}; ///< if set, the adapter has a context of its own
     };
 
-    /// With no `make_backend`, the backend is the RoCE engine.
-    Adapter(const sc_core::sc_module_name& name, const Parameters& parameters, const pcie::LinkParameters& link,
-            const MacAddress& mac_address, std::unique_ptr<HostInterface> interface,
-            const BackendFactory& make_backend = {});
+    /// Throws InputError.
+    Adapter(const sc_core::sc_module_name& name, Design design);
+
+    pcie::EndpointBlock& endpoint() const { return *endpoint_; }
+    WorkQueueBlock& work_queues() const { return *work_queues_; }
+    Backend& backend() const { return *backend_; }
+    const QpTable& qp_table() const { return *qp_table_; }
+    const device::Firmware& firmware() const { return resources_->tables(); }
+    const FaultInjector& faults() const { return *faults_; }
 
 private:
-    std::unique_ptr<HostInterface> interface_;
-    ContextCache qp_cache_;
-    ContextCache translation_cache_;
+    void build_blocks(Design& design, Setup& setup);
+    void bind_edge(const Design& design);
+    void bind_data_path();
+    void attach_dma(const char* client_name, AnyInitiator& client);
+    void state_order();
 
-public:
-    net::Mac mac;
-
-private:
+    std::shared_ptr<QueueFormats> formats_; ///< outlives the blocks, whose codecs may refer to it
+    std::unique_ptr<ContextCache> qp_cache_;
+    std::unique_ptr<ContextCache> translation_cache_;
+    std::unique_ptr<net::MacBlock> mac_;
     std::unique_ptr<Backend> backend_;
-    device::Firmware firmware_;
-
-public:
-    pcie::Endpoint endpoint;
-
-    Backend& backend() { return *backend_; }
-    const device::Firmware& firmware() const { return firmware_; }
-    /// A line for each QP that has requests outstanding, saying what they wait for.
-    std::vector<std::string> outstanding_work() const;
-    /// How many send requests have been taken, and how many of them are unfinished.
-    std::pair<std::uint64_t, std::uint64_t> send_tally() const;
-    /// The faults on demand that have not struck yet.
-    DeviceFaults pending_faults() const;
-
-private:
-    std::unique_ptr<Backend> make_roce_engine(const Parameters& parameters);
-    Capabilities offered_capabilities(const Parameters& parameters, const MacAddress& mac_address);
-    pcie::Identity identity(const Parameters& parameters) const;
-    void bind_sockets();
-    void connect_control();
-    void arm_faults();
-    void watch_ownership();
-    void interrupt(InterruptCause cause);
-    QueueId receive_queue_of(QpHandle qp) const;
-    /// Null if the QP is gone. An XRC receive QP takes on the SRQ that the completion names, and its CQ.
-    const QpInfo* qp_of(const Completion& completion);
-    void deliver(const CompletionRecord& record);
-    void fail_qps(const std::vector<QpHandle>& qps);
-
-    void open_context(ContextHandle context, std::uint32_t first_page, std::uint32_t pages) override;
-    void close_context(ContextHandle context) override;
-    void open_cq(CqHandle cq, ContextHandle context, const RingSpec& ring, PageList pages) override;
-    void resize_cq(CqHandle cq, const RingSpec& ring, PageList pages) override;
-    void close_cq(CqHandle cq) override;
-    void open_srq(SrqHandle srq, ContextHandle context, const command::CreateSrq& command, PageList pages) override;
-    void close_srq(SrqHandle srq) override;
-    void open_qp(const QpInfo& qp, const command::CreateQp& command, PageList send_pages,
-                 PageList receive_pages) override;
-    void qp_moved(QpHandle qp, QpState state) override;
-    void close_qp(QpHandle qp) override;
-    bool needs_short_qp_numbers() const override { return interface_->needs_short_qp_numbers(); }
-    void set_address(AhHandle handle, const command::CreateAddress* entry) override {
-        interface_->set_address(handle, entry);
-    }
-
-    void complete(const Completion& completion, std::uint32_t slot, bool signalled) override;
-    bool complete_with_payload(const Completion& completion, std::uint32_t slot, ConstBytes payload) override;
-    void raise(const AsyncEvent& event) override;
-    void diagnose(const Diagnosis& diagnosis) override { Module::diagnose(diagnosis); }
-    bool find_receives(QpHandle qp, std::function<void()> done) override;
-    bool find_shared_receives(SrqHandle srq, const std::function<void()>& done) override;
-    std::uint64_t unfetched_receives(SrqHandle srq) const override;
-    bool recount_receives(SrqHandle srq, const std::function<void()>& done) override;
-
-    std::optional<ContextHandle> owner_of(const Doorbell& doorbell) const override;
-    void ring(const Doorbell& doorbell) override;
-
-    DoorbellDecoder doorbells_;
-    WorkQueueEngine work_queues_;
-    CqEngine completions_;
-    EventRingEngine async_ring_;
-    CommandProcessor commands_;
-    RegisterBlock registers_;
+    std::unique_ptr<pcie::EndpointBlock> endpoint_;
+    std::unique_ptr<DoorbellBlock> doorbells_;
+    std::unique_ptr<WorkQueueBlock> work_queues_;
+    std::unique_ptr<CqBlock> completions_;
     std::unique_ptr<pcie::MsixBlock> msix_;
-    DmaEngine dma_;
-    std::vector<QpInfo> qps_;
-    DeviceFaults faults_;
-    std::uint64_t interrupts_asked_ = 0;
-    TimedQueue<std::function<void()>> mishaps_{[](const std::function<void()>& mishap) { mishap(); }};
-    std::map<SrqHandle, command::CreateSrq> xrc_srqs_;
+    std::unique_ptr<DmaBlock> dma_;
+    std::unique_ptr<QpTable> qp_table_;
+    std::unique_ptr<CompletionRouter> router_;
+    std::unique_ptr<ResourceManager> resources_;
+    std::unique_ptr<FaultInjector> faults_;
+    std::unique_ptr<ControlPlane> control_plane_;
+    std::unique_ptr<pcie::Link> link_;
+    std::unique_ptr<OwnershipChecker> ownership_checker_;
 };
 
 } // namespace rnicsim::adapter

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <rnicsim/adapter/dma_port.hpp>
+#include <rnicsim/adapter/ports.hpp>
 #include <rnicsim/support/lru_set.hpp>
 #include <rnicsim/tlm/module.hpp>
 #include <rnicsim/tlm/parameters.hpp>
@@ -9,7 +10,7 @@ namespace rnicsim::adapter {
 
 /// An on-chip cache of state whose home is host memory: QP contexts or address translations. A miss costs a DMA read.
 /// In `lt` everything hits.
-class ContextCache : public Module {
+class ContextCache : public Module, public CacheIf {
 public:
     DmaPort dma{"dma"};
 
@@ -22,15 +23,13 @@ public:
 
     ContextCache(const sc_core::sc_module_name& name, const Parameters& parameters);
 
-    /// Whether the entry is on chip. If not, call fill() next.
-    bool holds(std::uint64_t key) {
-        if (simulation_settings().timing == Timing::lt) return true;
+    bool holds(std::uint64_t key) override {
+        if (loosely_timed()) return true;
         const bool hit = tags_.touch(key);
         ++(hit ? hits_ : misses_);
         return hit;
     }
-    /// Fetches the entry that just missed. Fills finish in order.
-    void fill(std::function<void()> done);
+    void fill(std::function<void()> done) override;
 
     std::vector<Limit> limits() const override {
         return {{"concurrent_misses", &misses_queue_}, {"entries", &missing_}};

@@ -1,5 +1,7 @@
 #include <rnicsim/adapter/cq_engine.hpp>
 
+#include <rnicsim/adapter/ring_writer.hpp>
+
 namespace rnicsim::adapter {
 
 class CqEngine::Queue final : public RingWriter::Listener {
@@ -8,14 +10,35 @@ public:
         : context(context), serial(++engine.serials_), engine_(engine), handle_(handle), codec_(std::move(codec)),
           writer_(std::make_unique<RingWriter>(engine.dma, *codec_, *this, 0)) {}
 
-    void complete(const CompletionRecord& record) {
+    /// Returns when its entries are due.
+    Time complete(const CompletionRecord& record) {
         const std::uint64_t before = writer_->next_index();
         codec_->encode(record, *writer_);
-        if (writer_->next_index() == before) return;
+        const std::uint64_t end = writer_->next_index();
+        Time due = engine_.now();
+        if (end == before) return due;
         const Completion& completion = record.completion;
-        if ((completion.flags & completion_flags::solicited) != 0 || completion.status != Status::success) {
-            solicited_end_ = writer_->next_index();
+        const bool solicited =
+            (completion.flags & completion_flags::solicited) != 0 || completion.status != Status::success;
+        if (!engine_.pipeline_.timed()) {
+            release(end, solicited);
+            return due;
         }
+        if (solicited) last_solicited_end_ = end;
+        for (std::uint64_t entry = before; entry < end; ++entry) due = engine_.pipeline_.pass(engine_.now());
+        engine_.releases_.push(due, {{handle_, drains}, end, solicited});
+        return due;
+    }
+
+    void release(std::uint64_t end, bool solicited) {
+        if (solicited) solicited_end_ = end;
+        writer_->flush(end);
+    }
+
+    void drain() {
+        if (!engine_.pipeline_.timed()) return;
+        drains = ++engine_.serials_;
+        solicited_end_ = last_solicited_end_;
         writer_->flush();
     }
 
@@ -35,13 +58,14 @@ public:
     }
 
     void resize(std::unique_ptr<CompletionCodec> codec) {
+        drain();
         const std::uint64_t unconsumed = writer_->next_index() - writer_->written();
         device::require(unconsumed == 0 && !writer_->failed(), "ring-overrun", "a CQ that is full cannot be resized");
         const std::uint64_t first = codec_->close_for_resize(*writer_);
         writer_->flush();
         writer_ = std::make_unique<RingWriter>(engine_.dma, *codec, *this, 0, first);
         codec_ = std::move(codec);
-        told_end_ = solicited_end_ = doubtful_end_ = first;
+        told_end_ = solicited_end_ = last_solicited_end_ = doubtful_end_ = first;
     }
 
     void notify() {
@@ -49,12 +73,13 @@ public:
         arming = 0;
         told_end_ = writer_->written();
         engine_.armed_.set(0);
-        engine_.notifications.notify(handle_);
+        if (engine_.notifications.size() != 0) engine_.notifications->notify(handle_);
     }
 
     const ContextHandle context;
     const std::uint64_t serial;
     std::uint64_t arming = 0;
+    std::uint64_t drains = serial; ///< changes when the releases on their way become void
 
 private:
     void ring_moved() override {
@@ -69,7 +94,7 @@ private:
         if (writer_->written() - known >= parameters.moderation_count || parameters.moderation_time == 0ns) {
             notify();
         } else if (!std::exchange(moderating_, true)) {
-            engine_.moderated_.push(now() + parameters.moderation_time, {handle_, arming});
+            engine_.moderated_.push(engine_.now() + parameters.moderation_time, {handle_, arming});
         }
     }
 
@@ -77,7 +102,7 @@ private:
         ++engine_.overruns_;
         engine_.diagnose({rule == "ring-overrun" ? "cq-overrun" : rule, fmt::format("CQ {}", raw(handle_)), detail,
                           "raised CQ_ERR; the QPs that use this CQ are now in ERR"});
-        engine_.failures_.push(now(), {handle_, serial});
+        engine_.failed_.push(engine_.now(), {handle_, serial});
     }
 
     CqEngine& engine_;
@@ -88,6 +113,7 @@ private:
     std::uint64_t told_end_ = 0;
     std::uint64_t solicited_end_ = 0;
     std::uint64_t doubtful_end_ = 0;
+    std::uint64_t last_solicited_end_ = 0; ///< due or not
     bool armed_ = false;
     bool solicited_only_ = false;
     bool moderating_ = false;
@@ -96,16 +122,24 @@ private:
 void CqEngine::Parameters::declare(ParameterList& list) {
     list.add("moderation_count", moderation_count, {1, 65535}, "An armed CQ notifies after this many completions");
     list.add("moderation_time", moderation_time, {0ns, 1s}, "Or this long after the first; 0 turns moderation off");
+    pace.declare(list, "entry");
 }
 
-CqEngine::CqEngine(const sc_core::sc_module_name& name, const Parameters& parameters, const HostInterface& interface)
-    : Module(name), notifications("notification_ring", interface), parameters_(parameters),
-      moderated_([this](const Reference& due) {
-          if (Queue* queue = find(due.cq); queue != nullptr && queue->arming == due.serial) queue->notify();
-      }),
-      failures_([this](const Reference& failed) {
+CqEngine::CqEngine(const sc_core::sc_module_name& name, const Parameters& parameters)
+    : CqBlock(name), parameters_(parameters), releases_(StageOrder{1},
+                                                        [this](const Release& due) {
+                                                            Queue* queue = find(due.queue.cq);
+                                                            if (queue != nullptr && queue->drains == due.queue.serial)
+                                                                queue->release(due.end, due.solicited);
+                                                        }),
+      moderated_(StageOrder{2},
+                 [this](const Reference& due) {
+                     if (Queue* queue = find(due.cq); queue != nullptr && queue->arming == due.serial) queue->notify();
+                 }),
+      failed_(StageOrder{3}, [this](const Reference& failed) {
           const Queue* queue = find(failed.cq);
-          if (queue != nullptr && queue->serial == failed.serial && on_failure) on_failure(failed.cq);
+          if (queue != nullptr && queue->serial == failed.serial && failures.size() != 0)
+              failures->cq_failed(failed.cq);
       }) {}
 
 CqEngine::~CqEngine() = default;
@@ -119,8 +153,12 @@ void CqEngine::resize(CqHandle cq, std::unique_ptr<CompletionCodec> codec) { fin
 
 void CqEngine::close(CqHandle cq) { queues_[raw(cq)].reset(); }
 
-std::optional<ContextHandle> CqEngine::owner_of(CqHandle cq) const {
-    const Queue* queue = find(cq);
+void CqEngine::drain(CqHandle cq) {
+    if (Queue* queue = find(cq)) queue->drain();
+}
+
+std::optional<ContextHandle> CqEngine::owner_of(const Doorbell& doorbell) const {
+    const Queue* queue = find(CqHandle{doorbell.handle});
     return queue != nullptr ? std::optional(queue->context) : std::nullopt;
 }
 
@@ -133,16 +171,17 @@ void CqEngine::complete(CqHandle cq, const CompletionRecord& record) {
     if (record.signalled) {
         ++completions_;
         if (completion.status != Status::success) ++error_completions_;
-        completion_.pulse(1, now());
-        cq_.set(raw(cq));
-        opcode_.set(raw(completion.opcode));
-        status_.set(raw(completion.status));
         if (logging()) {
             log("CQ {}: QP {} {} {}, id {:#x}, {} bytes", raw(cq), raw(record.qp.number), name_of(completion.opcode),
                 name_of(completion.status), completion.id, completion.length);
         }
     }
-    find(cq)->complete(record);
+    const Time due = find(cq)->complete(record);
+    if (!completion_.attached() || !record.signalled) return;
+    completion_.pulse(1, due);
+    cq_.set(raw(cq), due);
+    opcode_.set(raw(completion.opcode), due);
+    status_.set(raw(completion.status), due);
 }
 
 void CqEngine::ring(const Doorbell& doorbell) { find(CqHandle{doorbell.handle})->ring(doorbell); }

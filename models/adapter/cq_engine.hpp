@@ -1,40 +1,37 @@
 #pragma once
 
 #include <rnicsim/abi/names.hpp>
-#include <rnicsim/adapter/event_ring_engine.hpp>
-#include <rnicsim/tlm/parameters.hpp>
+#include <rnicsim/adapter/blocks.hpp>
+#include <rnicsim/adapter/dma_port.hpp>
+#include <rnicsim/tlm/pace.hpp>
 
 namespace rnicsim::adapter {
 
-/// Writes completions into their CQs, and tells the notification ring of those that are armed. Arming also notifies
-/// for entries that software has neither consumed nor been told of, so none is missed while the doorbell travels.
-class CqEngine : public Module {
+/// The model's own CqBlock. Arming also notifies for entries that software has neither consumed nor been told of, so
+/// none is missed while the doorbell travels.
+class CqEngine : public CqBlock {
 public:
     DmaPort dma{"dma"};
-    EventRingEngine notifications;
-    /// The CQ has overrun or its consumer index is nonsense. Called from a stage of its own.
-    std::function<void(CqHandle)> on_failure;
 
     struct Parameters {
         std::uint32_t moderation_count = 1;
         Duration moderation_time = 0ns;
+        Pace pace{};
         void declare(ParameterList& list);
     };
 
-    CqEngine(const sc_core::sc_module_name& name, const Parameters& parameters, const HostInterface& interface);
+    CqEngine(const sc_core::sc_module_name& name, const Parameters& parameters);
     ~CqEngine() override;
 
-    void open(CqHandle cq, ContextHandle context, std::unique_ptr<CompletionCodec> codec);
-    void resize(CqHandle cq, std::unique_ptr<CompletionCodec> codec);
-    void close(CqHandle cq);
-    /// Empty if there is no such CQ.
-    std::optional<ContextHandle> owner_of(CqHandle cq) const;
-
-    /// As CompletionCodec::payload_room().
-    std::size_t payload_room(CqHandle cq, const QpInfo& qp, bool receive) const;
-    void complete(CqHandle cq, const CompletionRecord& record);
-    /// The CQ exists.
-    void ring(const Doorbell& doorbell);
+    Sockets sockets() override { return {dma.socket}; }
+    void open(CqHandle cq, ContextHandle context, std::unique_ptr<CompletionCodec> codec) override;
+    void resize(CqHandle cq, std::unique_ptr<CompletionCodec> codec) override;
+    void close(CqHandle cq) override;
+    void complete(CqHandle cq, const CompletionRecord& record) override;
+    std::size_t payload_room(CqHandle cq, const QpInfo& qp, bool receive) const override;
+    void drain(CqHandle cq) override;
+    std::optional<ContextHandle> owner_of(const Doorbell& doorbell) const override;
+    void ring(const Doorbell& doorbell) override;
 
 private:
     class Queue;
@@ -43,13 +40,22 @@ private:
         std::uint64_t serial = 0; ///< tells a CQ or an arming from a later one with the same handle
     };
 
+    /// The CQ's entries before `end` are due.
+    struct Release {
+        Reference queue;
+        std::uint64_t end = 0;
+        bool solicited = false;
+    };
+
     Queue* find(CqHandle cq) const { return raw(cq) < queues_.size() ? queues_[raw(cq)].get() : nullptr; }
 
     Parameters parameters_;
     std::vector<std::unique_ptr<Queue>> queues_;
     std::uint64_t serials_ = 0;
+    Pipeline pipeline_{*this, parameters_.pace};
+    TimedQueue<Release> releases_;
     TimedQueue<Reference> moderated_;
-    TimedQueue<Reference> failures_;
+    TimedQueue<Reference> failed_;
 
     Counter completions_{*this, "completions"};
     Counter error_completions_{*this, "error_completions"};

@@ -1,5 +1,7 @@
 #include <rnicsim/adapter/descriptor_watch.hpp>
 
+#include <fmt/core.h>
+
 namespace rnicsim::adapter {
 
 DescriptorWatch::Image DescriptorWatch::image_of(std::uint64_t slot) const {

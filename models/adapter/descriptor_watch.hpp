@@ -1,6 +1,6 @@
 #pragma once
 
-#include <rnicsim/adapter/host_interface.hpp>
+#include <rnicsim/adapter/queue_formats.hpp>
 #include <rnicsim/support/diagnosis.hpp>
 
 #include <deque>

@@ -1,7 +1,5 @@
 #include <rnicsim/adapter/dma_engine.hpp>
 
-#include <rnicsim/adapter/request_observer.hpp>
-
 namespace rnicsim::adapter {
 
 void DmaEngine::Parameters::declare(ParameterList& list) {
@@ -9,27 +7,26 @@ void DmaEngine::Parameters::declare(ParameterList& list) {
 }
 
 DmaEngine::DmaEngine(const sc_core::sc_module_name& name, const Parameters& parameters,
-                     const pcie::LinkParameters& link, std::initializer_list<const char*> client_names)
-    : Module(name), upstream("upstream", [this](Payload& payload, Time at) { finish(payload, at); }),
+                     const pcie::LinkParameters& link)
+    : DmaBlock(name), upstream(
+                          "upstream", [this](Payload& payload, Time at) { finish(payload, at); }, Ordering::here),
       parameters_(parameters), link_(link), longest_read_(link.tags * link.max_read_request),
       longest_write_(std::min(link.posted_header_credits * link.max_payload, link.posted_data_credits / 16 * 16)) {
-    for (const char* client_name : client_names) {
-        const auto take = [this, index = clients_.size()](Payload& payload, Time at, Timing timing) {
-            accept(*clients_[index], payload, at, timing);
-        };
-        clients_.push_back(std::make_unique<TargetSocket>(client_name, take));
-    }
     reads_.packets = link.tags;
     writes_.packets = link.posted_header_credits;
     writes_.bytes = static_cast<std::uint32_t>(link.posted_data_credits);
     upstream.on_dmi_invalidated = [this](std::uint64_t, std::uint64_t) { direct_ranges_.clear(); };
 }
 
-TargetSocket& DmaEngine::client(std::string_view client_name) {
-    for (const auto& socket : clients_) {
-        if (socket->basename() == client_name) return *socket;
-    }
-    throw std::invalid_argument(fmt::format("{} has no client named {}", name(), client_name));
+void DmaEngine::attach(const char* client_name, AnyInitiator& client) {
+    const ParentScope inside(this);
+    const auto take = [this, index = clients_.size()](Payload& payload, Time at, Timing) {
+        accept(*clients_[index], payload, at);
+    };
+    TargetSocket& socket = *clients_.emplace_back(std::make_unique<TargetSocket>(client_name, take));
+    socket.keeps_order = true;
+    socket.on_debug = [this](Payload& payload) { return upstream.debug(payload); };
+    socket.bind(client);
 }
 
 std::vector<Limit> DmaEngine::limits() const {
@@ -67,10 +64,10 @@ inline bool DmaEngine::Pool::take(const Request& request, Time now) {
 inline void DmaEngine::launch(Pool& pool, const Request& request, Time at) {
     pool.in_flight.push(request);
     if (&pool == &writes_) ++writes_issued_;
-    upstream.send(*request.payload, at + parameters_.latency, Timing::at);
+    upstream.post(*request.payload, at + parameters_.latency);
 }
 
-void DmaEngine::accept(TargetSocket& client, Payload& payload, Time at, Timing timing) {
+void DmaEngine::accept(TargetSocket& client, Payload& payload, Time at) {
     const std::uint64_t address = payload.get_address();
     const std::uint32_t size = payload.get_data_length();
     ++(payload.is_write() ? write_count_ : read_count_);
@@ -81,13 +78,8 @@ void DmaEngine::accept(TargetSocket& client, Payload& payload, Time at, Timing t
     if (logging()) {
         log("{} {} bytes at {:#x} for {}", payload.is_write() ? "write" : "read", size, address, client.basename());
     }
-    if (auto* observer = RequestObserver::current; observer != nullptr && payload.is_write())
-        observer->write_posted(*this);
-    if (payload.is_read() && aborted_read != 0 && --aborted_read == 0) {
-        ++faults_;
-        return client.respond(payload, at + 2 * link_.latency, tlm::TLM_GENERIC_ERROR_RESPONSE);
-    }
-    if (timing == Timing::lt) return transfer_loosely(client, payload, at + parameters_.latency);
+    if (write_posted.heard() && payload.is_write()) write_posted();
+    if (loosely_timed()) return transfer_loosely(client, payload, at + parameters_.latency);
 
     if (const std::uint64_t longest = payload.is_write() ? longest_write_ : longest_read_; address % 4 + size > longest)
         return queue_in_pieces(client, payload, longest);
@@ -96,7 +88,7 @@ void DmaEngine::accept(TargetSocket& client, Payload& payload, Time at, Timing t
     const auto all_gone = [this] { return reads_.waiting.empty() && writes_.waiting.empty(); };
     if (!issuing_ && all_gone() && pool.take(request, now())) [[likely]] {
         issuing_ = true;
-        launch(pool, request, now());
+        launch(pool, request, at);
         issuing_ = false;
         if (all_gone()) return;
     } else {
@@ -111,7 +103,7 @@ void DmaEngine::queue_in_pieces(TargetSocket& client, Payload& whole, std::uint6
     for (Bytes rest = data_of(whole); !rest.empty(); ++pieces_left_[&whole]) {
         const Bytes part = rest.first(std::min<std::uint64_t>(rest.size(), longest - address % 4));
         Transaction& piece = Transaction::make(whole.get_command(), address, part);
-        if (is_hollow(whole)) piece.make_hollow();
+        if (all_bytes_disabled(whole)) piece.disable_bytes();
         Request request = request_for(client, piece);
         request.whole = &whole;
         (whole.is_write() ? writes_ : reads_).waiting.push(request);
@@ -158,18 +150,18 @@ bool DmaEngine::issue_from(Pool& pool) {
     return true;
 }
 
-void DmaEngine::finish(Payload& payload, Time at) {
-    if (blocking_response_ != never) {
-        blocking_response_ = at;
-        return;
-    }
-    Pool& pool = payload.is_write() ? writes_ : reads_;
+inline DmaEngine::Request DmaEngine::take_answered(Fifo<Request>& requests, const Payload& payload) {
     // Our own memory answers in order; another platform's need not.
     std::size_t position = 0;
-    while (pool.in_flight[position].payload != &payload) ++position;
-    for (; position > 0; --position) std::swap(pool.in_flight[position - 1], pool.in_flight[position]);
-    const Request request = pool.in_flight.pop();
+    while (requests[position].payload != &payload) ++position;
+    for (; position > 0; --position) std::swap(requests[position - 1], requests[position]);
+    return requests.pop();
+}
 
+void DmaEngine::finish(Payload& payload, Time at) {
+    if (loosely_timed()) return finish_loosely(payload, at);
+    Pool& pool = payload.is_write() ? writes_ : reads_;
+    const Request request = take_answered(pool.in_flight, payload);
     pool.returning.push({at, request.packets, request.bytes});
     if (!pool.waiting.empty()) retry_.wake_at(at);
     if (request.whole != nullptr && !finish_piece(payload, *request.whole)) return;
@@ -182,8 +174,8 @@ void DmaEngine::finish(Payload& payload, Time at) {
 inline void DmaEngine::note_end(const Payload& payload, Time answered, Time landed) {
     if (!payload.is_write()) {
         read_done_.pulse(1, answered);
-    } else if (auto* observer = RequestObserver::current) {
-        observer->write_landed(*this, landed);
+    } else {
+        write_landed(landed);
     }
 }
 
@@ -200,12 +192,17 @@ void DmaEngine::report_fault(const Payload& payload, const TargetSocket& client)
 }
 
 void DmaEngine::transfer_loosely(TargetSocket& client, Payload& payload, Time at) {
-    if (!transfer_directly(payload, at)) {
-        blocking_response_ = at;
-        upstream.send(payload, at, Timing::lt);
-        at = std::exchange(blocking_response_, never);
-        if (!payload.is_response_ok()) report_fault(payload, client);
+    if (!loose_transfers_.empty() || !transfer_directly(payload, at)) {
+        loose_transfers_.push({&payload, &client});
+        return upstream.post(payload, at);
     }
+    note_end(payload, at, at);
+    client.respond(payload, at);
+}
+
+void DmaEngine::finish_loosely(Payload& payload, Time at) {
+    TargetSocket& client = *take_answered(loose_transfers_, payload).client;
+    if (!payload.is_response_ok()) report_fault(payload, client);
     note_end(payload, at, at);
     client.respond(payload, at);
 }
@@ -231,7 +228,7 @@ bool DmaEngine::transfer_directly(Payload& payload, Time& at) {
     if (!range->granted || data.size() - 1 > range->dmi.get_end_address() - address) return false;
 
     std::uint8_t* memory = range->dmi.get_dmi_ptr() + (address - range->dmi.get_start_address());
-    if (!is_hollow(payload)) {
+    if (!all_bytes_disabled(payload)) {
         std::memcpy(payload.is_write() ? memory : data.data(), payload.is_write() ? data.data() : memory, data.size());
     }
     at += range->latency;

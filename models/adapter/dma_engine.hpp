@@ -1,31 +1,27 @@
 #pragma once
 
+#include <rnicsim/adapter/blocks.hpp>
 #include <rnicsim/pcie/link_parameters.hpp>
-#include <rnicsim/tlm/module.hpp>
-#include <rnicsim/tlm/sockets.hpp>
 
 #include <map>
 
 namespace rnicsim::adapter {
 
-/// Merges the engines' DMA into one stream under PCI Express's rules: a read needs tags and a write credits; writes
-/// keep their order and may pass reads; no read passes a write. In `lt` it uses DMI where memory grants it.
-class DmaEngine : public Module {
+/// The model's own DmaBlock, under PCI Express's rules: a read needs tags and a write credits, and writes may pass
+/// reads. In `lt` it uses DMI where memory grants it.
+class DmaEngine : public DmaBlock {
 public:
     InitiatorSocket upstream;
-    /// The read of this number, counted from 1, is answered with an abort; 0 for none.
-    std::uint64_t aborted_read = 0;
 
     struct Parameters {
         Duration latency = 30ns;
         void declare(ParameterList& list);
     };
 
-    DmaEngine(const sc_core::sc_module_name& name, const Parameters& parameters, const pcie::LinkParameters& link,
-              std::initializer_list<const char*> client_names);
+    DmaEngine(const sc_core::sc_module_name& name, const Parameters& parameters, const pcie::LinkParameters& link);
 
-    /// The socket for one of the engines named at construction.
-    TargetSocket& client(std::string_view client_name);
+    Sockets sockets() override { return {upstream}; }
+    void attach(const char* client_name, AnyInitiator& client) override;
     std::vector<Limit> limits() const override;
 
 private:
@@ -55,7 +51,7 @@ private:
         Stopwatch out_of_bytes;
     };
 
-    void accept(TargetSocket& client, Payload& payload, Time at, Timing timing);
+    void accept(TargetSocket& client, Payload& payload, Time at);
     Request request_for(TargetSocket& client, Payload& payload);
     /// A burst that needs more tags or credits than there are goes in pieces.
     [[gnu::cold]] void queue_in_pieces(TargetSocket& client, Payload& whole, std::uint64_t longest);
@@ -64,10 +60,12 @@ private:
     void issue();
     bool issue_from(Pool& pool);
     void launch(Pool& pool, const Request& request, Time at);
+    static Request take_answered(Fifo<Request>& requests, const Payload& payload);
     void finish(Payload& payload, Time at);
     void note_end(const Payload& payload, Time answered, Time landed);
     [[gnu::cold]] void report_fault(const Payload& payload, const TargetSocket& client);
     void transfer_loosely(TargetSocket& client, Payload& payload, Time at);
+    void finish_loosely(Payload& payload, Time at);
     bool transfer_directly(Payload& payload, Time& at);
 
     Parameters parameters_;
@@ -90,7 +88,7 @@ private:
         Duration latency{};
     };
     std::vector<DirectRange> direct_ranges_;
-    Time blocking_response_ = never; ///< set during a blocking call
+    Fifo<Request> loose_transfers_; ///< unanswered; DMI would pass them
     std::uint64_t last_fault_page_ = ~0ULL;
 
     Counter read_count_{*this, "reads"};

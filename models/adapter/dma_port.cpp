@@ -2,7 +2,9 @@
 
 namespace rnicsim::adapter {
 
-DmaPort::DmaPort(const char* name) : socket(name, [this](Payload& payload, Time at) { take_response(payload, at); }) {}
+DmaPort::DmaPort(const char* name)
+    : socket(
+          name, [this](Payload& payload, Time at) { take_response(payload, at); }, Ordering::here) {}
 
 void DmaPort::read(BusAddress address, const Buffer& buffer, Bytes into, Transaction::Done done, const void* owner) {
     start(Transaction::make(tlm::TLM_READ_COMMAND, raw(address), into, buffer), done, owner);
@@ -15,7 +17,7 @@ void DmaPort::read(BusAddress address, std::size_t size, Transaction::Done done,
 
 void DmaPort::read_payload(BusAddress address, const Buffer& buffer, Bytes into, Transaction::Done done) {
     Transaction& transaction = Transaction::make(tlm::TLM_READ_COMMAND, raw(address), into, buffer);
-    if (!simulation_settings().payload) transaction.make_hollow();
+    if (!settings_.payload) transaction.disable_bytes();
     start(transaction, done, nullptr);
 }
 
@@ -31,7 +33,7 @@ void DmaPort::fence(Transaction::Done done, const void* owner) {
 inline void DmaPort::start(Transaction& transaction, Transaction::Done& done, const void* owner) {
     transaction.done.swap(done);
     reads_.push({&transaction, owner});
-    socket.send(transaction, now());
+    socket.post(transaction, finisher_.now());
 }
 
 void DmaPort::cancel(const void* owner) {
@@ -49,13 +51,13 @@ inline Transaction& DmaPort::make_write(BusAddress address, ConstBytes data, con
 }
 
 void DmaPort::write(BusAddress address, ConstBytes data, const Buffer& buffer) {
-    if (!data.empty()) socket.send(make_write(address, data, buffer), now());
+    if (!data.empty()) socket.post(make_write(address, data, buffer), finisher_.now());
 }
 
 void DmaPort::write_payload(BusAddress address, ConstBytes data, const Buffer& buffer) {
     Transaction& transaction = make_write(address, data, buffer);
-    if (!simulation_settings().payload) transaction.make_hollow();
-    socket.send(transaction, now());
+    if (!settings_.payload) transaction.disable_bytes();
+    socket.post(transaction, finisher_.now());
 }
 
 void DmaPort::take_response(Payload& payload, Time at) {
@@ -63,7 +65,7 @@ void DmaPort::take_response(Payload& payload, Time at) {
         unfinished_write_bytes_ -= payload.get_data_length();
         finished_write_bytes_ += payload.get_data_length();
         // In `at` the response is that of the credits, which have still to travel back.
-        last_write_end_ = simulation_settings().timing == Timing::lt ? std::max(at, last_write_end_) : now();
+        last_write_end_ = settings_.timing == Timing::lt ? std::max(at, last_write_end_) : finisher_.now();
         payload.release();
         if (on_write_done) on_write_done();
         return;
@@ -76,7 +78,7 @@ void DmaPort::take_response(Payload& payload, Time at) {
 }
 
 void DmaPort::finish_reads() {
-    const Time instant = now();
+    const Time instant = finisher_.now();
     while (answered_ > 0 && reads_.front().arrival <= instant) {
         Transaction& transaction = *reads_.pop().transaction;
         --answered_;

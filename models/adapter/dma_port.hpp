@@ -49,9 +49,10 @@ private:
     void take_response(Payload& payload, Time at);
     void finish_reads();
 
+    const SimulationSettings& settings_ = SimulationContext::current().settings;
     Fifo<Read> reads_;
     std::size_t answered_ = 0; ///< this many at the front of `reads_` have an arrival time
-    Timer finisher_{[this] { finish_reads(); }};
+    Timer finisher_{StageOrder::dma_result, [this] { finish_reads(); }};
     std::uint64_t unfinished_write_bytes_ = 0;
     std::uint64_t finished_write_bytes_ = 0;
     Time last_write_end_{};

@@ -7,9 +7,9 @@ void DoorbellDecoder::Parameters::declare(ParameterList& list) {
 }
 
 DoorbellDecoder::DoorbellDecoder(const sc_core::sc_module_name& name, const Parameters& parameters,
-                                 HostInterface& interface, DoorbellTarget& target)
-    : Module(name), pages("pages", [this](Payload& payload, Time at, Timing) { accept(payload, at); }),
-      parameters_(parameters), interface_(interface), target_(target) {}
+                                 QueueFormats& formats)
+    : DoorbellBlock(name), pages("pages", [this](Payload& payload, Time at, Timing) { accept(payload, at); }),
+      parameters_(parameters), formats_(formats) {}
 
 void DoorbellDecoder::assign_pages(ContextHandle context, std::uint32_t first_page, std::uint32_t count) {
     if (page_owners_.size() < first_page + count) page_owners_.resize(first_page + count);
@@ -21,12 +21,13 @@ void DoorbellDecoder::release_pages(ContextHandle context) {
 }
 
 void DoorbellDecoder::accept(Payload& payload, Time at) {
+    if (refuse_special_access(payload)) return pages.respond(payload, at);
     if (payload.is_write()) {
-        if (on_foreseen) foresee(payload.get_address(), data_of(payload));
+        if (doorbell_stored.heard()) foresee(payload.get_address(), data_of(payload));
         writes_.push(at + parameters_.latency, {payload.get_address(), keep_data(payload)});
     } else if (payload.is_read()) {
         std::ranges::fill(data_of(payload), 0);
-        interface_.read_doorbell_page(payload.get_address(), data_of(payload), at);
+        formats_.read_doorbell_page(payload.get_address(), data_of(payload), at);
     }
     pages.respond(payload, at, tlm::TLM_OK_RESPONSE);
 }
@@ -36,13 +37,13 @@ void DoorbellDecoder::foresee(std::uint64_t offset, ConstBytes data) {
     if (page >= page_owners_.size() || !page_owners_[page]) return;
     std::vector<Doorbell> doorbells;
     try {
-        interface_.foresee_doorbell(offset, data, doorbells);
+        formats_.foresee_doorbell(offset, data, doorbells);
     } catch (const device::Refusal&) {
         return; // it is reported when it arrives
     }
     for (const Doorbell& doorbell : doorbells) {
-        const std::optional<ContextHandle> owner = target_.owner_of(doorbell);
-        if (owner && (page_owners_[page] == kernel_context || page_owners_[page] == owner)) on_foreseen(doorbell);
+        const std::optional<ContextHandle> owner = engine_for(doorbell).owner_of(doorbell);
+        if (owner && (page_owners_[page] == kernel_context || page_owners_[page] == owner)) doorbell_stored(doorbell);
     }
 }
 
@@ -50,11 +51,11 @@ void DoorbellDecoder::decode(const Write& write) {
     const std::uint64_t page = write.offset / page_size;
     try {
         const bool owned = page < page_owners_.size() && page_owners_[page].has_value();
-        device::require(owned || interface_.is_memory(write.offset), "doorbell-page-unowned",
+        device::require(owned || formats_.is_memory(write.offset), "doorbell-page-unowned",
                         "no user context has this page");
         const ContextHandle writer = owned ? page_owners_[page].value_or(kernel_context) : kernel_context;
         decoded_.clear();
-        interface_.decode_doorbell(write.offset, write.data.bytes(), decoded_);
+        formats_.decode_doorbell(write.offset, write.data.bytes(), decoded_);
         for (const Doorbell& doorbell : decoded_) deliver(doorbell, writer);
     } catch (const device::Refusal& refusal) {
         ++ignored_;
@@ -65,7 +66,8 @@ void DoorbellDecoder::decode(const Write& write) {
 
 void DoorbellDecoder::deliver(const Doorbell& doorbell, ContextHandle writer) {
     const std::string_view name = doorbell_names[raw(doorbell.kind) + 1];
-    const std::optional<ContextHandle> owner = target_.owner_of(doorbell);
+    DoorbellIf& engine = engine_for(doorbell);
+    const std::optional<ContextHandle> owner = engine.owner_of(doorbell);
     device::require(owner.has_value(), "doorbell-unknown-queue", "{} names handle {}, which has no such queue", name,
                     doorbell.handle);
     device::require(writer == kernel_context || writer == owner, "doorbell-wrong-context",
@@ -75,7 +77,7 @@ void DoorbellDecoder::deliver(const Doorbell& doorbell, ContextHandle writer) {
     kind_.pulse(raw(doorbell.kind) + 1, now(), 10ns);
     handle_.set(doorbell.handle & 0xffffff);
     log("{} for handle {}{}", name, doorbell.handle, doorbell.pushed.empty() ? "" : ", with its descriptor");
-    target_.ring(doorbell);
+    engine.ring(doorbell);
 }
 
 } // namespace rnicsim::adapter

@@ -1,32 +1,45 @@
 #pragma once
 
+#include <rnicsim/adapter/blocks.hpp>
 #include <rnicsim/adapter/ring_writer.hpp>
-#include <rnicsim/tlm/module.hpp>
+#include <rnicsim/tlm/pace.hpp>
 
 namespace rnicsim::adapter {
 
-/// Fills the async event ring or the CQ notification ring, and asks for an interrupt behind each batch of entries.
-/// While no ring is open, entries are dropped.
-class EventRingEngine : public Module, private RingWriter::Listener {
+/// The model's own EventRingBlock.
+class EventRingEngine : public EventRingBlock, private RingWriter::Listener {
 public:
     DmaPort dma{"dma"};
-    std::function<void()> interrupt;
 
-    EventRingEngine(const sc_core::sc_module_name& name, const HostInterface& interface);
+    EventRingEngine(const sc_core::sc_module_name& name, const Pace& pace, InterruptCause cause);
 
-    void open(std::unique_ptr<RingCodec> ring);
-    void close();
-    void raise(const AsyncEvent& event);
-    void notify(CqHandle cq);
+    Sockets sockets() override { return {dma.socket}; }
+    void open(std::unique_ptr<EventCodec> ring) override;
+    void close() override;
+    void drain() override;
+    void raise(const AsyncEvent& event) override;
+    void notify(CqHandle cq) override;
 
 private:
+    /// The entries before `end` are due.
+    struct Release {
+        std::uint64_t end = 0;
+        std::uint64_t closings = 0;
+    };
+
+    void send_entries();
     void ring_moved() override;
     void ring_failed(std::string_view rule, const std::string& detail) override;
 
-    const HostInterface& interface_;
-    std::unique_ptr<RingCodec> ring_;
+    const InterruptCause cause_;
+    std::unique_ptr<EventCodec> ring_;
     std::unique_ptr<RingWriter> writer_;
     std::uint64_t announced_ = 0;
+    std::uint64_t closings_ = 0;
+    Pipeline pipeline_;
+    TimedQueue<Release> releases_{[this](const Release& due) {
+        if (due.closings == closings_) writer_->flush(due.end);
+    }};
     Counter entries_{*this, "entries"};
     Probe entry_{*this, "entry", 1};
     Probe producer_{*this, "producer_index", 32};

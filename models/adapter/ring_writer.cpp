@@ -3,8 +3,8 @@
 namespace rnicsim::adapter {
 
 RingWriter::RingWriter(DmaPort& dma, const RingCodec& codec, Listener& listener, unsigned patience, std::uint64_t first)
-    : dma_(dma), codec_(codec), layout_(codec.layout), listener_(listener), written_(first), consumed_(first),
-      next_look_(first + layout_.slots / 2),
+    : dma_(dma), codec_(codec), layout_(codec.layout), listener_(listener), written_(first), released_(first),
+      consumed_(first), next_look_(first + layout_.slots / 2),
       // Without a generation bit, a full ring would look empty.
       capacity_(layout_.index_modulus > layout_.slots ? layout_.slots : layout_.slots - 1), patience_(patience) {}
 
@@ -15,11 +15,11 @@ Bytes RingWriter::append() {
     return entry;
 }
 
-void RingWriter::flush() {
+void RingWriter::write_released() {
     if (failed_) return waiting_.clear();
     const std::uint64_t before = written_;
-    if (layout_.overwrites && next_index() - consumed_ > capacity_) consumed_ = next_index() - capacity_;
-    while (!waiting_.empty() && written_ < consumed_ + capacity_) write_entry(waiting_.pop());
+    if (layout_.overwrites && released_ - consumed_ > capacity_) consumed_ = released_ - capacity_;
+    while (written_ < released_ && written_ < consumed_ + capacity_) write_entry(waiting_.pop());
     if (written_ != before) {
         futile_looks_ = 0;
         if (layout_.producer_index) {
@@ -29,8 +29,8 @@ void RingWriter::flush() {
     }
 
     if (!layout_.consumer_index) {
-        if (!waiting_.empty()) fail("ring-overrun", fmt::format("all {} entries are unconsumed", capacity_));
-    } else if (!refreshing() && (!waiting_.empty() || written_ > next_look_)) {
+        if (written_ < released_) fail("ring-overrun", fmt::format("all {} entries are unconsumed", capacity_));
+    } else if (!refreshing() && (written_ < released_ || written_ > next_look_)) {
         refresh();
     }
 }
@@ -51,7 +51,7 @@ void RingWriter::refresh() {
     next_look_ = written_ + capacity_ / 2;
     dma_.read(
         *layout_.consumer_index, sizeof(std::uint32_t),
-        [this, wanted = next_index()](Transaction& read) { take_consumer_index(read, wanted); }, this);
+        [this, wanted = released_](Transaction& read) { take_consumer_index(read, wanted); }, this);
 }
 
 void RingWriter::take_consumer_index(const Transaction& read, std::uint64_t wanted) {
@@ -66,7 +66,7 @@ void RingWriter::take_consumer_index(const Transaction& read, std::uint64_t want
     if (!failed_ && stuck && futile_looks_++ >= patience_) {
         fail("ring-overrun", fmt::format("all {} entries are unconsumed", capacity_));
     }
-    flush();
+    write_released();
     if (!failed_) listener_.ring_moved();
 }
 

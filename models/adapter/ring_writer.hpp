@@ -1,7 +1,7 @@
 #pragma once
 
 #include <rnicsim/adapter/dma_port.hpp>
-#include <rnicsim/adapter/host_interface.hpp>
+#include <rnicsim/adapter/queue_formats.hpp>
 
 namespace rnicsim::adapter {
 
@@ -27,8 +27,12 @@ public:
 
     std::uint64_t next_index() const override { return written_ + waiting_.size(); }
     Bytes append() override;
-    /// Sends what has been appended, as far as there is room.
-    void flush();
+    /// Sends the entries before the index `end`, as far as there is room.
+    void flush(std::uint64_t end) {
+        released_ = std::max(released_, end);
+        write_released();
+    }
+    void flush() { flush(next_index()); }
 
     /// Takes the consumer index from a doorbell.
     void consume(Doorbell::Index meaning, std::uint32_t index);
@@ -41,6 +45,7 @@ public:
     bool failed() const { return failed_; }
 
 private:
+    void write_released();
     void write_entry(const Buffer& entry);
     void take_consumer_index(const Transaction& read, std::uint64_t wanted);
     void fail(std::string_view rule, const std::string& detail);
@@ -51,6 +56,7 @@ private:
     Listener& listener_;
     Fifo<Buffer> waiting_;
     std::uint64_t written_;
+    std::uint64_t released_;
     std::uint64_t consumed_;
     std::uint64_t next_look_;
     std::uint32_t capacity_;

@@ -12,7 +12,7 @@ constexpr RealClock::time_point at_once = RealClock::time_point::min();
 
 Time next_activity() {
     if (sc_core::sc_pending_activity_at_current_time()) return now();
-    const Time stage = Scheduler::instance().next_due();
+    const Time stage = SimulationContext::outermost().scheduler.next_due();
     if (!sc_core::sc_pending_activity()) return stage;
     return std::min(stage, kernel_time() + from_sc_time(sc_core::sc_time_to_pending_activity()));
 }
@@ -33,7 +33,7 @@ int wait_for_events(int epoll, std::span<epoll_event> events, RealClock::time_po
 
 EventLoop::EventLoop(const sc_core::sc_module_name& name)
     : Module(name), epoll_(checked(epoll_create1(EPOLL_CLOEXEC), "create an epoll set")) {
-    Scheduler::instance().expect_foreign_work();
+    context().scheduler.expect_foreign_work();
 }
 
 void EventLoop::watch(int descriptor, std::function<void()> ready) {
@@ -47,7 +47,8 @@ void EventLoop::unwatch(int descriptor) {
 }
 
 bool EventLoop::time_is_wanted() {
-    return Scheduler::instance().next_due() != never || sc_core::sc_pending_activity_at_current_time();
+    return SimulationContext::outermost().scheduler.next_due() != never ||
+           sc_core::sc_pending_activity_at_current_time();
 }
 
 Time EventLoop::arrival() {
@@ -60,7 +61,7 @@ Time EventLoop::arrival() {
 
 void EventLoop::stop() {
     stopped_ = true;
-    Scheduler::instance().yield();
+    context().scheduler.yield();
     sc_core::sc_pause();
 }
 

@@ -45,9 +45,9 @@ Cpu::Core& Cpu::core() {
     return *last_core_;
 }
 
-Time Cpu::clock_of(const Core& core) {
+Time Cpu::clock_of(const Core& core) const {
     // In `lt` the stages may be ahead of a thread as well as behind it.
-    return std::max(core.clock, simulation_settings().timing == Timing::lt ? kernel_time() : now());
+    return std::max(core.clock, loosely_timed() ? kernel_time() : now());
 }
 
 void Cpu::spend(Duration duration) {
@@ -64,8 +64,7 @@ void Cpu::note_work(Time from, Time until) {
 
 void Cpu::synchronize() {
     Core& self = core();
-    const SimulationSettings& settings = simulation_settings();
-    if (self.clock > (settings.timing == Timing::lt ? kernel_time() + settings.quantum : now())) {
+    if (self.clock > (loosely_timed() ? context().scheduler.quantum_end(kernel_time()) : now())) {
         self.sleeper.sleep_until(self.clock);
     }
 }
@@ -110,6 +109,7 @@ void Cpu::transact(InitiatorSocket& socket, tlm::tlm_command command, std::uint6
     synchronize();
     Core& self = core();
     Transaction& transaction = Transaction::make(command, address, data);
+    transaction.non_posted = true;
     transaction.done = [this, &self](Transaction&) { self.sleeper.wake_at(response_time_); };
     socket.send(transaction, clock_of(self));
     self.clock = self.sleeper.sleep_until(never);
@@ -143,7 +143,10 @@ void Cpu::post_write(std::uint64_t address, ConstBytes data, Duration cost) {
     const Time at = time();
     store_.pulse(1, at);
     const Buffer copy = Buffer::copy_of(data);
-    mmio.send(Transaction::make(tlm::TLM_WRITE_COMMAND, address, copy.bytes(), copy), at);
+    Transaction& write = Transaction::make(tlm::TLM_WRITE_COMMAND, address, copy.bytes(), copy);
+    // A loosely timed thread runs ahead, and a write to a register is where it lets the device catch up.
+    write.non_posted = loosely_timed();
+    mmio.send(write, at);
     spend(cost);
 }
 

@@ -86,7 +86,7 @@ private:
 
     Core& core();
     Core& switch_core(const void* process);
-    static Time clock_of(const Core& core);
+    Time clock_of(const Core& core) const;
     void transact(InitiatorSocket& socket, tlm::tlm_command command, std::uint64_t address, Bytes data);
     void post_write(std::uint64_t address, ConstBytes data, Duration cost);
     void finish(Payload& payload, Time at);

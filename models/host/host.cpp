@@ -12,6 +12,7 @@ void Host::Parameters::declare(ParameterList& list) {
 Host::Host(const sc_core::sc_module_name& name, const Parameters& parameters)
     : Module(name), cpu("cpu", parameters.cpu), root_complex("root_complex", parameters.root_complex),
       iommu("iommu", parameters.iommu), memory("memory", parameters.memory) {
+    order_stages({&cpu, &root_complex, &iommu, &memory});
     cpu.config.bind(root_complex.cpu_config);
     cpu.mmio.bind(root_complex.cpu_mmio);
     root_complex.interrupts.bind(cpu.messages);

@@ -13,8 +13,10 @@ void Iommu::Parameters::declare(ParameterList& list) {
 Iommu::Iommu(const sc_core::sc_module_name& name, const Parameters& parameters)
     : Module(name), device("device", [this](Payload& payload, Time at,
                                             Timing timing) { memory.send(payload, translate(payload, at), timing); }),
-      memory("memory", [this](Payload& payload, Time at) { device.respond(payload, at); }), parameters_(parameters),
-      cache_(parameters.cache_entries) {
+      memory(
+          "memory", [this](Payload& payload, Time at) { device.respond(payload, at); }, Ordering::here),
+      parameters_(parameters), cache_(parameters.cache_entries) {
+    device.keeps_order = true;
     device.on_dmi_request = [this](Payload& payload, tlm::tlm_dmi& dmi) { return memory.get_dmi(payload, dmi); };
     device.on_debug = [this](Payload& payload) { return memory.debug(payload); };
     memory.on_dmi_invalidated = [this](std::uint64_t first, std::uint64_t last) { device.invalidate_dmi(first, last); };

@@ -25,6 +25,7 @@ Memory::Memory(const sc_core::sc_module_name& name, const Parameters& parameters
         port.invalidate_dmi(parameters_.base + offset, parameters_.base + offset + size - 1);
         last_region_ = {};
     };
+    port.keeps_order = true;
     port.on_dmi_request = [this](Payload& payload, tlm::tlm_dmi& dmi) { return grant_dmi(payload, dmi); };
     port.on_debug = [this](Payload& payload) {
         const bool moves_data = payload.is_read() || payload.is_write();
@@ -135,11 +136,11 @@ bool Memory::watched(std::uint64_t address, std::uint64_t size) const {
 }
 
 void Memory::accept(Payload& payload, Time at, Timing timing) {
-    if (!is_hollow(payload) && refuse_special_access(payload)) return port.respond(payload, at);
+    if (!all_bytes_disabled(payload) && refuse_special_access(payload)) return port.respond(payload, at);
     const Duration transfer = parameters_.bandwidth.time_for(payload.get_data_length());
     const bool fence = payload.get_data_length() == 0;
     const Duration latency = fence ? 0ns : payload.is_write() ? parameters_.write_latency : parameters_.read_latency;
-    if (timing == Timing::lt) return perform(payload, at + transfer + latency);
+    if (timing == Timing::lt || loosely_timed()) return perform(payload, at + transfer + latency);
     last_done_ = std::max(last_done_, channel_.occupy(at, transfer) + latency);
     in_flight_.push(last_done_, &payload);
 }
@@ -148,7 +149,7 @@ void Memory::perform(Payload& payload, Time at) {
     const std::uint64_t address = payload.get_address();
     const Bytes data = data_of(payload);
     if (!payload.is_read() && !payload.is_write()) return port.respond(payload, at, tlm::TLM_OK_RESPONSE);
-    const AccessResult access = !is_hollow(payload)           ? serve(address, data, payload.is_write(), at)
+    const AccessResult access = !all_bytes_disabled(payload)  ? serve(address, data, payload.is_write(), at)
                                 : holds(address, data.size()) ? AccessResult::done
                                                               : AccessResult::unmapped;
     if (access != AccessResult::done) {

@@ -1,29 +1,49 @@
 #include <rnicsim/interfaces/catalogue.hpp>
 
-#include <rnicsim/interfaces/ionic/ionic_interface.hpp>
-#include <rnicsim/interfaces/mlx5/mlx5_interface.hpp>
-#include <rnicsim/interfaces/native/native_interface.hpp>
-#include <rnicsim/interfaces/ocrdma/ocrdma_interface.hpp>
-#include <rnicsim/interfaces/pvrdma/pvrdma_interface.hpp>
+#include <rnicsim/interfaces/ionic/ionic_formats.hpp>
+#include <rnicsim/interfaces/mailbox/mailbox_interface.hpp>
+#include <rnicsim/interfaces/mlx5/mlx5_formats.hpp>
+#include <rnicsim/interfaces/native/native_formats.hpp>
+#include <rnicsim/interfaces/ocrdma/ocrdma_formats.hpp>
+#include <rnicsim/interfaces/pvrdma/pvrdma_formats.hpp>
+#include <rnicsim/interfaces/pvrdma/pvrdma_mailbox.hpp>
+#include <rnicsim/support/input_error.hpp>
+
+#include <list>
 
 namespace rnicsim::interfaces {
 namespace {
 
-using Made = std::unique_ptr<adapter::HostInterface>;
-
 struct CatalogueEntry {
-    std::string_view name;
-    Made (*make)(const Parameters&);
+    std::string name;
+    InterfaceFactory make;
 };
 
-constexpr std::array catalogue{
-    CatalogueEntry{"pvrdma",
-                   [](const Parameters& p) -> Made { return std::make_unique<PvrdmaInterface>(p.pvrdma_version); }},
-    CatalogueEntry{"native", [](const Parameters&) -> Made { return std::make_unique<NativeInterface>(); }},
-    CatalogueEntry{"mlx5", [](const Parameters&) -> Made { return std::make_unique<Mlx5Interface>(); }},
-    CatalogueEntry{"ionic", [](const Parameters& p) -> Made { return std::make_unique<IonicInterface>(p.ionic); }},
-    CatalogueEntry{"ocrdma", [](const Parameters&) -> Made { return std::make_unique<OcrdmaInterface>(); }},
-};
+template <typename Formats>
+adapter::HostInterface on_native_mailbox(const Parameters& /*parameters*/) {
+    return host_interface_of({Formats::identity(), std::make_shared<Formats>(), std::make_shared<NativeMailbox>()});
+}
+
+adapter::HostInterface pvrdma_interface(const Parameters& parameters) {
+    const auto formats = std::make_shared<PvrdmaFormats>(parameters.pvrdma_version);
+    return host_interface_of({PvrdmaFormats::identity(), formats,
+                              std::make_shared<PvrdmaMailbox>(parameters.pvrdma_version, formats->qp_names())});
+}
+
+adapter::HostInterface ionic_interface(const Parameters& parameters) {
+    const auto formats = std::make_shared<IonicFormats>(parameters.ionic);
+    return host_interface_of({formats->identity(), formats, std::make_shared<IonicMailbox>(formats->own_identity())});
+}
+
+/// A list, so that the names stay where they are.
+std::list<CatalogueEntry>& catalogue() {
+    static std::list<CatalogueEntry> entries{{"pvrdma", pvrdma_interface},
+                                             {"native", on_native_mailbox<NativeFormats>},
+                                             {"mlx5", on_native_mailbox<Mlx5Formats>},
+                                             {"ionic", ionic_interface},
+                                             {"ocrdma", on_native_mailbox<OcrdmaFormats>}};
+    return entries;
+}
 
 } // namespace
 
@@ -33,15 +53,22 @@ void Parameters::declare(ParameterList& list) {
     list.group("ionic", ionic);
 }
 
+void add_interface(const std::string& name, InterfaceFactory factory) {
+    if (name.empty() || !factory) throw InputError("a host interface needs a name and a factory");
+    if (std::ranges::count(catalogue(), name, &CatalogueEntry::name) != 0)
+        throw InputError("there already is a host interface named " + name);
+    catalogue().push_back({name, std::move(factory)});
+}
+
 std::vector<std::string_view> interface_names() {
-    std::vector<std::string_view> names(catalogue.size());
-    std::ranges::transform(catalogue, names.begin(), &CatalogueEntry::name);
+    std::vector<std::string_view> names;
+    for (const CatalogueEntry& entry : catalogue()) names.emplace_back(entry.name);
     return names;
 }
 
-Made make_interface(const Parameters& parameters) {
-    const auto* entry = std::ranges::find(catalogue, parameters.name, &CatalogueEntry::name);
-    if (entry == catalogue.end()) throw std::invalid_argument("there is no host interface named " + parameters.name);
+adapter::HostInterface make_interface(const Parameters& parameters) {
+    const auto entry = std::ranges::find(catalogue(), parameters.name, &CatalogueEntry::name);
+    if (entry == catalogue().end()) throw InputError("there is no host interface named " + parameters.name);
     return entry->make(parameters);
 }
 

@@ -21,9 +21,14 @@ struct Parameters {
     void declare(ParameterList& list);
 };
 
+/// Is called for each adapter, whose formats and control plane must be its own.
+using InterfaceFactory = std::function<adapter::HostInterface(const Parameters&)>;
+
+/// Makes `name` a value of the parameter adapter.interface. Throws InputError if it is one already.
+void add_interface(const std::string& name, InterfaceFactory factory);
 std::vector<std::string_view> interface_names();
 
-/// Throws std::invalid_argument for an unknown name.
-std::unique_ptr<adapter::HostInterface> make_interface(const Parameters& parameters);
+/// Throws InputError for an unknown name.
+adapter::HostInterface make_interface(const Parameters& parameters);
 
 } // namespace rnicsim::interfaces

@@ -1,7 +1,8 @@
 /// What several host interfaces' codecs have in common.
 #pragma once
 
-#include <rnicsim/adapter/host_interface.hpp>
+#include <rnicsim/adapter/queue_formats.hpp>
+#include <rnicsim/pcie/config_space.hpp>
 
 namespace rnicsim::interfaces {
 

@@ -22,8 +22,8 @@ void LinkParameters::declare(ParameterList& list) {
 Lane::Lane(const sc_core::sc_module_name& name, const LinkParameters& parameters)
     : Module(name), in("in", [this](Payload& payload, Time at, Timing timing) { enter(payload, at, timing); }),
       out("out", [](Payload& payload, Time) { payload.release(); }), delay_(parameters.delay),
-      faults_(simulation_settings().seed, this->name()),
-      in_flight_([this](Buffer& frame) { deliver(std::move(frame), now(), simulation_settings().timing); }),
+      faults_(settings().seed, this->name()),
+      in_flight_(StageOrder{1}, [this](Buffer& frame) { deliver(std::move(frame), now(), settings().timing); }),
       fault_probe_(*this, "fault", 3, fault_probe_names), faults_injected_{
                                                               Counter{*this, "dropped"}, Counter{*this, "duplicated"},
                                                               Counter{*this, "reordered"}, Counter{*this, "corrupted"},

@@ -19,7 +19,7 @@ std::uint64_t Mac::Parameters::buffer_size() const {
 }
 
 Mac::Mac(const sc_core::sc_module_name& name, const Parameters& parameters)
-    : Port(name, {parameters.rate, parameters.wire_framing(), parameters.pause_response}),
+    : EthernetPort(name, {parameters.rate, parameters.wire_framing(), parameters.pause_response}),
       from_engine("from_engine",
                   [this](Payload& payload, Time at, Timing timing) { take_from_engine(payload, at, timing); }),
       to_engine("to_engine", [this](Payload& payload, Time at) { consumed(payload, at); }),
@@ -56,7 +56,7 @@ void Mac::admit(Buffer frame) {
         return;
     }
     if (pfc_ && fill > pause_above_) hold_peer(priority_of(frame.bytes()), true);
-    deliver(std::move(frame), now(), simulation_settings().timing);
+    deliver(std::move(frame), now(), settings().timing);
     free_buffer_space();
 }
 
@@ -83,7 +83,7 @@ void Mac::free_buffer_space() {
 }
 
 void Mac::link_changed() {
-    if (on_link_change) on_link_change(link_up());
+    if (link_state.size() != 0) link_state->set_link_up(link_up());
 }
 
 } // namespace rnicsim::net

@@ -1,18 +1,16 @@
 #pragma once
 
-#include <rnicsim/net/port.hpp>
+#include <rnicsim/net/ethernet_port.hpp>
+#include <rnicsim/net/mac_block.hpp>
 #include <rnicsim/tlm/parameters.hpp>
 
 namespace rnicsim::net {
 
-/// An adapter's Ethernet port: `wire_out` and `wire_in` towards the link, and a receive buffer.
-class Mac : public Port {
+/// The model's own MacBlock, with a receive buffer and priority flow control.
+class Mac : public EthernetPort, public MacBlock {
 public:
-    /// Frames to send. The response's time is when the frame has left; in `lt`, an estimate that ignores pauses.
     TargetSocket from_engine;
-    /// Frames received, usually ahead of their time. One fills the receive buffer until the time of its response.
     InitiatorSocket to_engine;
-    std::function<void(bool up)> on_link_change;
 
     struct Parameters {
         BitRate rate = gigabits_per_second(100);
@@ -30,6 +28,8 @@ public:
     };
 
     Mac(const sc_core::sc_module_name& name, const Parameters& parameters);
+
+    Sockets sockets() override { return {wire_out, wire_in, from_engine, to_engine}; }
 
 private:
     struct Release {
@@ -51,7 +51,7 @@ private:
     const bool pfc_;
     std::uint64_t buffered_ = 0; ///< includes frames delivered ahead of their time
     Fifo<Release> releases_;
-    Timer space_freed_{[this] { free_buffer_space(); }};
+    Timer space_freed_{StageOrder{6}, [this] { free_buffer_space(); }};
     TimedQueue<Buffer> arrivals_{[this](Buffer& frame) { admit(std::move(frame)); }};
     Counter dropped_{*this, "rx_buffer_drops"};
 };

@@ -29,13 +29,14 @@ void Switch::Parameters::declare(ParameterList& list) {
     list.add("ecn_probability", ecn_probability, {0, 1}, "Chance of a mark at ecn_max (Pmax)");
 }
 
-class Switch::SwitchPort final : public Port {
+class Switch::SwitchPort final : public EthernetPort {
 public:
     SwitchPort(const sc_core::sc_module_name& name, Switch& owner, std::size_t number, const PortSpec& spec)
-        : Port(name, {spec.rate, spec.framing}), number(number), floods(spec.floods), parameters_(owner.parameters_),
+        : EthernetPort(name, {spec.rate, spec.framing}), number(number), floods(spec.floods),
+          parameters_(owner.parameters_),
           headroom_(parameters_.headroom.value_or(
               std::max(least_headroom, bytes_in_flight(spec.rate, spec.pause_delay + parameters_.latency)))),
-          random_(simulation_settings().seed, this->name()),
+          random_(settings().seed, this->name()),
           pipeline_([this, &owner](Buffer& frame) { owner.forward(*this, std::move(frame)); }) {}
 
     /// A frame with an `ingress` is under flow control, and counts against that port's share of the buffer.
@@ -55,7 +56,7 @@ public:
     }
 
     std::vector<Statistic> statistics() const override {
-        std::vector<Statistic> result = Port::statistics();
+        std::vector<Statistic> result = EthernetPort::statistics();
         result.push_back({"longest_queue", "B", static_cast<double>(longest_queue_)});
         return result;
     }
@@ -118,7 +119,7 @@ private:
 };
 
 Switch::Switch(const sc_core::sc_module_name& name, const Parameters& parameters, std::span<const PortSpec> ports)
-    : Module(name), parameters_(parameters), hash_seed_(Random(simulation_settings().seed, this->name()).next()) {
+    : Module(name), parameters_(parameters), hash_seed_(Random(settings().seed, this->name()).next()) {
     for (const PortSpec& spec : ports) {
         const std::size_t number = ports_.size();
         ports_.push_back(std::make_unique<SwitchPort>(fmt::format("port{}", number).c_str(), *this, number, spec));
@@ -127,7 +128,7 @@ Switch::Switch(const sc_core::sc_module_name& name, const Parameters& parameters
 
 Switch::~Switch() = default;
 
-Port& Switch::port(std::size_t number) { return *ports_.at(number); }
+EthernetPort& Switch::port(std::size_t number) { return *ports_.at(number); }
 
 void Switch::add_route(const MacAddress& address, std::size_t first, std::size_t count) {
     if (count == 0 || first + count > ports_.size()) throw std::out_of_range("a route names a port that is not there");

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <rnicsim/net/port.hpp>
+#include <rnicsim/net/ethernet_port.hpp>
 #include <rnicsim/support/random.hpp>
 #include <rnicsim/tlm/parameters.hpp>
 
@@ -36,7 +36,7 @@ public:
     ~Switch() override;
 
     /// For its sockets, `wire_out` and `wire_in`.
-    Port& port(std::size_t number);
+    EthernetPort& port(std::size_t number);
 
     /// Sends frames for `address` out of one of `count` ports from `first` on, chosen by a hash of their flow.
     /// Addresses without a route are learnt.

@@ -5,7 +5,7 @@
 namespace rnicsim::pcie {
 
 ClockedMsix::ClockedMsix(const sc_core::sc_module_name& name, const Parameters& parameters)
-    : MsixBlock(name, parameters), rtl_(parameters.make_rtl()), period_(rtl_ ? rtl_->clock_period() : Duration{}) {
+    : MsixBase(name, parameters), rtl_(parameters.make_rtl()), period_(rtl_ ? rtl_->clock_period() : Duration{}) {
     if (period_ <= 0ns) throw InputError("the MSI-X controller needs RTL with a clock period of more than 0");
     const std::int64_t cycles = (parameters.moderation + period_ - Duration{1}) / period_;
     inputs_.moderation_cycles = std::min<std::int64_t>(cycles, UINT32_MAX);
@@ -18,13 +18,14 @@ void ClockedMsix::raise(Vector vector) {
     start_clock();
 }
 
-void ClockedMsix::set_control(bool enabled, bool function_masked) {
+void ClockedMsix::set_msix_control(bool enabled, bool function_masked) {
     inputs_.enabled = enabled;
     inputs_.function_masked = function_masked;
     start_clock();
 }
 
-void ClockedMsix::reset() {
+void ClockedMsix::reset_function() {
+    drop_messages();
     inputs_ = {.reset = true, .moderation_cycles = inputs_.moderation_cycles};
     start_clock();
 }
@@ -33,7 +34,7 @@ void ClockedMsix::access_table(Payload& payload) {
     if (payload.is_read()) std::ranges::fill(data_of(payload), 0);
     if (!well_formed(payload)) {
         diagnose_access(payload);
-        return table.respond(payload, now(), tlm::TLM_OK_RESPONSE);
+        return table.finish(payload, now());
     }
     accesses_.push(&payload);
     start_clock();
@@ -74,7 +75,7 @@ void ClockedMsix::finish_word(const MsixRtl::Outputs& outputs) {
     bytes_done_ += sizeof(outputs.read_data);
     if (!outputs.undefined && bytes_done_ < payload.get_data_length()) return;
     bytes_done_ = 0;
-    table.respond(*accesses_.pop(), now(), tlm::TLM_OK_RESPONSE);
+    table.finish(*accesses_.pop(), now());
 }
 
 } // namespace rnicsim::pcie

@@ -1,19 +1,19 @@
 #pragma once
 
-#include <rnicsim/pcie/msix_controller.hpp>
+#include <rnicsim/pcie/msix_base.hpp>
 
 namespace rnicsim::pcie {
 
 /// The block as RTL: turns calls and transactions into pins and cycles, and back. The clock runs only while there is
 /// work.
-class ClockedMsix final : public MsixBlock {
+class ClockedMsix final : public MsixBase {
 public:
     /// Throws InputError if there is no RTL, or its clock has no period.
     ClockedMsix(const sc_core::sc_module_name& name, const Parameters& parameters);
 
     void raise(Vector vector) override;
-    void set_control(bool enabled, bool function_masked) override;
-    void reset() override;
+    void set_msix_control(bool enabled, bool function_masked) override;
+    void reset_function() override;
 
 private:
     void access_table(Payload& payload) override;

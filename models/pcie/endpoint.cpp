@@ -3,10 +3,11 @@
 namespace rnicsim::pcie {
 
 Endpoint::Endpoint(const sc_core::sc_module_name& name, const Identity& identity, const LinkParameters& link)
-    : Module(name),
+    : EndpointBlock(name),
       config("config", [this](Payload& payload, Time at, Timing) { config_requests_.push(at, &payload); }),
       mmio("mmio", [this](Payload& payload, Time at, Timing timing) { route_mmio(payload, at, timing); }),
-      dma("dma", [this](Payload& payload, Time at) { finish_dma(payload, at); }),
+      dma(
+          "dma", [this](Payload& payload, Time at) { finish_dma(payload, at); }, Ordering::here),
       bars{{{"bar0", [this](Payload& payload, Time at) { mmio.respond(payload, at); }},
             {"bar1", [this](Payload& payload, Time at) { mmio.respond(payload, at); }},
             {"bar2", [this](Payload& payload, Time at) { mmio.respond(payload, at); }}}},
@@ -20,6 +21,8 @@ Endpoint::Endpoint(const sc_core::sc_module_name& name, const Identity& identity
         space_.read(payload.get_address(), part);
         return static_cast<unsigned>(part.size());
     };
+    device_dma.keeps_order = true;
+    device_dma.on_debug = [this](Payload& payload) { return dma.debug(payload); };
     device_dma.on_dmi_request = [this](Payload& payload, tlm::tlm_dmi& dmi) {
         return may_master() && dma.get_dmi(payload, dmi);
     };
@@ -62,7 +65,7 @@ void Endpoint::write_config(std::uint64_t offset, ConstBytes data) {
         log("function-level reset");
         space_.reset();
         legacy_pending_ = false;
-        if (on_function_reset) on_function_reset();
+        reset_listeners();
     }
     if (was_master != may_master()) {
         master_fault_reported_ = false;
@@ -70,13 +73,19 @@ void Endpoint::write_config(std::uint64_t offset, ConstBytes data) {
         device_dma.invalidate_dmi(0, ~0ULL);
     }
     set_legacy_interrupt(legacy_pending_);
-    if (on_config_change) on_config_change();
+    for (int i = 0; i < listeners.size(); ++i)
+        listeners[i]->set_msix_control(space_.msix_enabled(), space_.msix_function_masked());
+}
+
+void Endpoint::reset_listeners() {
+    for (int i = 0; i < listeners.size(); ++i) listeners[i]->reset_function();
 }
 
 void Endpoint::remove() {
     removed_ = true;
     set_legacy_interrupt(false);
     device_dma.invalidate_dmi(0, ~0ULL);
+    reset_listeners();
 }
 
 std::vector<Endpoint::MmioAccess> Endpoint::recent_accesses() const {
@@ -92,7 +101,7 @@ void Endpoint::set_legacy_interrupt(bool pending) {
     legacy_pending_ = pending;
     space_.set_interrupt_status(pending);
     const bool level = pending && !space_.intx_disabled() && !space_.msix_enabled();
-    if (level != intx_line_.read()) Scheduler::instance().yield();
+    if (level != intx_line_.read()) context().scheduler.yield();
     intx_line_.write(level);
     intx_level_.set(level ? 1 : 0);
 }

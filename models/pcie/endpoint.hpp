@@ -1,46 +1,31 @@
 #pragma once
 
-#include <rnicsim/pcie/config_space.hpp>
-#include <rnicsim/tlm/module.hpp>
-#include <rnicsim/tlm/sockets.hpp>
+#include <rnicsim/pcie/blocks.hpp>
 
 namespace rnicsim::pcie {
 
-/// One PCI Express function: its configuration space, BAR decoding, and the gate through which all DMA leaves.
-class Endpoint : public Module {
+/// The model's own EndpointBlock.
+class Endpoint : public EndpointBlock {
 public:
-    TargetSocket config; ///< addressed by offset into the configuration space
-    TargetSocket mmio;   ///< addressed by bus address
-    InitiatorSocket dma; ///< towards host memory; also carries MSI-X messages
+    TargetSocket config;
+    TargetSocket mmio;
+    InitiatorSocket dma;
     sc_core::sc_export<sc_core::sc_signal_in_if<bool>> intx{"intx"};
-    std::array<InitiatorSocket, bar_count> bars; ///< inwards, addressed by offset into the BAR
-    TargetSocket device_dma;                     ///< from the function's DMA engine
-
-    std::function<void()> on_function_reset;
-    std::function<void()> on_config_change;
+    std::array<InitiatorSocket, bar_count> bars;
+    TargetSocket device_dma;
 
     Endpoint(const sc_core::sc_module_name& name, const Identity& identity, const LinkParameters& link);
 
-    const ConfigSpace& config_space() const { return space_; }
-    /// From now on nothing is answered and no DMA leaves, as if the card had been pulled.
-    void remove();
-
-    struct MmioAccess {
-        Time time = never;
-        unsigned bar = 0;
-        std::uint64_t offset = 0;
-        std::uint32_t length = 0;
-        std::optional<std::uint64_t> written; ///< the first 8 bytes of a write
-    };
-    /// The last few accesses that had reached a BAR by now, oldest first.
-    std::vector<MmioAccess> recent_accesses() const;
-
-    /// The line follows `pending` unless INTx is disabled or MSI-X enabled.
-    void set_legacy_interrupt(bool pending);
+    Sockets sockets() override { return {config, mmio, dma, intx, {&bars[0], &bars[1], &bars[2]}, device_dma}; }
+    bool msix_enabled() const override { return space_.msix_enabled(); }
+    void set_legacy_interrupt(bool pending) override;
+    void remove() override;
+    std::vector<MmioAccess> recent_accesses() const override;
 
 private:
     void access_config(Payload& payload);
     void write_config(std::uint64_t offset, ConstBytes data);
+    void reset_listeners();
     void route_mmio(Payload& payload, Time at, Timing timing);
     [[gnu::cold]] void refuse_mmio(Payload& payload, Time at, std::string_view rule, std::string detail);
     void forward_dma(Payload& payload, Time at, Timing timing);

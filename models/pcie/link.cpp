@@ -4,6 +4,8 @@ namespace rnicsim::pcie {
 
 Link::Link(const sc_core::sc_module_name& name, const Parameters& parameters)
     : Module(name), parameters_(parameters), rate_(parameters.tlp_rate()) {
+    dma.in.keeps_order = true;
+    dma.out.ordering = Ordering::here;
     dma.in.on_dmi_request = [this](Payload& payload, tlm::tlm_dmi& dmi) {
         const bool granted = dma.out.get_dmi(payload, dmi);
         dmi.set_read_latency(dmi.get_read_latency() + to_sc_time(2 * parameters_.latency));
@@ -20,7 +22,7 @@ Link::Link(const sc_core::sc_module_name& name, const Parameters& parameters)
     direction.packets += packets;
     direction.bytes += bytes;
     // Loosely timed transactions come out of time order, and would queue behind others that are in their future.
-    if (simulation_settings().timing == Timing::lt) return at + rate_.time_for(bytes) + parameters_.latency;
+    if (loosely_timed()) return at + rate_.time_for(bytes) + parameters_.latency;
     return direction.wires.occupy(at, rate_.time_for(bytes)) + parameters_.latency;
 }
 

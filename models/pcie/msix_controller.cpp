@@ -1,59 +1,19 @@
 #include <rnicsim/pcie/msix_controller.hpp>
 
-#include <rnicsim/pcie/clocked_msix.hpp>
-#include <rnicsim/pcie/config_space.hpp>
-
 namespace rnicsim::pcie {
 
-void MsixBlock::Parameters::declare(ParameterList& list) {
-    list.add("moderation", moderation, {0ns, 1s}, "Shortest gap between two messages of one vector");
-}
-
-std::unique_ptr<MsixBlock> MsixBlock::make(const char* name, const Parameters& parameters) {
-    if (parameters.make_rtl) return std::make_unique<ClockedMsix>(name, parameters);
-    return std::make_unique<MsixController>(name, parameters);
-}
-
-MsixBlock::MsixBlock(const sc_core::sc_module_name& name, const Parameters& parameters)
-    : Module(name), table("table", [this](Payload& payload, Time at, Timing) { requests_.push(at, &payload); }),
-      writes("writes", [](Payload& payload, Time) { payload.release(); }), parameters_(parameters) {}
-
-bool MsixBlock::well_formed(const Payload& payload) {
-    const unsigned length = payload.get_data_length();
-    return (length == 4 || length == 8) && payload.get_address() % length == 0;
-}
-
-void MsixBlock::diagnose_access(const Payload& payload) const {
-    diagnose({"msix-access",
-              fmt::format("MSI-X BAR offset {:#x}, {} bytes", payload.get_address(), payload.get_data_length()),
-              fmt::format("only aligned accesses of 4 or 8 bytes to the {} table entries, and reads of the "
-                          "pending bits at {:#x}, are defined",
-                          parameters_.vectors, msix_pending_offset),
-              "ignored"});
-}
-
-void MsixBlock::send_message(std::uint32_t vector, std::uint64_t address, std::uint32_t data) {
-    ++interrupts_;
-    message_.pulse(1, now());
-    vector_.set(vector);
-    log("vector {}: {:#x} to {:#x}", vector, data, address);
-    const Buffer buffer = Buffer::copy_of(bytes_of(data));
-    writes.send(Transaction::make(tlm::TLM_WRITE_COMMAND, address, buffer.bytes(), buffer), now());
-}
-
 MsixController::MsixController(const sc_core::sc_module_name& name, const Parameters& parameters)
-    : MsixBlock(name, parameters) {
-    reset();
-}
+    : MsixBase(name, parameters), entries_(parameters.vectors), quiet_until_(parameters.vectors) {}
 
-void MsixController::reset() {
+void MsixController::reset_function() {
     entries_.assign(parameters_.vectors, {});
     quiet_until_.assign(parameters_.vectors, {});
     pending_ = 0;
+    drop_messages();
     open_ = false;
 }
 
-void MsixController::set_control(bool enabled, bool function_masked) {
+void MsixController::set_msix_control(bool enabled, bool function_masked) {
     open_ = enabled && !function_masked;
     if (pending_ != 0) sender_.wake_now();
 }
@@ -66,15 +26,19 @@ void MsixController::raise(Vector vector) {
 }
 
 void MsixController::send_pending() {
-    for (std::uint32_t vector = 0; open_ && vector < entries_.size(); ++vector) {
+    // In turns, so that at the block's full rate no vector keeps another out.
+    const std::size_t first = parameters_.pace.item_time != 0ns ? next_turn_ : 0;
+    for (std::size_t i = 0; open_ && i < entries_.size(); ++i) {
+        const auto vector = static_cast<std::uint32_t>((first + i) % entries_.size());
         const Entry entry = entries_[vector];
         if ((pending_ >> vector & 1) == 0 || (entry.control & 1) != 0) continue;
-        if (now() < quiet_until_[vector]) {
-            sender_.wake_at(quiet_until_[vector]);
+        if (const Time earliest = std::max(quiet_until_[vector], free_at()); now() < earliest) {
+            sender_.wake_at(earliest);
             continue;
         }
         pending_ &= ~(1ULL << vector);
         quiet_until_[vector] = now() + parameters_.moderation;
+        next_turn_ = vector + 1;
         show_pending(pending_);
         send_message(vector, entry.address, entry.data);
     }
@@ -99,7 +63,7 @@ void MsixController::access_table(Payload& payload) {
         entries_[offset / sizeof(Entry)].control &= 1;
         if (pending_ != 0) sender_.wake_now();
     }
-    table.respond(payload, now(), tlm::TLM_OK_RESPONSE);
+    table.finish(payload, now());
 }
 
 } // namespace rnicsim::pcie

@@ -12,11 +12,13 @@ RootComplex::RootComplex(const sc_core::sc_module_name& name, const Parameters& 
       cpu_config("cpu_config", [this](Payload& payload, Time at, Timing timing) { route_config(payload, at, timing); }),
       cpu_mmio("cpu_mmio", [this](Payload& payload, Time at, Timing timing) { route_mmio(payload, at, timing); }),
       interrupts("interrupts", [this](Payload& payload, Time at) { dma.respond(payload, at); }),
-      memory("memory", [this](Payload& payload, Time at) { finish_memory_access(payload, at); }),
+      memory(
+          "memory", [this](Payload& payload, Time at) { finish_memory_access(payload, at); }, Ordering::here),
       config("config", [this](Payload& payload, Time at) { answer_cpu(cpu_config, payload, at); }),
       mmio("mmio", [this](Payload& payload, Time at) { answer_cpu(cpu_mmio, payload, at); }),
       dma("dma", [this](Payload& payload, Time at, Timing timing) { route_dma(payload, at, timing); }),
       parameters_(parameters) {
+    dma.keeps_order = true;
     dma.on_dmi_request = [this](Payload& payload, tlm::tlm_dmi& dmi) { return grant_dmi(payload, dmi); };
     dma.on_debug = [this](Payload& payload) { return memory.debug(payload); };
     memory.on_dmi_invalidated = [this](std::uint64_t first, std::uint64_t last) { dma.invalidate_dmi(first, last); };

@@ -22,7 +22,7 @@ public:
         const Scenario scenario = scenario_of(run_, Supervisor::defaults());
         note_command_inputs(settings_.command);
         Supervisor::check(run_, scenario);
-        simulation_settings().run_ahead = true;
+        SimulationContext::outermost().settings.run_ahead = true;
         std::unique_ptr<Session> session; // outlives the kernel
         std::unique_ptr<exec::Kernel> kernel;
         session = std::make_unique<Session>(run_, scenario, [&](System& system) {

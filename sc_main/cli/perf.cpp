@@ -50,7 +50,7 @@ public:
         scenario.bytes_unread = run_.pcap.empty() && !(options.latency && options.opcode == Opcode::write);
         options.verify = scenario.moves_payload();
         driver::PerfTest test = make_test(options);
-        simulation_settings().run_ahead = true;
+        SimulationContext::outermost().settings.run_ahead = true;
         run_.title = "rnicsim perf " + name_;
         Session session(run_, scenario);
         if (Explainer* explainer = session.explainer()) {

@@ -87,7 +87,7 @@ public:
         Scenario defaults;
         defaults.fabric.hosts = 1;
         defaults.simulation.time_limit = never;
-        simulation_settings().run_ahead = true;
+        SimulationContext::outermost().settings.run_ahead = true;
         Session session(run_, scenario_of(run_, defaults));
         System& system = session.system();
         const PingpongServer server(server_, port_);

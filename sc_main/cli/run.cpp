@@ -20,7 +20,7 @@ public:
     }
 
     int run() override {
-        simulation_settings().run_ahead = true;
+        SimulationContext::outermost().settings.run_ahead = true;
         run_.runs_traffic = recording_.empty();
         const std::unique_ptr<split::Ranks> ranks = split::join_ranks();
         if (!recording_.empty()) return !ranks || ranks->own() == 0 ? repeat() : 0;

@@ -114,7 +114,7 @@ public:
         settings_.settle(count, with_adapter_);
         Supervisor::check(run_, scenario);
         qemu::Job job(settings_, stations_of(count + (run_.external.peer.empty() ? 0 : 1)), count, with_adapter_);
-        simulation_settings().run_ahead = true;
+        SimulationContext::outermost().settings.run_ahead = true;
         std::unique_ptr<Session> session; // outlives the guests
         std::unique_ptr<Guests> guests;
         session = std::make_unique<Session>(

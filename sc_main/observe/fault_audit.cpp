@@ -33,7 +33,7 @@ std::string FaultAudit::strikes(System& system) const {
     for (const DeviceFault& fault : device_faults_) {
         const auto has_fired = [&](std::size_t host) {
             return system.simulates(host) &&
-                   std::ranges::count(system.node(host).adapter.pending_faults().armed(), fault.name) == 0;
+                   std::ranges::count(system.node(host).adapter.faults().pending().armed(), fault.name) == 0;
         };
         marks += std::ranges::any_of(fault.hosts, has_fired) ? '1' : '0';
     }

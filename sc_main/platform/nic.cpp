@@ -1,48 +1,55 @@
 #include <rnicsim/platform/nic.hpp>
 
-#include <rnicsim/scenario/scenario.hpp>
+#include <rnicsim/scenario/queueing.hpp>
 #include <rnicsim/support/text.hpp>
 
 namespace rnicsim {
 namespace {
 
-NodeParameters nic_parameters(const Nic::Options& options) {
-    static std::optional<Scenario::Simulation> shared;
+bool is_for_a_nic(const std::string& path) {
+    return path.starts_with("adapter.") || path.starts_with("pcie.") || path == "simulation.timing" ||
+           path == "simulation.quantum" || path == "simulation.seed";
+}
+
+Scenario::Simulation simulation_of_first_nic() {
+    for (const Module* module : all_modules()) {
+        if (dynamic_cast<const Nic*>(module) == nullptr) continue;
+        const SimulationSettings& first = module->settings();
+        return {.timing = first.timing == Timing::lt ? "lt" : "at",
+                .seed = first.seed,
+                .quantum = first.quantum.value_or(default_quantum),
+                .quantum_chosen = first.quantum.has_value()};
+    }
+    return {};
+}
+
+adapter::Adapter::Design design_of(const Nic::Options& options) {
     Scenario scenario;
-    scenario.simulation = shared.value_or(scenario.simulation);
+    scenario.simulation = simulation_of_first_nic();
     for (const auto& [path, value] : options.settings) {
         scenario.set(path, value);
-        if (path.starts_with("adapter.") || path.starts_with("pcie.") ||
-            (path.starts_with("simulation.") && !path.ends_with("limit")))
-            continue;
-        throw InputError(in_quotes(path) + " is no parameter of the adapter");
+        if (!is_for_a_nic(path)) throw InputError(in_quotes(path) + " is no parameter of the adapter");
     }
-    scenario.validate();
-    const Scenario::Simulation& asked = scenario.simulation;
-    if (shared && (asked.timing != shared->timing || asked.quantum != shared->quantum || asked.seed != shared->seed))
-        throw InputError("all adapters of a process share simulation.timing, quantum and seed");
-    shared = asked;
-    asked.apply();
-    scenario.every_host.node.adapter.msix.make_rtl = options.make_msix;
-    return scenario.every_host.node;
+    SimulationSettings settings;
+    scenario.simulation.apply(settings);
+
+    NodeParameters& node = scenario.every_host.node;
+    if (options.with_link && settings.timing == Timing::lt) {
+        pace_loose_dma(node);
+        node.adapter.roce.memory_rate.reset(); // the memory is the platform's
+    }
+    node.adapter.msix.make_rtl = options.make_msix;
+    node.blocks = options.blocks;
+    adapter::Adapter::Design design = node.design(options.mac);
+    design.with_link = options.with_link;
+    design.memory_keeps_order = options.memory_keeps_order;
+    design.simulation = settings;
+    return design;
 }
 
 } // namespace
 
-struct Nic::State {
-    State(const std::string& name, const NodeParameters& parameters, const MacAddress& mac)
-        : adapter(name.c_str(), parameters.adapter, parameters.pcie, mac,
-                  interfaces::make_interface(parameters.interface)) {}
-
-    adapter::Adapter adapter;
-};
-
-Nic::Nic(const std::string& name, const Options& options)
-    : state_(std::make_unique<State>(name, nic_parameters(options), options.mac)),
-      config(state_->adapter.endpoint.config), mmio(state_->adapter.endpoint.mmio), dma(state_->adapter.endpoint.dma),
-      wire_out(state_->adapter.mac.wire_out), wire_in(state_->adapter.mac.wire_in),
-      intx(state_->adapter.endpoint.intx) {}
-
-Nic::~Nic() = default;
+Nic::Nic(const sc_core::sc_module_name& name, const Options& options) : Adapter(name, design_of(options)) {}
+Nic::Nic(const sc_core::sc_module_name& name) : Nic(name, Options{}) {}
 
 } // namespace rnicsim

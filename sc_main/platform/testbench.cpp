@@ -20,6 +20,8 @@ void Testbench::replace_msix(const pcie::MsixRtl::Factory& make_rtl) {
     state_->before_run().scenario.every_host.node.adapter.msix.make_rtl = make_rtl;
 }
 
+adapter::Factories& Testbench::blocks() { return state_->before_run().scenario.every_host.node.blocks; }
+
 void Testbench::add_program(std::size_t host, std::function<void(driver::Device&)> program) {
     if (state_->before_run().programs.emplace(host, std::move(program)).second) return;
     throw InputError(fmt::format("host{} already has a program", host));

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <rnicsim/adapter/factories.hpp>
 #include <rnicsim/driver/verbs.hpp>
 #include <rnicsim/observe/wave_options.hpp>
 #include <rnicsim/pcie/msix_rtl.hpp>
@@ -29,6 +30,11 @@ public:
     void write_capture(const std::string& pcap_file);
     /// Gives every adapter an instance of your RTL as its MSI-X controller.
     void replace_msix(const pcie::MsixRtl::Factory& make_rtl);
+    /// Gives every adapter an instance of your own for a block, such as adapter::CqBlock.
+    template <typename Block>
+    void replace(adapter::Factory<Block> factory) {
+        blocks().replace<Block>(std::move(factory));
+    }
 
     /// Gives a host its one program, which starts when the driver has brought the adapter up.
     void add_program(std::size_t host, std::function<void(driver::Device&)> program);
@@ -45,6 +51,9 @@ public:
 protected:
     struct State;
     std::unique_ptr<State> state_;
+
+private:
+    adapter::Factories& blocks();
 };
 
 } // namespace rnicsim

@@ -19,12 +19,12 @@ struct WaveTrace::State : Observer {
 WaveTrace::WaveTrace(const WaveOptions& options) {
     if (options.follow) throw InputError("only a Testbench or a Fixture can follow a request");
     state_ = std::make_unique<State>(options);
-    set_observer(state_.get());
+    SimulationContext::outermost().set_observer(state_.get());
 }
 
 WaveTrace::~WaveTrace() {
     close();
-    set_observer(nullptr);
+    SimulationContext::outermost().set_observer(nullptr);
 }
 
 void WaveTrace::note_error() { state_->waves.note_error(now()); }

@@ -67,7 +67,7 @@ Session::Session(RunOptions options, const Scenario& scenario, const std::functi
     : options_(std::move(options)), rules_(options_.silenced_rules, options_.fatal_rules),
       time_limit_(scenario.simulation.time_limit), system_(scenario), fault_audit_(scenario) {
     std::signal(SIGXFSZ, SIG_IGN); // a write beyond the file size limit then fails like one to a full disk
-    if (!scenario.simulation.payload && simulation_settings().payload && !options_.quiet)
+    if (!scenario.simulation.payload && SimulationContext::outermost().settings.payload && !options_.quiet)
         fmt::print(stderr,
                    "rnicsim: this run needs the messages' bytes, and moves them in spite of simulation.payload\n");
     options_.check(scenario);
@@ -82,10 +82,10 @@ Session::Session(RunOptions options, const Scenario& scenario, const std::functi
             scenario);
     }
     waves_ = std::make_unique<Waves>(options_.waves, analysis_ ? &analysis_->explainer.recorder() : nullptr);
-    set_observer(this);
+    SimulationContext::outermost().set_observer(this);
 }
 
-Session::~Session() { set_observer(nullptr); }
+Session::~Session() { SimulationContext::outermost().set_observer(nullptr); }
 
 void Session::start_capture() {
     if (options_.pcap.empty()) {
@@ -109,16 +109,18 @@ void Session::start_capture() {
 
 void Session::diagnose(const Module& module, Time at, const Diagnosis& diagnosis) {
     if (boundary_ && !boundary_->admit(module, at, diagnosis)) return;
-    if (excuses && excuses(diagnosis)) return;
     const RulePolicy::Action action = rules_.action_for(diagnosis.rule);
-    if (action == RulePolicy::Action::silence || broke_fatal_rule()) return;
+    if (broke_fatal_rule()) return;
+    const std::string text = format_diagnosis(module.name(), at, diagnosis);
+    if ((excuses && excuses(diagnosis)) || action == RulePolicy::Action::silence)
+        return report_diagnosis(diagnosis.rule, text, true);
     failed_ = failed_ || diagnoses_fail;
     waves_->note_error(at);
-    fmt::print(stderr, "{}{}", format_diagnosis(module.name(), at, diagnosis), last_accesses(module));
+    report_diagnosis(diagnosis.rule, text + last_accesses(module));
     if (action != RulePolicy::Action::stop) return;
     fatal_rule_ = diagnosis.rule;
     fail(fmt::format("stopped, because {} is fatal", fatal_rule_));
-    Scheduler::instance().yield();
+    SimulationContext::outermost().scheduler.yield();
     sc_core::sc_pause();
 }
 

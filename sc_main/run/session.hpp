@@ -58,7 +58,7 @@ public:
         boundary_ = std::make_unique<Kind>(system_, std::forward<Arguments>(arguments)...);
         return static_cast<Kind&>(*boundary_);
     }
-    /// A diagnosis for which this returns true is dropped.
+    /// A diagnosis for which this returns true was expected: it is not shown, and fails nothing.
     std::function<bool(const Diagnosis&)> excuses;
     /// Set by a command that calls commit_outputs() itself, once its set-up has succeeded.
     bool awaits_first_work = false;

@@ -1,5 +1,6 @@
 #include <rnicsim/run/supervisor.hpp>
 
+#include <rnicsim/adapter/outstanding_work.hpp>
 #include <rnicsim/observe/rules/evidence.hpp>
 #include <rnicsim/support/input_error.hpp>
 #include <rnicsim/support/quantities.hpp>
@@ -79,7 +80,7 @@ void Supervisor::look() {
 void Supervisor::look_for_stall() {
     std::pair<std::uint64_t, std::uint64_t> sends{};
     for (std::size_t i = 0; i < session_.system().size(); ++i) {
-        const auto [taken, unfinished] = session_.system().node(i).adapter.send_tally();
+        const auto [taken, unfinished] = send_tally(session_.system().node(i).adapter);
         sends = {sends.first + taken, sends.second + unfinished};
     }
     if (std::exchange(sends_, sends) != sends || sends.second == 0) {
@@ -89,7 +90,8 @@ void Supervisor::look_for_stall() {
         return;
     }
     // A long message takes much real time but little simulated time, and at a debugger's breakpoint none passes.
-    const bool has_had_time = now() - sends_changed_at_ >= 1s || Scheduler::instance().next_due() - now() >= 1s;
+    const bool has_had_time =
+        now() - sends_changed_at_ >= 1s || SimulationContext::outermost().scheduler.next_due() - now() >= 1s;
     if (++quiet_ticks_ < ticks_until_stall || !has_had_time || std::exchange(stall_reported_, true) || options_.quiet)
         return;
     fmt::print(stderr, "rnicsim: stalled? No send request has finished for {} s{}\n", quiet_ticks_, waiters());

@@ -11,8 +11,12 @@ struct NodeParameters {
     host::Host::Parameters host;
     pcie::LinkParameters pcie;
     interfaces::Parameters interface;
-    adapter::Adapter::Parameters adapter;
-    adapter::BackendFactory make_backend; ///< empty for the RoCE engine
+    adapter::Parameters adapter;
+    adapter::Factories blocks;
+
+    adapter::Adapter::Design design(const MacAddress& mac) const {
+        return {interfaces::make_interface(interface), adapter, pcie, mac, blocks};
+    }
 
     void declare(ParameterList& list) {
         host.declare(list);

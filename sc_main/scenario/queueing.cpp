@@ -23,7 +23,7 @@ double dma_round_trip(const NodeParameters& node) {
 
 /// The longest time between two packets that a host takes in.
 double packet_interval(const NodeParameters& node, const Load& load) {
-    const adapter::RoceEngine::Parameters& engine = node.adapter.roce;
+    const adapter::RoceParameters& engine = node.adapter.roce;
     const auto payload = static_cast<double>(load.packet_bytes);
     const double frame = payload + packet_overhead;
     const auto tlps = static_cast<double>(node.pcie.write_packets(0, load.packet_bytes));
@@ -48,7 +48,7 @@ struct Edge {
     double pacing = 0; ///< between two packets of a QP that congestion control has slowed down
 
     void include(const Scenario::Host& host, const Load& load, Duration switch_latency) {
-        const adapter::RoceEngine::Parameters& engine = host.node.adapter.roce;
+        const adapter::RoceParameters& engine = host.node.adapter.roce;
         const net::Mac::Parameters& port = host.node.adapter.mac;
         const auto raise = [](double& value, double other) { value = std::max(value, other); };
         const auto in_bytes = [&port](Duration delay) {
@@ -93,6 +93,13 @@ std::vector<Hop> hops_of(const Scenario& scenario, const Load& load, const Edge&
 }
 
 } // namespace
+
+void pace_loose_dma(NodeParameters& node) {
+    const double port = node.adapter.mac.rate.bits_per_second;
+    if (const BitRate rate = pcie_payload_rate(node); rate.bits_per_second < port) node.adapter.roce.pcie_rate = rate;
+    if (const BitRate rate = node.host.memory.bandwidth; rate.bits_per_second < 2 * port)
+        node.adapter.roce.memory_rate = rate;
+}
 
 BitRate pcie_payload_rate(const NodeParameters& node) {
     const pcie::LinkParameters& link = node.pcie;

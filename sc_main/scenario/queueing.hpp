@@ -8,6 +8,9 @@ namespace rnicsim {
 /// How fast payloads can cross a host's PCI Express link, each way.
 BitRate pcie_payload_rate(const NodeParameters& node);
 
+/// Loosely timed DMA takes no turns, so whatever is slower than the port needs is paced instead.
+void pace_loose_dma(NodeParameters& node);
+
 /// What software can put into the fabric at one time.
 struct Load {
     std::vector<std::uint32_t> hosts; ///< that take part

@@ -28,17 +28,16 @@ std::string beside(const std::string& file, const std::string& relative_path) {
 void Scenario::Simulation::declare(ParameterList& list) {
     list.add_choice("timing", timing, {"lt", "at"}, "Loosely or approximately timed");
     list.add_hex("seed", seed, {0, UINT64_MAX}, "Seed of every random stream");
-    list.add("quantum", quantum, {0ns, 1ms}, "How far lt processes may run ahead of the kernel");
+    list.add("quantum", quantum, {0ns, 1ms},
+             "How far lt processes may run ahead of the kernel; unless set, tlm_global_quantum if that is");
     list.add("time_limit", time_limit, {1ns, 1'000'000s}, "Simulated time after which an unfinished run fails");
     list.add("payload", payload, "Move the messages' bytes; without them a run gives the same times sooner");
 }
 
-void Scenario::Simulation::apply() const {
-    SimulationSettings& settings = simulation_settings();
+void Scenario::Simulation::apply(SimulationSettings& settings) const {
     settings.timing = timing == "lt" ? Timing::lt : Timing::at;
-    settings.quantum = quantum;
+    settings.quantum = quantum_chosen || quantum != default_quantum ? std::optional(quantum) : std::nullopt;
     settings.seed = seed;
-    Scheduler::instance();
 }
 
 void Scenario::Host::declare(ParameterList& list) {
@@ -64,6 +63,7 @@ void Scenario::set(const std::string& path, const std::string& value, const std:
     }
     ParameterTable(*this).set(path, value);
     if (path == "traffic.flows") traffic.pattern = "flows";
+    simulation.quantum_chosen = simulation.quantum_chosen || path == "simulation.quantum";
     pattern_chosen = pattern_chosen || path == "traffic.pattern";
 }
 

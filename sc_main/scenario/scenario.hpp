@@ -17,13 +17,14 @@ public:
     struct Simulation {
         std::string timing = "at";
         std::uint64_t seed = 1;
-        Duration quantum = 1us;
+        Duration quantum = default_quantum;
+        bool quantum_chosen = false; ///< else tlm_global_quantum counts, if it is set
         Duration time_limit = 100s;
         bool payload = true;
 
         void declare(ParameterList& list);
-        /// Makes these the settings of the process. Comes before the first module is built.
-        void apply() const;
+        /// Leaves the rest of `settings` as it is.
+        void apply(SimulationSettings& settings) const;
     };
     /// What one host may have of its own.
     struct Host {

@@ -39,7 +39,7 @@ double run_trial(const Scenario& scenario, const Trial& trial) {
     options.iterations = trial.iterations;
     // A few large messages would be dominated by cold translations, so they are sent twice.
     if (!options.latency && options.sizes[0] >= 128 * KiB) options.sizes.push_back(options.sizes[0]);
-    simulation_settings().run_ahead = true;
+    SimulationContext::outermost().settings.run_ahead = true;
     System system(scenario);
     driver::PerfTest test(options);
     start_perf(system, test);

@@ -4,16 +4,15 @@ namespace rnicsim {
 
 Node::Node(const sc_core::sc_module_name& name, const Parameters& parameters, const HostAddress& address)
     : Module(name), host("system", parameters.host), pcie("pcie", parameters.pcie),
-      adapter("adapter", parameters.adapter, parameters.pcie, address.mac,
-              interfaces::make_interface(parameters.interface), parameters.make_backend),
-      address_(address) {
+      adapter("adapter", parameters.design(address.mac)), address_(address) {
+    order_stages({&host, &pcie, &adapter});
     host.root_complex.config.bind(pcie.config.in);
     host.root_complex.mmio.bind(pcie.mmio.in);
-    pcie.config.out.bind(adapter.endpoint.config);
-    pcie.mmio.out.bind(adapter.endpoint.mmio);
-    adapter.endpoint.dma.bind(pcie.dma.in);
+    pcie.config.out.bind(adapter.config);
+    pcie.mmio.out.bind(adapter.mmio);
+    adapter.dma.bind(pcie.dma.in);
     pcie.dma.out.bind(host.root_complex.dma);
-    host.cpu.intx.bind(adapter.endpoint.intx);
+    host.cpu.intx.bind(adapter.intx);
     if (parameters.adapter.check_ownership) machine_.on_free = [this](const auto& range) { check_free(range); };
 }
 

@@ -14,15 +14,15 @@ public:
     host::Host host;
     pcie::Link pcie;
     adapter::Adapter adapter;
-    InitiatorSocket& wire_out = adapter.mac.wire_out;
-    TargetSocket& wire_in = adapter.mac.wire_in;
+    OuterInitiator& wire_out = adapter.wire_out;
+    OuterTarget& wire_in = adapter.wire_in;
 
     using Parameters = NodeParameters;
 
     Node(const sc_core::sc_module_name& name, const Parameters& parameters, const HostAddress& address);
 
     const HostAddress& address() const { return address_; }
-    driver::Machine& machine() { return machine_; }
+    SimulatedMachine& machine() { return machine_; }
     /// What makes a driver::Device on this host bind the host's IPv4 address.
     driver::Device::Options driver_options() const { return {.ipv4_address = address_.ipv4}; }
 

@@ -1,7 +1,5 @@
 #include <rnicsim/system/simulated_machine.hpp>
 
-#include <rnicsim/adapter/request_observer.hpp>
-
 namespace rnicsim {
 
 driver::DmaRange SimulatedMachine::allocate(std::size_t size) {
@@ -21,10 +19,6 @@ void SimulatedMachine::set_interrupt_handler(InterruptHandler handler) {
     cpu_.on_interrupt([handler = std::move(handler)](const host::Cpu::Interrupt& interrupt) {
         handler(interrupt.legacy ? std::nullopt : std::optional(interrupt.data));
     });
-}
-
-void SimulatedMachine::note_post(QpHandle qp, std::size_t count, Time start) {
-    if (auto* observer = adapter::RequestObserver::current) observer->posted(cpu_, qp, count, start);
 }
 
 void SimulatedMachine::charge(driver::Work work, std::size_t items) {

@@ -2,6 +2,7 @@
 
 #include <rnicsim/driver/machine.hpp>
 #include <rnicsim/host/host.hpp>
+#include <rnicsim/tlm/trace_point.hpp>
 
 namespace rnicsim {
 
@@ -9,6 +10,8 @@ namespace rnicsim {
 class SimulatedMachine final : public driver::Machine {
 public:
     std::function<void(const driver::DmaRange&)> on_free;
+    /// Software began at that time to post so many send requests with one doorbell.
+    TracePoint<QpHandle, std::size_t, Time> posted;
 
     explicit SimulatedMachine(host::Host& host) : cpu_(host.cpu), memory_(host.memory) {}
 
@@ -29,7 +32,7 @@ public:
 
     Time now() override { return cpu_.time(); }
     void charge(driver::Work work, std::size_t items) override;
-    void note_post(QpHandle qp, std::size_t count, Time start) override;
+    void note_post(QpHandle qp, std::size_t count, Time start) override { posted(qp, count, start); }
     void note_full_queues(bool full, Time at) override { cpu_.note_full_queues(full, at); }
     void synchronize() override { cpu_.synchronize(); }
     void sleep_until(Time time) override { cpu_.sleep_until(time); }

@@ -4,17 +4,6 @@
 #include <rnicsim/verbs/verbs_backend.hpp>
 
 namespace rnicsim {
-namespace {
-
-/// Loosely timed DMA takes no turns, so whatever is slower than the port needs is paced instead.
-void pace_loose_dma(NodeParameters& node) {
-    const double port = node.adapter.mac.rate.bits_per_second;
-    if (const BitRate rate = pcie_payload_rate(node); rate.bits_per_second < port) node.adapter.roce.pcie_rate = rate;
-    if (const BitRate rate = node.host.memory.bandwidth; rate.bits_per_second < 2 * port)
-        node.adapter.roce.memory_rate = rate;
-}
-
-} // namespace
 
 std::vector<bridges::Station> stations_of(std::size_t count) {
     std::vector<bridges::Station> stations(count);
@@ -25,8 +14,9 @@ std::vector<bridges::Station> stations_of(std::size_t count) {
 System::System(const Scenario& scenario)
     : scenario_(scenario), hosts_(scenario.fabric.hosts), first_host_(scenario.external.first_host) {
     scenario.validate();
-    scenario.simulation.apply();
-    simulation_settings().payload = scenario.moves_payload();
+    SimulationSettings& settings = SimulationContext::outermost().settings;
+    scenario.simulation.apply(settings);
+    settings.payload = scenario.moves_payload();
 
     add_hosts(scenario);
     add_ethernet_bridges(scenario);
@@ -39,9 +29,8 @@ System::System(const Scenario& scenario)
         std::make_unique<Fabric>("fabric", scenario.fabric, attachments, scenario.switches, scenario.every_host.link);
     for (std::size_t i = 0; i < ports(); ++i) {
         if (i < size() && !simulates(i)) continue;
-        net::Port& port = i < size() ? static_cast<net::Port&>(node(i).adapter.mac) : ethernet_bridges_[i - size()];
-        port.wire_out.bind(fabric_->lane_from(i).in);
-        fabric_->lane_to(i).out.bind(port.wire_in);
+        bind_sockets(i < size() ? node(i).wire_out : ethernet_bridges_[i - size()].wire_out, fabric_->lane_from(i).in);
+        bind_sockets(fabric_->lane_to(i).out, i < size() ? node(i).wire_in : ethernet_bridges_[i - size()].wire_in);
     }
     for (const Fault& fault : scenario.faults) in_context(fault.place, [&] { fabric_->inject(fault); });
 }
@@ -63,15 +52,15 @@ void System::add_hosts(const Scenario& scenario) {
     }
     for (std::size_t i = first_host_; i < std::min(hosts_, external.end_host); ++i) {
         NodeParameters parameters = scenario.cabled_host(i).node;
-        if (simulation_settings().timing == Timing::lt) pace_loose_dma(parameters);
+        if (SimulationContext::outermost().settings.timing == Timing::lt) pace_loose_dma(parameters);
         verbs::VerbsBackend* backend = nullptr;
         if (real_port_) {
             parameters.host.memory.shareable = true;
-            parameters.make_backend = [&](adapter::BackendHost& host) {
-                auto made = std::make_unique<verbs::VerbsBackend>("verbs", host, *event_loop_, *real_port_);
+            parameters.blocks.replace<adapter::Backend>([&](const char* /*name*/, const adapter::Setup&) {
+                auto made = std::make_unique<verbs::VerbsBackend>("verbs", *event_loop_, *real_port_);
                 backend = made.get();
                 return made;
-            };
+            });
         }
         Node& node = nodes_.emplace_back(fmt::format("host{}", i).c_str(), parameters, address_of_host(i));
         if (backend != nullptr) backend->use_memory(node.host.memory);

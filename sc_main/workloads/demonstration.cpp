@@ -115,11 +115,11 @@ Duration Demonstration::transfer(Side& side, Opcode opcode, std::uint32_t size, 
     const Time completed = side.machine.now();
 
     // An ACK does not say that the bytes have reached memory.
-    const adapter::DmaPort& sink = system_.node(opcode == Opcode::read ? 0 : 1).adapter.backend().dma;
+    const adapter::Backend& sink = system_.node(opcode == Opcode::read ? 0 : 1).adapter.backend();
     side.machine.sleep_until(barrier_.meet(side.machine) + 20us);
-    while (sink.unfinished_write_bytes() != 0) side.machine.sleep_until(side.machine.now() + 20us);
-    if (sink.last_write_end() > side.machine.now()) side.machine.sleep_until(sink.last_write_end());
-    const Duration taken = std::max(completed, sink.last_write_end()) - start;
+    while (sink.writes().unfinished_bytes != 0) side.machine.sleep_until(side.machine.now() + 20us);
+    if (sink.writes().last_end > side.machine.now()) side.machine.sleep_until(sink.writes().last_end);
+    const Duration taken = std::max(completed, sink.writes().last_end) - start;
     if (!is_source && !holds_pattern(bytes, side.transfers)) {
         throw std::runtime_error(fmt::format("the bytes of a {} arrived wrong", name_of(opcode)));
     }

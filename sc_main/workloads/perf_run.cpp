@@ -41,16 +41,16 @@ void fit_together(Scenario& scenario, driver::PerfOptions& options) {
 void start_perf(System& system, driver::PerfTest& test) {
     if (system.size() < 2) throw InputError("a perf test needs two hosts");
     test.landed = [&system](driver::PerfTest::End end) -> driver::PerfTest::Landed {
-        const adapter::DmaPort& dma = system.node(raw(end)).adapter.backend().dma;
-        return {dma.finished_write_bytes(), dma.last_write_end()};
+        const adapter::Backend::Writes writes = system.node(raw(end)).adapter.backend().writes();
+        return {writes.finished_bytes, writes.last_end};
     };
     for (const auto end : {driver::PerfTest::End::client, driver::PerfTest::End::server}) {
-        if (test.options().transport != QpType::rc) {
-            system.node(raw(end)).adapter.backend().on_payload = [&test, end](QpNumber, std::size_t) {
-                test.note_payload(end, now());
-            };
-        }
         system.spawn(raw(end), [&test, end, &node = system.node(raw(end))] {
+            Subscription payloads;
+            if (test.options().transport != QpType::rc) {
+                payloads = node.adapter.backend().payload_accepted.subscribe(
+                    [&test, end](QpNumber, std::size_t) { test.note_payload(end, now()); });
+            }
             driver::Device device(node.machine(), node.driver_options());
             test.run(end, device);
         });

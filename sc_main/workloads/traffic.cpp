@@ -40,17 +40,17 @@ public:
         : traffic_(traffic), depth_(traffic.parameters_.depth), host_(host), machine_(device.machine()), pd_(device),
           source_(machine_, traffic.parameters_.message_size + page_size), source_region_(pd_, source_),
           cq_(device, completions_needed()) {
-        if (simulation_settings().payload) fill_with_pattern(source_.bytes(), host);
+        if (SimulationContext::outermost().settings.payload) fill_with_pattern(source_.bytes(), host);
         for (const std::uint32_t number : traffic.connections_of_host_[host]) open(number);
         if (!traffic.shares_) return;
-        backend().on_payload = [this, &shares = *traffic.shares_](QpNumber qp, std::size_t bytes) {
-            if (const auto flow = flow_into_.find(qp); flow != flow_into_.end())
-                shares.note_packet(flow->second, bytes);
-        };
+        payloads_ =
+            backend().payload_accepted.subscribe([this, &shares = *traffic.shares_](QpNumber qp, std::size_t bytes) {
+                if (const auto flow = flow_into_.find(qp); flow != flow_into_.end())
+                    shares.note_packet(flow->second, bytes);
+            });
     }
     HostProgram(const HostProgram&) = delete;
     HostProgram& operator=(const HostProgram&) = delete;
-    ~HostProgram() { backend().on_payload = nullptr; }
 
     void run() {
         meet();
@@ -228,7 +228,7 @@ private:
         const FlowState& state = traffic_.states_.at(number);
         traffic_.results_[number].arrived = machine_.now() - origin_;
         if (traffic_.shares_ && traffic_.flows_[number].bytes != 0) traffic_.shares_->note_arrival(machine_.now());
-        if (number == end.connection.flows.back() && simulation_settings().payload)
+        if (number == end.connection.flows.back() && SimulationContext::outermost().settings.payload)
             verify(end, traffic_.flows_[number]);
         if (!state.successor) return;
         traffic_.results_[*state.successor].start = machine_.now() - origin_;
@@ -247,6 +247,7 @@ private:
     }
 
     Traffic& traffic_;
+    Subscription payloads_;
     const std::uint32_t depth_;
     const std::uint32_t host_;
     driver::Machine& machine_;

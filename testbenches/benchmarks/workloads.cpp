@@ -93,7 +93,7 @@ Scenario scenario_with(Arguments settings) {
     scenario.bytes_unread = true;
     for (const std::string setting : settings)
         scenario.set(setting.substr(0, setting.find('=')), setting.substr(setting.find('=') + 1));
-    simulation_settings().run_ahead = true;
+    SimulationContext::outermost().settings.run_ahead = true;
     return scenario;
 }
 
@@ -108,7 +108,7 @@ void send_writes(std::uint32_t bytes, std::uint64_t messages, std::uint32_t qps,
                            .qps = qps,
                            .send_depth = depth,
                            .receive_depth = depth,
-                           .verify = simulation_settings().payload});
+                           .verify = SimulationContext::outermost().settings.payload});
     Meter meter(&system);
     test.on_start = [&meter] { meter.start(); };
     test.on_end = [&](std::uint32_t) {

@@ -37,7 +37,7 @@ class Debugging(ProgramTest):
 
     def test_the_catalogue_has_exactly_the_rules_that_the_code_can_report(self):
         reporters = "diagnose Diagnosis fail fault.emplace misuse refuse refuse_mmio Refusal require require_unused " \
-                    "violation".split()
+                    "violation queue_unusable".split()
         sources = (file for top in ("models", "firmware", "sc_main", "tlm") for file in ROOT.glob(f"{top}/**/*pp"))
         calls = re.findall(rf"\b(?:{'|'.join(reporters)})[({{][^;]*", "".join(file.read_text() for file in sources))
         reportable = set(re.findall(r'"([a-z0-9]+(?:-[a-z0-9]+)+)"', "".join(calls)))

@@ -81,8 +81,54 @@ class InstalledOwnInterface(ProgramTest):
     def test_a_driver_in_c_sends_a_message_without_a_diagnosis(self):
         build_installed_example(self, "own_interface")
         result = self.execute("build/own_interface")
-        self.assertIn("2000 bytes arrived", result.stdout)
+        self.assertIn("2000 bytes arrived, with 2 doorbells", result.stdout)
         self.assertNotRegex(result.stdout + result.stderr, r"(error|warning)\[")
+
+
+class InstalledBlocksAlone(ProgramTest):
+    def test_two_blocks_run_on_stock_sockets(self):
+        build_installed_example(self, "blocks_alone")
+        decoder = self.execute("build/doorbell_decoder_alone")
+        self.assertIn("25 ns: queue 5 has index 3\n", decoder.stdout)
+        self.assertIn("error[doorbell-wrong-context]", decoder.stderr)
+        self.assertIn("50 ns: entry of request 100\n60 ns: entry of request 101\n",
+                      self.execute("build/cq_engine_alone").stdout)
+
+
+class InstalledOwnCqEngine(ProgramTest):
+    def test_it_serves_whole_adapters(self):
+        build_installed_example(self, "own_cq_engine")
+        self.assertRegex(self.execute("build/own_cq_engine").stdout, r"engine wrote \d{3,} entries")
+
+
+class InstalledLibraries(ProgramTest):
+    PROJECT = """cmake_minimum_required(VERSION 3.25)
+        project(plug LANGUAGES CXX)
+        find_package(rnicsim 0.1 REQUIRED)
+        add_library(everything SHARED everything.cpp)
+        target_link_libraries(everything PRIVATE rnicsim::kit rnicsim::check rnicsim::exec rnicsim::qemu rnicsim::verbs)
+        target_link_options(everything PRIVATE -Wl,--whole-archive {archives} -Wl,--no-whole-archive)
+        add_executable(adapter_only adapter_only.cpp)
+        target_link_libraries(adapter_only PRIVATE rnicsim::adapter)
+        """
+    ADAPTER_ONLY = """#include <rnicsim/adapter/adapter.hpp>
+        int sc_main(int, char**) { rnicsim::adapter::Adapter adapter("adapter", {}); return 0; }
+        """
+
+    def test_every_header_compiles_all_fits_a_shared_library_and_the_adapter_needs_no_bridge(self):
+        prefix = install(self)
+        headers = sorted(file.relative_to(prefix / "include") for file in (prefix / "include").rglob("*.hpp"))
+        self.assertLessEqual({"adapter/cq_engine.hpp", "abi/mlx5.hpp", "interfaces/ionic/ionic_formats.hpp"},
+                             {str(header.relative_to("rnicsim")) for header in headers})
+        (self.folder / "everything.cpp").write_text("".join(f"#include <{header}>\n" for header in headers))
+        (self.folder / "adapter_only.cpp").write_text(self.ADAPTER_ONLY)
+        archives = " ".join(str(archive) for archive in prefix.rglob("*.a"))
+        (self.folder / "CMakeLists.txt").write_text(self.PROJECT.format(archives=archives))
+        self.execute("cmake", "-S", ".", "-B", "build", "-G", "Ninja", f"-DCMAKE_PREFIX_PATH={prefix}")
+        self.execute("cmake", "--build", "build", "--parallel", 2)
+        link = self.execute("ninja", "-C", "build", "-t", "commands", "adapter_only").stdout
+        self.assertIn("librnicsim_adapter.a", link)
+        self.assertNotRegex(link, "ibverbs|rnicsim_(exec|qemu|verbs|bridges)")
 
 
 class FullFetchContent(ProgramTest):

@@ -7,8 +7,8 @@ namespace rnicsim::fuzz {
 Rig::Rig(Timing timing, const std::vector<std::string_view>& interfaces) {
     setenv("SYSTEMC_DISABLE_COPYRIGHT_MESSAGE", "1", 1);
     std::signal(SIGPIPE, SIG_IGN);
-    simulation_settings().timing = timing;
-    set_observer(this);
+    SimulationContext::outermost().settings.timing = timing;
+    SimulationContext::outermost().set_observer(this);
     NodeParameters parameters;
     parameters.host.memory.size = 16 * MiB;
     parameters.adapter.check_ownership = true;

@@ -238,7 +238,7 @@ private:
 class UverbsRig : public Rig {
 public:
     UverbsRig() : Rig(Timing::at, {"pvrdma", "mlx5", "ionic", "ocrdma"}) {
-        simulation_settings().run_ahead = true;
+        SimulationContext::outermost().settings.run_ahead = true;
         // The program's alarm is sent to this process. libFuzzer, which has a handler, takes it as a look at its watch.
         struct sigaction present {};
         sigaction(SIGALRM, nullptr, &present);

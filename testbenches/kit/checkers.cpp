@@ -126,10 +126,10 @@ struct Checkers::State {
 
 Checkers::Checkers(Report report, Coverage* coverage) : state_(std::make_unique<State>(std::move(report), coverage)) {
     if (sc_core::sc_start_of_simulation_invoked()) throw InputError("the checkers must be made before sc_start()");
-    monitor_factory() = std::bind_front(&State::monitor, state_.get());
+    SimulationContext::outermost().set_monitor_factory(std::bind_front(&State::monitor, state_.get()));
 }
 
-Checkers::~Checkers() { monitor_factory() = nullptr; }
+Checkers::~Checkers() { SimulationContext::outermost().set_monitor_factory({}); }
 
 void Checkers::check_wire() { state_->wire.finish(state_->report); }
 

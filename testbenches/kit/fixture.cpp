@@ -1,8 +1,7 @@
 #include <rnicsim/kit/fixture.hpp>
 
-#include <rnicsim/abi/names.hpp>
 #include <rnicsim/kit/checkers.hpp>
-#include <rnicsim/kit/round.hpp>
+#include <rnicsim/kit/scored_traffic.hpp>
 #include <rnicsim/kit/traffic_coverage.hpp>
 #include <rnicsim/platform/testbench_state.hpp>
 #include <rnicsim/support/quantities.hpp>
@@ -18,37 +17,6 @@ std::optional<std::uint64_t> seed_from_environment() {
     if (text == nullptr || *text == '\0') return {};
     if (trim(text) == "random") return std::random_device{}();
     return in_context("RNICSIM_SEED", [text] { return parse_integer(text); });
-}
-
-/// What the adapter reports for each Mistake.
-constexpr std::array<std::string_view, 5> rule_of_mistake{"", "lkey-unknown", "rkey-unknown", "rkey-range",
-                                                          "receive-length"};
-
-/// Frames that the fabric has lost or held back. While this stands still, no QP has an excuse for giving up.
-double frames_harmed() {
-    double count = 0;
-    for (const Module* module : all_modules()) {
-        const std::string_view name = module->name();
-        if (!name.starts_with("fabric") && !name.ends_with(".mac")) continue;
-        for (const Statistic& statistic : module->statistics()) {
-            for (const std::string_view harm : {"drop", "corrupted", "reordered", "delayed", "lost"})
-                if (statistic.name.find(harm) != std::string_view::npos) count += statistic.value;
-        }
-    }
-    return count;
-}
-
-std::string describe_flow(const rig::Flow& flow) {
-    constexpr std::size_t most_shown = 24;
-    std::string text;
-    for (std::size_t index = 0; index < std::min(flow.steps.size(), most_shown); ++index) {
-        const rig::Step& step = flow.steps[index];
-        text += fmt::format("\n    step {}: {} of {} bytes", index, name_of(step.opcode), step.length);
-        if (step.is_send() && !step.receive.empty()) text += fmt::format(" to byte {}", step.receive[0].offset);
-        if (!step.is_send()) text += fmt::format(" at byte {}", step.remote_offset);
-        if (step.mistake != Mistake::none) text += fmt::format(", breaking {}", rule_of_mistake[raw(step.mistake)]);
-    }
-    return text + (flow.steps.size() > most_shown ? "\n    ..." : "");
 }
 
 } // namespace
@@ -70,10 +38,16 @@ public:
 
     bool run(const std::function<void()>& body) {
         bench_.before_run().scenario.simulation.seed = seed();
+        traffic_ = std::make_unique<ScoredTraffic>(
+            seed(), [this](const std::string& complaint) { fail(complaint); }, &coverage);
         WaveOptions& waves = bench_.options.waves;
         const bool own_waves = waves.vcd.empty() && waves.fst.empty() && !waves.follow;
         const std::string stem = fmt::format("{}-{}", name_, seed());
-        if (own_waves) waves = {.vcd = stem + ".vcd", .layout = stem + ".gtkw", .before_error = 1s};
+        if (own_waves) {
+            waves.vcd = stem + ".vcd";
+            waves.layout = stem + ".gtkw";
+            waves.before_error = waves.before_error.value_or(1s);
+        }
         Session& session = *(bench_.session = std::make_unique<Session>(bench_.options, bench_.scenario));
         session.waves().notes_retries = false; // the scoreboard knows when that is an error
         session.excuses = [this](const Diagnosis& diagnosis) { return take(diagnosis); };
@@ -97,28 +71,13 @@ public:
         throw InputError(fmt::format("there is no host{}, because fabric.hosts is {}", host, devices_->size()));
     }
 
-    /// `make` gets a seed, and whether the adapters take inline data.
-    bool play(std::array<std::size_t, 2> hosts, const std::function<rig::Program(std::uint64_t, bool)>& make) {
+    /// `round` is not played once the bench has failed.
+    bool play(std::array<std::size_t, 2> hosts,
+              const std::function<void(ScoredTraffic&, ScoredTraffic::Devices)>& round) {
         const std::array devices{&device(hosts[0]), &device(hosts[1])};
-        if (hosts[0] == hosts[1]) throw InputError("traffic needs two different hosts");
         if (!passing()) return false;
-        const std::uint64_t round_seed = Random(seed(), fmt::format("round {}", ++rounds_)).next();
-        const rig::Program program =
-            make(round_seed, std::ranges::all_of(devices, [](const driver::Device* device) {
-                     return device->capabilities().max_inline_bytes >= rig::Program::most_inline_bytes;
-                 }));
-        for (const rig::Connection& connection : program.connections) {
-            for (const rig::Flow& flow : connection.flows)
-                for (const rig::Step& step : flow.steps) provoked_rules_.insert(rule_of_mistake[raw(step.mistake)]);
-        }
-        const double harmed_before = frames_harmed();
-        Round round(program, devices);
-        round.run(round_seed);
-        const rig::LinkFaults faults{.loss = frames_harmed() - harmed_before};
-        const std::vector<Round::Outcome> outcomes = round.outcomes();
-        for (std::size_t i = 0; i < outcomes.size(); ++i) score(program.connections[i], faults, outcomes[i], hosts);
+        round(*traffic_, devices);
         checkers_.check_wire();
-        provoked_rules_.clear();
         return passing();
     }
 
@@ -146,23 +105,9 @@ private:
     bool take(const Diagnosis& diagnosis) {
         const auto expected = expected_rules.find(diagnosis.rule);
         if (expected != expected_rules.end()) expected->second = true;
-        if (expected != expected_rules.end() || provoked_rules_.contains(diagnosis.rule)) return true;
+        if (expected != expected_rules.end() || traffic_->provokes(diagnosis.rule)) return true;
         ++failures_;
         return false;
-    }
-
-    void score(const rig::Connection& connection, const rig::LinkFaults& faults, const Round::Outcome& outcome,
-               std::array<std::size_t, 2> hosts) {
-        const rig::Judgement judgement = judge(connection, faults, outcome.observed);
-        const std::size_t from = judgement.flow;
-        const std::string place =
-            fmt::format("scoreboard, round {}, host{} QP {} to host{} QP {}", rounds_, hosts[from],
-                        raw(outcome.qps[from]), hosts[1 - from], raw(outcome.qps[1 - from]));
-        if (!judgement.complaint.empty())
-            return fail(fmt::format("{}\n  {}{}", place, judgement.complaint, describe_flow(connection.flows[from])));
-        if (!outcome.notified) return fail(place + "\n  an armed CQ got a completion, and no interrupt came");
-        for (std::size_t i = 0; i < 2; ++i)
-            sample_flow(coverage, connection.flows[i], connection.mtu, outcome.observed[i]);
     }
 
     std::string name_;
@@ -170,8 +115,7 @@ private:
     std::optional<std::uint64_t> forced_seed_ = seed_from_environment();
     Checkers checkers_{[this](const std::string& violation) { fail(violation); }, &coverage};
     std::deque<driver::Device>* devices_ = nullptr;
-    std::set<std::string_view> provoked_rules_;
-    std::uint64_t rounds_ = 0;
+    std::unique_ptr<ScoredTraffic> traffic_;
     std::uint64_t failures_ = 0;
 };
 
@@ -187,20 +131,14 @@ void Fixture::wait_for(Duration duration) {
 }
 
 bool Fixture::random_round(const Constraints& constraints) {
-    Constraints possible = constraints;
-    for (const std::size_t host : constraints.hosts) {
-        if ((device(host).capabilities().features & features::atomics) != 0) continue;
-        std::erase(possible.opcodes, Opcode::compare_swap);
-        std::erase(possible.opcodes, Opcode::fetch_add);
-    }
-    return run_->play(constraints.hosts, [&](std::uint64_t seed, bool with_inline_data) {
-        return rig::random_program(seed, with_inline_data, possible);
+    return run_->play(constraints.hosts, [&](ScoredTraffic& traffic, ScoredTraffic::Devices devices) {
+        traffic.random_round(devices, constraints);
     });
 }
 
 bool Fixture::send(const std::vector<Message>& messages, std::size_t from, std::size_t to, std::uint16_t mtu) {
-    return run_->play({from, to}, [&](std::uint64_t seed, bool with_inline_data) {
-        return rig::directed_program(seed, with_inline_data, messages, mtu);
+    return run_->play({from, to}, [&](ScoredTraffic& traffic, ScoredTraffic::Devices devices) {
+        traffic.send(devices, messages, mtu, {from, to});
     });
 }
 

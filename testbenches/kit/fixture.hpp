@@ -22,6 +22,7 @@ public:
     using Testbench::add_fault;
     using Testbench::apply_preset;
     using Testbench::load_scenario;
+    using Testbench::replace;
     using Testbench::replace_msix;
     using Testbench::set;
     using Testbench::write_capture;

@@ -22,9 +22,9 @@ protected:
     static constexpr BusAddress ram{4 * GiB};
 
     explicit DmaBench(const pcie::LinkParameters& parameters = {.generation = 3, .lanes = 8})
-        : link("link", parameters), engine("engine", {}, parameters, {"bench", "cache"}) {
-        port.socket.bind(engine.client("bench"));
-        cache.dma.socket.bind(engine.client("cache"));
+        : link("link", parameters), engine("engine", {}, parameters) {
+        engine.attach("bench", port.socket);
+        engine.attach("cache", cache.dma.socket);
         engine.upstream.bind(link.dma.in);
         link.dma.out.bind(memory.port);
     }

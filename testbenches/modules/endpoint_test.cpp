@@ -7,7 +7,7 @@
 namespace rnicsim::pcie {
 namespace {
 
-class EndpointBench : public bench::Bench {
+class EndpointBench : public bench::Bench, public FunctionListenerIf {
 protected:
     static constexpr std::uint64_t bar1_base = 0xc000'4000;
     static constexpr std::uint16_t memory_enable = 2;
@@ -19,8 +19,10 @@ protected:
         engine.socket.bind(endpoint.device_dma);
         endpoint.bars[1].bind(registers.socket);
         endpoint.dma.bind(memory.socket);
+        endpoint.listeners.bind(*this);
     }
 
+    void reset_function() override { ++resets; }
     void set_command(std::uint16_t bits) { config.write(0x04, bytes_of(bits)); }
     std::uint32_t capability(std::uint8_t id) {
         std::uint32_t offset = config.read32(0x34) & 0xff;
@@ -32,12 +34,13 @@ protected:
         return endpoint.intx->read();
     }
 
-    Endpoint endpoint{"endpoint", interfaces::make_interface({})->identity(), {}};
+    Endpoint endpoint{"endpoint", interfaces::make_interface({}).identity({.max_contexts = 1}), {}};
     bench::Initiator config{"config"};
     bench::Initiator mmio{"mmio"};
     bench::Initiator engine{"engine"};
     bench::Target registers{"registers"};
     bench::Target memory{"memory"};
+    int resets = 0;
 };
 
 BENCH(EndpointBench, IsVmwaresRdmaControllerWithThreeCapabilities) {
@@ -96,8 +99,6 @@ BENCH(EndpointBench, IntxFollowsItsCauseUnlessDisabledOrReplacedByMsix) {
 }
 
 BENCH(EndpointBench, FunctionLevelResetClearsEverything) {
-    int resets = 0;
-    endpoint.on_function_reset = [&] { ++resets; };
     config.write32(0x14, bar1_base);
     set_command(memory_enable | bus_master);
     config.write32(capability(0x10) + 8, 1U << 15);

@@ -58,18 +58,18 @@ BENCH(MemoryBench, WatchedPagesReportWritesAndGetNoDmi) {
 
 BENCH(MemoryBench, AWriteWithEveryByteDisabledMovesNothingButMustBeMapped) {
     std::array<std::uint8_t, 8> bytes{5};
-    const auto write_hollow = [&](std::uint64_t address) {
+    const auto write_no_bytes = [&](std::uint64_t address) {
         Transaction& write = Transaction::make(tlm::TLM_WRITE_COMMAND, address, bytes);
-        write.make_hollow();
+        write.disable_bytes();
         sc_core::sc_time delay;
         device.socket->b_transport(write, delay);
         const bool done = write.is_response_ok();
         write.release();
         return done;
     };
-    EXPECT_TRUE(write_hollow(base));
+    EXPECT_TRUE(write_no_bytes(base));
     EXPECT_EQ(memory.ram().from(0)[0], 0);
-    EXPECT_FALSE(write_hollow(base + 16 * GiB - 4));
+    EXPECT_FALSE(write_no_bytes(base + 16 * GiB - 4));
 }
 
 BENCH(MemoryBench, MappedRegionsMayNotOverlap) {

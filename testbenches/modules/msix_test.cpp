@@ -20,7 +20,8 @@ const MsixRtl::Factory rtl_under_test;
 
 class MsixBench : public bench::Bench {
 protected:
-    MsixBench() {
+    explicit MsixBench(const Pace& pace = {})
+        : msix(MsixBase::make("msix", {.moderation = 10us, .pace = pace, .make_rtl = rtl_under_test})) {
         driver.socket.bind(msix->table);
         msix->writes.bind(host.socket);
     }
@@ -29,15 +30,18 @@ protected:
         driver.write(32, bytes_of(std::uint64_t{0xfee0'1000}));
         driver.write32(40, 0x42);
         mask(false);
-        msix->set_control(true, false);
+        msix->set_msix_control(true, false);
     }
-    void mask(bool masked) { driver.write32(44, masked ? 1 : 0); }
+    void mask(bool masked) {
+        driver.write32(44, masked ? 1 : 0);
+        driver.read32(44); // the write is posted
+    }
     const std::vector<bench::Access>& messages() {
         settle();
         return host.requests;
     }
 
-    std::unique_ptr<MsixBlock> msix = MsixBlock::make("msix", {.moderation = 10us, .make_rtl = rtl_under_test});
+    std::unique_ptr<MsixBase> msix;
     bench::Initiator driver{"driver"};
     bench::Target host{"host"};
 };
@@ -65,10 +69,10 @@ BENCH(MsixBench, MaskedVectorIsPendingAndFiresOnceWhenUnmasked) {
 
 BENCH(MsixBench, FunctionMaskHoldsEveryVector) {
     program_vector_2();
-    msix->set_control(true, true);
+    msix->set_msix_control(true, true);
     msix->raise(Vector{2});
     EXPECT_THAT(messages(), testing::IsEmpty());
-    msix->set_control(true, false);
+    msix->set_msix_control(true, false);
     EXPECT_EQ(messages().size(), 1);
 }
 
@@ -85,6 +89,22 @@ BENCH(MsixBench, PendingBitsCannotBeWritten) {
     expect_diagnosis("msix-access");
     driver.write32(msix_pending_offset, 7);
     EXPECT_EQ(driver.read32(msix_pending_offset), 0);
+}
+
+struct SlowMsixBench : MsixBench {
+    SlowMsixBench() : MsixBench({.item_time = 1us, .latency = 3us}) {}
+};
+
+BENCH(SlowMsixBench, MessagesLeaveAtItsRateAfterItsLatency) {
+    driver.write32(12, 0);
+    program_vector_2();
+    settle();
+    const Time start = now();
+    msix->raise(Vector{0});
+    msix->raise(Vector{2});
+    ASSERT_EQ(messages().size(), 2);
+    EXPECT_NEAR(to_nanoseconds(host.requests[0].at - start), 4000, 12); // the RTL takes a few cycles
+    EXPECT_EQ(host.requests[1].at - host.requests[0].at, 1us);
 }
 
 } // namespace

@@ -3,9 +3,12 @@
 #include <support/endpoints.hpp>
 
 #include <rnicsim/abi/pvrdma.hpp>
+#include <rnicsim/adapter/context_cache.hpp>
 #include <rnicsim/adapter/cq_engine.hpp>
+#include <rnicsim/adapter/event_ring_engine.hpp>
 #include <rnicsim/adapter/work_queue_engine.hpp>
-#include <rnicsim/interfaces/catalogue.hpp>
+#include <rnicsim/interfaces/pvrdma/pvrdma_formats.hpp>
+#include <rnicsim/interfaces/pvrdma/pvrdma_mailbox.hpp>
 
 #include <rdma/vmw_pvrdma-abi.h>
 
@@ -27,7 +30,7 @@ static_assert(pvrdma::kernel_opcodes[2].second == PVRDMA_WR_FAST_REG_MR);
 static_assert(raw(Status::rnr_retry_exceeded) == PVRDMA_WC_RNR_RETRY_EXC_ERR);
 
 /// Rings have a state page, and pages of slots that run backwards through memory.
-class RingBench : public bench::Bench {
+class RingBench : public bench::Bench, public FailureIf, public InterruptIf {
 protected:
     static constexpr std::uint64_t state = 0x90000;
     static PageList pages() {
@@ -46,11 +49,19 @@ protected:
 
     RingBench() { memory.latency = 500ns; }
 
-    std::unique_ptr<HostInterface> interface = interfaces::make_interface({});
+    void work_queue_failed(QueueId) override { ++failures; }
+    void cq_failed(CqHandle) override { ++failures; }
+    void device_failed() override { FAIL(); }
+    void interrupt(InterruptCause) override { ++interrupts; }
+
+    interfaces::PvrdmaFormats formats{20};
+    interfaces::PvrdmaMailbox mailbox{20, formats.qp_names()};
+    int failures = 0;
+    int interrupts = 0;
     bench::Target memory{"memory"};
 };
 
-class WorkQueueBench : public RingBench, private roce::WorkSink {
+class WorkQueueBench : public RingBench, public RequestIf {
 protected:
     static constexpr QueueId queue{Doorbell::Kind::send, 1};
     static constexpr std::uint32_t slots = 64;
@@ -63,9 +74,11 @@ protected:
 
     WorkQueueBench() {
         engine.dma.socket.bind(memory.socket);
-        engine.on_failure = [this](QueueId) { ++failures; };
+        engine.failures.bind(*this);
+        engine.requests.bind(*this);
+        engine.contexts.bind(contexts);
         engine.open(queue, 18, kernel_context,
-                    interface->open_send_queue({.capacity = {.send_sges = 2}}, spec(slots, 128), pages()));
+                    formats.open_send_queue({.capacity = {.send_sges = 2}}, spec(slots, 128), pages()));
     }
 
     void write_descriptor(std::uint32_t sges = 1) {
@@ -89,10 +102,9 @@ protected:
     void post_shared_receive(SrqHandle, const ReceiveRequest&, roce::Origin) override { FAIL(); }
 
     ContextCache contexts{"contexts", {}};
-    WorkQueueEngine engine{"engine", {.request_time = 100ns}, *this, contexts, 128};
+    WorkQueueEngine engine{"engine", {.request_time = 100ns}, 128};
     std::vector<Posted> posted;
     std::uint64_t produced = 0;
-    int failures = 0;
 };
 
 BENCH(WorkQueueBench, DecodesADescriptorWithItsScatterList) {
@@ -151,13 +163,16 @@ protected:
     static constexpr std::uint64_t producer = state + 8;
     static constexpr std::uint64_t consumer = state + 12;
 
-    CqBench() {
+    explicit CqBench(const CqEngine::Parameters& parameters = {.moderation_count = 2, .moderation_time = 10us},
+                     const Pace& notification_pace = {})
+        : engine("engine", parameters), notifications("notifications", notification_pace, InterruptCause::completion) {
         engine.dma.socket.bind(memory.socket);
-        engine.notifications.dma.socket.bind(notification_memory.socket);
-        engine.notifications.open(interface->open_event_ring(spec(1024, 4), pages()));
-        engine.notifications.interrupt = [this] { ++interrupts; };
-        engine.on_failure = [this](CqHandle) { ++failures; };
-        engine.open(cq, kernel_context, interface->open_completion_queue(cq, kernel_context, spec(4, 64), pages()));
+        notifications.dma.socket.bind(notification_memory.socket);
+        notifications.open(mailbox.open_event_ring(spec(1024, 4), pages()));
+        notifications.interrupts.bind(*this);
+        engine.notifications.bind(notifications);
+        engine.failures.bind(*this);
+        engine.open(cq, kernel_context, formats.open_completion_queue(cq, kernel_context, spec(4, 64), pages()));
     }
 
     void complete(std::uint64_t id, std::uint8_t flags = 0, bool signalled = true) {
@@ -170,10 +185,9 @@ protected:
         settle();
     }
 
-    CqEngine engine{"engine", {.moderation_count = 2, .moderation_time = 10us}, *interface};
+    CqEngine engine;
+    EventRingEngine notifications;
     bench::Target notification_memory{"notification_memory"};
-    int interrupts = 0;
-    int failures = 0;
 };
 
 BENCH(CqBench, WritesTheEntryBeforeTheProducerIndex) {
@@ -231,16 +245,48 @@ BENCH(CqBench, ReusesConsumedSlotsAndOverrunsRatherThanOverwrite) {
     EXPECT_EQ(peek<std::uint64_t>(slot_address(1, 64)), 1);
 }
 
+struct SlowCqBench : CqBench {
+    SlowCqBench() : CqBench({.pace = {.item_time = 20ns, .latency = 300ns}}, {.item_time = 5ns, .latency = 70ns}) {}
+
+    void complete_now(std::uint64_t id, std::uint8_t flags = 0) {
+        engine.complete(cq, {{.id = id, .qp = QpHandle{9}, .opcode = Opcode::receive, .flags = flags}, {}, 0, true});
+    }
+};
+
+BENCH(SlowCqBench, EntriesLeaveAtItsRateAfterItsLatencyAndTheNotificationFollowsAfterItsOwn) {
+    arm(Doorbell::Kind::arm_solicited);
+    const Time start = now();
+    complete_now(1);
+    complete_now(2, completion_flags::solicited);
+    settle();
+    EXPECT_THAT(times_of(memory.requests),
+                testing::ElementsAre(start + 320ns, start + 320ns, start + 340ns, start + 340ns));
+    EXPECT_EQ(memory.requests.at(1).as<std::uint32_t>(), 1) << "the producer index covers only what has been written";
+    EXPECT_EQ(notification_memory.requests.at(0).at, start + 340ns + 75ns);
+}
+
+BENCH(SlowCqBench, DrainingWritesWhatIsHeldOnceAndClosingDropsIt) {
+    complete_now(1);
+    engine.drain(cq);
+    EXPECT_EQ(memory.requests.size(), 2);
+    complete_now(2);
+    notifications.notify(cq);
+    engine.close(cq);
+    notifications.close();
+    settle();
+    EXPECT_EQ(memory.requests.size(), 2);
+    EXPECT_EQ(interrupts, 0);
+}
+
 class AsyncRingBench : public RingBench {
 protected:
     AsyncRingBench() {
         engine.dma.socket.bind(memory.socket);
-        engine.open(interface->open_event_ring(spec(pvrdma::usable_event_slots(4, 8), 8), pages()));
-        engine.interrupt = [this] { ++interrupts; };
+        engine.open(mailbox.open_event_ring(spec(pvrdma::usable_event_slots(4, 8), 8), pages()));
+        engine.interrupts.bind(*this);
     }
 
-    EventRingEngine engine{"engine", *interface};
-    int interrupts = 0;
+    EventRingEngine engine{"engine", {}, InterruptCause::async_event};
 };
 
 BENCH(AsyncRingBench, WrapsWhereLinuxsMasksDoAndHoldsEventsWhileTheRingIsFull) {

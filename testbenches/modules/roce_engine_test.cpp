@@ -2,20 +2,27 @@
 #include <support/endpoints.hpp>
 
 #include <rnicsim/abi/addresses.hpp>
+#include <rnicsim/adapter/context_cache.hpp>
 #include <rnicsim/adapter/roce_engine.hpp>
 
 namespace rnicsim::adapter {
 namespace {
 
-struct RecordingHost : BackendHost {
+struct RecordingHost : ResultIf, ReceiveSearchIf, QpLookupIf {
     void complete(const Completion& completion, std::uint32_t, bool) override { completions.push_back(completion); }
     void raise(const AsyncEvent&) override {}
     void diagnose(const Diagnosis&) override {}
-    bool find_receives(QpHandle, std::function<void()> done) override {
+    bool complete_with_payload(const Completion&, std::uint32_t, ConstBytes) override { return false; }
+    std::uint64_t unfetched_receives(QueueId) const override { return 0; }
+    bool recount_receives(QueueId, std::function<void()>) override { return false; }
+    const QpInfo* find(QpHandle) const override { return &info; }
+    const QpInfo* qp_of(const Completion&) override { return &info; }
+    bool find_receives(QueueId, std::function<void()> done) override {
         search = std::move(done);
         return true;
     }
 
+    QpInfo info;
     std::vector<Completion> completions;
     std::function<void()> search;
 };
@@ -28,9 +35,15 @@ protected:
     static constexpr MacAddress other_mac{2, 0, 0, 0, 0, 2};
 
     RoceEngineBench() {
-        engine.dma.socket.bind(memory.socket);
-        engine.to_mac.bind(transmitter.socket);
-        receiver.socket.bind(engine.from_mac);
+        const Backend::Sockets sockets = engine.sockets();
+        memory.socket.bind(*sockets.dma);
+        transmitter.socket.bind(*sockets.to_mac);
+        receiver.socket.bind(*sockets.from_mac);
+        engine.results.bind(host);
+        engine.receives.bind(host);
+        engine.qps.bind(host);
+        engine.contexts.bind(cache);
+        engine.translations.bind(cache);
         memory.latency = 2us;
 
         roce::Control& control = engine.control();
@@ -57,7 +70,7 @@ protected:
 
     RecordingHost host;
     ContextCache cache{"cache", {}};
-    RoceEngine engine{"engine", {}, {}, host, cache, cache};
+    RoceEngine engine{"engine", {}, {}};
     bench::Target memory{"memory"};
     bench::Target transmitter{"transmitter"};
     bench::Initiator receiver{"receiver"};

@@ -8,15 +8,21 @@ using bench::times_of;
 using testing::ElementsAre;
 using testing::Pair;
 
-class Cable : public bench::Bench {
+class Cable : public bench::Bench, public LinkStateIf {
 protected:
-    Cable() { link.connect(a.mac, b.mac); }
+    Cable() {
+        link.connect(a.mac, b.mac);
+        a.mac.link_state.bind(*this);
+        b.mac.link_state.bind(*this);
+    }
+    void set_link_up(bool up) override { changes.emplace_back(up, now()); }
     void send_three_under(const FaultRule& rule) {
         link.a_to_b.add_fault(rule);
         a.send({}, 3);
         settle();
     }
 
+    std::vector<std::pair<bool, Time>> changes;
     Station a{"a"};
     Station b{"b"};
     Link link{"link", {.delay = 500ns}};
@@ -31,11 +37,11 @@ BENCH(Cable, ChargesSerialisationAndPropagationOnceInEachDirection) {
 }
 
 BENCH_AT(Cable, CostsNoEventWhenUncongested) {
-    const auto before = Scheduler::instance().stages_run();
+    const auto before = SimulationContext::outermost().scheduler.stages_run();
     a.send({}, 5);
     settle();
     EXPECT_EQ(b.received().size(), 5);
-    EXPECT_EQ(Scheduler::instance().stages_run(), before);
+    EXPECT_EQ(SimulationContext::outermost().scheduler.stages_run(), before);
 }
 
 BENCH(Cable, DropsTheThirdAckOfOneQp) {
@@ -82,8 +88,6 @@ BENCH(Cable, LosesAboutTheShareOfFramesAskedFor) {
 }
 
 BENCH(Cable, LosesFramesWhileDownAndTellsBothEnds) {
-    std::vector<std::pair<bool, Time>> changes;
-    a.mac.on_link_change = b.mac.on_link_change = [&](bool up) { changes.emplace_back(up, now()); };
     link.add_outage(150ns, 350ns);
     a.send({}, 4);
     settle();

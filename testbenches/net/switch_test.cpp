@@ -44,7 +44,7 @@ TEST_BOTH_TIMINGS(Star, StoresAndForwardsAtOneEventAFrame) {
     });
     EXPECT_THAT(times_of(station[2].receiver.requests), ElementsAre(520ns, 620ns));
     EXPECT_THAT(station[1].received(), IsEmpty());
-    EXPECT_EQ(Scheduler::instance().stages_run(), 2);
+    EXPECT_EQ(SimulationContext::outermost().scheduler.stages_run(), 2);
 }
 
 TEST_BOTH_TIMINGS(Star, TakesFramesOfOneInstantInPortOrder) {

@@ -12,7 +12,7 @@ namespace {
 
 struct Subject {
     Subject(const std::string& name, const MsixRtl::Factory& make_rtl)
-        : msix(MsixBlock::make(name.c_str(), {.moderation = 200ns, .make_rtl = make_rtl})),
+        : msix(MsixBase::make(name.c_str(), {.moderation = 200ns, .make_rtl = make_rtl})),
           driver((name + "_driver").c_str()), host((name + "_host").c_str()) {
         driver.socket.bind(msix->table);
         msix->writes.bind(host.socket);
@@ -29,8 +29,8 @@ struct Subject {
         if (action < 65) driver.write(offset, bytes_of(value).first(length));
         for (int i = 0; i < 2 && action >= 65 && action < 90; ++i)
             msix->raise(Vector{static_cast<std::uint32_t>(random.below(4))});
-        if (action >= 90 && action < 99) msix->set_control(random.chance(0.9), random.chance(0.2));
-        if (action == 99) msix->reset();
+        if (action >= 90 && action < 99) msix->set_msix_control(random.chance(0.9), random.chance(0.2));
+        if (action == 99) msix->reset_function();
         return {};
     }
 
@@ -41,7 +41,7 @@ struct Subject {
         return result;
     }
 
-    std::unique_ptr<MsixBlock> msix;
+    std::unique_ptr<MsixBase> msix;
     bench::Initiator driver;
     bench::Target host;
 };
@@ -57,10 +57,11 @@ BENCH(MsixEquivalence, RandomUseGivesTheSameReadsDiagnosesAndMessages) {
     for (std::uint64_t step = 0; step < 5000; ++step) {
         const std::size_t before = diagnoses().size();
         const std::vector<std::uint8_t> read = model.act({step, "action"});
+        wait_for(100ns); // a write is posted
         const std::size_t diagnosed = diagnoses().size() - before;
         ASSERT_EQ(rtl.act({step, "action"}), read) << "step " << step;
-        ASSERT_EQ(diagnoses().size(), before + 2 * diagnosed) << "step " << step;
         wait_for(1us);
+        ASSERT_EQ(diagnoses().size(), before + 2 * diagnosed) << "step " << step;
         ASSERT_EQ(rtl.host.requests.size(), model.host.requests.size()) << "step " << step;
     }
     EXPECT_EQ(rtl.messages(), model.messages());

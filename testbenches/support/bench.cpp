@@ -6,18 +6,17 @@
 namespace rnicsim::bench {
 
 Bench::Bench() {
-    Scheduler::instance();
-    set_observer(this);
-    monitor_factory() = [](const char* socket, tlm::tlm_fw_transport_if<>& target,
-                           tlm::tlm_bw_transport_if<>& initiator) {
+    SimulationContext::outermost().set_observer(this);
+    SimulationContext::outermost().set_monitor_factory([](const char* socket, tlm::tlm_fw_transport_if<>& target,
+                                                          tlm::tlm_bw_transport_if<>& initiator) {
         return std::make_unique<ProtocolChecker>(target, initiator, [socket](const std::string& violation) {
             ADD_FAILURE() << "base protocol, at " << socket << " at " << to_nanoseconds(now()) << " ns: " << violation;
         });
-    };
+    });
 }
 
 Bench::~Bench() {
-    set_observer(nullptr);
+    SimulationContext::outermost().set_observer(nullptr);
     for (const Diagnosis& diagnosis : diagnoses_) expected_rules_.erase(std::string(diagnosis.rule));
     for (const std::string& rule : expected_rules_) ADD_FAILURE() << "no diagnosis of the rule " << rule << " came";
 }
@@ -53,11 +52,12 @@ void Bench::wait_for(Duration duration) {
 
 void Bench::settle(Duration quiet) {
     wait_for(0ns);
-    while (Scheduler::instance().next_due() <= now() + quiet) wait_for(Scheduler::instance().next_due() - now());
+    while (SimulationContext::outermost().scheduler.next_due() <= now() + quiet)
+        wait_for(SimulationContext::outermost().scheduler.next_due() - now());
 }
 
 void Bench::wait_until(const std::function<bool()>& condition) {
-    while (!condition()) wait_for(std::min<Duration>(Scheduler::instance().next_due() - now(), 1us));
+    while (!condition()) wait_for(std::min<Duration>(SimulationContext::outermost().scheduler.next_due() - now(), 1us));
 }
 
 double statistic(const Module& module, std::string_view name) {

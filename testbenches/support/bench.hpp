@@ -20,7 +20,7 @@ protected:
     Bench();
     ~Bench() override;
 
-    static bool loosely_timed() { return simulation_settings().timing == Timing::lt; }
+    static bool loosely_timed() { return SimulationContext::outermost().settings.timing == Timing::lt; }
 
     // For the body.
     static void wait_for(Duration duration);
@@ -69,7 +69,7 @@ bool register_case(const char* suite, const std::string& name, std::initializer_
     for (const Timing timing : timings) {
         const std::string full_name = name + (timing == Timing::lt ? "/lt" : "/at");
         testing::RegisterTest(suite, full_name.c_str(), nullptr, nullptr, file, line, [timing]() -> Fixture* {
-            simulation_settings().timing = timing;
+            SimulationContext::outermost().settings.timing = timing;
             return new Case;
         });
     }

@@ -24,7 +24,7 @@ Initiator::Initiator(const sc_core::sc_module_name& name)
           latest_response_ = std::max(latest_response_, at);
           --outstanding_;
           responded_.notify();
-          Scheduler::instance().yield();
+          SimulationContext::outermost().scheduler.yield();
       }) {}
 
 void Initiator::post(tlm::tlm_command command, std::uint64_t address, ConstBytes data, Duration after) {
@@ -53,7 +53,9 @@ Access Initiator::read(std::uint64_t address, std::size_t length) {
 }
 
 Target::Target(const sc_core::sc_module_name& name)
-    : Module(name), socket("socket", [this](Payload& payload, Time at, Timing) { serve(payload, at); }) {}
+    : Module(name), socket("socket", [this](Payload& payload, Time at, Timing) { serve(payload, at); }) {
+    socket.keeps_order = true;
+}
 
 void Target::serve(Payload& payload, Time at) {
     if (on_request) on_request(payload, at);

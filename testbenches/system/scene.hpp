@@ -160,10 +160,7 @@ struct Scene {
         return qp;
     }
     /// The first host's transport, as a user of that library would call it.
-    adapter::Backend& transport() const {
-        return dynamic_cast<adapter::Backend&>(
-            *sc_core::sc_find_object(fmt::format("{}.roce", node.adapter.name()).c_str()));
-    }
+    adapter::Backend& transport() const { return node.adapter.backend(); }
 
     static constexpr std::uint32_t for_init = qp_mask::pkey_index | qp_mask::port | qp_mask::access;
     Node& node;

@@ -16,10 +16,11 @@ using Experiment = std::function<Table(Scenario&)>;
 
 /// Every phase of every transaction, and no stage ahead of the kernel.
 void forgo_shortcuts() {
-    monitor_factory() = [](const char*, tlm::tlm_fw_transport_if<>& target, tlm::tlm_bw_transport_if<>& initiator) {
-        return std::make_unique<ProtocolChecker>(target, initiator, [](const std::string&) { _exit(1); });
-    };
-    simulation_settings().run_ahead = false;
+    SimulationContext::outermost().set_monitor_factory(
+        [](const char*, tlm::tlm_fw_transport_if<>& target, tlm::tlm_bw_transport_if<>& initiator) {
+            return std::make_unique<ProtocolChecker>(target, initiator, [](const std::string&) { _exit(1); });
+        });
+    SimulationContext::outermost().settings.run_ahead = false;
 }
 
 /// In a child, because a process can elaborate only once.
@@ -28,7 +29,7 @@ std::string outcome_of(const Experiment& experiment, const char* timing, bool wi
     if (pipe(ends.data()) != 0) return {};
     const pid_t child = fork();
     if (child == 0) {
-        simulation_settings().run_ahead = true;
+        SimulationContext::outermost().settings.run_ahead = true;
         if (!with_shortcuts) forgo_shortcuts();
         Scenario scenario;
         scenario.simulation.timing = timing;

@@ -44,11 +44,11 @@ BENCH(Stages, GetQueuedItemsByTimeAndThenInTheOrderPushed) {
 }
 
 BENCH(Stages, DoNotRunPastTheHorizon) {
-    Scheduler::instance().set_horizon(4us);
+    SimulationContext::outermost().scheduler.set_horizon(4us);
     a.wake_at(5us);
     wait_for(4us);
     EXPECT_THAT(woken, IsEmpty());
-    Scheduler::instance().set_horizon(never);
+    SimulationContext::outermost().scheduler.set_horizon(never);
     settle();
     EXPECT_THAT(woken, ElementsAre(Pair('a', 5us)));
 }
@@ -60,7 +60,7 @@ BENCH(Stages, CanBringASleepersWakingForward) {
 }
 
 TEST_F(Stages, RunInTimeOrderAmongManyTimersWhileRunningAheadOfTheKernel) {
-    simulation_settings().run_ahead = true;
+    SimulationContext::outermost().settings.run_ahead = true;
     Random random(1, "timers");
     std::vector<Time> expected;
     std::vector<Time> seen;
@@ -74,6 +74,39 @@ TEST_F(Stages, RunInTimeOrderAmongManyTimersWhileRunningAheadOfTheKernel) {
     });
     std::sort(expected.begin(), expected.end());
     EXPECT_EQ(seen, expected);
+}
+
+/// Its members stand in the opposite order to the one that it states.
+struct StatedOrder : Module {
+    struct Part : Module {
+        Part(const sc_core::sc_module_name& name, std::string& log, char first)
+            : Module(name), second_stage(StageOrder{2}, [&log, first] { log += static_cast<char>(first + 1); }),
+              first_stage(StageOrder{1}, [&log, first] { log += first; }) {
+            second_stage.wake_at(1us);
+            first_stage.wake_at(1us);
+        }
+        Timer second_stage;
+        Timer first_stage;
+    };
+
+    explicit StatedOrder(const sc_core::sc_module_name& name) : Module(name) {
+        order_stages({&early, &late});
+        own.wake_at(1us);
+    }
+
+    std::string log;
+    Timer own{[this] { log += 'e'; }};
+    Part late{"late", log, 'c'};
+    Part early{"early", log, 'a'};
+};
+
+struct StageOrderBench : bench::Bench {
+    StatedOrder module{"module"};
+};
+
+BENCH(StageOrderBench, IsWhatIsStatedAndNotThatOfTheMembers) {
+    settle();
+    EXPECT_EQ(module.log, "abcde");
 }
 
 } // namespace

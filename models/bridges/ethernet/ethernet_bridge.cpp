@@ -6,7 +6,7 @@
 namespace rnicsim::bridges {
 
 EthernetBridge::EthernetBridge(const sc_core::sc_module_name& name, EventLoop& event_loop, Parameters parameters)
-    : Port(name, {parameters.rate}), event_loop_(event_loop), parameters_(std::move(parameters)) {}
+    : EthernetPort(name, {parameters.rate}), event_loop_(event_loop), parameters_(std::move(parameters)) {}
 
 void EthernetBridge::connect(std::unique_ptr<FrameChannel> channel) {
     channel_ = std::move(channel);

@@ -2,12 +2,12 @@
 
 #include <rnicsim/ethernet/frame_channel.hpp>
 #include <rnicsim/ethernet/neighbours.hpp>
-#include <rnicsim/net/port.hpp>
+#include <rnicsim/net/ethernet_port.hpp>
 
 namespace rnicsim::bridges {
 
 /// A port of the fabric, `wire_out` and `wire_in`, behind which stands a real peer. Only RoCE frames cross the fabric.
-class EthernetBridge : public net::Port {
+class EthernetBridge : public net::EthernetPort {
 public:
     struct Parameters {
         BitRate rate;

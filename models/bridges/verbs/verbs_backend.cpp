@@ -2,9 +2,8 @@
 
 namespace rnicsim::verbs {
 
-VerbsBackend::VerbsBackend(const sc_core::sc_module_name& name, adapter::BackendHost& host,
-                           bridges::EventLoop& event_loop, RealPort& port)
-    : Backend(name), host_(host), event_loop_(event_loop), port_(port), device_(port, *this) {
+VerbsBackend::VerbsBackend(const sc_core::sc_module_name& name, bridges::EventLoop& event_loop, RealPort& port)
+    : Backend(name), event_loop_(event_loop), port_(port), device_(port, *this) {
     const int notifications = device_.channel().descriptor();
     const int events = device_.event_descriptor();
     event_loop_.watch(notifications,
@@ -78,7 +77,7 @@ void VerbsBackend::deliver() {
             report_finished(qp->receives());
         }
     }
-    for (const AsyncEvent& event : std::exchange(events_, {})) host_.raise(event);
+    for (const AsyncEvent& event : std::exchange(events_, {})) results->raise(event);
 }
 
 void VerbsBackend::drain(ibv_cq* cq) {
@@ -105,7 +104,8 @@ void VerbsBackend::take_completion(const ibv_wc& real) {
 
 void VerbsBackend::report(const WorkRequest& request) {
     ++completed_;
-    host_.complete(request.completion, request.slot, request.signalled || request.completion.status != Status::success);
+    results->complete(request.completion, request.slot,
+                      request.signalled || request.completion.status != Status::success);
 }
 
 void VerbsBackend::report_finished(WorkRequests& requests) {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <rnicsim/adapter/backend.hpp>
+#include <rnicsim/adapter/blocks.hpp>
 #include <rnicsim/bridges/event_loop.hpp>
 #include <rnicsim/verbs/real_device.hpp>
 
@@ -10,13 +10,13 @@ namespace rnicsim::verbs {
 /// The device moves payloads itself, to and from second mappings of the host's pages.
 class VerbsBackend final : public adapter::Backend, private RealDevice::Listener {
 public:
-    VerbsBackend(const sc_core::sc_module_name& name, adapter::BackendHost& host, bridges::EventLoop& event_loop,
-                 RealPort& port);
+    VerbsBackend(const sc_core::sc_module_name& name, bridges::EventLoop& event_loop, RealPort& port);
     ~VerbsBackend() override;
 
     /// Call it before the simulation starts. All of the memory must be shared mappings.
     void use_memory(host::Memory& memory) { device_.use_memory(memory); }
 
+    Sockets sockets() override { return {}; }
     roce::Control& control() override { return device_; }
     void set_mac(const MacAddress& /*mac*/) override {}
     void prepare_for_control() override;
@@ -37,7 +37,6 @@ private:
     void report(const WorkRequest& request);
     void report_finished(WorkRequests& requests);
 
-    adapter::BackendHost& host_;
     bridges::EventLoop& event_loop_;
     RealPort& port_;
     RealDevice device_;

@@ -1,5 +1,5 @@
 /// Descriptors and completions.
-#include <rnicsim/interfaces/ionic/ionic_interface.hpp>
+#include <rnicsim/interfaces/ionic/ionic_queues.hpp>
 
 namespace rnicsim::interfaces {
 namespace {
@@ -21,36 +21,35 @@ void take_ionic_sges(ConstBytes descriptor, std::uint32_t most, Descriptor& out)
     for (Sge& sge : out.sges) sge = ionic::swapped(sge);
 }
 
-} // namespace
-
 /// Holds a work queue's place in the controller memory, and its QP's number for the doorbells.
-class IonicInterface::QueueCodec : public adapter::WorkQueueCodec {
+class IonicQueueCodec : public adapter::WorkQueueCodec {
 public:
-    QueueCodec(IonicInterface& interface, const QpInfo& info, const RingSpec& spec, PageList pages,
-               ionic::QueueType type)
-        : WorkQueueCodec(ionic_layout(spec, std::move(pages), ionic::min_stride, ionic::max_stride)), owner(interface),
+    IonicQueueCodec(IonicTables& tables, const QpInfo& info, const RingSpec& spec, PageList pages,
+                    ionic::QueueType type)
+        : WorkQueueCodec(ionic_layout(spec, std::move(pages), ionic::min_stride, ionic::max_stride)), shared(tables),
           qp(info), offset_(ionic::ring_options::offset_of(spec.options)) {
-        if ((spec.options & ionic::ring_options::in_controller) != 0) resident = owner.place(spec, type, qp.number);
-        owner.handles_[qp.number] = qp.handle;
+        if ((spec.options & ionic::ring_options::in_controller) != 0)
+            resident = shared.memory.place(spec, type, qp.number);
+        shared.handles[qp.number] = qp.handle;
     }
-    QueueCodec(const QueueCodec&) = delete;
-    QueueCodec& operator=(const QueueCodec&) = delete;
-    ~QueueCodec() override {
-        if (!resident.empty()) owner.residents_.erase(offset_);
-        owner.handles_.erase(qp.number);
+    IonicQueueCodec(const IonicQueueCodec&) = delete;
+    IonicQueueCodec& operator=(const IonicQueueCodec&) = delete;
+    ~IonicQueueCodec() override {
+        if (!resident.empty()) shared.memory.release(offset_);
+        shared.handles.erase(qp.number);
     }
 
 protected:
-    IonicInterface& owner;
+    IonicTables& shared;
     QpInfo qp;
 
 private:
     std::uint32_t offset_;
 };
 
-class IonicInterface::ReceiveCodec final : public QueueCodec {
+class IonicReceiveCodec final : public IonicQueueCodec {
 public:
-    using QueueCodec::QueueCodec;
+    using IonicQueueCodec::IonicQueueCodec;
 
     void decode(ConstBytes descriptor, std::uint64_t index, Descriptor& out) override {
         out.request.id = index % layout.slots;
@@ -58,12 +57,12 @@ public:
     }
 };
 
-class IonicInterface::SendCodec final : public QueueCodec {
+class IonicSendCodec final : public IonicQueueCodec {
 public:
-    using QueueCodec::QueueCodec;
+    using IonicQueueCodec::IonicQueueCodec;
 
     void decode(ConstBytes descriptor, std::uint64_t index, Descriptor& out) override {
-        if (index == 0) owner.sequences_[raw(qp.handle)] = {};
+        if (index == 0) shared.sequences[raw(qp.handle)] = {};
         const auto header = load<ionic::Header>(descriptor.data());
         const auto flag = [&](std::uint16_t bit, std::uint8_t meaning) {
             return (big_endian(header.flags) & bit) != 0 ? meaning : 0;
@@ -90,7 +89,7 @@ public:
 
 private:
     Opcode opcode_of(std::uint8_t code) const {
-        const ionic::Identity& identity = owner.identity_;
+        const ionic::Identity& identity = shared.identity;
         for (std::size_t position = 0; position < identity.opcodes; ++position) {
             const Opcode opcode = ionic::operations[position].opcode;
             if (ionic::code_at(position, identity) == code && opcode != Opcode::fast_register) return opcode;
@@ -113,7 +112,7 @@ private:
         request.remote_key = MemoryKey{big_endian(body.key)};
         request.swap_or_add = big_endian(body.swap_or_add);
         request.compare = big_endian(body.compare);
-        const std::uint32_t key = owner.identity_.version == 1 ? body.first_version_local_key : body.local_key;
+        const std::uint32_t key = shared.identity.version == 1 ? body.first_version_local_key : body.local_key;
         out.sges.push_back({big_endian(body.local_address), sizeof(std::uint64_t), MemoryKey{big_endian(key)}});
     }
 
@@ -125,7 +124,7 @@ private:
             request.remote_key = MemoryKey{big_endian(body.key)};
         } else {
             const auto datagram = std::bit_cast<ionic::DatagramBody>(body);
-            request.datagram = {owner.addresses_.at(big_endian(datagram.address_handle), qp.context),
+            request.datagram = {shared.addresses.at(big_endian(datagram.address_handle), qp.context),
                                 QpNumber{big_endian(datagram.destination_qp) & 0xffffff}, big_endian(datagram.qkey)};
         }
         if ((request.flags & send_flags::inline_data) == 0)
@@ -138,10 +137,10 @@ private:
     }
 };
 
-class IonicInterface::CompletionCodec final : public adapter::CompletionCodec {
+class IonicCompletionCodec final : public adapter::CompletionCodec {
 public:
-    CompletionCodec(IonicInterface& owner, RingLayout ring)
-        : adapter::CompletionCodec(std::move(ring)), owner_(owner) {}
+    IonicCompletionCodec(IonicTables& shared, RingLayout ring)
+        : adapter::CompletionCodec(std::move(ring)), shared_(shared) {}
 
     void encode(const adapter::CompletionRecord& record, EntrySink& sink) override {
         const Completion& completion = record.completion;
@@ -149,7 +148,7 @@ public:
         if (completion.is_receive()) {
             return put(receive_entry(record), ionic::EntryType::receive, record, status, sink);
         }
-        Sequence& sequence = owner_.sequences_[raw(record.qp.handle)];
+        IonicTables::Sequence& sequence = shared_.sequences[raw(record.qp.handle)];
         const auto acknowledge = [&](Status outcome) {
             sequence.reported = sequence.completed;
             put(ionic::SendEntry{.sequence_number = big_endian(sequence.completed)}, ionic::EntryType::acknowledged,
@@ -198,30 +197,26 @@ private:
         store(&entry[sizeof(body)], Tail{big_endian(failed ? code : record.completion.length), big_endian(word)});
     }
 
-    IonicInterface& owner_;
+    IonicTables& shared_;
 };
 
-std::unique_ptr<adapter::WorkQueueCodec> IonicInterface::open_send_queue(const QpInfo& qp, const RingSpec& spec,
-                                                                         PageList pages) {
-    if (raw(qp.handle) >= sequences_.size()) sequences_.resize(raw(qp.handle) + 1);
-    return std::make_unique<SendCodec>(*this, qp, spec, std::move(pages), ionic::QueueType::send);
+} // namespace
+
+std::unique_ptr<adapter::WorkQueueCodec> open_ionic_send_queue(IonicTables& tables, const QpInfo& qp,
+                                                               const RingSpec& spec, PageList pages) {
+    if (raw(qp.handle) >= tables.sequences.size()) tables.sequences.resize(raw(qp.handle) + 1);
+    return std::make_unique<IonicSendCodec>(tables, qp, spec, std::move(pages), ionic::QueueType::send);
 }
 
-std::unique_ptr<adapter::WorkQueueCodec> IonicInterface::open_receive_queue(const QpInfo& qp, const RingSpec& spec,
-                                                                            PageList pages) {
-    return std::make_unique<ReceiveCodec>(*this, qp, spec, std::move(pages), ionic::QueueType::receive);
+std::unique_ptr<adapter::WorkQueueCodec> open_ionic_receive_queue(IonicTables& tables, const QpInfo& qp,
+                                                                  const RingSpec& spec, PageList pages) {
+    return std::make_unique<IonicReceiveCodec>(tables, qp, spec, std::move(pages), ionic::QueueType::receive);
 }
 
-std::unique_ptr<adapter::WorkQueueCodec>
-IonicInterface::open_shared_queue(SrqHandle /*srq*/, const command::CreateSrq& /*command*/, PageList /*pages*/) {
-    device::refuse(Error::unsupported, "feature-not-offered", "this adapter does not offer SRQs");
-}
-
-std::unique_ptr<adapter::CompletionCodec> IonicInterface::open_completion_queue(CqHandle /*cq*/,
-                                                                                ContextHandle /*context*/,
-                                                                                const RingSpec& spec, PageList pages) {
-    return std::make_unique<CompletionCodec>(
-        *this, ionic_layout(spec, std::move(pages), ionic::entry_size, ionic::entry_size));
+std::unique_ptr<adapter::CompletionCodec> open_ionic_completion_queue(IonicTables& tables, const RingSpec& spec,
+                                                                      PageList pages) {
+    return std::make_unique<IonicCompletionCodec>(
+        tables, ionic_layout(spec, std::move(pages), ionic::entry_size, ionic::entry_size));
 }
 
 } // namespace rnicsim::interfaces

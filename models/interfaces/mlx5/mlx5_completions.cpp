@@ -1,5 +1,5 @@
 /// The mlx5 family's completion entries, in version 1: they name a queue by its user index.
-#include <rnicsim/interfaces/mlx5/mlx5_interface.hpp>
+#include <rnicsim/interfaces/mlx5/mlx5_codecs.hpp>
 
 namespace rnicsim::interfaces {
 namespace {
@@ -86,8 +86,7 @@ private:
 
 } // namespace
 
-std::unique_ptr<adapter::CompletionCodec>
-Mlx5Interface::open_completion_queue(CqHandle /*cq*/, ContextHandle /*context*/, const RingSpec& spec, PageList pages) {
+std::unique_ptr<adapter::CompletionCodec> open_mlx5_completion_queue(const RingSpec& spec, PageList pages) {
     require_binary_size(spec);
     require(spec.stride == 64 || spec.stride == 128, "ring-geometry", "a CQ's slots are 64 or 128 bytes long, not {}",
             spec.stride);

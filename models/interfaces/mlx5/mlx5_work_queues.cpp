@@ -1,5 +1,5 @@
 /// The mlx5 family's send and receive descriptors. A request's id is the index that its completion will name.
-#include <rnicsim/interfaces/mlx5/mlx5_interface.hpp>
+#include <rnicsim/interfaces/mlx5/mlx5_codecs.hpp>
 
 namespace rnicsim::interfaces {
 namespace {
@@ -186,20 +186,14 @@ private:
 
 } // namespace
 
-std::unique_ptr<adapter::WorkQueueCodec> Mlx5Interface::open_send_queue(const QpInfo& qp, const RingSpec& spec,
-                                                                        PageList pages) {
+std::unique_ptr<adapter::WorkQueueCodec> open_mlx5_send_queue(const QpInfo& qp, const RingSpec& spec, PageList pages,
+                                                              std::unordered_map<QpNumber, QpHandle>& senders) {
     return std::make_unique<Mlx5SendCodec>(mlx5_work_layout(spec, std::move(pages), mlx5::block_size, mlx5::block_size),
-                                           qp, senders_);
+                                           qp, senders);
 }
 
-std::unique_ptr<adapter::WorkQueueCodec> Mlx5Interface::open_receive_queue(const QpInfo& /*qp*/, const RingSpec& spec,
-                                                                           PageList pages) {
-    return std::make_unique<Mlx5ReceiveCodec>(spec, std::move(pages), false);
-}
-
-std::unique_ptr<adapter::WorkQueueCodec>
-Mlx5Interface::open_shared_queue(SrqHandle /*srq*/, const command::CreateSrq& command, PageList pages) {
-    return std::make_unique<Mlx5ReceiveCodec>(command.ring, std::move(pages), true);
+std::unique_ptr<adapter::WorkQueueCodec> open_mlx5_receive_queue(const RingSpec& spec, PageList pages, bool shared) {
+    return std::make_unique<Mlx5ReceiveCodec>(spec, std::move(pages), shared);
 }
 
 } // namespace rnicsim::interfaces

@@ -123,7 +123,7 @@ Remedy Remedies::for_processor(std::size_t host) const {
 
 Remedy Remedies::for_transport(std::size_t host, std::string_view name, std::uint64_t message_bytes) const {
     const Scenario::Host settings = scenario_.host(host);
-    const adapter::RoceEngine::Parameters& engine = settings.node.adapter.roce;
+    const adapter::RoceParameters& engine = settings.node.adapter.roce;
     if (name == "transmit" || name == "receive") {
         return engine.buffer_rate.time_for(std::min(message_bytes, engine.mtu)) > engine.packet_time
                    ? raise(host, "adapter.roce.buffer_rate")
@@ -171,6 +171,12 @@ Remedy Remedies::for_resource(std::string_view resource, std::uint64_t message_b
     if (path.starts_with("adapter.dma.")) return raise(host, fmt::format("pcie.{}", name));
     if (path.starts_with("adapter.work_queues.unit")) return lower(host, "adapter.work_queues.request_time");
     if (path == "adapter.firmware.busy") return lower(host, "adapter.firmware.command_time");
+    if (name == "pipeline") {
+        const std::string_view inner = path.substr(0, path.rfind('.'));
+        const std::string_view block = inner.substr(inner.rfind('.') + 1);
+        const std::string_view item = block == "msix" ? "message" : block == "registers" ? "access" : "entry";
+        return lower(host, fmt::format("adapter.{}.{}_time", block, item));
+    }
     if (path == "system.memory.channel") return raise(host, "memory.bandwidth");
     if (path == "system.iommu.walkers") return raise(host, "iommu.walkers");
     if (path == "system.cpu.computing") return for_processor(host);

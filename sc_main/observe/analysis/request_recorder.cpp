@@ -1,5 +1,7 @@
 #include <rnicsim/observe/analysis/request_recorder.hpp>
 
+#include <rnicsim/system/node.hpp>
+
 namespace rnicsim {
 namespace {
 
@@ -42,6 +44,37 @@ std::array<Duration, milestone_count> RequestRecord::stage_times(Milestone last)
         result[i] = end - std::exchange(reached, end);
     }
     return result;
+}
+
+RequestRecorder::RequestRecorder() {
+    for (Module* module : all_modules()) subscribe_to(*module);
+}
+
+void RequestRecorder::subscribe_to(Module& module) {
+    const auto hear = [&](auto& point, auto member) {
+        subscriptions_.push_back(point.subscribe(std::bind_front(member, this, std::cref(module))));
+    };
+    if (auto* node = dynamic_cast<Node*>(&module)) {
+        hear(node->machine().posted, &RequestRecorder::posted);
+    } else if (auto* queues = dynamic_cast<adapter::WorkQueueBlock*>(&module)) {
+        hear(queues->doorbell_rung, &RequestRecorder::doorbell_rung);
+        hear(queues->descriptor_arrived, &RequestRecorder::descriptor_arrived);
+        hear(queues->request_issued, &RequestRecorder::issued);
+        subscriptions_.push_back(queues->queue_reset.subscribe(
+            [this, queues](adapter::QueueId id, std::uint32_t, const adapter::WorkQueueCodec&) {
+                if (id.kind == adapter::Doorbell::Kind::send) queue_reset(*queues, QpHandle{id.handle});
+            }));
+    } else if (auto* backend = dynamic_cast<adapter::Backend*>(&module)) {
+        hear(backend->packet_sent, &RequestRecorder::packet_sent);
+        hear(backend->packet_received, &RequestRecorder::packet_received);
+    } else if (auto* dma = dynamic_cast<adapter::DmaBlock*>(&module)) {
+        hear(dma->write_posted, &RequestRecorder::write_posted);
+        hear(dma->write_landed, &RequestRecorder::write_landed);
+    } else if (auto* router = dynamic_cast<adapter::CompletionRouter*>(&module)) {
+        subscriptions_.push_back(router->completed.subscribe([this, router](const Completion& completion) {
+            if (!completion.is_receive()) completed(*router, completion.qp);
+        }));
+    }
 }
 
 RequestRecorder::HostTrack& RequestRecorder::track(const Module& module) { return hosts_[host_of(module)]; }

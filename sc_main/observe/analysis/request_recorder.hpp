@@ -1,6 +1,8 @@
 #pragma once
 
-#include <rnicsim/adapter/request_observer.hpp>
+#include <rnicsim/roce/transport.hpp>
+#include <rnicsim/tlm/module.hpp>
+#include <rnicsim/tlm/trace_point.hpp>
 
 #include <deque>
 #include <map>
@@ -69,15 +71,15 @@ struct RequestRecord {
     Opcode opcode{};
 };
 
-/// Follows every send request of the simulation through the modules, while it exists.
-class RequestRecorder final : public adapter::RequestObserver {
+/// Follows every send request through the trace points of the modules that were built before it. Each QP's requests
+/// pass each point in order.
+class RequestRecorder {
 public:
     static constexpr std::size_t most_requests = 500'000; ///< later ones are not followed
 
-    RequestRecorder() { current = this; }
+    RequestRecorder();
     RequestRecorder(const RequestRecorder&) = delete;
     RequestRecorder& operator=(const RequestRecorder&) = delete;
-    ~RequestRecorder() override { current = nullptr; }
 
     const std::deque<RequestRecord>& requests() const { return requests_; }
     bool full() const { return requests_.size() >= most_requests; }
@@ -106,16 +108,17 @@ private:
     using Endpoint = std::pair<Gid, QpNumber>;
     using PacketKey = std::tuple<Gid, QpNumber, std::uint32_t, bool>; ///< destination, PSN, and whether it is an answer
 
-    void posted(const Module& at, QpHandle qp, std::size_t count, Time start) override;
-    void doorbell_rung(const Module& at, QpHandle qp) override;
-    void descriptor_arrived(const Module& at, QpHandle qp) override;
-    void issued(const Module& at, QpHandle qp, QpNumber number, const SendRequest& request) override;
-    void packet_sent(const Module& at, const roce::OutgoingPacket& packet, Time taken, Time leaves) override;
-    void packet_received(const Module& at, const roce::Packet& packet, Time arrived) override;
-    void completed(const Module& at, QpHandle qp) override;
-    void queue_reset(const Module& at, QpHandle qp) override;
-    void write_posted(const Module& at) override;
-    void write_landed(const Module& at, Time time) override;
+    void subscribe_to(Module& module);
+    void posted(const Module& at, QpHandle qp, std::size_t count, Time start);
+    void doorbell_rung(const Module& at, QpHandle qp);
+    void descriptor_arrived(const Module& at, QpHandle qp);
+    void issued(const Module& at, QpHandle qp, QpNumber number, const SendRequest& request);
+    void packet_sent(const Module& at, const roce::OutgoingPacket& packet, Time taken, Time leaves);
+    void packet_received(const Module& at, const roce::Packet& packet, Time arrived);
+    void completed(const Module& at, QpHandle qp);
+    void queue_reset(const Module& at, QpHandle qp);
+    void write_posted(const Module& at);
+    void write_landed(const Module& at, Time time);
 
     HostTrack& track(const Module& module);
     RequestRecord* add_request(const Module& at);
@@ -123,6 +126,7 @@ private:
     void answer_sent(const roce::Packet& packet, Time leaves);
     void note_when_writes_land(const Module& at, Time& time);
 
+    std::vector<Subscription> subscriptions_;
     std::deque<RequestRecord> requests_;
     std::uint64_t unfinished_ = 0;
     std::map<const sc_core::sc_object*, HostTrack> hosts_;

@@ -74,7 +74,7 @@ void UtilisationMeter::find_gauges() {
 void UtilisationMeter::open_span() {
     if (gauges_.empty()) find_gauges();
     // In `lt` a thread may still be at work in the past of the stages.
-    started_ = simulation_settings().timing == Timing::lt ? std::min(kernel_time(), now()) : now();
+    started_ = SimulationContext::outermost().settings.timing == Timing::lt ? std::min(kernel_time(), now()) : now();
     for (Gauge& gauge : gauges_) gauge.at_start = gauge.read(started_);
 }
 

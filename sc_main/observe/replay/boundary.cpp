@@ -61,7 +61,7 @@ void Boundary::take_transaction(std::uint32_t port, pcie::RootComplex::Passage p
     const bool is_write = payload.is_write();
     if (passage == answer) {
         // In `lt` an answer returns in software's own thread, and so has no fixed place among the other records.
-        if (!is_write && simulation_settings().timing == Timing::at)
+        if (!is_write && SimulationContext::outermost().settings.timing == Timing::at)
             note_digest(header_of(Kind::answer, port, at, 0, bytes), bytes);
     } else if (passage == message) {
         note_digest(header_of(Kind::interrupt, port, at, payload.get_address(), bytes), bytes);

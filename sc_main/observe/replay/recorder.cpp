@@ -14,7 +14,7 @@ void Recorder::close() {
 
 bool Recorder::note(const Header& header, std::string_view data) {
     // Software runs only between stages, once all that are due have run. A turn says where in their order that was.
-    const std::uint64_t stages = Scheduler::instance().stages_run();
+    const std::uint64_t stages = SimulationContext::outermost().scheduler.stages_run();
     if (is_cpu_access(header.kind) && std::exchange(stages_at_last_turn_, stages) != stages) {
         append_record(
             file_.buffer,

@@ -39,7 +39,7 @@ Replayer::Replayer(System& system, Reader expected, const std::string& path)
     : Boundary(system), path_(path), expected_(std::move(expected)), inputs_(Reader::open(path)), alarm_([this] {
           if (now() < turn_at_) return alarm_.wake_at(turn_at_);
           woken_.notify();
-          Scheduler::instance().yield();
+          SimulationContext::outermost().scheduler.yield();
       }) {
     const Scenario& recorded = expected_.scenario();
     if (system.size() != recorded.fabric.hosts)
@@ -65,7 +65,7 @@ void Replayer::play() {
 
 void Replayer::take_turn(Time at, Time kernel) {
     // In `lt` the stages run a quantum ahead of the kernel, so its time says how many have run.
-    const bool loose = simulation_settings().timing == Timing::lt;
+    const bool loose = SimulationContext::outermost().settings.timing == Timing::lt;
     if (loose && kernel > kernel_time()) sc_core::wait(to_sc_time(kernel - kernel_time()), woken_);
     if (next_ == nullptr) return;
     turn_at_ = at;
@@ -82,7 +82,7 @@ void Replayer::start_access(const Record& record) {
     const bool is_write = record.kind == Kind::config_write || record.kind == Kind::mmio_write;
     Transaction& transaction = Transaction::make(is_write ? tlm::TLM_WRITE_COMMAND : tlm::TLM_READ_COMMAND,
                                                  record.address, data.bytes(), data);
-    if (simulation_settings().timing == Timing::at) return socket.send(transaction, record.time);
+    if (SimulationContext::outermost().settings.timing == Timing::at) return socket.send(transaction, record.time);
 
     // A blocking access needs a thread to itself, as it had when it was recorded.
     blocking_access_ = [&socket, &transaction, at = record.time] { socket.send(transaction, at); };
@@ -167,7 +167,7 @@ void Replayer::diverge(const std::string& instead) {
 
 void Replayer::halt() {
     next_ = nullptr;
-    Scheduler::instance().set_horizon(Time::min());
+    SimulationContext::outermost().scheduler.set_horizon(Time::min());
     woken_.notify();
 }
 

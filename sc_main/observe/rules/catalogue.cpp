@@ -11,6 +11,8 @@ constexpr std::string_view no_guest = "driver, exec";
 constexpr std::string_view driver_only = "driver";
 // An adapter never lets it get that far; a user of the transport library can.
 constexpr std::string_view transport_only = "transport";
+// Our own host never does it; a platform around a Nic can.
+constexpr std::string_view platform_only = "platform";
 
 // clang-format off
 constexpr Rule rules[] = {
@@ -19,6 +21,8 @@ constexpr Rule rules[] = {
     {"mmio-disabled", "configuration", kernel, "A BAR is accessed with Memory Space Enable clear"},
     {"mmio-powered-down", "configuration", kernel, "A BAR is accessed while the function is in D3"},
     {"dma-bus-master-off", "configuration", kernel, "The device needs DMA with Bus Master Enable clear"},
+    {"bus-deadlock", "configuration", platform_only,
+     "The platform keeps DMA waiting while an access that needs that DMA is unanswered"},
     {"msix-access", "configuration", kernel,
      "An access to the MSI-X BAR is misaligned, outside the table, or writes the pending bits"},
     {"register-unknown", "registers", kernel, "There is no register at the offset"},

@@ -1,12 +1,13 @@
 #include <rnicsim/observe/rules/evidence.hpp>
 
+#include <rnicsim/adapter/outstanding_work.hpp>
 #include <rnicsim/observe/analysis/request_recorder.hpp>
 #include <rnicsim/system/node.hpp>
 
 namespace rnicsim {
 namespace {
 
-std::string describe_access(const pcie::Endpoint::MmioAccess& access) {
+std::string describe_access(const pcie::EndpointBlock::MmioAccess& access) {
     const auto* row = std::ranges::find(control_registers, access.offset, &Register::offset);
     const std::string place =
         access.bar == doorbell_bar
@@ -27,7 +28,7 @@ std::string last_accesses(const Module& module) {
     if (node == nullptr) return {};
     // A run of equal accesses, such as a polling loop's doorbells, is shown by its last.
     std::vector<std::pair<Time, std::string>> shown;
-    for (const pcie::Endpoint::MmioAccess& access : node->adapter.endpoint.recent_accesses()) {
+    for (const pcie::EndpointBlock::MmioAccess& access : node->adapter.endpoint().recent_accesses()) {
         std::string text = describe_access(access);
         if (!shown.empty() && shown.back().second == text) shown.pop_back();
         shown.emplace_back(access.time, std::move(text));
@@ -48,7 +49,7 @@ std::string who_waits(std::vector<std::string> lines) {
             lines.push_back(fmt::format("{}: {} of its threads wait for memory to change, or for an interrupt",
                                         node->name(), threads));
         }
-        for (const std::string& work : node->adapter.outstanding_work())
+        for (const std::string& work : outstanding_work(node->adapter))
             lines.push_back(fmt::format("{}: {}", node->name(), work));
     }
     std::string text;

@@ -1,18 +1,26 @@
 #include <rnicsim/observe/waves/waves.hpp>
 
-#include <rnicsim/adapter/retry_observer.hpp>
+#include <rnicsim/adapter/completion_router.hpp>
 #include <rnicsim/observe/module_names.hpp>
 #include <rnicsim/support/text.hpp>
+#include <rnicsim/tlm/sc_trace.hpp>
 
 namespace rnicsim {
 
 Waves::Waves(WaveOptions options, RequestRecorder* recorder) : options_(std::move(options)) {
     check_options();
     if (options_.follow) follower_ = std::make_unique<RequestFollower>(options_, *recorder);
-    if (options_.vcd.empty() && options_.fst.empty()) return;
+    if (options_.vcd.empty() && options_.fst.empty() && options_.trace_file == nullptr) return;
 
     if (options_.modules.empty()) options_.modules = {"all"};
     modules_ = in_context("--wave-modules", [&] { return modules_called(options_.modules); });
+    for (const Module* module : modules_) {
+        if (module != follower_.get()) trace_probes(options_.trace_file, *module, module->name());
+    }
+    if (!options_.signals.empty()) {
+        user_signals_ = std::make_unique<UserSignals>("signals", options_.signals);
+        modules_.insert(modules_.begin(), user_signals_.get());
+    }
     if (follower_) {
         std::erase(modules_, follower_.get());
         modules_.insert(modules_.begin(), follower_.get());
@@ -20,6 +28,7 @@ Waves::Waves(WaveOptions options, RequestRecorder* recorder) : options_(std::mov
     if (std::ranges::all_of(modules_, [](const Module* module) { return module->probes().empty(); }))
         throw InputError("--wave-modules: these modules have no signals");
 
+    if (options_.vcd.empty() && options_.fst.empty()) return;
     if (!options_.fst.empty()) fst_ = std::make_unique<FstFile>(options_.fst, options_.vcd);
     if (!options_.layout.empty())
         layout_ = std::make_unique<WaveLayout>(options_.layout, options_.vcd + options_.fst, modules_);
@@ -34,12 +43,21 @@ Waves::Waves(WaveOptions options, RequestRecorder* recorder) : options_(std::mov
             if (follower_->long_completed()) release_followed_request();
         };
     }
-    adapter::on_retries_exhausted = [this] {
-        if (notes_retries) note_error(now());
-    };
+    watch_for_exhausted_retries();
 }
 
-Waves::~Waves() { adapter::on_retries_exhausted = nullptr; }
+// That breaks no rule, so no diagnosis tells of it.
+void Waves::watch_for_exhausted_retries() {
+    for (Module* module : all_modules()) {
+        auto* router = dynamic_cast<adapter::CompletionRouter*>(module);
+        if (router == nullptr) continue;
+        subscriptions_.push_back(router->completed.subscribe([this, router](const Completion& completion) {
+            const Status status = completion.status;
+            if (notes_retries && (status == Status::retry_exceeded || status == Status::rnr_retry_exceeded))
+                note_error(router->now());
+        }));
+    }
+}
 
 void Waves::check_options() const {
     const auto require = [](bool holds, const char* complaint) {
@@ -47,8 +65,10 @@ void Waves::check_options() const {
     };
     const WaveOptions& asked = options_;
     const bool has_window = asked.to != never || asked.before_error || (asked.from != 0ns && !asked.follow);
-    require(!asked.vcd.empty() || !asked.fst.empty() || (asked.layout.empty() && asked.modules.empty() && !has_window),
+    const bool has_file = !asked.vcd.empty() || !asked.fst.empty();
+    require(has_file || (asked.layout.empty() && !has_window && (asked.modules.empty() || asked.trace_file != nullptr)),
             "--gtkw and the --wave options need --vcd or --fst");
+    require(has_file || asked.signals.empty(), "signals of your own need a VCD or an FST to go to");
     require(asked.from >= 0ns && asked.from < asked.to, "--wave-to must be later than --wave-from");
     require(asked.before_error.value_or(1ns) > 0ns, "--wave-before-error must be more than 0");
     require(!asked.before_error || !asked.follow, "--wave-before-error and --follow each choose the time; give one");

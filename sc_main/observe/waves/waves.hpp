@@ -3,6 +3,7 @@
 #include <rnicsim/observe/waves/fst.hpp>
 #include <rnicsim/observe/waves/layout.hpp>
 #include <rnicsim/observe/waves/request_follower.hpp>
+#include <rnicsim/observe/waves/user_signals.hpp>
 
 namespace rnicsim {
 
@@ -13,7 +14,6 @@ public:
     Waves(WaveOptions options, RequestRecorder* recorder);
     Waves(const Waves&) = delete;
     Waves& operator=(const Waves&) = delete;
-    ~Waves();
 
     void note_error(Time at);
     /// Unless this is cleared, a QP that runs out of retries counts as an error too.
@@ -34,6 +34,7 @@ public:
 
 private:
     void check_options() const;
+    void watch_for_exhausted_retries();
     void release_followed_request();
     const std::string& vcd_path() const { return fst_ ? fst_->vcd_path() : options_.vcd; }
     std::string convert(Outcome& outcome) const;
@@ -41,10 +42,12 @@ private:
 
     WaveOptions options_;
     std::unique_ptr<RequestFollower> follower_;
+    std::unique_ptr<UserSignals> user_signals_;
     std::vector<Module*> modules_;
     std::unique_ptr<FstFile> fst_;
     std::unique_ptr<WaveLayout> layout_;
     std::unique_ptr<VcdWriter> trace_;
+    std::vector<Subscription> subscriptions_;
     Time first_error_ = never;
 };
 

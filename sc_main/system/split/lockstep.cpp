@@ -39,16 +39,17 @@ void Lockstep::tell(std::uint32_t channel, ConstBytes news) {
 void Lockstep::send_frame(std::size_t rank, std::uint32_t lane, ConstBytes frame, Time at) {
     constexpr std::size_t longest_headers = 128;
     const ConstBytes attached =
-        simulation_settings().payload ? frame : frame.first(std::min(frame.size(), longest_headers));
+        SimulationContext::outermost().settings.payload ? frame : frame.first(std::min(frame.size(), longest_headers));
     append(rank, {at, lane, static_cast<std::uint32_t>(frame.size()), attached.size()}, attached);
     first_effect_ = std::min(first_effect_, at + lanes_[lane]->delay());
 }
 
 void Lockstep::end_window() {
-    const Header all = exchange({std::min(Scheduler::instance().next_due(), std::max(first_effect_, now()))});
+    const Header all =
+        exchange({std::min(SimulationContext::outermost().scheduler.next_due(), std::max(first_effect_, now()))});
     if (all.leaving != 0) {
         ended_ = true;
-        Scheduler::instance().yield();
+        SimulationContext::outermost().scheduler.yield();
         sc_core::sc_pause();
     } else if (all.next_event != never) {
         window_end_.wake_at(all.next_event + lookahead_);

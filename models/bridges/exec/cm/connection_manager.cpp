@@ -56,7 +56,7 @@ rdma_ucm_event_resp event_with(const rdma_ucm_conn_param& conn_param, bool datag
 } // namespace
 
 ConnectionManager::ConnectionManager(const sc_core::sc_module_name& name, const Nodes& nodes)
-    : Module(name), ids_(Random(simulation_settings().seed, this->name())), addresses_(nodes, ids_) {}
+    : Module(name), ids_(Random(settings().seed, this->name())), addresses_(nodes, ids_) {}
 
 void ConnectionManager::send(MessageType type, const CmId& from, const rdma_ucm_conn_param& conn_param,
                              std::uint32_t detail) {

@@ -1,0 +1,38 @@
+#include <rnicsim/adapter/outstanding_work.hpp>
+
+namespace rnicsim::adapter {
+
+std::pair<std::uint64_t, std::uint64_t> send_tally(const Adapter& adapter) {
+    std::uint64_t unfinished = 0;
+    for (const QpHandle handle : adapter.firmware().qps())
+        unfinished += adapter.work_queues().backlog_of(QueueId::sends_of(handle)).unfinished_requests;
+    return {adapter.work_queues().sends_taken(), unfinished};
+}
+
+std::vector<std::string> outstanding_work(const Adapter& adapter) {
+    std::vector<std::string> lines;
+    for (const QpHandle handle : adapter.firmware().qps()) {
+        const QpInfo& qp = *adapter.qp_table().find(handle);
+        const auto sends = adapter.work_queues().backlog_of(QueueId::sends_of(handle));
+        const auto receives = adapter.work_queues().backlog_of(QueueId::feeding(qp));
+        if (sends.unissued_slots + sends.unfinished_requests + receives.unfinished_requests == 0) continue;
+        const QpAttributes attributes = adapter.backend().control().query_qp(handle);
+        std::string line = fmt::format("QP {} in {}:", raw(qp.number), name_of(attributes.state));
+        if (sends.unissued_slots != 0) line += fmt::format(" {} send slots wait to be fetched;", sends.unissued_slots);
+        if (sends.unfinished_requests != 0) {
+            line +=
+                attributes.state != QpState::rts
+                    ? fmt::format(" {} send requests wait for RTS;", sends.unfinished_requests)
+                    : fmt::format(" {} send requests wait for QP {} to answer{};", sends.unfinished_requests,
+                                  raw(attributes.destination_qp), attributes.timeout == 0 ? ", with no time-out" : "");
+        }
+        if (receives.unfinished_requests != 0) {
+            line += fmt::format(" {} receive requests wait for messages;", receives.unfinished_requests);
+        }
+        line.pop_back();
+        lines.push_back(std::move(line));
+    }
+    return lines;
+}
+
+} // namespace rnicsim::adapter

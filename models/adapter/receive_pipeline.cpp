@@ -1,0 +1,117 @@
+#include <rnicsim/adapter/receive_pipeline.hpp>
+
+#include <rnicsim/adapter/transmit_pipeline.hpp>
+
+namespace rnicsim::adapter {
+
+ReceivePipeline::ReceivePipeline(Backend& engine, const RoceParameters& parameters, roce::Transport& transport,
+                                 DmaPort& dma, HostPacer& pacer, EffectQueue& effects, TransmitPipeline& transmitter)
+    : from_mac("from_mac", [this](Payload& payload, Time at, Timing timing) { accept(payload, at, timing); }),
+      engine_(engine), parameters_(parameters), transport_(transport), dma_(dma), pacer_(pacer), effects_(effects),
+      transmitter_(transmitter) {
+    dma.on_write_done = [this] {
+        if (!preparation_.waiting) wake();
+    };
+}
+
+void ReceivePipeline::loop_back(const Buffer& frame, Time at, std::uint8_t priority) {
+    const auto size = static_cast<std::uint32_t>(frame.bytes().size());
+    arrivals_.push(received_by(at, size), {frame, at, nullptr, size, priority});
+}
+
+void ReceivePipeline::accept(Payload& payload, Time at, Timing timing) {
+    if (net::refuse_unless_frame(payload)) return from_mac.respond(payload, at);
+    const bool blocking = timing == Timing::lt || engine_.loosely_timed();
+    const Time received = received_by(at, payload.get_data_length());
+    arrivals_.push(received, {keep_data(payload), at, blocking ? nullptr : &payload});
+    if (blocking) from_mac.respond(payload, received);
+}
+
+Time ReceivePipeline::received_by(Time at, std::size_t bytes) {
+    const Duration work = std::max(parameters_.packet_time, parameters_.buffer_rate.time_for(bytes));
+    if (paces_host_) at = pacer_.write(at, bytes);
+    return receive_unit_.occupy(at, work) + parameters_.receive_latency;
+}
+
+void ReceivePipeline::admit(Arrival& arrival) {
+    Incoming& incoming = incoming_.push_recycled();
+    if (!transport_.admit(arrival.frame.bytes(), incoming.packet)) {
+        incoming_.drop_back();
+        return release(arrival);
+    }
+    incoming.arrival = std::move(arrival);
+    incoming.context_missing = !engine_.contexts->holds(raw(incoming.packet.destination_qp));
+    if (!incoming.context_missing) return receive();
+    engine_.contexts->fill([this, sequence = first_incoming_ + incoming_.size() - 1] {
+        incoming_[sequence - first_incoming_].context_missing = false;
+        receive();
+    });
+}
+
+void ReceivePipeline::release(const Arrival& arrival) {
+    if (arrival.unanswered != nullptr) from_mac.respond(*arrival.unanswered, now());
+    if (arrival.window_bytes != 0) transmitter_.free_window(now(), arrival.priority, arrival.window_bytes);
+}
+
+void ReceivePipeline::receive() {
+    while (!incoming_.empty() && !incoming_.front().context_missing && !effects_.holding() &&
+           dma_.unfinished_write_bytes() < parameters_.write_window && prepare(incoming_.front().packet)) {
+        const roce::Packet& packet = incoming_.front().packet;
+        ++packets_received_;
+        received_.pulse(1, now());
+        received_opcode_.set(raw(packet.opcode));
+        received_psn_.set(packet.psn.value());
+        if (engine_.logging()) engine_.log("receive {}", roce::describe(packet));
+        effects_.begin_packet(packet, incoming_.front().arrival.frame);
+        transport_.receive(now(), packet, preparation_.operand);
+        effects_.end_packet();
+        if (engine_.packet_received.heard()) engine_.packet_received(packet, incoming_.front().arrival.time);
+
+        preparation_ = {};
+        release(incoming_.front().arrival);
+        incoming_.front().arrival.frame = {};
+        incoming_.drop_front();
+        ++first_incoming_;
+        transmitter_.wake_if_needed();
+    }
+    write_window_exhausted_.set(!incoming_.empty() && dma_.unfinished_write_bytes() >= parameters_.write_window, now());
+}
+
+bool ReceivePipeline::prepare(const roce::Packet& packet) {
+    if (preparation_.waiting) return false;
+    if (!std::exchange(preparation_.checked, true)) {
+        if (!transport_.prerequisites(packet, needs_)) return true;
+    }
+    while (preparation_.searches < needs_.starved_qps.size()) {
+        const QpInfo* qp = engine_.qps->find(needs_.starved_qps[preparation_.searches++]);
+        if (qp == nullptr) continue;
+        preparation_.waiting = engine_.receives->find_receives(QueueId::feeding(*qp), [this] { resume_receiving(); });
+        if (preparation_.waiting) return false;
+    }
+    if (const std::optional<SrqHandle> srq = std::exchange(needs_.starved_srq, std::nullopt)) {
+        preparation_.waiting = engine_.receives->find_receives(QueueId::of(*srq), [this] { resume_receiving(); });
+        if (preparation_.waiting) return false;
+    }
+    if (const std::optional<SrqHandle> srq = std::exchange(needs_.low_srq, std::nullopt)) {
+        preparation_.waiting = engine_.receives->recount_receives(QueueId::of(*srq), [this] { resume_receiving(); });
+        if (preparation_.waiting) return false;
+    }
+    const std::optional<BusAddress> target = std::exchange(needs_.atomic_target, std::nullopt);
+    if (!target) return true;
+
+    // Nothing else is received until the result has been posted, and no later read passes that write.
+    preparation_.waiting = true;
+    dma_.read(*target, sizeof(std::uint64_t), [this, start = now()](Transaction& read) {
+        if (read.is_response_ok()) preparation_.operand = load<std::uint64_t>(read.get_data_ptr());
+        if (read.abandoned) abandon(transport_, needs_.atomic_qp);
+        atomic_done_.wake_at(atomics_.occupy(start, now() - start + parameters_.atomic_time));
+    });
+    return false;
+}
+
+void ReceivePipeline::resume_receiving() {
+    preparation_.waiting = false;
+    receiver_.wake_now();
+}
+
+} // namespace rnicsim::adapter

@@ -1,0 +1,82 @@
+#pragma once
+
+#include <rnicsim/adapter/effect_queue.hpp>
+
+namespace rnicsim::adapter {
+
+class TransmitPipeline;
+
+/// Gives received packets to the transport, in order, each when its QP's context, a receive request and an atomic's
+/// operand are at hand.
+class ReceivePipeline {
+public:
+    TargetSocket from_mac;
+
+    ReceivePipeline(Backend& engine, const RoceParameters& parameters, roce::Transport& transport, DmaPort& dma,
+                    HostPacer& pacer, EffectQueue& effects, TransmitPipeline& transmitter);
+
+    /// The frame holds its place in the transmit window until it has been processed.
+    void loop_back(const Buffer& frame, Time at, std::uint8_t priority);
+    /// Something that may have held the next packet up has gone.
+    void wake() {
+        if (!incoming_.empty()) receiver_.wake_now();
+    }
+    const Stopwatch& write_window_exhausted() const { return write_window_exhausted_; }
+
+private:
+    struct Arrival {
+        Buffer frame;
+        Time time{};
+        Payload* unanswered = nullptr;  ///< the MAC's transaction, which holds space in its receive buffer
+        std::uint32_t window_bytes = 0; ///< of a looped-back frame, which holds space in the transmit window
+        std::uint8_t priority = 0;
+    };
+    struct Incoming {
+        Arrival arrival;
+        roce::Packet packet;
+        bool context_missing = false;
+    };
+    /// What the packet at the head of the receive pipeline has asked for so far.
+    struct Preparation {
+        bool checked = false;
+        bool waiting = false;
+        std::size_t searches = 0;
+        std::optional<std::uint64_t> operand;
+    };
+
+    Time now() const { return receiver_.now(); }
+    void accept(Payload& payload, Time at, Timing timing);
+    Time received_by(Time at, std::size_t bytes);
+    void admit(Arrival& arrival);
+    void receive();
+    bool prepare(const roce::Packet& packet);
+    void release(const Arrival& arrival);
+    void resume_receiving();
+
+    Backend& engine_;
+    const RoceParameters& parameters_;
+    roce::Transport& transport_;
+    DmaPort& dma_;
+    HostPacer& pacer_;
+    const bool paces_host_ = pacer_.active();
+    EffectQueue& effects_;
+    TransmitPipeline& transmitter_;
+
+    TimedQueue<Arrival> arrivals_{roce_stage::arrival, [this](Arrival& arrival) { admit(arrival); }};
+    Fifo<Incoming> incoming_;
+    std::uint64_t first_incoming_ = 0;
+    Preparation preparation_;
+    roce::Prerequisites needs_;
+    Timer atomic_done_{roce_stage::atomic_done, [this] { resume_receiving(); }};
+    Timer receiver_{roce_stage::receive, [this] { receive(); }};
+
+    Resource receive_unit_{engine_, "receive"};
+    Resource atomics_{engine_, "atomics"};
+    Stopwatch write_window_exhausted_;
+    Counter packets_received_{engine_, "packets_received"};
+    Probe received_{engine_, "rx_packet", 1};
+    Probe received_opcode_{engine_, "rx_opcode", 8};
+    Probe received_psn_{engine_, "rx_psn", 24};
+};
+
+} // namespace rnicsim::adapter

@@ -1,0 +1,53 @@
+#include <rnicsim/pcie/msix_base.hpp>
+
+#include <rnicsim/pcie/clocked_msix.hpp>
+#include <rnicsim/pcie/msix_controller.hpp>
+
+namespace rnicsim::pcie {
+
+void MsixBase::Parameters::declare(ParameterList& list) {
+    list.add("moderation", moderation, {0ns, 1s}, "Shortest gap between two messages of one vector");
+    pace.declare(list, "message");
+}
+
+std::unique_ptr<MsixBase> MsixBase::make(const char* name, const Parameters& parameters) {
+    if (parameters.make_rtl) return std::make_unique<ClockedMsix>(name, parameters);
+    return std::make_unique<MsixController>(name, parameters);
+}
+
+MsixBase::MsixBase(const sc_core::sc_module_name& name, const Parameters& parameters)
+    : MsixBlock(name), table("table", [this](Payload& payload, Time at) { accesses_.push(at, &payload); }),
+      writes(
+          "writes", [](Payload& payload, Time) { payload.release(); }, Ordering::here),
+      parameters_(parameters) {}
+
+bool MsixBase::well_formed(const Payload& payload) {
+    const unsigned length = payload.get_data_length();
+    return (length == 4 || length == 8) && payload.get_address() % length == 0;
+}
+
+void MsixBase::diagnose_access(const Payload& payload) const {
+    diagnose({"msix-access",
+              fmt::format("MSI-X BAR offset {:#x}, {} bytes", payload.get_address(), payload.get_data_length()),
+              fmt::format("only aligned accesses of 4 or 8 bytes to the {} table entries, and reads of the "
+                          "pending bits at {:#x}, are defined",
+                          parameters_.vectors, msix_pending_offset),
+              "ignored"});
+}
+
+void MsixBase::send_message(std::uint32_t vector, std::uint64_t address, std::uint32_t data) {
+    const Message message{vector, address, data, resets_};
+    pipeline_.timed() ? messages_.push(pipeline_.pass(now()), message) : write(message);
+}
+
+void MsixBase::write(const Message& message) {
+    if (message.resets != resets_) return;
+    ++interrupts_;
+    message_.pulse(1, now());
+    vector_.set(message.vector);
+    log("vector {}: {:#x} to {:#x}", message.vector, message.data, message.address);
+    const Buffer buffer = Buffer::copy_of(bytes_of(message.data));
+    writes.post(Transaction::make(tlm::TLM_WRITE_COMMAND, message.address, buffer.bytes(), buffer), now());
+}
+
+} // namespace rnicsim::pcie

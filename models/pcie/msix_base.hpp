@@ -1,0 +1,65 @@
+#pragma once
+
+#include <rnicsim/pcie/blocks.hpp>
+#include <rnicsim/pcie/msix_rtl.hpp>
+#include <rnicsim/pcie/register_socket.hpp>
+#include <rnicsim/tlm/pace.hpp>
+
+namespace rnicsim::pcie {
+
+/// What the MSI-X controllers in C++ and in RTL share: sockets, the messages' timing, counters and probes.
+class MsixBase : public MsixBlock {
+public:
+    RegisterSocket table;
+    InitiatorSocket writes;
+
+    struct Parameters {
+        std::uint32_t vectors = 3; ///< at most 64
+        Duration moderation = 0ns;
+        Pace pace{};
+        MsixRtl::Factory make_rtl; ///< empty for MsixController
+        void declare(ParameterList& list);
+    };
+
+    static std::unique_ptr<MsixBase> make(const char* name, const Parameters& parameters);
+
+    Sockets sockets() override { return {table, writes}; }
+
+protected:
+    MsixBase(const sc_core::sc_module_name& name, const Parameters& parameters);
+
+    /// Must lead to `table.finish()`.
+    virtual void access_table(Payload& payload) = 0;
+    /// Aligned, and of 4 or 8 bytes.
+    static bool well_formed(const Payload& payload);
+    void diagnose_access(const Payload& payload) const;
+    void send_message(std::uint32_t vector, std::uint64_t address, std::uint32_t data);
+    /// When the next message can start.
+    Time free_at() const { return pipeline_.free_at(); }
+    /// Forgets the messages that have not left yet.
+    void drop_messages() { ++resets_; }
+    void show_pending(std::uint64_t bits) { pending_bits_.set(bits & 0xff); }
+
+    const Parameters parameters_;
+
+private:
+    struct Message {
+        std::uint32_t vector = 0;
+        std::uint64_t address = 0;
+        std::uint32_t data = 0;
+        std::uint64_t resets = 0;
+    };
+
+    void write(const Message& message);
+
+    std::uint64_t resets_ = 0;
+    TimedQueue<Payload*> accesses_{StageOrder{1}, [this](Payload* payload) { access_table(*payload); }};
+    TimedQueue<Message> messages_{StageOrder{2}, [this](const Message& message) { write(message); }};
+    Pipeline pipeline_{*this, parameters_.pace};
+    Counter interrupts_{*this, "interrupts"};
+    Probe message_{*this, "message", 1};
+    Probe vector_{*this, "vector", 6};
+    Probe pending_bits_{*this, "pending", 8};
+};
+
+} // namespace rnicsim::pcie

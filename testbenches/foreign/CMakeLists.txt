@@ -1,0 +1,1 @@
+rnicsim_testbench(foreign USES rnicsim_bench_main rnicsim::kit)
