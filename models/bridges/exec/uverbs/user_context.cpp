@@ -23,9 +23,7 @@ std::optional<Command> destruction_of(ObjectType type, std::uint32_t handle) {
 } // namespace
 
 UserContext::UserContext(VerbsDevice& device)
-    : device_(device), provider_(device.provider.make(device.driver, device.host.memory)) {
-    device_.contexts.push_back(this);
-}
+    : device_(device), provider_(device.provider.make(device.driver, device.host.memory)) {}
 
 void UserContext::open(UserData& udata) {
     command::CreateContext command;
@@ -38,6 +36,7 @@ void UserContext::open(UserData& udata) {
         device_.driver.free_doorbell_pages(command.first_page, command.pages);
         throw Refusal{static_cast<int>(reply.error)};
     }
+    device_.contexts.push_back(this);
     doorbells_ = command;
     handle_ = ContextHandle{reply.handle};
     provider_->answer(command, reply, udata);
