@@ -51,7 +51,7 @@ void Adapter::build_blocks(Design& design, Setup& setup) {
     qp_table_ = blocks.make<QpTable>("qp_table", setup, *formats_);
     router_ = blocks.make<CompletionRouter>("router", setup);
     resources_ = blocks.make<ResourceManager>("resources", setup, setup.capabilities, own.check_ownership);
-    faults_ = blocks.make<FaultInjector>("faults", setup, own.faults, 2 * design.link.latency);
+    faults_ = blocks.make<FaultInterposer>("faults", setup, own.faults, 2 * design.link.latency);
 }
 
 void Adapter::bind_edge(const Design& design) {

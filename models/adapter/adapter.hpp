@@ -1,7 +1,7 @@
 #pragma once
 
 #include <rnicsim/adapter/completion_router.hpp>
-#include <rnicsim/adapter/fault_injector.hpp>
+#include <rnicsim/adapter/fault_interposer.hpp>
 #include <rnicsim/adapter/host_interface.hpp>
 #include <rnicsim/adapter/ownership_checker.hpp>
 #include <rnicsim/adapter/qp_table.hpp>
@@ -43,7 +43,7 @@ public:
     Backend& backend() const { return *backend_; }
     const QpTable& qp_table() const { return *qp_table_; }
     const device::Firmware& firmware() const { return resources_->tables(); }
-    const FaultInjector& faults() const { return *faults_; }
+    const FaultInterposer& faults() const { return *faults_; }
 
 private:
     void build_blocks(Design& design, Setup& setup);
@@ -66,7 +66,7 @@ private:
     std::unique_ptr<QpTable> qp_table_;
     std::unique_ptr<CompletionRouter> router_;
     std::unique_ptr<ResourceManager> resources_;
-    std::unique_ptr<FaultInjector> faults_;
+    std::unique_ptr<FaultInterposer> faults_;
     std::unique_ptr<ControlPlane> control_plane_;
     std::unique_ptr<pcie::Link> link_;
     std::unique_ptr<OwnershipChecker> ownership_checker_;

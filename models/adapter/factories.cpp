@@ -2,6 +2,8 @@
 
 #include <rnicsim/support/input_error.hpp>
 
+#include <fmt/core.h>
+
 #include <cxxabi.h>
 
 namespace rnicsim::adapter {

@@ -1,23 +1,14 @@
 #pragma once
 
-#include <rnicsim/adapter/parameters.hpp>
-
 #include <any>
+#include <functional>
 #include <map>
+#include <memory>
 #include <typeindex>
 
 namespace rnicsim::adapter {
 
-/// What a block is built from.
-struct Setup {
-    const Parameters& parameters;
-    const pcie::LinkParameters& link;
-    const MacAddress& mac;
-    QueueFormats& formats;
-    /// Both follow from the backend, so its own factory and those of the caches and the MAC get them empty.
-    Capabilities capabilities{};
-    pcie::Identity identity{};
-};
+struct Setup; // in setup.hpp, which brings in every block
 
 /// Builds a block under the given name. One that returns null leaves the model's own in place.
 template <typename Block>

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <rnicsim/adapter/factories.hpp>
+#include <rnicsim/adapter/setup.hpp>
 
 namespace rnicsim::adapter {
 

@@ -25,12 +25,12 @@ std::vector<NamedStatistic> statistics_of(const Module& module);
 /// Those of every module that are not 0.
 Table statistics_table();
 
-/// One run of a command: the platform, its waves, capture and log, and the exit status.
+/// One run of a command: the system, its waves, capture and log, and the exit status.
 class Session : private Observer {
 public:
     /// Throws InputError.
     explicit Session(const RunOptions& options) : Session(options, scenario_of(options)) {}
-    /// `extend` may build further modules, which are then logged and traced like the platform's.
+    /// `extend` may build further modules, which are then logged and traced like the system's.
     Session(RunOptions options, const Scenario& scenario, const std::function<void(System&)>& extend = {});
     ~Session() override;
 
@@ -38,7 +38,7 @@ public:
     /// Null unless an explanation, a report or a timeline was asked for.
     Explainer* explainer() { return analysis_ ? &analysis_->explainer : nullptr; }
 
-    /// Simulates until the platform's programs have returned. Shows progress, and fails the run if it stalls, passes
+    /// Simulates until the system's programs have returned. Shows progress, and fails the run if it stalls, passes
     /// its time limit or is interrupted. Says whether the programs finished.
     bool simulate();
     /// Lets the outputs take the place of any files of their names, as simulate() does. Without it they never will.

@@ -5,7 +5,7 @@
 
 namespace rnicsim {
 
-/// What joins a platform to the real world.
+/// What joins a system to the real world.
 struct ExternalLinks {
     /// Ports of the fabric, numbered after the hosts, whose Ethernet bridges the caller connects.
     std::size_t open_ports = 0;

@@ -95,7 +95,7 @@ TEST_P(Blocks, AllComeFromTheirFactories) {
     replace<QpTable>([](S s) { return std::tie(s.formats); });
     replace<CompletionRouter>([](S) { return std::tuple(); });
     replace<ResourceManager>([](S s) { return std::tuple(s.capabilities, false); });
-    replace<FaultInjector>([](S s) { return std::tuple(s.parameters.faults, 0ns); });
+    replace<FaultInterposer>([](S s) { return std::tuple(s.parameters.faults, 0ns); });
     EXPECT_TRUE(passes());
     EXPECT_THAT(made, testing::ElementsAre("async_ring", "completions", "dma", "doorbells", "endpoint", "faults", "mac",
                                            "msix", "notification_ring", "qp_cache", "qp_table", "registers",

@@ -1,8 +1,8 @@
-#include <rnicsim/adapter/fault_injector.hpp>
+#include <rnicsim/adapter/fault_interposer.hpp>
 
 namespace rnicsim::adapter {
 
-FaultInjector::FaultInjector(const sc_core::sc_module_name& name, const DeviceFaults& faults, Duration abort_time)
+FaultInterposer::FaultInterposer(const sc_core::sc_module_name& name, const DeviceFaults& faults, Duration abort_time)
     : Module(name), faults_(faults), abort_time_(abort_time) {
     const auto arrange = [this](Time at, std::function<void()> strike) {
         if (at != 0ns) timed_faults_.push(at, std::move(strike));
@@ -14,20 +14,20 @@ FaultInjector::FaultInjector(const sc_core::sc_module_name& name, const DeviceFa
     arrange(faults.removal_at, [this] { function->remove(); });
 }
 
-FaultInjector::DmaTap::DmaTap(FaultInjector& injector, const std::string& name)
+FaultInterposer::DmaTap::DmaTap(FaultInterposer& owner, const std::string& name)
     : in((name + "_in").c_str(),
-         [this, &injector](Payload& payload, Time at, Timing) {
-             std::uint32_t& countdown = injector.faults_.aborted_read;
+         [this, &owner](Payload& payload, Time at, Timing) {
+             std::uint32_t& countdown = owner.faults_.aborted_read;
              if (!payload.is_read() || countdown == 0 || --countdown != 0) return out.post(payload, at);
-             ++injector.aborted_reads_;
-             in.respond(payload, at + injector.abort_time_, tlm::TLM_GENERIC_ERROR_RESPONSE);
+             ++owner.aborted_reads_;
+             in.respond(payload, at + owner.abort_time_, tlm::TLM_GENERIC_ERROR_RESPONSE);
          }),
       out((name + "_out").c_str(), [this](Payload& payload, Time at) { in.respond(payload, at); }) {
     in.keeps_order = true;
     in.on_debug = [this](Payload& payload) { return out.debug(payload); };
 }
 
-AnyInitiator& FaultInjector::interpose(const char* client_name, AnyInitiator& client) {
+AnyInitiator& FaultInterposer::interpose(const char* client_name, AnyInitiator& client) {
     if (faults_.aborted_read == 0) return client;
     const ParentScope inside(this);
     DmaTap& tap = taps_.emplace_back(*this, client_name);
@@ -35,7 +35,7 @@ AnyInitiator& FaultInjector::interpose(const char* client_name, AnyInitiator& cl
     return tap.out;
 }
 
-DeviceFaults FaultInjector::pending() const {
+DeviceFaults FaultInterposer::pending() const {
     DeviceFaults pending = faults_;
     if (commands_ >= pending.failed_command) pending.failed_command = 0;
     if (interrupts_asked_ >= pending.lost_interrupt) pending.lost_interrupt = 0;
@@ -45,11 +45,11 @@ DeviceFaults FaultInjector::pending() const {
     return pending;
 }
 
-Error FaultInjector::accept_command() {
+Error FaultInterposer::accept_command() {
     return ++commands_ == faults_.failed_command ? Error::io : firmware->accept_command();
 }
 
-void FaultInjector::interrupt(InterruptCause cause) {
+void FaultInterposer::interrupt(InterruptCause cause) {
     if (++interrupts_asked_ == faults_.lost_interrupt) return;
     if (cause == InterruptCause::command && faults_.late_command != 0 && commands_ == faults_.late_command) {
         faults_.late_command = 0;

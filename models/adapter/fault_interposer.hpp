@@ -10,7 +10,7 @@ namespace rnicsim::adapter {
 
 /// Makes DeviceFaults happen. It stands in the way of commands, interrupts and DMA reads, so no other block knows of
 /// it.
-class FaultInjector : public Module, public FirmwareIf, public InterruptIf {
+class FaultInterposer : public Module, public FirmwareIf, public InterruptIf {
 public:
     sc_core::sc_port<FirmwareIf> firmware{"firmware"};
     sc_core::sc_port<InterruptIf> interrupts{"interrupts"};
@@ -18,7 +18,7 @@ public:
     sc_core::sc_port<pcie::FunctionIf> function{"function"};
 
     /// An aborted read is answered after `abort_time`.
-    FaultInjector(const sc_core::sc_module_name& name, const DeviceFaults& faults, Duration abort_time);
+    FaultInterposer(const sc_core::sc_module_name& name, const DeviceFaults& faults, Duration abort_time);
 
     /// The socket to bind in place of a DMA client's own: that one, unless a read is to be aborted.
     AnyInitiator& interpose(const char* client_name, AnyInitiator& client);
@@ -33,7 +33,7 @@ public:
 
 private:
     struct DmaTap {
-        DmaTap(FaultInjector& injector, const std::string& name);
+        DmaTap(FaultInterposer& owner, const std::string& name);
         TargetSocket in;
         InitiatorSocket out;
     };
