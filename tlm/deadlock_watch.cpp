@@ -11,8 +11,8 @@ constexpr Duration deadlock_look_gap = 10us;
 
 void DeadlockWatch::begin(Direction direction, const sc_core::sc_object& socket, const Payload& payload) {
     (direction == Direction::inbound ? inbound_ : outbound_)
-        .push_back({&socket, &payload, payload.get_address(), timer_.now()});
-    if (!inbound_.empty() && !outbound_.empty()) timer_.wake_at(timer_.now() + deadlock_look_gap);
+        .push_back({&socket, &payload, payload.get_address(), kernel_time()});
+    if (!inbound_.empty() && !outbound_.empty()) timer_.wake_at(kernel_time() + deadlock_look_gap);
 }
 
 void DeadlockWatch::end(Direction direction, const Payload& payload) {
@@ -31,8 +31,8 @@ void DeadlockWatch::look() {
     const Wait& dma = outbound_.front();
     if (access.reported) return;
     const bool starved = timer_.scheduler().next_due() == never && !sc_core::sc_pending_activity();
-    if (!starved && timer_.now() < std::max(access.since, dma.since) + patience)
-        return timer_.wake_at(timer_.now() + deadlock_look_gap);
+    if (!starved && kernel_time() < std::max(access.since, dma.since) + patience)
+        return timer_.wake_at(kernel_time() + deadlock_look_gap);
     access.reported = true;
     const Module* module = enclosing_module(dma.socket);
     if (module == nullptr) return;

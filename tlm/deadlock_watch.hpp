@@ -13,6 +13,8 @@ public:
 
     enum class Direction : std::uint8_t { inbound, outbound };
 
+    DeadlockWatch() { timer_.is_time_out = true; }
+
     /// A transaction has crossed `socket`, from or to a module that is not ours.
     void begin(Direction direction, const sc_core::sc_object& socket, const Payload& payload);
     void end(Direction direction, const Payload& payload);

@@ -90,7 +90,12 @@ void Scheduler::run_loose_stages() {
     for (;; ++stages_run_) {
         Agenda::Entry& first = agenda_.first();
         if (first.due() > std::min(quantum_end_, horizon_)) break;
-        reached_ = std::max(first.due(), kernel_now);
+        if (foreign_neighbours_) [[unlikely]] {
+            if (first.due() > kernel_now && static_cast<Timer&>(first).is_time_out) break;
+            reached_ = std::max({first.due(), kernel_now, latest});
+        } else {
+            reached_ = std::max(first.due(), kernel_now);
+        }
         latest = std::max(latest, reached_);
         agenda_.remove(first);
         static_cast<Timer&>(first).stage_();

@@ -87,6 +87,10 @@ public:
     /// Says that stages may give the kernel work without a yield(), so that it is asked before each step ahead.
     void expect_foreign_work() { foreign_work_ = true; }
 
+    /// Says that a socket leads out of this context. Its neighbours do not keep in step with it, so in `lt` its time
+    /// then never steps back, and its time-outs wait for the kernel.
+    void expect_foreign_neighbours() { foreign_work_ = foreign_neighbours_ = true; }
+
     /// In `lt`: lets other threads run as soon as this stage has ended. The quantum goes on at resume_quantum().
     void suspend_quantum() { quantum_end_ = Time::min(); }
     void resume_quantum() { wake_up_.notify(); }
@@ -129,6 +133,7 @@ private:
     bool kernel_has_work_ = false;
     bool due_next_delta_ = false;
     bool foreign_work_ = false;
+    bool foreign_neighbours_ = false;
     bool in_sleeper_ = false;
     std::vector<Sleeper*> woken_; ///< by stages that ran in a sleeper's thread
 };
@@ -156,6 +161,9 @@ public:
         if (pending()) scheduler_.agenda_.remove(*this);
     }
     bool pending() const { return due() != never; }
+
+    /// Set for a stage that gives up on somebody else, who may not have had a turn yet if it ran ahead.
+    bool is_time_out = false;
 
 private:
     friend class Scheduler;

@@ -60,8 +60,11 @@ void InitiatorSocket::end_of_elaboration() {
         target_ = monitor_.get();
         entry_.monitor = monitor_.get();
     }
-    if (is_foreign) foreign_ = std::make_unique<ForeignTarget>(*this);
-    if (is_foreign || monitor_) return context_.scheduler.expect_foreign_work();
+    if (is_foreign) {
+        foreign_ = std::make_unique<ForeignTarget>(*this);
+        return context_.scheduler.expect_foreign_neighbours();
+    }
+    if (monitor_) return context_.scheduler.expect_foreign_work();
     peer_ = &ours->socket;
     peer_->peer_ = this;
     obstacles_ &= ~no_peer;
@@ -168,7 +171,7 @@ void TargetSocket::end_of_elaboration() {
     initiator_ = (*this)[0];
     const auto* ours = dynamic_cast<InitiatorSocket::Backward*>(initiator_);
     if (ours == nullptr || &ours->socket.context_ != &context_) {
-        context_.scheduler.expect_foreign_work();
+        context_.scheduler.expect_foreign_neighbours();
         deadlock_watch_ = &context_.deadlock_watch();
     }
     const MonitorFactory& make_monitor = context_.monitor_factory();

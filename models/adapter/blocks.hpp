@@ -89,6 +89,8 @@ public:
     OptionalPort<NotificationIf> notifications{"notifications"};
     OptionalPort<FailureIf> failures{"failures"};
 
+    TracePoint<Time> entries_held; ///< from within complete(): that request's entries are written only then
+
 protected:
     using Module::Module;
 };

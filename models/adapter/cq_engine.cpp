@@ -27,6 +27,7 @@ public:
         if (solicited) last_solicited_end_ = end;
         for (std::uint64_t entry = before; entry < end; ++entry) due = engine_.pipeline_.pass(engine_.now());
         engine_.releases_.push(due, {{handle_, drains}, end, solicited});
+        engine_.entries_held(due);
         return due;
     }
 

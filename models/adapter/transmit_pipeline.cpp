@@ -13,7 +13,9 @@ TransmitPipeline::TransmitPipeline(Backend& engine, const RoceParameters& parame
       transport_(transport), dma_(dma), pacer_(pacer), loopback_(loopback),
       window_(std::max<std::uint64_t>(
           static_cast<std::uint64_t>(to_seconds(parameters.prefetch_time) * port.rate.bits_per_second / 8),
-          2 * parameters.mtu)) {}
+          2 * parameters.mtu)) {
+    transport_timer_.is_time_out = true;
+}
 
 void TransmitPipeline::transmit() {
     const Time instant = now();

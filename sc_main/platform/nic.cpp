@@ -29,6 +29,8 @@ adapter::Adapter::Design design_of(const Nic::Options& options) {
     for (const auto& [path, value] : options.settings) {
         scenario.set(path, value);
         if (!is_for_a_nic(path)) throw InputError(in_quotes(path) + " is no parameter of the adapter");
+        if (!options.with_link && (path == "pcie.latency" || path == "pcie.ecrc" || path == "pcie.split_completions"))
+            throw InputError(in_quotes(path) + " is a parameter of the link, which needs with_link");
     }
     SimulationSettings settings;
     scenario.simulation.apply(settings);

@@ -29,6 +29,7 @@ public:
     tlm_utils::simple_initiator_socket<Computer> config{"config"};
     tlm_utils::simple_initiator_socket<Computer> mmio{"mmio"};
     tlm_utils::simple_target_socket<Computer> dma{"dma"};
+    sc_core::sc_in<bool> intx{"intx"};
 
     /// Added to each access of a memory that waits.
     Duration extra_wait{};
@@ -47,6 +48,7 @@ public:
         }
         if (kind == MemoryKind::direct) dma.register_get_direct_mem_ptr(this, &Computer::grant);
         sc_core::sc_spawn([this] { serve_interrupts(); });
+        sc_core::sc_spawn([this] { serve_intx(); });
     }
 
     std::uint32_t read_config(std::uint32_t address, unsigned size) override {
@@ -140,7 +142,9 @@ private:
         }
         perform(payload);
         if (kind_ == MemoryKind::direct && random_.chance(0.2)) dma->invalidate_direct_mem_ptr(0, ~0ULL);
-        if (shares_bus) bus_.unlock();
+        if (!shares_bus) return;
+        bus_.unlock();
+        sc_core::wait(sc_core::SC_ZERO_TIME); // the mutex is not fair, and DMA would keep the processor off the bus
     }
 
     bool grant(Payload& payload, tlm::tlm_dmi& dmi) {
@@ -194,6 +198,13 @@ private:
         }
     }
 
+    void serve_intx() {
+        for (;; sc_core::wait(to_sc_time(10ns))) {
+            while (!intx.read()) sc_core::wait(intx.posedge_event());
+            if (handler_) handler_(std::nullopt);
+        }
+    }
+
     const MemoryKind kind_;
     std::unique_ptr<std::uint8_t, decltype(&std::free)> memory_{static_cast<std::uint8_t*>(std::calloc(memory_size, 1)),
                                                                 std::free};
@@ -218,6 +229,7 @@ struct Board : sc_core::sc_module {
         computer.config.bind(nic.config);
         computer.mmio.bind(nic.mmio);
         nic.dma.bind(computer.dma);
+        computer.intx.bind(nic.intx);
     }
 };
 

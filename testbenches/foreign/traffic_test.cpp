@@ -2,6 +2,7 @@
 #include "platform.hpp"
 
 #include <rnicsim/interfaces/catalogue.hpp>
+#include <rnicsim/kit/checkers.hpp>
 #include <rnicsim/kit/scored_traffic.hpp>
 
 namespace rnicsim::foreign {
@@ -13,19 +14,24 @@ constexpr auto memory_names =
 class RandomTraffic : public TwoBoards {
 protected:
     /// RNICSIM_ROUNDS asks for more.
-    void play() {
+    void play(driver::InterruptMode interrupts = driver::InterruptMode::msix) {
         for (const char* rule : {"lkey-unknown", "rkey-unknown", "rkey-range", "receive-length"}) allow_diagnosis(rule);
         const char* asked = std::getenv("RNICSIM_ROUNDS");
         time_limit = 100s;
-        run([this, rounds = asked != nullptr ? std::atoi(asked) : 6] {
-            driver::Device one(left->computer, {});
-            driver::Device other(right->computer, {});
+        run([this, interrupts, rounds = asked != nullptr ? std::atoi(asked) : 6] {
+            driver::Device one(left->computer, {interrupts});
+            driver::Device other(right->computer, {interrupts});
             kit::ScoredTraffic traffic(Random(1, testing::UnitTest::GetInstance()->current_test_info()->name()).next(),
                                        [](const std::string& complaint) { ADD_FAILURE() << complaint; });
-            for (int round = 0; round < rounds && !HasFailure(); ++round)
+            for (int round = 0; round < rounds && !HasFailure(); ++round) {
                 traffic.random_round({&one, &other}, {.most_bytes = 9000, .mistake_rate = 0.2});
+                checkers_.check_wire();
+            }
         });
     }
+
+private:
+    kit::Checkers checkers_{[](const std::string& violation) { ADD_FAILURE() << violation; }};
 };
 
 using Combination = std::tuple<std::string_view, MemoryKind, Timing>;
@@ -79,6 +85,18 @@ TEST_BOTH_TIMINGS(RandomTraffic, PassesOnASharedBusIfTheDriverPausesBeforeItRead
         computer->shares_bus = true;
         computer->pause_before_status = 40us;
     }
+    play();
+}
+
+TEST_BOTH_TIMINGS(RandomTraffic, PassesWithLegacyInterrupts) {
+    build(MemoryKind::waiting);
+    play(driver::InterruptMode::intx);
+}
+
+TEST_F(RandomTraffic, PassesWithAQuantumLongerThanTheAckTimeOut) {
+    tlm::tlm_global_quantum::instance().set(to_sc_time(10ms));
+    const Nic::Options loose{.settings = {{"simulation.timing", "lt"}}};
+    build(MemoryKind::waiting, loose, loose);
     play();
 }
 

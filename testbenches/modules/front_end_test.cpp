@@ -142,6 +142,20 @@ BENCH(RegisterBench, WithoutMsixIntxFollowsEarlierDmaAndReadingIcrClearsIt) {
     EXPECT_FALSE(intx);
 }
 
+BENCH_AT(RegisterBench, ReadingIcrLeavesACauseWhoseWritesAreStillOnTheirWay) {
+    msix = false;
+    memory.latency = 3us;
+    driver.write32(0x1c, 0);
+    block.interrupt(InterruptCause::completion);
+    wait_for(2us);
+    block.interrupt(InterruptCause::completion);
+    wait_for(2us);
+    EXPECT_EQ(driver.read32(0x18), 4);
+    EXPECT_FALSE(intx);
+    settle();
+    EXPECT_TRUE(intx);
+}
+
 BENCH(RegisterBench, NamesEachKindOfMisuse) {
     for (const char* rule : {"register-unknown", "register-width", "register-direction", "register-value"}) {
         expect_diagnosis(rule);

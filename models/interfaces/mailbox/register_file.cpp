@@ -52,6 +52,7 @@ void RegisterFile::reset_function() {
 }
 
 void RegisterFile::mask_interrupts() {
+    dma.cancel(this);
     causes_ = 0;
     mask_ = ~0U;
     signal_causes();
@@ -158,23 +159,26 @@ OperationIf::Done RegisterFile::begin_operation() {
 }
 
 void RegisterFile::interrupt(InterruptCause cause) {
-    causes_ |= 1U << raw(cause);
+    const std::uint32_t bit = 1U << raw(cause);
+    if (function->msix_enabled()) return add_causes(bit);
+    // Neither the line nor a read of ICR is ordered behind DMA, so a cause shows only when its writes have landed.
+    dma.fence([this, bit](Transaction&) { add_causes(bit); }, this);
+}
+
+void RegisterFile::add_causes(std::uint32_t bits) {
+    causes_ |= bits;
     signal_causes();
 }
 
 void RegisterFile::signal_causes() {
-    for (std::uint32_t cause = 0; cause < interrupt_vectors; ++cause) {
-        const bool open = ((causes_ & ~mask_) >> cause & 1) != 0;
-        if (!open || !function->msix_enabled()) continue;
+    for (std::uint32_t cause = 0; cause < interrupt_vectors && function->msix_enabled(); ++cause) {
+        if (((causes_ & ~mask_) >> cause & 1) == 0) continue;
         msix->raise(pcie::Vector{cause});
         causes_ &= ~(1U << cause);
     }
-    if ((causes_ & ~mask_) == 0) return function->set_legacy_interrupt(false);
-    dma.fence([this](Transaction&) {
-        if ((causes_ & ~mask_) == 0) return;
-        ++legacy_interrupts_;
-        function->set_legacy_interrupt(true);
-    });
+    const bool pending = (causes_ & ~mask_) != 0;
+    if (!std::exchange(legacy_pending_, pending) && pending) ++legacy_interrupts_;
+    function->set_legacy_interrupt(pending);
 }
 
 } // namespace rnicsim::interfaces

@@ -45,6 +45,7 @@ private:
     std::uint32_t read(std::size_t row);
     void write(std::size_t row, std::uint32_t value);
     OperationIf::Done begin_operation();
+    void add_causes(std::uint32_t bits);
     void signal_causes();
     void mask_interrupts();
 
@@ -57,6 +58,7 @@ private:
     std::uint32_t causes_ = 0;
     std::uint32_t mask_ = ~0U;
 
+    bool legacy_pending_ = false;
     bool busy_ = false;
     Payload* held_write_ = nullptr;
     Fifo<std::pair<Payload*, Time>>

@@ -31,8 +31,10 @@ Paths delays_before(Milestone milestone, bool switched) {
     Paths wire = switched ? Paths{"link.delay", "switch.latency"} : Paths{"link.delay"};
     switch (milestone) {
     case Milestone::posted:
-        return {"cpu.mmio_write",      "cpu.post_call",  "cpu.post_request",     "cpu.poll_call",
-                "cpu.poll_completion", "cpu.clock_read", "cpu.interrupt_latency"};
+        return {"cpu.mmio_write", "cpu.post_call", "cpu.post_request", "cpu.poll_call", "cpu.poll_completion",
+                "cpu.clock_read", "cpu.interrupt_latency",
+                // The receiver learns of a message from its completion.
+                "adapter.completions.latency", "adapter.notification_ring.latency", "adapter.msix.latency"};
     case Milestone::doorbell:
         return {"pcie.latency", "root_complex.mmio_latency", "adapter.doorbells.latency", "cpu.post_call",
                 "cpu.post_request"};
@@ -44,8 +46,8 @@ Paths delays_before(Milestone milestone, bool switched) {
     case Milestone::arrived:
     case Milestone::answer_arrived: return wire;
     case Milestone::processed: return {"adapter.roce.receive_latency", "adapter.roce.packet_time"};
-    case Milestone::delivered:
-    case Milestone::visible: return joined(dma, {"memory.write_latency"});
+    case Milestone::delivered: return joined(dma, {"memory.write_latency"});
+    case Milestone::visible: return joined(dma, {"memory.write_latency", "adapter.completions.latency"});
     case Milestone::answered:
         return joined(joined(dma, transmit), {"memory.read_latency", "adapter.roce.response_latency"});
     case Milestone::completed: return joined(wire, {"adapter.roce.receive_latency", "adapter.roce.transmit_latency"});

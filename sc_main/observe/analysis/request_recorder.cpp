@@ -67,6 +67,8 @@ void RequestRecorder::subscribe_to(Module& module) {
     } else if (auto* backend = dynamic_cast<adapter::Backend*>(&module)) {
         hear(backend->packet_sent, &RequestRecorder::packet_sent);
         hear(backend->packet_received, &RequestRecorder::packet_received);
+    } else if (auto* cqs = dynamic_cast<adapter::CqBlock*>(&module)) {
+        hear(cqs->entries_held, &RequestRecorder::entries_held);
     } else if (auto* dma = dynamic_cast<adapter::DmaBlock*>(&module)) {
         hear(dma->write_posted, &RequestRecorder::write_posted);
         hear(dma->write_landed, &RequestRecorder::write_landed);
@@ -180,8 +182,12 @@ void RequestRecorder::completed(const Module& at, QpHandle qp) {
     RequestRecord* request = take_oldest(own.uncompleted);
     if (request == nullptr) return;
     request->at(Milestone::completed) = now();
-    note_when_writes_land(at, request->at(Milestone::visible));
+    HostTrack& host = track(at);
+    if (host.entries_due <= now()) return note_when_writes_land(at, request->at(Milestone::visible));
+    host.awaiting_entries.emplace_back(host.entries_due, &request->at(Milestone::visible));
 }
+
+void RequestRecorder::entries_held(const Module& at, Time until) { track(at).entries_due = until; }
 
 void RequestRecorder::queue_reset(const Module& at, QpHandle qp) {
     QpTrack& own = track(at).qps[qp];
@@ -208,6 +214,8 @@ void RequestRecorder::write_posted(const Module& at) { ++track(at).writes_posted
 
 void RequestRecorder::write_landed(const Module& at, Time time) {
     HostTrack& host = track(at);
+    for (auto& held = host.awaiting_entries; !held.empty() && held.front().first <= now(); held.pop_front())
+        host.awaiting_writes.emplace_back(host.writes_posted, held.front().second);
     ++host.writes_landed;
     host.last_landing = std::max(host.last_landing, time);
     for (auto& waiting = host.awaiting_writes; !waiting.empty() && waiting.front().first <= host.writes_landed;) {

@@ -104,6 +104,8 @@ private:
         std::uint64_t writes_landed = 0;
         Time last_landing{};
         std::deque<std::pair<std::uint64_t, Time*>> awaiting_writes;
+        Time entries_due{}; ///< of the latest completion that the CQ ring engine has held back
+        std::deque<std::pair<Time, Time*>> awaiting_entries;
     };
     using Endpoint = std::pair<Gid, QpNumber>;
     using PacketKey = std::tuple<Gid, QpNumber, std::uint32_t, bool>; ///< destination, PSN, and whether it is an answer
@@ -117,6 +119,7 @@ private:
     void packet_received(const Module& at, const roce::Packet& packet, Time arrived);
     void completed(const Module& at, QpHandle qp);
     void queue_reset(const Module& at, QpHandle qp);
+    void entries_held(const Module& at, Time until);
     void write_posted(const Module& at);
     void write_landed(const Module& at, Time time);
 
