@@ -36,11 +36,11 @@ void DeadlockWatch::look() {
     access.reported = true;
     const Module* module = enclosing_module(dma.socket);
     if (module == nullptr) return;
-    module->diagnose(
-        {"bus-deadlock", "the platform's " + access.describe(),
-         fmt::format("it waits for the adapter, whose {} has waited for the platform since {:.3f} us", dma.describe(),
-                     to_microseconds(dma.since)),
-         "both go on waiting: the platform must let DMA pass an access that the adapter has not answered"});
+    module->diagnose({"bus-deadlock", "the platform's " + access.describe(),
+                      fmt::format("it waits for the adapter, whose {} has waited for the platform since {:.3f} us",
+                                  dma.describe(), to_microseconds(dma.since)),
+                      starved ? "nothing else is left to simulate: the platform must let DMA pass such an access"
+                              : "unless the platform is only slow, it must let DMA pass such an access"});
 }
 
 } // namespace rnicsim

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <rnicsim/tlm/module.hpp>
-#include <rnicsim/tlm/parameters.hpp>
+#include <rnicsim/tlm/range_check.hpp>
 
 namespace rnicsim {
 
@@ -23,6 +23,8 @@ struct Pace {
 class Pipeline {
 public:
     Pipeline(Module& owner, const Pace& pace) : pace_(pace), timed_(pace.item_time + pace.latency != 0ns) {
+        RangeCheck check;
+        pace_.declare(check, "item");
         if (pace.item_time != 0ns) unit_.emplace(owner, "pipeline");
     }
 

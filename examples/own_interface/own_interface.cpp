@@ -29,8 +29,8 @@ struct CountingFormats : NativeFormats {
 
 rnicsim::adapter::HostInterface counting_interface(const Parameters& /*parameters*/) {
     const auto formats = std::make_shared<CountingFormats>();
-    const ExtraRegister counter{.row = {"DOORBELLS", DRIVER_REG_DOORBELLS, rnicsim::Access::read_write,
-                                        "Doorbells so far; a write sets the count"},
+    const ExtraRegister counter{.name = "DOORBELLS",
+                                .offset = DRIVER_REG_DOORBELLS,
                                 .read = [formats] { return formats->doorbells; },
                                 .write = [formats](std::uint32_t value) { formats->doorbells = value; }};
     return host_interface_of({NativeFormats::identity(), formats, std::make_shared<NativeMailbox>(), {counter}});

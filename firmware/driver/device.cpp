@@ -5,6 +5,8 @@
 #include <rnicsim/driver/family.hpp>
 #include <rnicsim/driver/pci.hpp>
 
+#include <sstream>
+
 namespace rnicsim::driver {
 
 struct Device::Hardware {
@@ -19,8 +21,12 @@ struct Device::Hardware {
 };
 
 Device::Device(Machine& machine, const Options& options) : machine_(machine), options_(options) {
+    std::ostringstream unknown;
     for (const PciFunction& function : PciFunction::enumerate(machine)) {
-        if (family_for(function) == nullptr) continue;
+        if (family_for(function) == nullptr) {
+            unknown << "; it does not know the vendor of " << std::hex << function.vendor() << ':' << function.device();
+            continue;
+        }
         hardware_ = std::make_unique<Hardware>(Hardware{function});
         try {
             start();
@@ -30,7 +36,7 @@ Device::Device(Machine& machine, const Options& options) : machine_(machine), op
         }
         return;
     }
-    throw DriverError(Error::not_found, "there is no RDMA adapter on the PCI bus");
+    throw DriverError(Error::not_found, "the driver has found no RDMA adapter on the PCI bus" + unknown.str());
 }
 
 Device::~Device() {

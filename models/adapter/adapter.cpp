@@ -3,6 +3,7 @@
 #include <rnicsim/adapter/roce_engine.hpp>
 #include <rnicsim/pcie/endpoint.hpp>
 #include <rnicsim/support/input_error.hpp>
+#include <rnicsim/tlm/range_check.hpp>
 
 namespace rnicsim::adapter {
 
@@ -10,6 +11,7 @@ Adapter::Adapter(const sc_core::sc_module_name& name, Design design)
     : Module(name, design.simulation), formats_(design.interface.formats) {
     if (!formats_ || !design.interface.identity || !design.interface.make_control_plane)
         throw InputError("a host interface needs an identity, queue formats and a control plane");
+    in_range(design.parameters);
     Setup setup{design.parameters, design.link, design.mac, *formats_};
     build_blocks(design, setup);
     bind_edge(design);
@@ -17,6 +19,7 @@ Adapter::Adapter(const sc_core::sc_module_name& name, Design design)
     control_plane_ = design.interface.make_control_plane(
         setup, {*endpoint_, *msix_, *doorbells_, *completions_, router_->events, *faults_, *faults_,
                 faults_->interrupts, std::bind_front(&Adapter::attach_dma, this), design.blocks});
+    if (!control_plane_) throw InputError("the host interface has made no control plane");
     design.blocks.require_all_used();
     endpoint_->listeners.bind(*msix_);
     state_order();
@@ -30,6 +33,7 @@ void Adapter::build_blocks(Design& design, Setup& setup) {
     qp_cache_ = blocks.make<ContextCache>("qp_cache", setup, own.qp_cache);
     translation_cache_ = blocks.make<ContextCache>("translation_cache", setup, own.translation_cache);
     mac_ = blocks.make<net::MacBlock, net::Mac>("mac", setup, own.mac);
+    if (dynamic_cast<sc_core::sc_module*>(mac_.get()) == nullptr) throw InputError("a MAC must be an sc_module");
     backend_ = blocks.make<Backend, RoceEngine>("roce", setup, own.roce, own.mac);
     backend_->set_mac(design.mac);
 
@@ -139,7 +143,6 @@ void Adapter::state_order() {
         work_queues_.get(), completions_.get()};
     std::ranges::copy(control_plane_->modules(), std::back_inserter(order));
     order.insert(order.end(), {msix_.get(), dma_.get(), faults_.get()});
-    std::erase(order, nullptr);
     order_stages(std::move(order));
 }
 

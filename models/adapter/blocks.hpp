@@ -12,6 +12,12 @@ struct Packet;
 
 namespace rnicsim::adapter {
 
+/// For a call that breaks an interface's terms: the mistake is a neighbouring block's, not the driver's.
+[[noreturn, gnu::cold]] inline void refuse_closed_queue(const Module& block, std::string_view kind,
+                                                        std::uint32_t handle) {
+    throw std::logic_error(fmt::format("{} was called for {} {}, which is not open", block.name(), kind, handle));
+}
+
 /// Decodes writes to the doorbell pages. A page reaches only the queues of the context that owns it; the kernel's
 /// page, 0, reaches all.
 class DoorbellBlock : public Module, public DoorbellPagesIf {

@@ -1,5 +1,7 @@
 #include <rnicsim/adapter/context_cache.hpp>
 
+#include <rnicsim/tlm/range_check.hpp>
+
 namespace rnicsim::adapter {
 
 void ContextCache::Parameters::declare(ParameterList& list) {
@@ -9,7 +11,7 @@ void ContextCache::Parameters::declare(ParameterList& list) {
 }
 
 ContextCache::ContextCache(const sc_core::sc_module_name& name, const Parameters& parameters)
-    : Module(name), parameters_(parameters), tags_(parameters.entries) {}
+    : Module(name), parameters_(in_range(parameters)), tags_(parameters.entries) {}
 
 void ContextCache::fill(std::function<void()> done) {
     waiting_.push(std::move(done));

@@ -1,6 +1,7 @@
 #include <rnicsim/adapter/cq_engine.hpp>
 
 #include <rnicsim/adapter/ring_writer.hpp>
+#include <rnicsim/tlm/range_check.hpp>
 
 namespace rnicsim::adapter {
 
@@ -127,12 +128,12 @@ void CqEngine::Parameters::declare(ParameterList& list) {
 }
 
 CqEngine::CqEngine(const sc_core::sc_module_name& name, const Parameters& parameters)
-    : CqBlock(name), parameters_(parameters), releases_(StageOrder{1},
-                                                        [this](const Release& due) {
-                                                            Queue* queue = find(due.queue.cq);
-                                                            if (queue != nullptr && queue->drains == due.queue.serial)
-                                                                queue->release(due.end, due.solicited);
-                                                        }),
+    : CqBlock(name), parameters_(in_range(parameters)),
+      releases_(StageOrder{1},
+                [this](const Release& due) {
+                    Queue* queue = find(due.queue.cq);
+                    if (queue != nullptr && queue->drains == due.queue.serial) queue->release(due.end, due.solicited);
+                }),
       moderated_(StageOrder{2},
                  [this](const Reference& due) {
                      if (Queue* queue = find(due.cq); queue != nullptr && queue->arming == due.serial) queue->notify();
@@ -150,9 +151,11 @@ void CqEngine::open(CqHandle cq, ContextHandle context, std::unique_ptr<Completi
     queues_[raw(cq)] = std::make_unique<Queue>(*this, cq, context, std::move(codec));
 }
 
-void CqEngine::resize(CqHandle cq, std::unique_ptr<CompletionCodec> codec) { find(cq)->resize(std::move(codec)); }
+void CqEngine::resize(CqHandle cq, std::unique_ptr<CompletionCodec> codec) { at(cq).resize(std::move(codec)); }
 
-void CqEngine::close(CqHandle cq) { queues_[raw(cq)].reset(); }
+void CqEngine::close(CqHandle cq) {
+    if (find(cq) != nullptr) queues_[raw(cq)].reset();
+}
 
 void CqEngine::drain(CqHandle cq) {
     if (Queue* queue = find(cq)) queue->drain();
@@ -164,7 +167,7 @@ std::optional<ContextHandle> CqEngine::owner_of(const Doorbell& doorbell) const 
 }
 
 std::size_t CqEngine::payload_room(CqHandle cq, const QpInfo& qp, bool receive) const {
-    return find(cq)->codec().payload_room(qp, receive);
+    return at(cq).codec().payload_room(qp, receive);
 }
 
 void CqEngine::complete(CqHandle cq, const CompletionRecord& record) {
@@ -177,7 +180,7 @@ void CqEngine::complete(CqHandle cq, const CompletionRecord& record) {
                 name_of(completion.status), completion.id, completion.length);
         }
     }
-    const Time due = find(cq)->complete(record);
+    const Time due = at(cq).complete(record);
     if (!completion_.attached() || !record.signalled) return;
     completion_.pulse(1, due);
     cq_.set(raw(cq), due);
@@ -185,6 +188,6 @@ void CqEngine::complete(CqHandle cq, const CompletionRecord& record) {
     status_.set(raw(completion.status), due);
 }
 
-void CqEngine::ring(const Doorbell& doorbell) { find(CqHandle{doorbell.handle})->ring(doorbell); }
+void CqEngine::ring(const Doorbell& doorbell) { at(CqHandle{doorbell.handle}).ring(doorbell); }
 
 } // namespace rnicsim::adapter

@@ -49,6 +49,13 @@ private:
 
     Queue* find(CqHandle cq) const { return raw(cq) < queues_.size() ? queues_[raw(cq)].get() : nullptr; }
 
+    Queue& at(CqHandle cq) const {
+        Queue* queue = find(cq);
+        if (queue == nullptr) [[unlikely]]
+            refuse_closed_queue(*this, "CQ", raw(cq));
+        return *queue;
+    }
+
     Parameters parameters_;
     std::vector<std::unique_ptr<Queue>> queues_;
     std::uint64_t serials_ = 0;

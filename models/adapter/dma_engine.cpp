@@ -1,5 +1,7 @@
 #include <rnicsim/adapter/dma_engine.hpp>
 
+#include <rnicsim/tlm/range_check.hpp>
+
 namespace rnicsim::adapter {
 
 void DmaEngine::Parameters::declare(ParameterList& list) {
@@ -10,7 +12,7 @@ DmaEngine::DmaEngine(const sc_core::sc_module_name& name, const Parameters& para
                      const pcie::LinkParameters& link)
     : DmaBlock(name), upstream(
                           "upstream", [this](Payload& payload, Time at) { finish(payload, at); }, Ordering::here),
-      parameters_(parameters), link_(link), longest_read_(link.tags * link.max_read_request),
+      parameters_(in_range(parameters)), link_(in_range(link)), longest_read_(link.tags * link.max_read_request),
       longest_write_(std::min(link.posted_header_credits * link.max_payload, link.posted_data_credits / 16 * 16)) {
     reads_.packets = link.tags;
     writes_.packets = link.posted_header_credits;

@@ -1,5 +1,7 @@
 #include <rnicsim/adapter/doorbell_decoder.hpp>
 
+#include <rnicsim/tlm/range_check.hpp>
+
 namespace rnicsim::adapter {
 
 void DoorbellDecoder::Parameters::declare(ParameterList& list) {
@@ -9,7 +11,7 @@ void DoorbellDecoder::Parameters::declare(ParameterList& list) {
 DoorbellDecoder::DoorbellDecoder(const sc_core::sc_module_name& name, const Parameters& parameters,
                                  QueueFormats& formats)
     : DoorbellBlock(name), pages("pages", [this](Payload& payload, Time at, Timing) { accept(payload, at); }),
-      parameters_(parameters), formats_(formats) {}
+      parameters_(in_range(parameters)), formats_(formats) {}
 
 void DoorbellDecoder::assign_pages(ContextHandle context, std::uint32_t first_page, std::uint32_t count) {
     if (page_owners_.size() < first_page + count) page_owners_.resize(first_page + count);

@@ -13,7 +13,8 @@ void Factories::require_all_used() const {
         if (entry.used) continue;
         const std::unique_ptr<char, decltype(&std::free)> name(
             abi::__cxa_demangle(type.name(), nullptr, nullptr, nullptr), std::free);
-        throw InputError(fmt::format("the adapter has no {} to replace; name the block's base class, such as CqBlock",
+        throw InputError(fmt::format("the adapter has no {} to replace: it is not the class that describes a block, "
+                                     "such as CqBlock, or this host interface builds none",
                                      name ? name.get() : type.name()));
     }
 }

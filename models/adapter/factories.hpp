@@ -23,6 +23,11 @@ public:
         return *this;
     }
 
+    template <typename Block>
+    bool replaces() const {
+        return entries_.contains(typeid(Block));
+    }
+
     /// Makes the user's block, or else an `Own` from these arguments.
     template <typename Block, typename Own = Block, typename... Arguments>
     std::unique_ptr<Block> make(const char* name, const Setup& setup, Arguments&&... arguments) {

@@ -7,11 +7,11 @@ namespace rnicsim::adapter {
 
 /// The neutral blocks, for a control plane to bind its own to.
 struct DataPath {
-    pcie::EndpointBlock& endpoint; ///< its BARs and `listeners` are the control plane's to bind
-    pcie::MsixBlock& msix;
-    DoorbellBlock& doorbells;
-    CqBlock& completions; ///< and its `notifications`
-    sc_core::sc_port<AsyncEventIf>& events;
+    pcie::EndpointBlock& endpoint;          ///< bind its BARs, and add your own modules to its `listeners`
+    pcie::MsixBlock& msix;                  ///< bind its `table` to a BAR; the rest of it is bound already
+    DoorbellBlock& doorbells;               ///< bind its `pages` to a BAR
+    CqBlock& completions;                   ///< bind its `notifications`
+    sc_core::sc_port<AsyncEventIf>& events; ///< bind it to what takes asynchronous events
     FirmwareIf& firmware;
     /// Interrupt requests go in here and come out of the port, so that faults can be put between.
     InterruptIf& interrupt_requests;

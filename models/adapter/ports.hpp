@@ -36,7 +36,7 @@ class DoorbellIf : public virtual sc_core::sc_interface {
 public:
     /// The context that owns the queue which the doorbell names; empty if there is no such queue.
     virtual std::optional<ContextHandle> owner_of(const Doorbell& doorbell) const = 0;
-    /// The queue exists.
+    /// Only for a queue that has an owner.
     virtual void ring(const Doorbell& doorbell) = 0;
 };
 
@@ -91,6 +91,7 @@ public:
     virtual bool complete_with_payload(const Completion& completion, std::uint32_t slot, ConstBytes payload) = 0;
 };
 
+/// resize(), complete() and payload_room() are only for a CQ that is open.
 class CompletionQueuesIf : public virtual sc_core::sc_interface {
 public:
     virtual void open(CqHandle cq, ContextHandle context, std::unique_ptr<CompletionCodec> codec) = 0;

@@ -1,5 +1,7 @@
 #include <rnicsim/adapter/roce_engine.hpp>
 
+#include <rnicsim/tlm/range_check.hpp>
+
 namespace rnicsim::adapter {
 namespace {
 
@@ -15,8 +17,8 @@ roce::Transport::Settings transport_settings(const RoceEngine::Parameters& param
 
 RoceEngine::RoceEngine(const sc_core::sc_module_name& name, const Parameters& parameters,
                        const net::Mac::Parameters& port)
-    : Backend(name), parameters_(parameters),
-      transport_(transport_settings(parameters, port.rate, settings().payload), effects_),
+    : Backend(name), parameters_(in_range(parameters)),
+      transport_(transport_settings(parameters, in_range(port).rate, settings().payload), effects_),
       transmitter_(*this, parameters_, port, transport_, dma_, pacer_, receiver_) {}
 
 std::vector<Limit> RoceEngine::limits() const {

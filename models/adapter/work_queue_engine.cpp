@@ -1,6 +1,7 @@
 #include <rnicsim/adapter/work_queue_engine.hpp>
 
 #include <rnicsim/adapter/page_walker.hpp>
+#include <rnicsim/tlm/range_check.hpp>
 
 namespace rnicsim::adapter {
 
@@ -22,7 +23,7 @@ WorkQueueEngine::Unit::Unit(WorkQueueEngine& engine, std::string unit_name)
 
 WorkQueueEngine::WorkQueueEngine(const sc_core::sc_module_name& name, const Parameters& parameters,
                                  std::uint32_t max_fast_register_pages)
-    : WorkQueueBlock(name), parameters_(parameters), max_fast_register_pages_(max_fast_register_pages) {
+    : WorkQueueBlock(name), parameters_(in_range(parameters)), max_fast_register_pages_(max_fast_register_pages) {
     for (std::uint32_t unit = 0; unit < parameters.units; ++unit)
         units_.emplace_back(*this, fmt::format("unit{}", unit));
 }
@@ -50,8 +51,9 @@ void WorkQueueEngine::close(QueueId id) {
 }
 
 void WorkQueueEngine::ring(const Doorbell& doorbell) {
-    WorkQueue& queue = *queues_.find(QueueId{doorbell.kind, doorbell.handle});
-    if (!queue.issue.dead) fetcher_.ring(queue, doorbell);
+    WorkQueue* queue = queues_.find(QueueId{doorbell.kind, doorbell.handle});
+    if (queue == nullptr) refuse_closed_queue(*this, "work queue", doorbell.handle);
+    if (!queue->issue.dead) fetcher_.ring(*queue, doorbell);
 }
 
 std::optional<ContextHandle> WorkQueueEngine::owner_of(const Doorbell& doorbell) const {

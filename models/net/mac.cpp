@@ -1,5 +1,7 @@
 #include <rnicsim/net/mac.hpp>
 
+#include <rnicsim/tlm/range_check.hpp>
+
 namespace rnicsim::net {
 
 void Mac::Parameters::declare(ParameterList& list) {
@@ -23,7 +25,7 @@ Mac::Mac(const sc_core::sc_module_name& name, const Parameters& parameters)
       from_engine("from_engine",
                   [this](Payload& payload, Time at, Timing timing) { take_from_engine(payload, at, timing); }),
       to_engine("to_engine", [this](Payload& payload, Time at) { consumed(payload, at); }),
-      buffer_size_(parameters.buffer_size()), pause_above_(parameters.pause_above()), pfc_(parameters.pfc) {}
+      buffer_size_(in_range(parameters).buffer_size()), pause_above_(parameters.pause_above()), pfc_(parameters.pfc) {}
 
 void Mac::take_from_engine(Payload& payload, Time at, Timing timing) {
     if (refuse_unless_frame(payload)) return from_engine.respond(payload, at);

@@ -29,6 +29,7 @@ public:
 
 class MsixIf : public virtual sc_core::sc_interface {
 public:
+    /// One that the table does not have is ignored.
     virtual void raise(Vector vector) = 0;
 };
 

@@ -11,6 +11,7 @@ inline constexpr unsigned bar_count = 3;
 inline constexpr unsigned msix_bar = 0;
 inline constexpr std::uint32_t msix_pending_offset = 0x2000;
 inline constexpr std::uint64_t msix_bar_size = 0x4000;
+inline constexpr std::uint32_t most_msix_vectors = 64;
 
 struct Identity {
     std::uint16_t vendor = 0;

@@ -1,6 +1,26 @@
 #include <rnicsim/pcie/endpoint.hpp>
 
+#include <rnicsim/support/input_error.hpp>
+#include <rnicsim/tlm/range_check.hpp>
+
 namespace rnicsim::pcie {
+namespace {
+
+const Identity& sound(const Identity& identity) {
+    for (unsigned bar = 0; bar < bar_count; ++bar) {
+        const std::uint64_t size = identity.bar_sizes[bar];
+        const std::uint64_t least = bar == msix_bar ? msix_bar_size : 16;
+        if (!std::has_single_bit(size) || size < least || size > 2 * GiB)
+            throw InputError(
+                fmt::format("BAR {} must have a power of two from {} bytes to 2 GiB, not {}", bar, least, size));
+    }
+    if (identity.msix_vectors == 0 || identity.msix_vectors > most_msix_vectors)
+        throw InputError(
+            fmt::format("a function has 1 to {} MSI-X vectors, not {}", most_msix_vectors, identity.msix_vectors));
+    return identity;
+}
+
+} // namespace
 
 Endpoint::Endpoint(const sc_core::sc_module_name& name, const Identity& identity, const LinkParameters& link)
     : EndpointBlock(name),
@@ -12,7 +32,7 @@ Endpoint::Endpoint(const sc_core::sc_module_name& name, const Identity& identity
             {"bar1", [this](Payload& payload, Time at) { mmio.respond(payload, at); }},
             {"bar2", [this](Payload& payload, Time at) { mmio.respond(payload, at); }}}},
       device_dma("device_dma", [this](Payload& payload, Time at, Timing timing) { forward_dma(payload, at, timing); }),
-      space_(identity, link) {
+      space_(sound(identity), in_range(link)) {
     intx.bind(intx_line_);
     config.on_debug = [this](Payload& payload) -> unsigned {
         if (!payload.is_read() || payload.get_address() >= ConfigSpace::size) return 0;
@@ -120,6 +140,8 @@ void Endpoint::route_mmio(Payload& payload, Time at, Timing timing) {
         return refuse_mmio(payload, at, "mmio-disabled", "Memory Space Enable is clear in the command register");
     }
     if (!space_.powered()) return refuse_mmio(payload, at, "mmio-powered-down", "the function is in D3");
+    if (bars[hit->bar].size() == 0)
+        return refuse_mmio(payload, at, "mmio-unmapped", "no block is bound behind this BAR");
     MmioAccess& entry = history_[accesses_++ % history_.size()];
     entry = {at, hit->bar, hit->offset, payload.get_data_length()};
     if (payload.is_write()) std::memcpy(&entry.written.emplace(0), payload.get_data_ptr(), std::min(entry.length, 8U));

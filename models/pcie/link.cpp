@@ -1,9 +1,11 @@
 #include <rnicsim/pcie/link.hpp>
 
+#include <rnicsim/tlm/range_check.hpp>
+
 namespace rnicsim::pcie {
 
 Link::Link(const sc_core::sc_module_name& name, const Parameters& parameters)
-    : Module(name), parameters_(parameters), rate_(parameters.tlp_rate()) {
+    : Module(name), parameters_(in_range(parameters)), rate_(parameters.tlp_rate()) {
     dma.in.keeps_order = true;
     dma.out.ordering = Ordering::here;
     dma.in.on_dmi_request = [this](Payload& payload, tlm::tlm_dmi& dmi) {

@@ -2,6 +2,8 @@
 
 #include <rnicsim/pcie/clocked_msix.hpp>
 #include <rnicsim/pcie/msix_controller.hpp>
+#include <rnicsim/support/input_error.hpp>
+#include <rnicsim/tlm/range_check.hpp>
 
 namespace rnicsim::pcie {
 
@@ -19,7 +21,10 @@ MsixBase::MsixBase(const sc_core::sc_module_name& name, const Parameters& parame
     : MsixBlock(name), table("table", [this](Payload& payload, Time at) { accesses_.push(at, &payload); }),
       writes(
           "writes", [](Payload& payload, Time) { payload.release(); }, Ordering::here),
-      parameters_(parameters) {}
+      parameters_(in_range(parameters)) {
+    if (parameters.vectors == 0 || parameters.vectors > most_msix_vectors)
+        throw InputError(fmt::format("{}: vectors must be from 1 to {}", this->name(), most_msix_vectors));
+}
 
 bool MsixBase::well_formed(const Payload& payload) {
     const unsigned length = payload.get_data_length();

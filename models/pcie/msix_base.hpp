@@ -14,7 +14,7 @@ public:
     InitiatorSocket writes;
 
     struct Parameters {
-        std::uint32_t vectors = 3; ///< at most 64
+        std::uint32_t vectors = 3;
         Duration moderation = 0ns;
         Pace pace{};
         MsixRtl::Factory make_rtl; ///< empty for MsixController

@@ -5,7 +5,7 @@
 namespace rnicsim::pcie {
 
 /// The block in C++, without a clock.
-class MsixController final : public MsixBase {
+class MsixController : public MsixBase {
 public:
     MsixController(const sc_core::sc_module_name& name, const Parameters& parameters);
 

@@ -12,8 +12,8 @@ void Testbench::set(const std::string& path, const std::string& value) {
     state_->before_run().scenario.set(path, value);
 }
 void Testbench::add_fault(const std::string& rule) { state_->before_run().scenario.add_fault(rule, "fault"); }
-void Testbench::write_waves(const std::string& vcd_file) { state_->before_run().options.waves.vcd = vcd_file; }
-void Testbench::write_waves(const WaveOptions& options) { state_->before_run().options.waves = options; }
+WaveOptions& Testbench::wave_options() { return state_->before_run().options.waves; }
+void Testbench::write_waves(const WaveOptions& options) { wave_options() = options; }
 void Testbench::write_capture(const std::string& pcap_file) { state_->before_run().options.pcap = pcap_file; }
 
 void Testbench::replace_msix(const pcie::MsixRtl::Factory& make_rtl) {

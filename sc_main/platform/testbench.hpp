@@ -25,8 +25,12 @@ public:
     void apply_preset(const std::string& name);
     void set(const std::string& path, const std::string& value);
     void add_fault(const std::string& rule);
-    void write_waves(const std::string& vcd_file);
     void write_waves(const WaveOptions& options);
+    /// A template, so that a list in braces always means the options.
+    template <std::convertible_to<std::string> Path>
+    void write_waves(const Path& vcd_file) {
+        wave_options().vcd = vcd_file;
+    }
     void write_capture(const std::string& pcap_file);
     /// Gives every adapter an instance of your RTL as its MSI-X controller.
     void replace_msix(const pcie::MsixRtl::Factory& make_rtl);
@@ -54,6 +58,7 @@ protected:
 
 private:
     adapter::Factories& blocks();
+    WaveOptions& wave_options();
 };
 
 } // namespace rnicsim

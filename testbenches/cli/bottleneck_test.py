@@ -53,7 +53,7 @@ LIMITS = [
     (["perf", "read_lat", "-n", 20], "adapter.completions.latency", "5us"),
     (["perf", "send_lat", "-n", 20, "-e"], "adapter.msix.latency", "5us"),
     (["perf", "send_lat", "-n", 20, "-e"], "adapter.notification_ring.latency", "5us"),
-    (["perf", "send_bw", "-n", 500, "-s", 64], "adapter.completions.entry_time", "1us"),
+    (["perf", "write_bw", "-n", 1000, "-s", 64, "-Q", 1], "adapter.completions.entry_time", "1us"),
     (["perf", "write_lat", "-n", 10, "-s", "1MiB"], "adapter.mac.rate", "25G"),
     ([*INCAST, "--set=traffic.size=64KiB"], "host0.adapter.mac.rate", "25G"),
     (INCAST, "pcie.posted_header_credits", "16"),

@@ -107,6 +107,20 @@ TEST_P(Blocks, ADmaEngineOfStockSocketsServes) {
     EXPECT_TRUE(passes());
 }
 
+TEST_P(Blocks, OneThatThrowsFailsTheBenchLikeAnyOtherFault) {
+    struct Broken : CqEngine {
+        using CqEngine::CqEngine;
+        void complete(CqHandle, const CompletionRecord& record) override { CqEngine::complete(CqHandle{99}, record); }
+    };
+    replace<CqBlock, Broken>([](const adapter::Setup&) { return std::tuple(CqEngine::Parameters{}); });
+    const bench::ScratchFile waves;
+    bench.write_waves({.vcd = waves.path});
+    testing::internal::CaptureStderr();
+    EXPECT_FALSE(passes());
+    EXPECT_THAT(testing::internal::GetCapturedStderr(),
+                testing::ContainsRegex("completions was called for CQ 99, which is not open.*RNICSIM_SEED"));
+}
+
 INSTANTIATE_TEST_SUITE_P(Timing, Blocks, testing::Values("lt", "at"), [](const auto& mode) { return mode.param; });
 
 TEST(Factories, OneForNoBlockIsRefused) {
@@ -116,6 +130,21 @@ TEST(Factories, OneForNoBlockIsRefused) {
     });
     EXPECT_THAT(bench::error_of([&] { const Nic nic("nic", options); }),
                 testing::HasSubstr("no rnicsim::adapter::CqEngine to replace"));
+}
+
+TEST(BlocksAlone, RefuseParametersOutsideTheirRanges) {
+    using bench::error_of, testing::HasSubstr;
+    EXPECT_THAT(error_of([] { const WorkQueueEngine block("a", {.units = 0}, 0); }),
+                HasSubstr("a: units must be from 1"));
+    EXPECT_THAT(error_of([] { const DmaEngine block("b", {}, {.tags = 0}); }), HasSubstr("tags must be"));
+    EXPECT_THAT(error_of([] { const net::Mac block("c", {.framing = "Infiniband"}); }), HasSubstr("one of ethernet"));
+    EXPECT_THAT(error_of([] { const pcie::MsixController block("d", {.vectors = 100}); }), HasSubstr("1 to 64"));
+    EXPECT_THAT(error_of([] { const EventRingEngine block("e", {.latency = -1ns}, {}); }),
+                HasSubstr("latency must be"));
+    EXPECT_THAT(error_of([] {
+                    const pcie::Endpoint block("f", {.bar_sizes = {0x4000, 5000, 4096}}, {});
+                }),
+                HasSubstr("BAR 1 must have a power of two"));
 }
 
 TEST(Interfaces, CannotTakeANameTwice) {

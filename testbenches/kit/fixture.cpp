@@ -52,7 +52,11 @@ public:
         session.waves().notes_retries = false; // the scoreboard knows when that is an error
         session.excuses = [this](const Diagnosis& diagnosis) { return take(diagnosis); };
         session.system().spawn(0, [this, &body] { drive(body); });
-        if (!session.simulate()) ++failures_;
+        try {
+            if (!session.simulate()) ++failures_;
+        } catch (const sc_core::sc_report& error) { // from a process other than the body's
+            fail(error.what());
+        }
         checkers_.check_wire();
         for (const auto& [rule, came] : expected_rules) {
             if (!came) fail(fmt::format("no diagnosis of the rule {} came", in_quotes(rule)));

@@ -86,10 +86,9 @@ BENCH_AT(SlowRegisterBench, AReadQueuesBehindPostedWritesAndThenTakesItsLatency)
 
 struct ExtraRegisterBench : RegisterBench {
     ExtraRegisterBench()
-        : RegisterBench({.extras = {{{"TWICE", 0x100, Access::read_write, ""},
-                                     [this] { return 2 * kept; },
+        : RegisterBench({.extras = {{"TWICE", 0x100, Access::read_write, [this] { return 2 * kept; },
                                      [this](std::uint32_t value) { kept = value; }},
-                                    {{"SEVEN", 0x104, Access::read_only, ""}, [] { return 7U; }}}}) {}
+                                    {"SEVEN", 0x104, Access::read_only, [] { return 7U; }}}}) {}
     std::uint32_t kept = 0;
 };
 
@@ -107,9 +106,10 @@ TEST(ExtraRegister, IsRefusedIfItCouldNotBeReached) {
             [&] { const RegisterFile block(sc_core::sc_gen_unique_name("block"), {.extras = {extra}}); });
     };
     const auto zero = [] { return 0U; };
-    EXPECT_THAT(refusal({{"A", 0x14, Access::read_only, ""}, zero}), testing::HasSubstr("offset of another"));
-    EXPECT_THAT(refusal({{"B", 0x1000, Access::read_only, ""}, zero}), testing::HasSubstr("within its BAR"));
-    EXPECT_THAT(refusal({{"C", 0x40, Access::read_write, ""}, zero}), testing::HasSubstr("needs a function"));
+    EXPECT_THAT(refusal({"A", 0x14, Access::read_only, zero}), testing::HasSubstr("offset of another"));
+    EXPECT_THAT(refusal({"ERR", 0x40, Access::read_only, zero}), testing::HasSubstr("name of another"));
+    EXPECT_THAT(refusal({"B", 0x1000, Access::read_only, zero}), testing::HasSubstr("within its BAR"));
+    EXPECT_THAT(refusal({"C", 0x40, Access::read_write, zero}), testing::HasSubstr("needs a function"));
 }
 
 BENCH(RegisterBench, ReadingErrWaitsForTheCommand) {

@@ -8,7 +8,7 @@ namespace rnicsim::interfaces {
 
 /// AMD Pensando: work queues that may lie in the adapter's memory and ring their own doorbells, and completions by
 /// message sequence number.
-class IonicFormats final : public adapter::QueueFormats {
+class IonicFormats : public adapter::QueueFormats {
 public:
     explicit IonicFormats(const IonicParameters& parameters);
 

@@ -29,6 +29,11 @@ std::vector<Statistic> CommandProcessor::statistics() const {
 }
 
 void CommandProcessor::reset_function() {
+    done_ = nullptr;
+    destroy_everything();
+}
+
+void CommandProcessor::destroy_everything() {
     dma.cancel(this);
     executor_.cancel();
     firmware->quiesce();
@@ -44,6 +49,7 @@ void CommandProcessor::enter(State state) {
 }
 
 void CommandProcessor::begin(std::string subject, Done done) {
+    if (done_) throw std::logic_error(fmt::format("{} was given an operation before {} was done", name(), subject_));
     subject_ = std::move(subject);
     done_ = std::move(done);
     slot_.clear();
@@ -98,9 +104,9 @@ void CommandProcessor::walk_then(std::vector<PageDirectory> directories, std::fu
 }
 
 void CommandProcessor::load_shared_region(BusAddress address, Done done) {
-    // A driver that starts over without a reset, as after kexec, must not inherit rings in memory that is gone.
-    reset_function();
     begin("shared region", std::move(done));
+    // A driver that starts over without a reset, as after kexec, must not inherit rings in memory that is gone.
+    destroy_everything();
     read_then(address, format_.shared_region_size(), "shared region", [this, address](ConstBytes bytes) {
         region_ = format_.decode_shared_region(bytes);
         device::require(region_.async_ring.stride == sizeof(AsyncEvent) &&
@@ -123,7 +129,7 @@ void CommandProcessor::control(DeviceControl operation, Done done) {
         device::require(operation <= DeviceControl::reset, "register-value", "{} is no operation", raw(operation));
         if (operation == DeviceControl::reset) {
             report_leftovers();
-            reset_function();
+            destroy_everything();
         } else if (state_ == State::unloaded) {
             device::refuse(Error::not_ready, "region-not-loaded", "the shared region has not been loaded");
         } else if (operation == DeviceControl::activate) {

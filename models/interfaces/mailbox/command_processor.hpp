@@ -37,6 +37,7 @@ private:
     void read_then(BusAddress address, std::size_t size, std::string_view what, std::function<void(ConstBytes)> next);
     void walk_then(std::vector<PageDirectory> directories, std::function<void()> next);
     void execute();
+    void destroy_everything();
     void finish(const Reply& reply);
     void enter(State state);
     void report_leftovers() const;

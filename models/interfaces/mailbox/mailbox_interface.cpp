@@ -26,6 +26,9 @@ public:
             "registers", setup,
             RegisterFile::Parameters{format_->version(), setup.mac, own.registers, own.posted_writes,
                                      parts.extra_registers, setup.identity.bar_sizes[register_bar]});
+        if (!parts.extra_registers.empty() && path.factories.replaces<RegisterBlock>())
+            throw InputError(
+                "a register block of your own must have the extra registers itself: leave them out of the interface");
         bind_bars(path);
         bind_ports(path);
     }
@@ -76,18 +79,18 @@ private:
 
 adapter::HostInterface host_interface_of(MailboxInterface parts) {
     if (!parts.mailbox) throw InputError("a mailbox interface needs the mailbox's format");
-    adapter::HostInterface interface { .formats = parts.formats };
-    interface.identity = [identity = parts.identity](const Capabilities& capabilities) {
+    if (parts.identity.msix_vectors < interrupt_vectors) throw InputError("a mailbox interface needs 3 MSI-X vectors");
+    adapter::HostInterface halves{.formats = parts.formats};
+    halves.identity = [identity = parts.identity](const Capabilities& capabilities) {
         pcie::Identity sized = identity;
         std::uint64_t& doorbells = sized.bar_sizes[doorbell_bar];
         doorbells = std::bit_ceil(std::max(doorbells, capabilities.max_contexts * page_size));
         return sized;
     };
-    interface.make_control_plane = [parts = std::move(parts)](const adapter::Setup& setup,
-                                                              const adapter::DataPath& path) {
+    halves.make_control_plane = [parts = std::move(parts)](const adapter::Setup& setup, const adapter::DataPath& path) {
         return std::make_unique<MailboxControlPlane>(parts, setup, path);
     };
-    return interface;
+    return halves;
 }
 
 } // namespace rnicsim::interfaces

@@ -5,7 +5,8 @@
 
 namespace rnicsim::interfaces {
 
-/// What the registers set in motion. Each operation calls `done` once, unless the function is reset first.
+/// What the registers set in motion. One operation runs at a time. Each calls `done` once, unless the function is reset
+/// first.
 class OperationIf : public virtual sc_core::sc_interface {
 public:
     using Done = std::function<void(Error)>;

@@ -7,7 +7,7 @@ namespace {
 
 std::vector<Register> register_rows(const std::vector<ExtraRegister>& extras) {
     std::vector<Register> rows(control_registers.begin(), control_registers.end());
-    std::ranges::transform(extras, std::back_inserter(rows), &ExtraRegister::row);
+    for (const ExtraRegister& extra : extras) rows.push_back({extra.name, extra.offset, extra.access, {}});
     return rows;
 }
 
@@ -30,14 +30,19 @@ RegisterFile::RegisterFile(const sc_core::sc_module_name& name, Parameters param
 }
 
 void RegisterFile::check_extras() const {
-    for (const auto& [row, read, write] : parameters_.extras) {
-        const auto require = [name = row.name](bool holds, std::string_view complaint) {
-            if (!holds) throw InputError(fmt::format("the register {} {}", name, complaint));
+    for (const ExtraRegister& row : parameters_.extras) {
+        const auto require = [&row](bool holds, std::string_view complaint) {
+            if (!holds) throw InputError(fmt::format("the register {} {}", row.name, complaint));
         };
         require(row.offset % 4 == 0 && row.offset < parameters_.bar_size, "must lie at a multiple of 4 within its BAR");
         require(std::ranges::count(rows_, row.offset, &Register::offset) == 1, "has the offset of another");
-        require(static_cast<bool>(read) == (row.access != Access::write_only) &&
-                    static_cast<bool>(write) == (row.access != Access::read_only),
+        require(std::ranges::count(rows_, row.name, &Register::name) == 1, "has the name of another");
+        require(!row.name.empty() &&
+                    std::ranges::all_of(
+                        row.name, [](unsigned char letter) { return std::isalnum(letter) != 0 || letter == '_'; }),
+                "needs a name of letters, digits and underscores");
+        require(static_cast<bool>(row.read) == (row.access != Access::write_only) &&
+                    static_cast<bool>(row.write) == (row.access != Access::read_only),
                 "needs a function for each way in which it can be accessed, and no other");
     }
 }

@@ -9,7 +9,9 @@ namespace rnicsim::interfaces {
 
 /// A register beyond `control_registers`. Its access needs the matching functions.
 struct ExtraRegister {
-    Register row;
+    std::string name;
+    std::uint32_t offset = 0;
+    Access access = Access::read_write;
     std::function<std::uint32_t()> read{};
     std::function<void(std::uint32_t)> write{};
 };

@@ -8,7 +8,7 @@ namespace rnicsim::interfaces {
 
 /// The mlx5 family's data path: send descriptors of 64-byte blocks, which BlueFlame can push; receive queues that
 /// have only a doorbell record; and completions with an owner bit, which can carry a short message.
-class Mlx5Formats final : public adapter::QueueFormats {
+class Mlx5Formats : public adapter::QueueFormats {
 public:
     static pcie::Identity identity();
     Capabilities limit(Capabilities wanted) const override;

@@ -11,7 +11,7 @@ namespace rnicsim::interfaces {
 
 /// Emulex OneConnect: doorbells that carry increments, slots of a fixed size, direct packet push, and completions that
 /// stand for several sends.
-class OcrdmaFormats final : public adapter::QueueFormats {
+class OcrdmaFormats : public adapter::QueueFormats {
 public:
     static pcie::Identity identity();
     Capabilities limit(Capabilities wanted) const override;

@@ -6,7 +6,7 @@
 namespace rnicsim::interfaces {
 
 /// The queues of VMware's paravirtual RDMA device: every index lives in memory, and a doorbell only names its queue.
-class PvrdmaFormats final : public adapter::QueueFormats {
+class PvrdmaFormats : public adapter::QueueFormats {
 public:
     explicit PvrdmaFormats(std::uint32_t version) : names_(version) {}
 

@@ -6,7 +6,7 @@
 namespace rnicsim::interfaces {
 
 /// PVRDMA's shared region, capabilities, commands, replies and event rings.
-class PvrdmaMailbox final : public MailboxFormat {
+class PvrdmaMailbox : public MailboxFormat {
 public:
     PvrdmaMailbox(std::uint32_t version, const QpNames& names) : version_(version), names_(names) {}
 
