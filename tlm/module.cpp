@@ -71,9 +71,31 @@ Probe::Probe(Module& owner, std::string_view name, unsigned bits, std::span<cons
     owner.probes_.push_back(this);
 }
 
+void Probe::attach(WaveSink& sink, std::uint32_t id) {
+    any_attached_ = true;
+    std::unique_ptr<Tap> earlier = tap_.sink != nullptr ? std::make_unique<Tap>(std::move(tap_)) : nullptr;
+    tap_ = {&sink, id, std::move(earlier)};
+}
+
+void Probe::detach(const WaveSink& sink) {
+    Tap* before = nullptr;
+    Tap* tap = &tap_;
+    while (tap != nullptr && tap->sink != &sink) tap = (before = tap)->next.get();
+    if (tap == nullptr) return;
+    std::unique_ptr<Tap> rest = std::move(tap->next);
+    if (before != nullptr) {
+        before->next = std::move(rest);
+    } else {
+        tap_ = rest ? std::move(*rest) : Tap{};
+    }
+}
+
 void Probe::show(std::uint64_t value, Time at) {
-    // By index, because a sink may detach itself.
-    for (std::size_t i = taps_.size(); i-- > 0;) taps_[i].sink->change(taps_[i].id, at, value);
+    if (!tap_.next) return tap_.sink->change(tap_.id, at, value);
+    // A sink may detach itself during its call.
+    std::vector<std::pair<WaveSink*, std::uint32_t>> sinks;
+    for (const Tap* tap = &tap_; tap != nullptr; tap = tap->next.get()) sinks.emplace_back(tap->sink, tap->id);
+    for (const auto& [sink, id] : sinks) sink->change(id, at, value);
 }
 
 void Probe::show_now(std::uint64_t value) { show(value, owner_.now()); }

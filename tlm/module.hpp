@@ -52,14 +52,10 @@ public:
         if (attached()) show_pulse(value, at, length);
     }
 
-    bool attached() const { return __builtin_expect(any_attached_ ? 1 : 0, 0) != 0 && !taps_.empty(); }
-    void attach(WaveSink& sink, std::uint32_t id) {
-        any_attached_ = true;
-        taps_.push_back({&sink, id});
-    }
-    void detach(const WaveSink& sink) {
-        std::erase_if(taps_, [&sink](const Tap& tap) { return tap.sink == &sink; });
-    }
+    bool attached() const { return __builtin_expect(any_attached_ ? 1 : 0, 0) != 0 && tap_.sink != nullptr; }
+    /// It may have several sinks.
+    void attach(WaveSink& sink, std::uint32_t id);
+    void detach(const WaveSink& sink);
 
     const std::string_view name;
     const unsigned bits;
@@ -67,8 +63,9 @@ public:
 
 private:
     struct Tap {
-        WaveSink* sink;
-        std::uint32_t id;
+        WaveSink* sink = nullptr;
+        std::uint32_t id = 0;
+        std::unique_ptr<Tap> next{};
     };
 
     // Cold, so that the code around their calls stays out of the way of an untraced run.
@@ -79,7 +76,7 @@ private:
     /// Tested first, because in a large fabric each probe's own memory is a cache miss.
     static inline bool any_attached_ = false;
     const Module& owner_;
-    std::vector<Tap> taps_;
+    Tap tap_;
 };
 
 class Counter {

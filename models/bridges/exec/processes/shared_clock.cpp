@@ -22,7 +22,8 @@ FileDescriptor SharedClock::share() const { return FileDescriptor(fcntl(file_.ge
 
 void SharedClock::publish() {
     // Loosely timed stages run ahead of the threads.
-    published_ = std::max(published_, SimulationContext::outermost().settings.timing == Timing::lt ? kernel_time() : now());
+    published_ =
+        std::max(published_, SimulationContext::outermost().settings.timing == Timing::lt ? kernel_time() : now());
     page_->now = published_.count();
 }
 
