@@ -133,6 +133,17 @@ TEST(Reconnections, RequestsAloneShowThem) {
     }
 }
 
+TEST(Reconnections, ALateAckAtTheEndIsNone) {
+    Reconnector bench;
+    bench.run({.messages = {{Opcode::write, 3000}, {Opcode::write, 3000}, {Opcode::write, 3000}}});
+    std::vector<Frame> frames = bench.rig.a.capture;
+    ASSERT_EQ(frames.size(), 12);
+    frames.insert(frames.end(), {frames[7], frames[11]});
+    const check::Report report = check_file(pcap_file(frames));
+    EXPECT_EQ(findings_of(report, check::Severity::error), "");
+    EXPECT_EQ(report.connections.size(), 1);
+}
+
 TEST(Reconnections, RandomOnesOnAFaultyLinkHaveNoErrors) {
     const Seeds seeds = seeds_to_run(300);
     for (std::uint64_t seed = seeds.first; seed < seeds.end(); ++seed) {
@@ -154,8 +165,12 @@ TEST(Reconnections, RandomOnesOnAFaultyLinkHaveNoErrors) {
                                 .pipelined = random.chance(0.5),
                                 .wrong_key = random.chance(0.1)};
             constexpr std::array opcodes{Opcode::send, Opcode::write, Opcode::read, Opcode::fetch_add};
-            for (std::uint64_t left = 1 + random.below(8); left > 0; --left)
-                plan.messages.emplace_back(opcodes.at(random.below(4)), random.below(3) * 1500 + random.below(3));
+            for (std::uint64_t left = 1 + random.below(8); left > 0; --left) {
+                // One draw to a statement, because compilers evaluate arguments in different orders.
+                const std::uint64_t bulk = random.below(3) * 1500;
+                const std::uint64_t length = bulk + random.below(3);
+                plan.messages.emplace_back(opcodes.at(random.below(4)), length);
+            }
             bench.run(plan);
         }
         for (const Node* node : {&bench.rig.a, &bench.rig.b})

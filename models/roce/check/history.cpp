@@ -67,6 +67,7 @@ bool History::repeats(const Record& original, const Record& request) const {
 
 History::Fit History::see_request(const Record& request) {
     previous_ = &request;
+    requested_since_progress_ = true;
     const Record* before = request_before(request.position + 1);
     if (before != nullptr && request.position < end_of(*before, largest_mtu))
         return repeats(*before, request) ? Fit::possible : Fit::impossible;
@@ -130,7 +131,7 @@ History::Fit History::see_nak(const Record& nak) {
 
 History::Fit History::see_progress(const Record& response) {
     const Record* earlier = std::exchange(furthest_, &response);
-    counts_again_ = false;
+    counts_again_ = requested_since_progress_ = false;
     if (!from_start_) {
         const bool falls =
             earlier != nullptr && roce::Psn{response.message_number}.before(roce::Psn{earlier->message_number});
@@ -147,6 +148,7 @@ History::Fit History::see_progress(const Record& response) {
 /// ended are those of a new one with the same requests.
 History::Fit History::see_repeated_response(const Record& response) {
     if (from_start_) return response.message_number <= messages_ ? Fit::possible : Fit::impossible;
+    if (!requested_since_progress_) return Fit::possible; // only late, then
     if (end_of(*sent_.rbegin()->second, largest_mtu) > furthest_->position + 1) return Fit::possible;
     if (response.position == furthest_->position)
         return std::exchange(counts_again_, false) ? Fit::impossible : Fit::possible;

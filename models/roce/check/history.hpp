@@ -52,6 +52,7 @@ private:
     const Record* furthest_ = nullptr; ///< of the responses that have an MSN and are no NAK
     const Record* fatal_nak_ = nullptr;
     std::map<Position, std::uint64_t> atomic_results_;
+    bool requested_since_progress_ = false;
     bool counts_again_ = false;
 };
 
