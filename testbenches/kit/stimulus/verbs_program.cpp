@@ -85,7 +85,10 @@ private:
         switch (random_.below(4)) {
         case 0: return random_.below(9);
         case 1: return random_.below(mtu_);
-        case 2: return mtu_ * (1 + random_.below(3)) - 1 + random_.below(3);
+        case 2: {
+            const std::uint32_t whole_packets = mtu_ * (1 + random_.below(3));
+            return whole_packets - 1 + random_.below(3);
+        }
         default: return random_.below(random_.chance(0.8) ? mtu_ * 24 : constraints_.most_bytes + 1);
         }
     }
@@ -139,7 +142,9 @@ private:
         step.swap_or_add = random_.below(3);
         if (step.is_send()) {
             const bool is_short = step.mistake == Mistake::short_receive;
-            step.receive = cut(is_short ? step.length - 1 : step.length + random_.below(3), far_used_, piece_count());
+            // One draw in a statement, since compilers differ in the order of arguments.
+            const std::uint32_t pieces = piece_count();
+            step.receive = cut(is_short ? step.length - 1 : step.length + random_.below(3), far_used_, pieces);
         }
         step.flags = flags_for(step);
         return step;
