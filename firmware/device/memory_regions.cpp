@@ -5,6 +5,8 @@
 namespace rnicsim::device {
 namespace {
 
+bool is_zero_based(std::uint32_t access) { return (access & rights::zero_based) != 0; }
+
 void check_region_access(std::uint32_t access) {
     const bool written_remotely = (access & (rights::remote_write | rights::remote_atomic)) != 0;
     require(!written_remotely || (access & rights::local_write) != 0, "mr-access",
@@ -24,7 +26,7 @@ roce::RegionSpec MemoryRegions::region_spec(const command::CreateMr& command, st
         require(command.first_byte_offset < page_size && command.directory.pages >= needed, "mr-pages",
                 "{} bytes from offset {} of the first page need {} pages, but the directory has {}", command.length,
                 command.first_byte_offset, needed, command.directory.pages);
-        spec.address = command.address;
+        spec.address = is_zero_based(command.access) ? 0 : command.address;
         spec.length = command.length;
         spec.first_byte_offset = command.first_byte_offset;
         spec.pages = std::move(pages.at(0));
@@ -52,7 +54,7 @@ Reply MemoryRegions::run(const command::CreateMr& command, std::vector<PageList>
     const MrHandle mr = mrs_.next(limits_.max_mrs);
     const auto [error, keys] = transport_.create_region(mr, region_spec(command, pages));
     require_done(error);
-    mrs_.add({command.pd, command.kind, keys});
+    mrs_.add({command.pd, command.kind, keys, is_zero_based(command.access)});
     pds_.count_user(command.pd, +1);
     return {.handle = raw(mr), .local_key = keys.local, .remote_key = keys.remote};
 }
@@ -74,7 +76,14 @@ Reply MemoryRegions::run(const command::ReregisterMr& command, std::vector<PageL
         check_region_access(command.region.access);
         change.access = command.region.access & (rights::all | rights::zero_based);
     }
-    if ((command.changes & Change::change_translation) != 0) change.translation = region_spec(command.region, pages);
+    const bool zero_based = change.access ? is_zero_based(*change.access) : mr.zero_based;
+    if ((command.changes & Change::change_translation) != 0) {
+        change.translation = region_spec(command.region, pages);
+        change.translation->address = zero_based ? 0 : command.region.address;
+    } else {
+        require(zero_based == mr.zero_based, "command-field",
+                "MR {} can gain or lose ZERO_BASED only together with a new translation", raw(command.mr));
+    }
 
     const PdHandle new_pd = change.pd.value_or(mr.pd);
     const Error error = transport_.change_region(command.mr, std::move(change));
@@ -83,6 +92,7 @@ Reply MemoryRegions::run(const command::ReregisterMr& command, std::vector<PageL
     pds_.count_user(mr.pd, -1);
     pds_.count_user(new_pd, +1);
     mr.pd = new_pd;
+    mr.zero_based = zero_based;
     return {.handle = raw(command.mr), .local_key = mr.keys.local, .remote_key = mr.keys.remote};
 }
 

@@ -22,6 +22,7 @@ private:
         PdHandle pd{};
         MrKind kind{};
         roce::RegionKeys keys;
+        bool zero_based = false;
     };
 
     roce::RegionSpec region_spec(const command::CreateMr& command, std::vector<PageList>& pages);

@@ -71,10 +71,10 @@ public:
     MemoryRegion(ProtectionDomain& pd, Physical kind, std::uint32_t access);
     MemoryRegion(ProtectionDomain& pd, Fast kind);
 
-    std::uint64_t address() const { return address_; }
+    std::uint64_t address() const { return zero_based_ ? 0 : address_; }
     MemoryKey local_key() const { return local_key_; }
     MemoryKey remote_key() const { return remote_key_; }
-    Sge sge(std::uint64_t offset, std::uint32_t length) const { return {address_ + offset, length, local_key_}; }
+    Sge sge(std::uint64_t offset, std::uint32_t length) const { return {address() + offset, length, local_key_}; }
 
     /// Changes what is given, and keeps the keys.
     void reregister(const ProtectionDomain* pd, const Mapping* mapping, std::optional<std::uint32_t> access);
@@ -83,6 +83,7 @@ private:
     void take_keys(const Reply& reply);
 
     std::uint64_t address_ = 0;
+    bool zero_based_ = false;
     MemoryKey local_key_{};
     MemoryKey remote_key_{};
 };

@@ -91,6 +91,7 @@ class Command(ExecCase):
 @needs("ibv_devices")
 class Inside(ExecCase):
     def test_the_cases_that_run_under_exec(self):
+        self.provoked = {"rkey-range"}
         self.assertIn("[  PASSED  ]", self.shell("exec_inside --gtest_filter=-Attributes*"))
 
     def test_long_waits_do_not_overflow_the_clock(self):

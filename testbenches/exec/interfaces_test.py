@@ -190,6 +190,10 @@ class EachInterface(InterfaceCase):
                 for _ in range(repeats):
                     self.assertRegex(self.shell(command, *options), success)
 
+    def test_a_zero_based_region_is_addressed_by_offset(self):
+        self.provoked = {"rkey-range"}
+        self.on_each("exec_inside --gtest_filter=Traffic.*ZeroBased*", r"\[  PASSED  \] 1 test")
+
     def test_attributes_are_obeyed_or_refused(self):
         self.on_each("exec_inside --gtest_filter=Attributes.*", r"\[  PASSED  \] [1-9]")
 

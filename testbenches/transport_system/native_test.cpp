@@ -161,6 +161,32 @@ BENCH(NativeTransport, ReregistrationMovesARegionAndTakesRightsAway) {
     EXPECT_EQ(s.write_through(from, region.remote_key(), 0x10000), "REM_ACCESS_ERR");
 }
 
+BENCH(NativeTransport, AZeroBasedRegionStaysSoUntilItsAccessAndTranslationChange) {
+    Sides s = start();
+    QueuePair from = s.a.make_qp();
+    QueuePair to = s.b.make_qp();
+    join(from, to);
+    const auto page = [&s](std::size_t index) {
+        return driver::MemoryRegion::Mapping{0x10040, 1000, {s.b.memory.buffer.pages()[index]}};
+    };
+    const std::array pages{page(0), page(1), page(2)};
+    driver::MemoryRegion region{s.b.pd, pages[0], rights::all | rights::zero_based};
+    EXPECT_EQ(s.write_through(from, region.remote_key(), 8), "SUCCESS");
+    EXPECT_TRUE(s.arrived(100, 0x48));
+
+    region.reregister(nullptr, &pages[1], {});
+    expect_diagnosis("command-field");
+    EXPECT_ANY_THROW(region.reregister(nullptr, nullptr, rights::all));
+    EXPECT_EQ(region.address(), 0U);
+    EXPECT_EQ(s.write_through(from, region.remote_key(), 0), "SUCCESS");
+    EXPECT_TRUE(s.arrived(100, page_size + 0x40));
+
+    region.reregister(nullptr, &pages[2], rights::all);
+    EXPECT_EQ(region.address(), 0x10040U);
+    EXPECT_EQ(s.write_through(from, region.remote_key(), 0x10040), "SUCCESS");
+    EXPECT_TRUE(s.arrived(100, 2 * page_size + 0x40));
+}
+
 BENCH(NativeTransport, ACqResizedInMidTrafficLosesNothing) {
     Sides s = start();
     QueuePair from = s.a.make_qp();

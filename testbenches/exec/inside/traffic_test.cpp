@@ -98,6 +98,20 @@ TEST(Traffic, AWindowOpensPartOfARegionUntilItIsInvalidated) {
     EXPECT_EQ(far.memory, (std::array<std::uint8_t, 8>{0, 7, 7}));
 }
 
+TEST(Traffic, AZeroBasedRegionIsAddressedByOffset) {
+    Pair pair;
+    Side& far = pair.far;
+    constexpr unsigned access = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_ZERO_BASED;
+    const auto region =
+        check::own(ibv_reg_mr(far.device.pd.get(), &far.memory[2], 4, access), ibv_dereg_mr, "ibv_reg_mr");
+    pair.near.memory[0] = 7;
+    pair.near.write_to(1, region->rkey);
+    pair.near.endpoint.take_send_completion(0);
+    pair.near.write_to(reinterpret_cast<std::uintptr_t>(&far.memory[2]), region->rkey);
+    pair.near.endpoint.take_send_completion(0, IBV_WC_REM_ACCESS_ERR);
+    EXPECT_EQ(far.memory, (std::array<std::uint8_t, 8>{0, 0, 0, 7}));
+}
+
 TEST(Traffic, SpinOnMemoryEndsWhenTheWriteLands) {
     Pair pair;
     const auto plain = [](volatile std::uint8_t& byte, std::uint8_t wanted) {

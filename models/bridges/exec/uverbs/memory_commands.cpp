@@ -9,8 +9,7 @@ std::uint32_t region_access(std::uint32_t flags) {
     const std::uint32_t access = flags & ~(IB_UVERBS_ACCESS_OPTIONAL_RANGE | IB_UVERBS_ACCESS_HUGETLB);
     require((access & IB_UVERBS_ACCESS_ON_DEMAND) == 0, EOPNOTSUPP);
     require((access & ~(rights::all | rights::zero_based)) == 0);
-
-    return access & rights::all;
+    return access;
 }
 
 bool allows_writing(std::uint32_t access) { return (access & (rights::local_write | rights::window_bind)) != 0; }
