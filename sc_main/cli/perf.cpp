@@ -118,6 +118,10 @@ private:
     void refuse_contradictions(const driver::PerfOptions& options) const {
         if (all_sizes_ && size_ != unset) throw InputError("-a and -s both choose the size: leave one out");
         if (iterations_ != 0 && duration_ != 0ns) throw InputError("-n and -D both choose the length: leave one out");
+        if (outstanding_reads_ != 0 && !options.is_read_or_atomic())
+            throw InputError("-o has no effect here: it is for READ and atomic tests");
+        if (receive_depth_ > 1 && options.opcode != Opcode::send)
+            throw InputError("-r has no effect here: it is for send tests");
         if (signal_interval_ > 1 && options.latency && options.is_read_or_atomic())
             throw InputError("-Q: this test waits for the completion of every request");
         if (const std::uint64_t depth = send_depth_ != 0 ? send_depth_ : options.default_send_depth();

@@ -10,6 +10,16 @@
 #include <filesystem>
 
 namespace rnicsim {
+namespace {
+
+/// Whether a word of perf's command line means anything to the test.
+bool is_for_test(const std::string& word, const Setting& test) {
+    const driver::PerfOptions options = in_context(test.place, [&test] { return perf_test_named(test.value); });
+    if (word.starts_with("--outs=")) return options.is_read_or_atomic();
+    return !word.starts_with("--rx-depth=") || word == "--rx-depth=1" || options.opcode == Opcode::send;
+}
+
+} // namespace
 
 SweepPlan::SweepPlan(const std::string& file, RunOptions overrides, PerfWords perf_words)
     : file_(file), overrides_(std::move(overrides)), perf_words_(std::move(perf_words)) {
@@ -65,6 +75,21 @@ void SweepPlan::refuse_overridden_axes() const {
     }
 }
 
+std::vector<std::string> SweepPlan::words_for(const Setting& setting, const std::vector<const Setting*>& point) const {
+    const auto test = std::ranges::find(point, "perf.test", &Setting::path);
+    if (test == point.end()) throw InputError(setting.place + ": perf.test must name the test");
+    const std::vector<Setting>& all_tests = keys_[test - point.begin()];
+    std::vector<std::string> words;
+    for (const std::string& word :
+         in_context(setting.place, [&] { return perf_words_(setting.path.substr(5), setting.value); })) {
+        if (std::ranges::none_of(all_tests, [&word](const Setting& other) { return is_for_test(word, other); }))
+            throw InputError(
+                fmt::format("{}: {} has no effect on any test of this sweep", setting.place, setting.path));
+        if (is_for_test(word, **test)) words.push_back(word);
+    }
+    return words;
+}
+
 SweepPlan::Point SweepPlan::point(std::size_t index) const {
     std::vector<const Setting*> settings(keys_.size());
     for (std::size_t key = keys_.size(); key-- > 0; index /= keys_[key].size())
@@ -80,18 +105,13 @@ SweepPlan::Point SweepPlan::point_of(const std::vector<const Setting*>& settings
     RunOptions run;
     std::string test;
     std::vector<std::string> words;
-    const Setting* perf_setting = nullptr;
     for (const Setting* setting : settings) {
         const auto& [path, value, place, in_array] = *setting;
         point.values.emplace_back(path, value);
         if (path == "perf.test") {
             in_context(place, [&, &name = value] { perf_test_named(test = name); });
         } else if (path.starts_with("perf.")) {
-            perf_setting = setting;
-            for (std::string& word :
-                 in_context(place, [&] { return perf_words_(setting->path.substr(5), setting->value); })) {
-                words.push_back(std::move(word));
-            }
+            std::ranges::move(words_for(*setting, settings), std::back_inserter(words));
         } else if (path == "preset") {
             if (!overrides_.presets.empty()) {
                 point.values.back().second = fmt::to_string(fmt::join(overrides_.presets, " "));
@@ -112,8 +132,6 @@ SweepPlan::Point SweepPlan::point_of(const std::vector<const Setting*>& settings
             run.assignments.push_back({place, path, value});
         }
     }
-    if (perf_setting != nullptr && test.empty())
-        throw InputError(perf_setting->place + ": perf.test must name the test");
     run.presets.insert(run.presets.end(), overrides_.presets.begin(), overrides_.presets.end());
     run.assignments.insert(run.assignments.end(), overrides_.assignments.begin(), overrides_.assignments.end());
 

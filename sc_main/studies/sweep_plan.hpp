@@ -31,6 +31,8 @@ public:
 
 private:
     void refuse_overridden_axes() const;
+    /// What a `perf.NAME` setting adds to a point's command: nothing if only other points' tests use it.
+    std::vector<std::string> words_for(const Setting& setting, const std::vector<const Setting*>& point) const;
     /// One setting for each key.
     Point point_of(const std::vector<const Setting*>& settings) const;
 

@@ -97,6 +97,7 @@ class Figures(ProgramTest):
     def test_options_that_contradict_each_other_are_refused(self):
         for options, cause in ((("write_bw", "-a", "-s", 8), "-a and -s"),
                                (("write_bw", "-n", 9, "-D", 1), "-n and -D"),
+                               (("write_bw", "-o", 4), "-o has no effect"), (("read_bw", "-r", 8), "-r has no effect"),
                                (("write_bw", "-Q", 64, "-t", 16), "-t is 16"), (("read_lat", "-Q", 2, "-t", 2), "-Q")):
             self.assertIn(cause, self.rnicsim("perf", *options, status=2).stderr)
         no_pattern = self.write("s.toml", "traffic.size = '1GiB'\n")

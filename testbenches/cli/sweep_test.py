@@ -76,6 +76,8 @@ class Sweep(ProgramTest):
                 ("adapter.interface = ['mlx5']", "--interface native", "--interface would override"),
                 ("traffic.pattern = ['incast']", "--set traffic.flows=f.csv", "would override"),
                 ("traffic.flows = ['a', 'b']\ntraffic.pattern = 'incast'", "", 'is never "flows"'),
+                ("perf = {test = ['write_bw', 'send_bw'], outs = 2}", "", "perf.outs has no effect on any test"),
+                ("perf = {test = 'read_bw', rx-depth = [2, 4]}", "", "perf.rx-depth has no effect on any test"),
                 ("traffic.size = [1, 2]", "", "no effect on the demonstration"),
                 ("traffic.size = [1, 2]\nperf.test = 'write_bw'", "", "traffic.size has no effect here"),
                 *((f"pcie.tags = [1, 2]\n{key} = []", "", f"s.toml:2: {key} is an empty list")
@@ -88,6 +90,14 @@ class Sweep(ProgramTest):
                                  ("--shares 2 --share 2", "below N"),
                                  ("--shares 2 --share 0 --runner slurm", "neither")):
             self.assertIn(message, self.rnicsim("sweep", "s.toml", "-o", "x", *options.split(), status=2).stderr)
+
+    def test_an_option_of_one_test_goes_only_to_that_test(self):
+        self.write("s.toml", "[perf]\ntest = ['write_bw', 'read_bw', 'send_bw']\nouts = [1, 8]\nrx-depth = 64\n"
+                             "size = 1024\niters = 200")
+        rates = [row["bw_avg_gbps"] for row in self.tables("sweep", "s.toml")["results"]]
+        self.assertEqual((rates[0], rates[4]), (rates[1], rates[5]))
+        self.assertGreater(min(rates), 0)
+        self.assertGreater(rates[3], 4 * rates[2])
 
     def test_each_row_names_the_preset_and_the_pattern_that_it_ran_with(self):
         self.write("f.csv", "source,destination,bytes\n0,1,64\n")
