@@ -91,8 +91,11 @@ class Command(ExecCase):
 @needs("ibv_devices")
 class Inside(ExecCase):
     def test_the_cases_that_run_under_exec(self):
+        self.assertIn("[  PASSED  ]", self.shell("exec_inside --gtest_filter=-Attributes*:*ZeroBased*"))
+
+    def test_a_zero_based_region_is_addressed_by_offset(self):
         self.provoked = {"rkey-range"}
-        self.assertIn("[  PASSED  ]", self.shell("exec_inside --gtest_filter=-Attributes*"))
+        self.assertIn("[  PASSED  ] 1 test", self.shell("exec_inside --gtest_filter=Traffic.*ZeroBased*"))
 
     def test_long_waits_do_not_overflow_the_clock(self):
         self.assertIn("finished", self.shell("exec_helper wait-for-ever"))
