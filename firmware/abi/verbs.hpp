@@ -71,6 +71,8 @@ inline constexpr std::uint32_t remote = remote_write | remote_read | remote_atom
 inline constexpr std::uint32_t all = local_write | remote | window_bind;
 } // namespace rights
 
+constexpr bool is_zero_based(std::uint32_t access) { return (access & rights::zero_based) != 0; }
+
 enum class QpType : std::uint8_t { gsi = 1, rc, uc, ud, raw_packet = 8, xrc_send, xrc_receive };
 constexpr bool is_xrc(QpType type) { return type == QpType::xrc_send || type == QpType::xrc_receive; }
 enum class QpState : std::uint8_t { reset, init, rtr, rts, sqd, sqe, error };

@@ -5,8 +5,6 @@
 namespace rnicsim::device {
 namespace {
 
-bool is_zero_based(std::uint32_t access) { return (access & rights::zero_based) != 0; }
-
 void check_region_access(std::uint32_t access) {
     const bool written_remotely = (access & (rights::remote_write | rights::remote_atomic)) != 0;
     require(!written_remotely || (access & rights::local_write) != 0, "mr-access",

@@ -19,7 +19,7 @@ MemoryRegion::MemoryRegion(ProtectionDomain& pd, const HostBuffer& buffer, std::
     : MemoryRegion(pd, Mapping{raw(buffer.address()), buffer.size(), buffer.pages()}, access) {}
 
 MemoryRegion::MemoryRegion(ProtectionDomain& pd, const Mapping& mapping, std::uint32_t access)
-    : DeviceObject(pd.device()), address_(mapping.address), zero_based_((access & rights::zero_based) != 0) {
+    : DeviceObject(pd.device()), address_(mapping.address), zero_based_(is_zero_based(access)) {
     // The adapter copies the page list, so the tables can go once the command is done.
     const PageTables tables(device().machine(), mapping.pages);
     command::CreateMr command = paged_region(mapping, tables);
@@ -61,7 +61,7 @@ void MemoryRegion::reregister(const ProtectionDomain* pd, const Mapping* mapping
     }
     device().require(change);
     if (mapping != nullptr) address_ = mapping->address;
-    if (access) zero_based_ = (*access & rights::zero_based) != 0;
+    if (access) zero_based_ = is_zero_based(*access);
 }
 
 CompletionQueue::CompletionQueue(Device& device, std::uint32_t entries) : DeviceObject(device) {

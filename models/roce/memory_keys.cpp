@@ -162,7 +162,7 @@ Verdict KeyTable::fast_register(const KeyBinding& binding, std::span<const BusAd
     entry->valid = true;
     entry->page_shift = binding.page_shift;
     entry->access = binding.access;
-    entry->address = (binding.access & rights::zero_based) != 0 ? 0 : binding.address;
+    entry->address = is_zero_based(binding.access) ? 0 : binding.address;
     entry->length = binding.length;
     entry->offset = offset;
     entry->pages.assign(pages.begin(), pages.end());
@@ -187,7 +187,7 @@ Verdict KeyTable::check_window_region(const KeyBinding& binding, PdHandle pd) co
 
 Verdict KeyTable::bind_window(const KeyBinding& binding, PdHandle pd, QpNumber qp) {
     const std::uint32_t key = raw(binding.key);
-    const bool zero_based = (binding.access & rights::zero_based) != 0;
+    const bool zero_based = is_zero_based(binding.access);
     KeyEntry* window = slot_of(binding.key);
     if (window == nullptr || !window->is_window()) return violation("bind-key", "key {:#x} names no window", key);
     if (window->pd != pd)

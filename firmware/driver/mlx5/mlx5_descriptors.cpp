@@ -21,7 +21,7 @@ void add_key_change(const SendRequest& request, std::vector<std::uint8_t>& out) 
     const KeyBinding& binding = request.binding;
     mlx5::KeyContext context{.state = binding.length == 0 ? mlx5::KeyContext::is_free : std::uint8_t{0},
                              .qp_and_key = raw(binding.key) & 0xffU,
-                             .address = (binding.access & rights::zero_based) != 0 ? 0 : binding.address,
+                             .address = is_zero_based(binding.access) ? 0 : binding.address,
                              .length = binding.length};
     for (const auto& [right, bit] : mlx5::key_rights) context.access |= (binding.access & right) != 0 ? bit : 0;
     add_segment(out, UmrSegment{.flags = flags, .list_segments = 4, .mask = UmrSegment::bind_mask});
