@@ -1,15 +1,12 @@
 #pragma once
 
+#include <rnicsim/adapter/omission.hpp>
 #include <rnicsim/adapter/queue_formats.hpp>
 #include <rnicsim/support/diagnosis.hpp>
 
 #include <deque>
-#include <functional>
 
 namespace rnicsim::adapter {
-
-/// Reads host memory in no time and with no effect. False if it cannot.
-using Peek = std::function<bool(BusAddress address, Bytes into)>;
 
 /// Sees that one work queue's slots stay as they are from their doorbell until their completion. No adapter could, so
 /// it changes nothing of what the adapter does. Slots are counted from the queue's last reset.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <rnicsim/adapter/factories.hpp>
+#include <rnicsim/adapter/omission.hpp>
 #include <rnicsim/adapter/setup.hpp>
 
 namespace rnicsim::adapter {
@@ -28,6 +29,8 @@ public:
     virtual ~ControlPlane() = default;
     /// Its modules, in the order in which their stages run at one instant.
     virtual std::vector<const sc_core::sc_object*> modules() const = 0;
+    /// Its interrupts that are held back, and its answers and events that software has not taken. Changes nothing.
+    virtual std::vector<Omission> omissions(const Peek& /*peek*/) const { return {}; }
 };
 
 /// What one adapter looks like to a driver.
