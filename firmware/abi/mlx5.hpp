@@ -53,6 +53,12 @@ inline constexpr std::uint32_t scatter_responses = 1U << 25; ///< likewise the r
 } // namespace qp_options
 /// RingSpec::options of a receive queue: each descriptor starts with a signature segment.
 inline constexpr std::uint32_t signed_receives = 1;
+/// RingSpec::options of a send queue under the firmware control plane.
+namespace send_options {
+inline constexpr std::uint32_t registers_keys = 1; ///< its UMRs may change the keys of its PD
+inline constexpr std::uint32_t umr_only = 2;       ///< it does nothing else, and may change those of any
+} // namespace send_options
+
 /// RingSpec::options of a CQ: the adapter writes on whatever software has consumed.
 inline constexpr std::uint32_t ignores_overrun = 1;
 
@@ -113,6 +119,7 @@ struct ControlSegment {
     static constexpr std::uint8_t solicited = 0x02;
     static constexpr std::uint8_t signalled = 0x08;
     static constexpr std::uint8_t fence = 0x80;
+    static constexpr std::uint8_t kernel_fence = 0x40;
     SendDoorbell head;
     std::array<std::uint8_t, 3> signature_and_stream{};
     std::uint8_t flags = 0;
@@ -194,6 +201,8 @@ struct DataSegment {
 struct UmrSegment {
     static constexpr std::uint8_t check_qp = 0x08;
     static constexpr std::uint8_t translation_offset = 0x10;
+    static constexpr std::uint8_t must_be_free = 0x20;
+    static constexpr std::uint8_t must_be_valid = 0x40;
     static constexpr std::uint8_t is_inline = 0x80;
     static constexpr std::uint64_t invalidation_mask = 0x20006000;
     static constexpr std::uint64_t bind_mask = 0x203c6041;
@@ -202,7 +211,8 @@ struct UmrSegment {
     Big16 list_segments;
     Big16 offset;
     Big64 mask; ///< the fields of the KeyContext that count
-    std::array<std::uint8_t, 32> reserved2{};
+    Big32 offset_high;
+    std::array<std::uint8_t, 28> reserved2{};
 };
 
 struct KeyContext {
@@ -217,6 +227,9 @@ struct KeyContext {
     Big64 length;
     std::array<std::uint8_t, 32> reserved4{};
 };
+
+/// The low bits of an entry in a key's page list are flags.
+constexpr BusAddress page_of(std::uint64_t entry) { return BusAddress{entry & ~(page_size - 1)}; }
 
 /// Each right, and its bit in KeyContext::access.
 inline constexpr auto key_rights = std::to_array<std::pair<std::uint32_t, std::uint8_t>>(

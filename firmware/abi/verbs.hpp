@@ -8,6 +8,7 @@
 
 #include <array>
 #include <cstdint>
+#include <optional>
 #include <span>
 
 namespace rnicsim {
@@ -205,6 +206,23 @@ struct KeyBinding {
     PageDirectory directory;
 };
 
+/// A change to a programmable key, as mlx5's UMR makes one. An empty field stays as it is.
+struct KeyUpdate {
+    MemoryKey key{};                 ///< its lowest byte does not count
+    std::optional<bool> was_valid{}; ///< if set, the key must be so beforehand
+    bool any_pd = false;             ///< the key may be of another PD than the QP
+    std::optional<bool> valid{};
+    std::optional<std::uint8_t> lowest_byte{};
+    std::optional<PdHandle> pd{};
+    std::uint32_t changed_rights = 0;
+    std::uint32_t access = 0;
+    std::optional<bool> remote_invalidation{};
+    std::optional<std::uint64_t> address{};
+    std::optional<std::uint64_t> length{};
+    std::optional<std::uint8_t> page_shift{};
+    std::uint64_t first_page = 0; ///< where in the key's list the new pages go
+};
+
 struct Datagram {
     AddressVector address;
     QpNumber destination_qp{};
@@ -227,6 +245,7 @@ struct SendRequest {
     std::uint64_t swap_or_add = 0;
     Datagram datagram;
     KeyBinding binding;
+    const KeyUpdate* update = nullptr; ///< makes a fast registration this change instead
 };
 
 struct ReceiveRequest {

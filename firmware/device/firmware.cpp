@@ -35,11 +35,11 @@ std::vector<PageDirectory> directories_of(const Command& command) {
 }
 
 Firmware::Firmware(const Capabilities& limits, Hardware& hardware, roce::Control& transport)
-    : limits_(limits), port_(limits_, transport), contexts_(limits_, hardware), pds_(limits_, transport, contexts_),
-      addresses_(limits_, hardware, contexts_), mrs_(limits_, transport, pds_), windows_(limits_, transport, pds_),
-      cqs_(limits_, hardware, transport, contexts_), srqs_(limits_, hardware, transport, pds_, cqs_),
-      qps_(limits_, hardware, transport, port_, pds_, cqs_, srqs_), groups_(limits_, transport, qps_),
-      flows_(limits_, transport, qps_) {}
+    : limits_(limits), transport_(transport), port_(limits_, transport), contexts_(limits_, hardware),
+      pds_(limits_, transport, contexts_), addresses_(limits_, hardware, contexts_), mrs_(limits_, transport, pds_),
+      windows_(limits_, transport, pds_), cqs_(limits_, hardware, transport, contexts_),
+      srqs_(limits_, hardware, transport, pds_, cqs_), qps_(limits_, hardware, transport, port_, pds_, cqs_, srqs_),
+      groups_(limits_, transport, qps_), flows_(limits_, transport, qps_) {}
 
 Reply Firmware::execute(const Command& command, std::vector<PageList> pages) {
     // The owner moves the pages away.

@@ -26,6 +26,10 @@ public:
     /// Throws a Refusal, and then has changed nothing.
     Reply execute(const Command& command, std::vector<PageList> pages);
 
+    /// Likewise. DestroyMr destroys it.
+    Reply create_key(const roce::KeySpec& spec) { return mrs_.create_key(spec); }
+    /// For what has no neutral command.
+    roce::Control& transport() const { return transport_; }
     /// Moves a QP to ERR after a fault that the transport cannot see. False if it is gone, in RESET or in ERR.
     bool fail_qp(QpHandle qp) { return qps_.fail(qp); }
     std::vector<QpHandle> qps() const { return qps_.handles(); }
@@ -43,6 +47,7 @@ public:
 
 private:
     Capabilities limits_;
+    roce::Control& transport_;
     // Each of these refers only to those above it.
     PortTables port_;
     UserContexts contexts_;

@@ -57,16 +57,27 @@ Reply MemoryRegions::run(const command::CreateMr& command, std::vector<PageList>
     return {.handle = raw(mr), .local_key = keys.local, .remote_key = keys.remote};
 }
 
+Reply MemoryRegions::create_key(const roce::KeySpec& spec) {
+    const MrHandle mr = mrs_.next(limits_.max_mrs);
+    roce::Verdict flaw;
+    const auto [error, key] = transport_.create_key(mr, spec, flaw);
+    if (flaw) throw Refusal(error, flaw->rule, flaw->detail);
+    require_done(error);
+    mrs_.add({});
+    return {.handle = raw(mr), .local_key = key, .remote_key = key};
+}
+
 Reply MemoryRegions::run(const command::ReregisterMr& command, std::vector<PageList>& pages) {
     using Change = command::ReregisterMr;
     require_feature(limits_, features::reregistration, "re-registration");
     Mr& mr = mrs_.at(command.mr);
-    require(mr.kind == MrKind::paged && command.region.kind == MrKind::paged, "command-field",
-            "only a paged region can be registered again");
+    if (!mr.pd || mr.kind != MrKind::paged || command.region.kind != MrKind::paged)
+        refuse(Error::invalid, "command-field", "only a paged region can be registered again");
+    const PdHandle old_pd = *mr.pd;
 
     roce::RegionChange change;
     if ((command.changes & Change::change_pd) != 0) {
-        require(pds_.context_of(command.region.pd) == pds_.context_of(mr.pd), "context-mismatch",
+        require(pds_.context_of(command.region.pd) == pds_.context_of(old_pd), "context-mismatch",
                 "PD {} belongs to another context than MR {}", raw(command.region.pd), raw(command.mr));
         change.pd = command.region.pd;
     }
@@ -83,11 +94,11 @@ Reply MemoryRegions::run(const command::ReregisterMr& command, std::vector<PageL
                 "MR {} can gain or lose ZERO_BASED only together with a new translation", raw(command.mr));
     }
 
-    const PdHandle new_pd = change.pd.value_or(mr.pd);
+    const PdHandle new_pd = change.pd.value_or(old_pd);
     const Error error = transport_.change_region(command.mr, std::move(change));
     if (error == Error::busy) refuse(error, "mr-in-use", "a window is still bound to MR {}", raw(command.mr));
     require_done(error);
-    pds_.count_user(mr.pd, -1);
+    pds_.count_user(old_pd, -1);
     pds_.count_user(new_pd, +1);
     mr.pd = new_pd;
     mr.zero_based = zero_based;
@@ -99,7 +110,7 @@ Reply MemoryRegions::run(const command::DestroyMr& command) {
     const Error error = transport_.destroy_region(command.mr);
     if (error == Error::busy) refuse(error, "mr-in-use", "a window is still bound to MR {}", raw(command.mr));
     require_done(error);
-    pds_.count_user(mr.pd, -1);
+    if (mr.pd) pds_.count_user(*mr.pd, -1);
     mrs_.remove(command.mr);
     return {};
 }

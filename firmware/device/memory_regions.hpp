@@ -13,13 +13,15 @@ public:
     Reply run(const command::CreateMr& command, std::vector<PageList>& pages);
     Reply run(const command::ReregisterMr& command, std::vector<PageList>& pages);
     Reply run(const command::DestroyMr& command);
+    /// Work requests move such a key between PDs, so the transport counts it for them.
+    Reply create_key(const roce::KeySpec& spec);
     void clear();
 
     std::size_t size() const { return mrs_.size(); }
 
 private:
     struct Mr {
-        PdHandle pd{};
+        std::optional<PdHandle> pd; ///< empty for a programmable key
         MrKind kind{};
         roce::RegionKeys keys;
         bool zero_based = false;

@@ -15,7 +15,7 @@ Reply ProtectionDomains::run(const command::CreatePd& command) {
 
 Reply ProtectionDomains::run(const command::DestroyPd& command) {
     const Pd& pd = pds_.at(command.pd);
-    require_unused(pd.users, "pd-in-use", "PD", raw(command.pd));
+    require_unused(pd.users + transport_.keys_in(command.pd), "pd-in-use", "PD", raw(command.pd));
     transport_.destroy_pd(command.pd);
     contexts_.count_user(pd.context, -1);
     pds_.remove(command.pd);

@@ -63,4 +63,18 @@ void walk_pages(DmaPort& dma, const PageDirectory& directory, const void* owner,
     std::make_shared<Walker>(dma, directory, owner, std::move(done))->step();
 }
 
+void read_page_list(DmaPort& dma, BusAddress list, std::uint32_t count, std::function<void(PageWalk&)> done) {
+    dma.read(list, count * sizeof(BusAddress), [list, count, done = std::move(done)](Transaction& read) {
+        PageWalk walk;
+        if (read.is_response_ok()) {
+            walk.pages.resize(count);
+            std::memcpy(walk.pages.data(), read.get_data_ptr(), read.get_data_length());
+        } else {
+            walk.fault.emplace(Error::bad_address, "page-directory",
+                               fmt::format("the page list at {:#x} cannot be read", raw(list)));
+        }
+        done(walk);
+    });
+}
+
 } // namespace rnicsim::adapter

@@ -17,4 +17,7 @@ struct PageWalk {
 /// The caller has limited the number of pages.
 void walk_pages(DmaPort& dma, const PageDirectory& directory, const void* owner, std::function<void(PageWalk&)> done);
 
+/// Reads a flat list of `count` words, and leaves them as they are.
+void read_page_list(DmaPort& dma, BusAddress list, std::uint32_t count, std::function<void(PageWalk&)> done);
+
 } // namespace rnicsim::adapter

@@ -61,6 +61,11 @@ public:
 struct Descriptor {
     SendRequest request;
     std::vector<Sge> sges; ///< the engine points the request at these
+
+    /// The pages of a request with a KeyUpdate: here, or else `listed_pages` words at `page_list`.
+    std::vector<BusAddress> pages;
+    BusAddress page_list{};
+    std::uint32_t listed_pages = 0;
 };
 
 class WorkQueueCodec : public RingCodec {
@@ -69,10 +74,12 @@ public:
 
     /// How many slots the descriptor that starts with this slot takes.
     virtual std::uint32_t slots_of(ConstBytes /*first_slot*/) const { return 1; }
-    /// Fills `out`, which comes cleared. `index` counts slots since the ring was reset. Sets the id and opcode before
-    /// refusing anything: the request then completes in error.
+    /// Fills `out`, which comes cleared but for the pages. `index` counts slots since the ring was reset. Sets the id
+    /// and opcode before refusing anything: the request then completes in error.
     virtual void decode(ConstBytes descriptor, std::uint64_t index, Descriptor& out) = 0;
 
+    /// The page that software means by this word of a Descriptor::page_list.
+    virtual BusAddress decode_page(std::uint64_t word) const { return BusAddress{word}; }
     /// In a linked queue, the slot that follows this descriptor.
     virtual std::uint32_t next_slot(ConstBytes /*descriptor*/) const { return 0; }
 

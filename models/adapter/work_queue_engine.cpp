@@ -86,9 +86,12 @@ void WorkQueueEngine::issue(WorkQueue& queue) {
     while (queue.issue.overdue > 0 && !queue.issue.reading_pages) {
         const roce::Origin origin = decode(queue);
         if (descriptor_.request.opcode == Opcode::fast_register && origin.fault == Status::success) {
-            return register_pages(queue, origin);
+            if (descriptor_.request.update == nullptr || descriptor_.listed_pages != 0)
+                return register_pages(queue, origin);
+            hand_over(queue, origin, descriptor_.pages);
+        } else {
+            hand_over(queue, origin, {});
         }
-        hand_over(queue, origin, {});
     }
     fetcher_.fetch(queue);
 }
@@ -118,23 +121,31 @@ roce::Origin WorkQueueEngine::decode(WorkQueue& queue) {
 void WorkQueueEngine::register_pages(WorkQueue& queue, roce::Origin origin) {
     queue.issue.reading_pages = true;
     const SendRequest& request = descriptor_.request;
-    const SendRequest kept{
-        .id = request.id, .opcode = request.opcode, .flags = request.flags, .binding = request.binding};
-    walk_pages(dma, kept.binding.directory, nullptr,
-               [this, reference = queue.reference(), kept, origin](PageWalk& walk) mutable {
-                   WorkQueue* target = queues_.find(reference);
-                   if (target == nullptr) return;
-                   if (walk.fault) {
-                       origin.fault = Status::local_protection_error;
-                       diagnose({walk.fault->rule,
-                                 fmt::format("{} slot {}", name_of_queue(target->id, target->number), origin.slot),
-                                 walk.fault->what(), "completes with LOC_PROT_ERR when its turn comes"});
-                   }
-                   target->issue.reading_pages = false;
-                   descriptor_.request = kept;
-                   hand_over(*target, origin, walk.pages);
-                   issue(*target);
-               });
+    // An update stays with its codec, which decodes nothing more meanwhile.
+    const SendRequest kept{.id = request.id,
+                           .opcode = request.opcode,
+                           .flags = request.flags,
+                           .binding = request.binding,
+                           .update = request.update};
+    auto finish = [this, reference = queue.reference(), kept, origin](PageWalk& walk) mutable {
+        WorkQueue* target = queues_.find(reference);
+        if (target == nullptr) return;
+        if (walk.fault) {
+            origin.fault = Status::local_protection_error;
+            diagnose({walk.fault->rule,
+                      fmt::format("{} slot {}", name_of_queue(target->id, target->number), origin.slot),
+                      walk.fault->what(), "completes with LOC_PROT_ERR when its turn comes"});
+        }
+        if (kept.update != nullptr) {
+            for (BusAddress& page : walk.pages) page = target->codec->decode_page(raw(page));
+        }
+        target->issue.reading_pages = false;
+        descriptor_.request = kept;
+        hand_over(*target, origin, walk.pages);
+        issue(*target);
+    };
+    if (kept.update == nullptr) return walk_pages(dma, kept.binding.directory, nullptr, finish);
+    read_page_list(dma, descriptor_.page_list, descriptor_.listed_pages, finish);
 }
 
 void WorkQueueEngine::hand_over(WorkQueue& queue, roce::Origin origin, std::span<const BusAddress> pages) {

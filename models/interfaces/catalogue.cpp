@@ -47,10 +47,16 @@ std::list<CatalogueEntry>& catalogue() {
 
 } // namespace
 
+void Mlx5Parameters::declare(ParameterList& list) {
+    list.add_choice("control_plane", control_plane, {"mailbox", "firmware"},
+                    "The native mailbox, or the firmware interface that Linux's driver knows, as under vm");
+}
+
 void Parameters::declare(ParameterList& list) {
     list.add_choice("interface", name, interface_names(), "The host interface that the adapter presents");
     list.add("pvrdma_version", pvrdma_version, {17, 20}, "What VERSION reads on pvrdma; 17 offers only RoCEv1");
     list.group("ionic", ionic);
+    list.group("mlx5", mlx5);
 }
 
 void add_interface(const std::string& name, InterfaceFactory factory) {

@@ -13,11 +13,18 @@ struct IonicParameters {
     void declare(ParameterList& list);
 };
 
+struct Mlx5Parameters {
+    std::string control_plane = "mailbox";
+
+    void declare(ParameterList& list);
+};
+
 /// Chooses and sets up a host interface.
 struct Parameters {
     std::string name = "pvrdma";
     std::uint32_t pvrdma_version = 20;
     IonicParameters ionic;
+    Mlx5Parameters mlx5;
     void declare(ParameterList& list);
 };
 

@@ -2,6 +2,7 @@
 
 #include <rnicsim/abi/flows.hpp>
 #include <rnicsim/abi/verbs.hpp>
+#include <rnicsim/roce/violation.hpp>
 #include <rnicsim/support/diagnosis.hpp>
 
 #include <optional>
@@ -31,6 +32,15 @@ struct RegionChange {
     std::optional<PdHandle> pd;
     std::optional<std::uint32_t> access;
     std::optional<RegionSpec> translation; ///< its address, length, offset and pages count
+};
+
+/// A key whose every field is software's choice, its lowest byte included.
+struct KeySpec {
+    bool physical = false;  ///< by bus address, without pages
+    bool updatable = false; ///< by work requests
+    std::uint32_t page_capacity = 0;
+    KeyUpdate fields;
+    std::vector<BusAddress> pages;
 };
 
 struct QpSpec {
@@ -104,6 +114,13 @@ public:
 
     virtual Error attach_multicast(QpHandle qp, const Gid& group) = 0;
     virtual Error detach_multicast(QpHandle qp, const Gid& group) = 0;
+
+    /// Needed only under mlx5's own control plane. It is destroyed as a region.
+    virtual Outcome<MemoryKey> create_key(MrHandle /*mr*/, const KeySpec& /*spec*/, Verdict& /*flaw*/) {
+        return {Error::unsupported};
+    }
+    /// How many such keys are in the PD now.
+    virtual std::uint32_t keys_in(PdHandle /*pd*/) const { return 0; }
 
     /// Needed only with features::raw_packet.
     virtual Error create_flow(FlowHandle /*flow*/, const FlowRule& /*rule*/) { return Error::unsupported; }

@@ -33,6 +33,48 @@ void adopt_translation(KeyEntry& entry, RegionSpec& spec) {
     entry.pages = std::move(spec.pages);
 }
 
+/// Changes nothing unless the result is sound.
+Verdict apply(KeyEntry& entry, const KeyUpdate& update, std::span<const BusAddress> pages) {
+    const std::uint32_t key = raw(entry.key);
+    const bool valid = update.valid.value_or(entry.valid);
+    const std::uint32_t access = (entry.access & ~update.changed_rights) | (update.access & update.changed_rights);
+    const std::uint64_t address = update.address.value_or(entry.address);
+    const std::uint64_t length = update.length.value_or(entry.length);
+    const unsigned shift = update.page_shift.value_or(entry.page_shift);
+    const bool paged = entry.kind != KeyKind::physical;
+
+    if (!pages.empty() && update.first_page > entry.pages.size())
+        return violation("fast-register-pages", "the pages for MR {:#x} start at {}, but it has only {} so far", key,
+                         update.first_page, entry.pages.size());
+    const std::uint64_t end = pages.empty() ? 0 : update.first_page + pages.size();
+    if (end > entry.page_capacity)
+        return violation("fast-register-pages", "{} pages exceed the {} that MR {:#x} was made for", end,
+                         entry.page_capacity, key);
+    const std::size_t count = pages.empty() ? entry.pages.size() : end;
+    if (paged && (shift < 12 || shift > 31))
+        return violation("fast-register-pages", "page shift {} is outside 12 to 31", shift);
+    const std::uint64_t offset = paged ? address & ((std::uint64_t{1} << shift) - 1) : address;
+    if (valid && writes_need_local_write(access, access))
+        return violation("fast-register-rights", "remote write and atomic access need LOCAL_WRITE too");
+    if (valid && length != 0 && address + (length - 1) < address)
+        return violation("mr-range", "{} bytes from {:#x} wrap around", length, address);
+    if (valid && paged && !pages_hold(offset, length, count, shift))
+        return violation("fast-register-pages", "{:#x} + {} bytes do not fit into {} pages", address, length, count);
+
+    entry.pages.resize(count);
+    if (!pages.empty()) std::ranges::copy(pages, &entry.pages[update.first_page]);
+    if (update.lowest_byte) entry.key = MemoryKey{(key & ~0xffU) | *update.lowest_byte};
+    entry.valid = valid;
+    entry.pd = update.pd.value_or(entry.pd);
+    entry.access = access;
+    entry.remote_invalidation = update.remote_invalidation.value_or(entry.remote_invalidation);
+    entry.address = address;
+    entry.length = length;
+    entry.offset = offset;
+    entry.page_shift = shift;
+    return {};
+}
+
 std::string_view name_of_right(std::uint32_t right) {
     switch (right) {
     case rights::local_write: return "LOCAL_WRITE";
@@ -69,6 +111,7 @@ KeyEntry* KeyTable::allocate(std::vector<std::uint32_t>& handles, std::uint32_t 
 }
 
 void KeyTable::release(std::uint32_t& index) {
+    if (entries_[index].programmable) count_key(entries_[index].pd, -1);
     entries_[index] = KeyEntry{.key = entries_[index].key};
     free_slots_.push(std::exchange(index, 0));
 }
@@ -118,6 +161,48 @@ Error KeyTable::destroy_region(MrHandle mr) {
     if (entries_[regions_[raw(mr)]].bound_windows != 0) return Error::busy;
     release(regions_[raw(mr)]);
     return Error::none;
+}
+
+Outcome<MemoryKey> KeyTable::create_key(MrHandle mr, const KeySpec& spec, Verdict& flaw) {
+    KeyEntry* entry = allocate(regions_, raw(mr));
+    if (entry == nullptr) return {Error::no_resources};
+    entry->kind = spec.physical ? KeyKind::physical : KeyKind::paged;
+    entry->updatable = spec.updatable;
+    entry->page_capacity = spec.page_capacity;
+    flaw = apply(*entry, spec.fields, spec.pages);
+    if (flaw) {
+        release(regions_[raw(mr)]);
+        return {Error::invalid};
+    }
+    entry->programmable = true;
+    count_key(entry->pd, +1);
+    return {Error::none, entry->key};
+}
+
+std::uint32_t KeyTable::keys_in(PdHandle pd) const {
+    const auto found = programmable_keys_.find(pd);
+    return found != programmable_keys_.end() ? found->second : 0;
+}
+
+void KeyTable::count_key(PdHandle pd, int change) {
+    if ((programmable_keys_[pd] += change) == 0) programmable_keys_.erase(pd);
+}
+
+Verdict KeyTable::update(const KeyUpdate& update, std::span<const BusAddress> pages, PdHandle pd) {
+    const std::uint32_t key = raw(update.key);
+    KeyEntry* entry = slot_of(update.key);
+    if (entry == nullptr || !entry->updatable)
+        return violation("fast-register-key", "key {:#x} names no region that a UMR may change", key);
+    if (!update.any_pd && (entry->pd != pd || update.pd.value_or(pd) != pd))
+        return violation("fast-register-pd", "MR {:#x} is or would be in PD {}, the QP in PD {}", key,
+                         raw(entry->pd != pd ? entry->pd : update.pd.value_or(pd)), raw(pd));
+    if (update.was_valid.value_or(entry->valid) != entry->valid)
+        return violation("fast-register-state", "MR {:#x} is {}", key,
+                         entry->valid ? "still valid; invalidate it first" : "free, and the UMR expects a valid one");
+    count_key(entry->pd, -1);
+    Verdict verdict = apply(*entry, update, pages);
+    count_key(entry->pd, +1);
+    return verdict;
 }
 
 Outcome<MemoryKey> KeyTable::create_window(MwHandle mw, PdHandle pd, WindowType type) {
@@ -220,7 +305,8 @@ Verdict KeyTable::invalidate(MemoryKey key, PdHandle pd, std::optional<QpNumber>
     KeyEntry* entry = slot_of(key);
     if (entry == nullptr || entry->key != key)
         return violation("invalidate-key", "key {:#x} names no region or window", raw(key));
-    if (entry->kind != KeyKind::fast_register && entry->kind != KeyKind::window_type2)
+    const bool may_change = entry->updatable && (!remote_qp || entry->remote_invalidation);
+    if (!may_change && entry->kind != KeyKind::fast_register && entry->kind != KeyKind::window_type2)
         return violation("invalidate-kind", "key {:#x} is neither a fast registration nor a type 2 window", raw(key));
     if (entry->pd != pd)
         return violation("invalidate-pd", "key {:#x} is in PD {}, the QP in PD {}", raw(key), raw(entry->pd), raw(pd));

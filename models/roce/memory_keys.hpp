@@ -6,6 +6,8 @@
 
 #include <algorithm>
 
+#include <map>
+
 namespace rnicsim::roce {
 
 /// What one key stands for.
@@ -14,7 +16,10 @@ struct KeyEntry {
 
     MemoryKey key{};
     Kind kind = Kind::unused;
-    bool valid = false; ///< a fast registration or a window is not, until a work request makes it so
+    bool valid = false;        ///< a fast registration or a window is not, until a work request makes it so
+    bool programmable = false; ///< made from a KeySpec
+    bool updatable = false;
+    bool remote_invalidation = true;
     std::uint8_t page_shift = 12;
     PdHandle pd{};
     std::uint32_t access = 0;
@@ -80,10 +85,13 @@ public:
     Outcome<RegionKeys> create_region(MrHandle mr, RegionSpec spec);
     Error change_region(MrHandle mr, RegionChange change);
     Error destroy_region(MrHandle mr);
+    Outcome<MemoryKey> create_key(MrHandle mr, const KeySpec& spec, Verdict& flaw);
+    std::uint32_t keys_in(PdHandle pd) const;
     Outcome<MemoryKey> create_window(MwHandle mw, PdHandle pd, WindowType type);
     void destroy_window(MwHandle mw);
 
     Verdict fast_register(const KeyBinding& binding, std::span<const BusAddress> pages, PdHandle pd);
+    [[gnu::noinline]] Verdict update(const KeyUpdate& update, std::span<const BusAddress> pages, PdHandle pd);
     Verdict bind_window(const KeyBinding& binding, PdHandle pd, QpNumber qp);
     /// `remote_qp` is the QP on which a SEND with invalidate arrived.
     [[gnu::noinline]] Verdict invalidate(MemoryKey key, PdHandle pd, std::optional<QpNumber> remote_qp);
@@ -123,12 +131,14 @@ private:
     KeyEntry* allocate(std::vector<std::uint32_t>& handles, std::uint32_t handle);
     void release(std::uint32_t& index);
     void unbind(KeyEntry& window);
+    void count_key(PdHandle pd, int change);
     Verdict check_window_region(const KeyBinding& binding, PdHandle pd) const;
 
     std::vector<KeyEntry> entries_{1}; ///< slot 0 stays unused, so that no key is 0
     Fifo<std::uint32_t> free_slots_;
     std::vector<std::uint32_t> regions_; ///< slots by handle, like the next; 0 for none
     std::vector<std::uint32_t> windows_;
+    std::map<PdHandle, std::uint32_t> programmable_keys_; ///< how many each PD has
 };
 
 } // namespace rnicsim::roce

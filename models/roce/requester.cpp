@@ -107,12 +107,13 @@ void Requester::keep_extras(SendWork& work, const SendRequest& request, std::spa
     if (qp_.is_datagram()) extras.datagram = request.datagram;
     if (work.is_local()) {
         extras.binding = request.binding;
+        extras.update = request.update != nullptr ? std::optional(*request.update) : std::nullopt;
         extras.pages.assign(pages.begin(), pages.end());
     }
 }
 
 Verdict Requester::check_opcode(const SendRequest& request) const {
-    if (!supports(qp_.spec.type, request.opcode))
+    if (request.update == nullptr && !supports(qp_.spec.type, request.opcode))
         return violation("opcode-for-qp-type", "{} QPs cannot do {}", name_of(qp_.spec.type), name_of(request.opcode));
     if (request.opcode == Opcode::fast_register && !qp_.spec.privileged)
         return violation("fast-register-privilege", "only the kernel's QPs may do fast registration");
@@ -219,7 +220,10 @@ void Requester::check_before_sending(SendWork& work) {
 Verdict Requester::run_locally(const SendWork& work) {
     switch (work.opcode) {
     case Opcode::local_invalidate: return port_.keys.invalidate(MemoryKey{work.immediate}, qp_.spec.pd, {});
-    case Opcode::fast_register: return port_.keys.fast_register(work.extras->binding, work.extras->pages, qp_.spec.pd);
+    case Opcode::fast_register:
+        if (const auto& update = work.extras->update)
+            return port_.keys.update(*update, work.extras->pages, qp_.spec.pd);
+        return port_.keys.fast_register(work.extras->binding, work.extras->pages, qp_.spec.pd);
     case Opcode::bind_window: return port_.keys.bind_window(work.extras->binding, qp_.spec.pd, qp_.number);
     default: return {};
     }

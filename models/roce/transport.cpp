@@ -93,6 +93,12 @@ Error Transport::change_region(MrHandle mr, RegionChange change) {
 
 Error Transport::destroy_region(MrHandle mr) { return port_->keys.destroy_region(mr); }
 
+Outcome<MemoryKey> Transport::create_key(MrHandle mr, const KeySpec& spec, Verdict& flaw) {
+    return port_->keys.create_key(mr, spec, flaw);
+}
+
+std::uint32_t Transport::keys_in(PdHandle pd) const { return port_->keys.keys_in(pd); }
+
 Outcome<MemoryKey> Transport::create_window(MwHandle mw, PdHandle pd, WindowType type) {
     return port_->keys.create_window(mw, pd, type);
 }

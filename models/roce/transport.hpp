@@ -138,6 +138,8 @@ public:
     Outcome<RegionKeys> create_region(MrHandle mr, RegionSpec spec) override;
     Error change_region(MrHandle mr, RegionChange change) override;
     Error destroy_region(MrHandle mr) override;
+    Outcome<MemoryKey> create_key(MrHandle mr, const KeySpec& spec, Verdict& flaw) override;
+    std::uint32_t keys_in(PdHandle pd) const override;
     Outcome<MemoryKey> create_window(MwHandle mw, PdHandle pd, WindowType type) override;
     void destroy_window(MwHandle mw) override;
     Error create_srq(const SrqSpec& spec) override;

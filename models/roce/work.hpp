@@ -38,6 +38,7 @@ struct SendWork {
         std::vector<std::uint8_t> inline_data;
         Datagram datagram;
         KeyBinding binding;
+        std::optional<KeyUpdate> update;
         std::vector<BusAddress> pages;
     };
 

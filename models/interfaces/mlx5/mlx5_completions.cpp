@@ -6,7 +6,8 @@ namespace {
 
 class Mlx5CompletionCodec final : public adapter::CompletionCodec {
 public:
-    using CompletionCodec::CompletionCodec;
+    Mlx5CompletionCodec(RingLayout ring, std::span<const std::uint16_t> pkeys)
+        : CompletionCodec(std::move(ring)), pkeys_(pkeys) {}
 
     std::uint32_t decode_index(std::uint32_t word) const override { return big_endian(word) & mlx5::number_mask; }
 
@@ -20,7 +21,7 @@ public:
     void encode(const adapter::CompletionRecord& record, EntrySink& sink) override {
         if (!record.signalled) return;
         const Completion& completion = record.completion;
-        const std::uint32_t opcode = completion.is_receive() ? 0 : mlx5::code_of(completion.opcode);
+        const std::uint32_t opcode = completion.is_receive() ? 0 : code_of(completion.opcode);
         Entry entry{.user_index = record.qp.user_index & mlx5::number_mask,
                     .length = completion.length,
                     .timestamp = static_cast<std::uint64_t>(record.time / mlx5::clock_period),
@@ -31,6 +32,8 @@ public:
             entry.timestamp = syndrome_of(completion.status);
         } else if (completion.is_receive()) {
             describe_arrival(completion, entry);
+            if (record.qp.type == QpType::gsi && completion.pkey_index < pkeys_.size())
+                entry.immediate = pkeys_[completion.pkey_index];
         }
 
         const bool is_long = record.payload.size() > short_payload;
@@ -54,6 +57,10 @@ private:
         const Bytes slot = sink.append();
         store(slot.last(sizeof(entry)).data(), entry);
         return slot;
+    }
+
+    static std::uint8_t code_of(Opcode opcode) {
+        return opcode == Opcode::fast_register ? mlx5::send_opcode::umr : mlx5::code_of(opcode);
     }
 
     static mlx5::EntryKind kind_of(const Completion& completion) {
@@ -82,18 +89,21 @@ private:
         entry.headers |= Entry::has_vlan;
         entry.vlan_tag = static_cast<std::uint16_t>(completion.service_level << 13 | completion.vlan);
     }
+
+    std::span<const std::uint16_t> pkeys_;
 };
 
 } // namespace
 
-std::unique_ptr<adapter::CompletionCodec> open_mlx5_completion_queue(const RingSpec& spec, PageList pages) {
+std::unique_ptr<adapter::CompletionCodec> open_mlx5_completion_queue(const RingSpec& spec, PageList pages,
+                                                                     std::span<const std::uint16_t> pkeys) {
     require_binary_size(spec);
     require(spec.stride == 64 || spec.stride == 128, "ring-geometry", "a CQ's slots are 64 or 128 bytes long, not {}",
             spec.stride);
     RingLayout layout(spec, std::move(pages), mlx5::number_mask + 1);
     layout.overwrites = (spec.options & mlx5::ignores_overrun) != 0;
     if (!layout.overwrites) layout.consumer_index = spec.record;
-    return std::make_unique<Mlx5CompletionCodec>(std::move(layout));
+    return std::make_unique<Mlx5CompletionCodec>(std::move(layout), pkeys);
 }
 
 } // namespace rnicsim::interfaces

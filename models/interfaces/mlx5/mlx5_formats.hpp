@@ -17,7 +17,7 @@ public:
     void read_doorbell_page(std::uint64_t offset, Bytes data, Time at) const override;
     std::unique_ptr<adapter::WorkQueueCodec> open_send_queue(const QpInfo& qp, const RingSpec& spec,
                                                              PageList pages) override {
-        return open_mlx5_send_queue(qp, spec, std::move(pages), senders_);
+        return open_mlx5_send_queue(qp, spec, std::move(pages), senders_, umr_decoder_for(qp, spec));
     }
     std::unique_ptr<adapter::WorkQueueCodec> open_receive_queue(const QpInfo& /*qp*/, const RingSpec& spec,
                                                                 PageList pages) override {
@@ -30,6 +30,11 @@ public:
     std::unique_ptr<adapter::CompletionCodec> open_completion_queue(CqHandle /*cq*/, ContextHandle /*context*/,
                                                                     const RingSpec& spec, PageList pages) override {
         return open_mlx5_completion_queue(spec, std::move(pages));
+    }
+
+protected:
+    virtual std::unique_ptr<UmrDecoder> umr_decoder_for(const QpInfo& /*qp*/, const RingSpec& /*spec*/) {
+        return make_window_umr_decoder();
     }
 
 private:

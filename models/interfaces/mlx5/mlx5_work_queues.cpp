@@ -14,21 +14,13 @@ RingLayout mlx5_work_layout(const RingSpec& spec, PageList pages, std::uint32_t 
     return {spec, std::move(pages), mlx5::work_index_modulus};
 }
 
-/// Takes the next segment off `rest`.
-template <typename Segment>
-Segment take_segment(ConstBytes& rest) {
-    require(rest.size() >= sizeof(Segment), "descriptor-size", "the descriptor ends before a segment that it needs");
-    const auto segment = load<Segment>(rest.data());
-    rest = rest.subspan(sizeof(Segment));
-    return segment;
-}
-
 Sge sge_of(const mlx5::DataSegment& segment) { return {segment.address, segment.length, MemoryKey{+segment.key}}; }
 
 class Mlx5SendCodec final : public adapter::WorkQueueCodec {
 public:
-    Mlx5SendCodec(RingLayout ring, const QpInfo& qp, std::unordered_map<QpNumber, QpHandle>& senders)
-        : WorkQueueCodec(std::move(ring)), senders_(senders), number_(qp.number), type_(qp.type) {
+    Mlx5SendCodec(RingLayout ring, const QpInfo& qp, std::unordered_map<QpNumber, QpHandle>& senders,
+                  std::unique_ptr<UmrDecoder> umr)
+        : WorkQueueCodec(std::move(ring)), senders_(senders), umr_(std::move(umr)), number_(qp.number), type_(qp.type) {
         senders_[number_] = qp.handle;
     }
     ~Mlx5SendCodec() override { senders_.erase(number_); }
@@ -38,7 +30,10 @@ public:
         return load<std::uint64_t>(first_slot.data()) == 0 ? 1 : load<mlx5::SendDoorbell>(first_slot.data()).blocks();
     }
 
+    BusAddress decode_page(std::uint64_t word) const override { return mlx5::page_of(big_endian(word)); }
+
     void decode(ConstBytes descriptor, std::uint64_t index, Descriptor& out) override {
+        constexpr std::uint8_t fences = mlx5::ControlSegment::fence | mlx5::ControlSegment::kernel_fence;
         const auto control = load<mlx5::ControlSegment>(descriptor.data());
         SendRequest& request = out.request;
         request.id = index % mlx5::work_index_modulus;
@@ -47,13 +42,14 @@ public:
             refuse_misplaced(control.head, request.id);
         request.flags = ((control.flags & mlx5::ControlSegment::signalled) != 0 ? send_flags::signalled : 0) |
                         ((control.flags & mlx5::ControlSegment::solicited) != 0 ? send_flags::solicited : 0) |
-                        ((control.flags & mlx5::ControlSegment::fence) != 0 ? send_flags::fence : 0);
+                        ((control.flags & fences) != 0 ? send_flags::fence : 0);
         request.immediate = control.immediate;
         request.invalidate_key = MemoryKey{request.immediate};
         if (request.opcode == Opcode::no_operation) return;
 
         ConstBytes rest = descriptor.first(control.head.size()).subspan(sizeof(control));
-        if (request.opcode == Opcode::bind_window) return decode_key_change(rest, request);
+        if (request.opcode == Opcode::bind_window) return umr_->decode(rest, out);
+        require(!umr_->excludes_others, "opcode-for-qp-type", "this QP was created for UMRs alone");
         inline_data_.clear();
         if (type_ == QpType::raw_packet) decode_frame_header(rest);
         if (type_ == QpType::xrc_send)
@@ -128,26 +124,8 @@ private:
         out.request.flags |= out.sges.empty() ? send_flags::inline_data : send_flags::inline_prefix;
     }
 
-    static void decode_key_change(ConstBytes rest, SendRequest& request) {
-        const auto umr = take_segment<mlx5::UmrSegment>(rest);
-        const auto context = take_segment<mlx5::KeyContext>(rest);
-        require((umr.flags & mlx5::UmrSegment::is_inline) != 0 && (umr.mask & ~mlx5::UmrSegment::bind_mask) == 0,
-                "descriptor-opcode", "UMR is offered only to bind a window and to invalidate a key");
-        KeyBinding& binding = request.binding;
-        binding.key = MemoryKey{(request.immediate & ~0xffU) | (context.qp_and_key & 0xffU)};
-        if ((context.state & mlx5::KeyContext::is_free) != 0) {
-            if ((umr.flags & mlx5::UmrSegment::check_qp) != 0) request.opcode = Opcode::local_invalidate;
-            return;
-        }
-        const auto region = take_segment<mlx5::DataSegment>(rest);
-        binding.region_key = MemoryKey{+region.key};
-        binding.address = region.address;
-        binding.length = context.length;
-        if (context.address != region.address) binding.access = rights::zero_based;
-        for (const auto& [right, bit] : mlx5::key_rights) binding.access |= (context.access & bit) != 0 ? right : 0;
-    }
-
     std::unordered_map<QpNumber, QpHandle>& senders_;
+    std::unique_ptr<UmrDecoder> umr_;
     std::vector<std::uint8_t> inline_data_;
     QpNumber number_;
     QpType type_;
@@ -187,9 +165,10 @@ private:
 } // namespace
 
 std::unique_ptr<adapter::WorkQueueCodec> open_mlx5_send_queue(const QpInfo& qp, const RingSpec& spec, PageList pages,
-                                                              std::unordered_map<QpNumber, QpHandle>& senders) {
+                                                              std::unordered_map<QpNumber, QpHandle>& senders,
+                                                              std::unique_ptr<UmrDecoder> umr) {
     return std::make_unique<Mlx5SendCodec>(mlx5_work_layout(spec, std::move(pages), mlx5::block_size, mlx5::block_size),
-                                           qp, senders);
+                                           qp, senders, std::move(umr));
 }
 
 std::unique_ptr<adapter::WorkQueueCodec> open_mlx5_receive_queue(const RingSpec& spec, PageList pages, bool shared) {

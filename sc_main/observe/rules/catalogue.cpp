@@ -8,6 +8,8 @@ namespace {
 constexpr std::string_view any = "driver, exec, vm";
 constexpr std::string_view kernel = "driver, vm";
 constexpr std::string_view no_guest = "driver, exec";
+// Only mlx5's firmware interface has it, which the reference driver does not speak.
+constexpr std::string_view firmware = "vm";
 constexpr std::string_view driver_only = "driver";
 // An adapter never lets it get that far; a user of the transport library can.
 constexpr std::string_view transport_only = "transport";
@@ -35,6 +37,12 @@ constexpr Rule rules[] = {
     {"reset-with-resources", "registers", kernel, "The device is reset while objects exist"},
     {"driver-version", "registers", driver_only, "The shared region is for another version of the interface"},
     {"command-unknown", "commands", kernel, "The command's code is unknown"},
+    {"command-delivery", "commands", firmware,
+     "A slot of mlx5's command queue, or a mailbox in its chain, is malformed"},
+    {"command-input-length", "commands", firmware, "A command's input is shorter than its fields"},
+    {"command-output-length", "commands", firmware, "A command has too little room for its output"},
+    {"firmware-pages", "commands", firmware, "The firmware lacks the pages that it asked for, or is given bad ones"},
+    {"object-in-use", "commands", firmware, "One of mlx5's own objects is destroyed while another refers to it"},
     {"unknown-handle", "commands", kernel, "A command names an object that does not exist"},
     {"port-number", "commands", kernel, "A command names a port other than 1"},
     {"privileged-command", "commands", kernel, "A user's PD is given what only the kernel's may have"},

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <rnicsim/device/refusal.hpp>
+
+#include <map>
+#include <unordered_map>
+
+namespace rnicsim::interfaces::hca {
+
+/// Which doorbell page (UAR) reaches each queue, and where its events go. Commands write it; the doorbell decoder,
+/// the codecs and the event queues read it.
+class Routes {
+public:
+    /// As an event names it.
+    enum class QueueKind : std::uint8_t { qp, rq, sq };
+    struct Queue {
+        QpNumber number{};
+        QueueKind kind = QueueKind::qp;
+        std::uint32_t uar = 0; ///< 0 without a send queue
+    };
+    struct Cq {
+        std::uint32_t uar = 0;
+        std::uint32_t eq = 0;
+    };
+
+    /// Refuses a UAR that is not allocated.
+    void check_uar(std::uint32_t uar) const {
+        device::require(uars.contains(uar), "unknown-handle", "there is no UAR {}", uar);
+    }
+    /// Its UAR has been checked.
+    void add(QpHandle handle, const Queue& queue) {
+        queues[handle] = queue;
+        if (queue.uar != 0) ++uars.at(queue.uar);
+    }
+    void remove(QpHandle handle) {
+        const auto gone = queues.extract(handle);
+        if (gone && gone.mapped().uar != 0) --uars.at(gone.mapped().uar);
+    }
+
+    std::map<std::uint32_t, std::uint32_t> uars; ///< with how many queues use each
+    std::unordered_map<QpHandle, Queue> queues;
+    std::unordered_map<CqHandle, Cq> cqs;
+    std::unordered_map<MemoryKey, PdHandle> physical_keys; ///< a UMR's page list lies behind one
+    std::map<PdHandle, bool> domains;                      ///< the PDs; true for those that are XRC domains
+};
+
+} // namespace rnicsim::interfaces::hca
