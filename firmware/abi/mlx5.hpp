@@ -55,8 +55,9 @@ inline constexpr std::uint32_t scatter_responses = 1U << 25; ///< likewise the r
 inline constexpr std::uint32_t signed_receives = 1;
 /// RingSpec::options of a send queue under the firmware control plane.
 namespace send_options {
-inline constexpr std::uint32_t registers_keys = 1; ///< its UMRs may change the keys of its PD
-inline constexpr std::uint32_t umr_only = 2;       ///< it does nothing else, and may change those of any
+inline constexpr std::uint32_t registers_keys = 1;  ///< its UMRs may change the keys of its PD
+inline constexpr std::uint32_t umr_only = 2;        ///< it does nothing else, and may change those of any
+inline constexpr std::uint32_t offloads_frames = 4; ///< it takes checksum flags, VLAN tags and large sends
 } // namespace send_options
 
 /// RingSpec::options of a CQ: the adapter writes on whatever software has consumed.
@@ -75,6 +76,7 @@ struct CqDoorbell {
 };
 
 namespace send_opcode {
+inline constexpr std::uint8_t large_send = 0x0e;
 inline constexpr std::uint8_t umr = 0x25; ///< changes a key: a window bind or a local invalidation
 } // namespace send_opcode
 
@@ -134,6 +136,10 @@ struct XrcSegment {
 
 /// Follows the control segment on a raw packet QP. The frame's first `header_size` bytes start at `header`.
 struct EthernetSegment {
+    static constexpr std::uint8_t ip_checksum = 0x40;
+    static constexpr std::uint8_t transport_checksum = 0x80;
+    static constexpr std::uint16_t insert_vlan = 0x8000; ///< as `header_size`: `header` is then the tag
+    static constexpr std::uint16_t service_vlan = 0x0001;
     Big32 reserved;
     std::uint8_t checksum_flags = 0;
     std::uint8_t reserved2 = 0;
@@ -265,18 +271,23 @@ struct CompletionEntry {
     static constexpr std::uint32_t has_grh = 1U << 28;
     static constexpr std::uint8_t has_vlan = 1;
 
-    std::array<std::uint8_t, 24> reserved{};
-    Big32 flags_and_source_qp; ///< bits 25:24 are 0 for RoCEv1, 1 for IPv6 and 2 for IPv4
-    std::uint8_t checks_passed = 0;
-    std::uint8_t headers = 0;
+    std::array<std::uint8_t, 12> reserved{};
+    Big32 hash;
+    std::uint8_t hashed = 0; ///< bits 3:2 say whose addresses, and bits 7:6 whose ports
+    std::array<std::uint8_t, 3> reserved3{};
+    Big16 sum; ///< of a frame, from its 15th byte on
+    Big16 reserved4;
+    Big32 flags_and_source_qp;      ///< bits 25:24 are 0 for RoCEv1, 1 for IPv6 and 2 for IPv4
+    std::uint8_t checks_passed = 0; ///< a bit for each of the layers 2, 3 and 4
+    std::uint8_t headers = 0;       ///< bits 3:2 are the network's type, and bits 6:4 the transport's
     Big16 vlan_tag;
     Big32 user_index;
     Big32 immediate; ///< or the invalidated key, or the P_Key index
     Big32 reserved2;
     Big32 length;
-    Big64 timestamp; ///< of an error, the lowest byte is the syndrome
-    Big32 opcode_and_qp;
-    Big16 index; ///< of the request's descriptor
+    Big64 timestamp;     ///< of an error, the lowest byte is the syndrome
+    Big32 opcode_and_qp; ///< a received frame has its flow tag in place of the QP
+    Big16 index;         ///< of the request's descriptor
     std::uint8_t signature = 0;
     std::uint8_t kind_and_owner = raw(EntryKind::invalid) << 4;
 

@@ -229,11 +229,29 @@ struct Datagram {
     std::uint32_t qkey = 0;
 };
 
+/// What the adapter does to the frame of a raw packet QP's request.
+struct FrameOffloads {
+    static constexpr std::uint8_t ip_checksum = 1U << 0;
+    static constexpr std::uint8_t transport_checksum = 1U << 1; ///< TCP's or UDP's
+    static constexpr std::uint8_t insert_vlan = 1U << 2;
+    static constexpr std::uint8_t service_vlan = 1U << 3; ///< the inserted tag is of 802.1ad
+    static constexpr std::uint8_t pad = 1U << 4;          ///< with zeros, to Ethernet's shortest frame
+    /// A large send: the inline data is the headers, which go before each segment of the SGEs' bytes.
+    static constexpr std::uint8_t segmentation = 1U << 5;
+
+    std::uint8_t flags = 0;
+    std::uint16_t segment_size = 0;
+    std::uint16_t vlan_tag = 0;
+
+    constexpr bool has(std::uint8_t flag) const { return (flags & flag) != 0; }
+};
+
 /// The spans need to stay valid only during the call that takes the request.
 struct SendRequest {
     std::uint64_t id = 0;
     Opcode opcode = Opcode::send;
     std::uint8_t flags = send_flags::signalled;
+    FrameOffloads offloads{};
     std::span<const Sge> sges;
     ConstBytes inline_data; ///< replaces `sges` under send_flags::inline_data
     std::uint64_t remote_address = 0;
@@ -259,6 +277,7 @@ inline constexpr std::uint8_t has_immediate = 1U << 1;
 inline constexpr std::uint8_t has_invalidated_key = 1U << 2;
 inline constexpr std::uint8_t solicited = 1U << 3;
 inline constexpr std::uint8_t has_vlan = 1U << 4;
+inline constexpr std::uint8_t has_frame_report = 1U << 5; ///< see frame_report.hpp
 } // namespace completion_flags
 
 enum class NetworkType : std::uint8_t { roce_v1, ipv4, ipv6 };

@@ -14,9 +14,9 @@ ReceivePipeline::ReceivePipeline(Backend& engine, const RoceParameters& paramete
     };
 }
 
-void ReceivePipeline::loop_back(const Buffer& frame, Time at, std::uint8_t priority) {
+void ReceivePipeline::loop_back(const Buffer& frame, Time at, const roce::OutgoingPacket& packet) {
     const auto size = static_cast<std::uint32_t>(frame.bytes().size());
-    arrivals_.push(received_by(at, size), {frame, at, nullptr, size, priority});
+    arrivals_.push(received_by(at, size), {frame, at, nullptr, size, packet.priority, packet.qp});
 }
 
 void ReceivePipeline::accept(Payload& payload, Time at, Timing timing) {
@@ -35,7 +35,7 @@ Time ReceivePipeline::received_by(Time at, std::size_t bytes) {
 
 void ReceivePipeline::admit(Arrival& arrival) {
     Incoming& incoming = incoming_.push_recycled();
-    if (!transport_.admit(arrival.frame.bytes(), incoming.packet)) {
+    if (!transport_.admit(arrival.frame.bytes(), incoming.packet, arrival.sender)) {
         incoming_.drop_back();
         return release(arrival);
     }

@@ -16,7 +16,7 @@ public:
                     HostPacer& pacer, EffectQueue& effects, TransmitPipeline& transmitter);
 
     /// The frame holds its place in the transmit window until it has been processed.
-    void loop_back(const Buffer& frame, Time at, std::uint8_t priority);
+    void loop_back(const Buffer& frame, Time at, const roce::OutgoingPacket& packet);
     /// Something that may have held the next packet up has gone.
     void wake() {
         if (!incoming_.empty()) receiver_.wake_now();
@@ -30,6 +30,7 @@ private:
         Payload* unanswered = nullptr;  ///< the MAC's transaction, which holds space in its receive buffer
         std::uint32_t window_bytes = 0; ///< of a looped-back frame, which holds space in the transmit window
         std::uint8_t priority = 0;
+        QpHandle sender = roce::from_wire;
     };
     struct Incoming {
         Arrival arrival;

@@ -151,7 +151,7 @@ void TransmitPipeline::send(Outgoing& outgoing) {
     if (packet.to_self) {
         window_.take(packet.priority, size);
         const Time back = loopback_path_.occupy(at, line_rate_.time_for(size));
-        loopback_.loop_back(frame, back, packet.priority);
+        loopback_.loop_back(frame, back, packet);
     }
     if (!packet.to_wire) return;
     window_.enter_queue(packet.priority, size);

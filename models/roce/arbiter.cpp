@@ -1,19 +1,10 @@
 #include <rnicsim/roce/arbiter.hpp>
 
+#include <rnicsim/roce/frame_sender.hpp>
 #include <rnicsim/roce/requester.hpp>
 #include <rnicsim/roce/response_sender.hpp>
 
 namespace rnicsim::roce {
-namespace {
-
-/// A frame also comes back if a rule gives it to another QP of this port.
-void route_raw_frame(const PortContext& port, OutgoingPacket& packet) {
-    packet.header.payload = packet.frame;
-    packet.to_wire = !same(load<MacAddress>(packet.frame.data()), port.settings.mac);
-    packet.to_self = port.flows.steer(packet.frame).value_or(packet.qp) != packet.qp;
-}
-
-} // namespace
 
 bool Arbiter::next_packet(Time now, OutgoingPacket& packet, bool only_overtaking) {
     if (next_overtaking(packet)) return true;
@@ -102,12 +93,11 @@ bool Arbiter::finish_packet(Time now, OutgoingPacket& packet, bool gathered) {
             return false;
         }
     }
-    ++port_.counters.port_xmit_packets;
-    port_.counters.xmit_bytes += packet.frame.size();
     if (packet.header.is_raw) {
-        route_raw_frame(port_, packet);
+        FrameSender{port_}.finish(packet);
         return true;
     }
+    port_.counters.count_sent(packet.frame);
     // The owner may have moved the frame since it was built.
     const std::size_t header_gap = packet.header.payload.data() - packet.header.network_header.data();
     packet.header.payload = packet.frame.subspan(packet.payload_offset, packet.header.payload.size());

@@ -75,6 +75,8 @@ struct RegionKeys {
     MemoryKey remote{};
 };
 
+class FramePort;
+
 /// What the firmware asks of a transport. The firmware allocates the handles, which are small and dense, and has
 /// checked limits, references and QP transitions; the transport assigns QP numbers and keys.
 class Control {
@@ -125,6 +127,8 @@ public:
     /// Needed only with features::raw_packet.
     virtual Error create_flow(FlowHandle /*flow*/, const FlowRule& /*rule*/) { return Error::unsupported; }
     virtual void destroy_flow(FlowHandle /*flow*/) {}
+    /// Null unless it can be an Ethernet device's port too.
+    virtual FramePort* frame_port() { return nullptr; }
 };
 
 /// What the work-queue engine found out about a descriptor besides its meaning.

@@ -44,6 +44,14 @@ struct Counters {
     std::uint64_t rp_cnp_ignored = 0;
     std::uint64_t bad_qkeys = 0; ///< reported among the port's attributes
 
+    void count_sent(ConstBytes frame) {
+        ++port_xmit_packets;
+        xmit_bytes += frame.size();
+    }
+    void count_received(ConstBytes frame) {
+        ++port_rcv_packets;
+        rcv_bytes += frame.size();
+    }
     void count_failure(const Completion& completion);
     std::vector<PortCounter> list() const;
 };

@@ -2,6 +2,7 @@
 
 #include <rnicsim/abi/addresses.hpp>
 #include <rnicsim/roce/completer.hpp>
+#include <rnicsim/roce/frame_receiver.hpp>
 #include <rnicsim/roce/responder.hpp>
 #include <rnicsim/roce/response_sender.hpp>
 
@@ -10,8 +11,7 @@ namespace {
 
 /// Whether the QP's type, state and connection let it take the packet.
 bool accepts(const QueuePair& qp, const Packet& packet) {
-    if (!qp.can_receive()) return false;
-    if (qp.is_raw() || packet.is_raw) return qp.is_raw() && packet.is_raw;
+    if (!qp.can_receive() || qp.is_raw()) return false;
     if (qp.spec.type == QpType::xrc_send && packet.info().is_request()) return false;
     if (qp.is_datagram()) return service_of(packet.opcode) == Service::ud;
     return (service_of(packet.opcode) == qp.service() || packet.opcode == PacketOpcode::cnp) &&
@@ -35,11 +35,6 @@ bool for_each_destination(const PortContext& port, const Packet& packet, Visit&&
     return accepted;
 }
 
-const QueuePair* raw_qp_for(const PortContext& port, ConstBytes frame) {
-    const std::optional<QpHandle> target = port.flows.steer(frame);
-    return target ? port.qps.find(*target) : nullptr;
-}
-
 void receive_cnp(PortContext& port, Time now, QueuePair& qp) {
     ++(qp.congestion ? port.counters.rp_cnp_handled : port.counters.rp_cnp_ignored);
     if (qp.congestion) qp.congestion->on_notification(now);
@@ -47,7 +42,7 @@ void receive_cnp(PortContext& port, Time now, QueuePair& qp) {
 
 } // namespace
 
-bool Demultiplexer::admit(ConstBytes frame, Packet& packet) {
+bool Demultiplexer::admit(ConstBytes frame, Packet& packet, QpHandle sender) {
     Counters& counters = port_.counters;
     static const Packet blank; // copied faster than a new one is cleared
     packet = blank;
@@ -57,27 +52,21 @@ bool Demultiplexer::admit(ConstBytes frame, Packet& packet) {
     const bool valid = fault == FrameFault::none ||
                        (fault == FrameFault::unknown_opcode && (service == Service::rc || service == Service::xrc));
     const Route& route = packet.route;
-    if (const QueuePair* taker = fault == FrameFault::not_roce ? raw_qp_for(port_, frame) : nullptr) {
-        packet = {.opcode = opcode_of(Service::ud, Operation::send_only),
-                  .is_raw = true,
-                  .destination_qp = taker->number,
-                  .payload = frame};
-        ++counters.port_rcv_packets;
-        counters.rcv_bytes += frame.size();
-    } else if (!valid) {
-        ++(fault == FrameFault::not_roce ? counters.rx_roce_discards : counters.port_rcv_errors);
+    if (!valid) {
+        if (fault == FrameFault::not_roce) return FrameReceiver{port_}.admit(frame, sender, packet);
+        ++counters.port_rcv_errors;
         if (fault == FrameFault::bad_icrc) ++counters.rx_icrc_encapsulated;
         return false;
-    } else if (is_multicast(route.destination)
-                   ? port_.groups.members_of(route.destination).empty()
-                   : !same(route.destination_mac, port_.settings.mac) || !port_.gids.accepts(route)) {
+    }
+    const bool to_group = is_multicast(route.destination);
+    if (!port_.carries_roce ||
+        (to_group ? port_.groups.members_of(route.destination).empty()
+                  : !same(route.destination_mac, port_.settings.mac) || !port_.gids.accepts(route))) {
         ++counters.rx_roce_discards;
         return false;
-    } else {
-        ++counters.port_rcv_packets;
-        counters.rcv_bytes += frame.size();
-        if (is_multicast(route.destination)) ++counters.multicast_rcv_packets;
     }
+    counters.count_received(frame);
+    if (to_group) ++counters.multicast_rcv_packets;
     return true;
 }
 
@@ -88,16 +77,19 @@ bool Demultiplexer::prerequisites(const Packet& packet, Prerequisites& needs) co
     needs.atomic_target.reset();
     const OpcodeInfo& info = packet.info();
     if (info.kind != PacketKind::send && !info.has(trait::immediate | trait::atomic_eth)) return false;
-    for_each_destination(port_, packet, [&](QueuePair& qp) { Responder{port_, qp}.prerequisites(packet, needs); });
+    if (packet.is_raw)
+        FrameReceiver{port_}.prerequisites(packet, needs);
+    else
+        for_each_destination(port_, packet, [&](QueuePair& qp) { Responder{port_, qp}.prerequisites(packet, needs); });
     return !needs.starved_qps.empty() || needs.starved_srq || needs.low_srq || needs.atomic_target;
 }
 
 void Demultiplexer::receive(Time now, const Packet& packet, std::optional<std::uint64_t> atomic_operand) {
+    if (packet.is_raw) return FrameReceiver{port_}.receive(packet);
     const bool congested = packet.route.ecn() == Ecn::congested && packet.route.network != NetworkType::roce_v1;
     if (congested) ++port_.counters.np_ecn_marked_roce_packets;
     const bool accepted = for_each_destination(port_, packet, [&](QueuePair& qp) {
         if (packet.opcode == PacketOpcode::cnp) return receive_cnp(port_, now, qp);
-        if (packet.is_raw) return Responder{port_, qp}.receive_frame(packet);
         const std::size_t pkey_index = port_.match_pkey(qp, packet.pkey);
         if (pkey_index == port_.settings.pkeys.size()) {
             ++port_.counters.port_rcv_constraint_errors;

@@ -10,6 +10,13 @@ PortContext::PortContext(const Transport::Settings& settings, Environment& envir
     : settings(settings), environment(environment),
       make_congestion_control(find_congestion_control(settings.congestion_control)) {}
 
+void PortContext::report_state(bool was_active) {
+    constexpr std::uint32_t port_number = 1;
+    if (is_active() == was_active) return;
+    if (was_active) ++counters.link_downed;
+    environment.raise({was_active ? EventType::port_error : EventType::port_active, port_number});
+}
+
 std::size_t PortContext::match_pkey(const QueuePair& qp, std::uint16_t pkey) const {
     if (pkeys_match(settings.pkeys[qp.attributes.pkey_index], pkey)) return qp.attributes.pkey_index;
     std::size_t index = qp.spec.type == QpType::gsi ? 0 : settings.pkeys.size();
@@ -42,18 +49,8 @@ void PortContext::build(OutgoingPacket& packet, std::size_t payload_bytes, QpHan
     packet.qp = qp;
     packet.request_id = 0;
     packet.may_overtake = false;
-    packet.to_wire = !loops_back;
+    packet.to_wire = !loops_back && carries_roce;
     packet.to_self = loops_back || is_multicast(route.destination);
-}
-
-void PortContext::build_raw(OutgoingPacket& packet, std::size_t bytes, QpHandle qp) {
-    packet.frame = packet.frame.first(bytes);
-    packet.header.is_raw = true;
-    packet.header.payload = packet.frame;
-    packet.payload_offset = packet.inline_bytes = 0;
-    packet.gather.clear();
-    packet.qp = qp;
-    packet.may_overtake = false;
 }
 
 void PortContext::gather(OutgoingPacket& packet, const Placement& placement) {

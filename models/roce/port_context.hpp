@@ -3,6 +3,7 @@
 #include <rnicsim/roce/addressing.hpp>
 #include <rnicsim/roce/arbiter.hpp>
 #include <rnicsim/roce/counters.hpp>
+#include <rnicsim/roce/frame_port.hpp>
 #include <rnicsim/roce/memory_keys.hpp>
 #include <rnicsim/roce/multicast_table.hpp>
 #include <rnicsim/roce/queue_pair_table.hpp>
@@ -26,6 +27,7 @@ public:
     Environment& environment;
     CongestionControlFactory make_congestion_control;
     bool link_up = true;
+    bool carries_roce = true; ///< as the controls of `frames` have it
     Counters counters;
     Stalls stalls;
     GidTable gids;
@@ -38,8 +40,13 @@ public:
     ReadyLists ready;
     ReadyList urgent; ///< QPs with a packet that may overtake
     Fifo<FinalAck> final_acks;
+    FramePort frames{*this};
 
     PortContext(const Transport::Settings& settings, Environment& environment);
+
+    bool is_active() const { return link_up && frames.controls().enabled; }
+    /// Raises the port event, if is_active() has changed.
+    void report_state(bool was_active);
 
     /// The PD in which a peer's keys are looked up: under XRC, that of the SRQ which its request names.
     PdHandle remote_pd(const QueuePair& qp, SrqHandle srq) const {
@@ -55,8 +62,6 @@ public:
     void address(Packet& header, const QueuePair& qp, PacketOpcode opcode, Psn psn) const;
     /// Writes the frame around `packet.header` and resets the other fields of `packet`.
     void build(OutgoingPacket& packet, std::size_t payload_bytes, QpHandle qp, bool loops_back) const;
-    /// Likewise, for a frame that software has written whole.
-    static void build_raw(OutgoingPacket& packet, std::size_t bytes, QpHandle qp);
     static void gather(OutgoingPacket& packet, const Placement& placement);
     void write(const Placement& placement, ConstBytes data);
     /// Writes `data` at `offset` of the buffer that `sges` describe.

@@ -2,8 +2,8 @@
 #include <rnicsim/abi/immediate.hpp>
 #include <rnicsim/abi/names.hpp>
 #include <rnicsim/roce/completer.hpp>
+#include <rnicsim/roce/frame_sender.hpp>
 #include <rnicsim/roce/requester.hpp>
-#include <rnicsim/roce/wire.hpp>
 
 namespace rnicsim::roce {
 namespace {
@@ -89,6 +89,7 @@ void Requester::post(const SendRequest& request, Origin origin, std::span<const 
         return mark_failed(work, Status::local_qp_operation_error, std::move(*verdict));
     if (Verdict verdict = check_length(work, length))
         return mark_failed(work, Status::local_length_error, std::move(*verdict));
+    if (qp_.is_raw() && !work.is_local()) return keep_frame(work, request);
     if (brings_data || qp_.is_datagram() || work.is_local()) keep_extras(work, request, pages);
 }
 
@@ -112,6 +113,13 @@ void Requester::keep_extras(SendWork& work, const SendRequest& request, std::spa
     }
 }
 
+void Requester::keep_frame(SendWork& work, const SendRequest& request) {
+    if (Verdict verdict = FrameSender::check(request, work.length))
+        return mark_failed(work, Status::local_length_error, std::move(*verdict));
+    keep_extras(work, request, {});
+    work.extras->offloads = request.offloads;
+}
+
 Verdict Requester::check_opcode(const SendRequest& request) const {
     if (request.update == nullptr && !supports(qp_.spec.type, request.opcode))
         return violation("opcode-for-qp-type", "{} QPs cannot do {}", name_of(qp_.spec.type), name_of(request.opcode));
@@ -131,9 +139,6 @@ Verdict Requester::check_length(const SendWork& work, std::uint64_t length) cons
                          qp_.spec.capacity.inline_bytes);
     if (qp_.is_datagram() && length > port_.settings.port_mtu)
         return violation("datagram-length", "{} bytes exceed the port's MTU of {}", length, port_.settings.port_mtu);
-    if (qp_.is_raw() && !work.is_local() && (length < wire::ethernet_bytes || length > max_frame_bytes))
-        return violation("message-length", "a frame has {} to {} bytes, not {}", wire::ethernet_bytes, max_frame_bytes,
-                         length);
     if (work.is_atomic() && length != sizeof(std::uint64_t))
         return violation("atomic-length", "the result of an atomic takes 8 bytes, not {}", length);
     return {};
@@ -200,7 +205,9 @@ void Requester::start(SendWork& work) {
         if (Verdict verdict = run_locally(work)) mark_failed(work, Status::window_bind_error, std::move(*verdict));
         return;
     }
-    const std::uint32_t packets = qp_.service() == Service::ud ? 1 : qp_.packets_for(work.length);
+    const std::uint32_t packets = qp_.service() != Service::ud ? qp_.packets_for(work.length)
+                                  : qp_.is_raw()               ? FrameSender::frames_for(work)
+                                                               : 1;
     work.end_psn += packets;
     if (work.is_read_or_atomic() || packets > 1) check_before_sending(work);
 }
@@ -240,8 +247,24 @@ Verdict Requester::address_datagram(Packet& header, const Datagram& datagram, bo
     return {};
 }
 
+void Requester::label(const SendWork& work, OutgoingPacket& packet) const {
+    packet.request_id = work.id;
+    packet.epoch = qp_.epoch;
+    packet.sequence = send_.completed + send_.cursor;
+}
+
+bool Requester::build_frame(SendWork& work, std::uint32_t index, OutgoingPacket& packet) {
+    port_.address(packet.header, qp_, opcode_of(Service::ud, Operation::send_only), Psn(send_.next_psn));
+    label(work, packet);
+    Verdict verdict = FrameSender{port_}.build(qp_, work, index, packet);
+    if (!verdict) return true;
+    mark_failed(work, Status::local_protection_error, std::move(*verdict));
+    return false;
+}
+
 bool Requester::build(SendWork& work, OutgoingPacket& packet) {
     const auto index = static_cast<std::uint32_t>(send_.next_psn - work.first_psn);
+    if (qp_.is_raw()) return build_frame(work, index, packet);
     const std::uint32_t offset = index * qp_.attributes.path_mtu;
     const bool last = work.is_read_or_atomic() || send_.next_psn + 1 == work.end_psn;
     const std::uint32_t bytes = work.is_read_or_atomic() ? 0 : last ? work.length - offset : qp_.attributes.path_mtu;
@@ -268,13 +291,8 @@ bool Requester::build(SendWork& work, OutgoingPacket& packet) {
     }
 
     const Bytes room = packet.frame;
-    if (qp_.is_raw())
-        PortContext::build_raw(packet, bytes, qp_.spec.handle);
-    else
-        port_.build(packet, bytes, qp_.spec.handle, loops_back);
-    packet.request_id = work.id;
-    packet.epoch = qp_.epoch;
-    packet.sequence = send_.completed + send_.cursor;
+    port_.build(packet, bytes, qp_.spec.handle, loops_back);
+    label(work, packet);
     if (work.has(send_flags::inline_data)) {
         std::copy_n(work.extras->inline_data.begin() + offset, bytes, &packet.frame[packet.payload_offset]);
         return true;

@@ -20,6 +20,7 @@ public:
 private:
     [[gnu::noinline]] void keep_extras(SendWork& work, const SendRequest& request,
                                        std::span<const BusAddress> pages) const;
+    [[gnu::noinline]] void keep_frame(SendWork& work, const SendRequest& request);
     Verdict check_opcode(const SendRequest& request) const;
     Verdict check_length(const SendWork& work, std::uint64_t length) const;
     [[gnu::cold, gnu::noinline]] void handle_post_outside_rts(const SendWork& work);
@@ -31,6 +32,8 @@ private:
     void check_before_sending(SendWork& work);
     [[gnu::noinline]] Verdict run_locally(const SendWork& work);
     Verdict address_datagram(Packet& header, const Datagram& datagram, bool& loops_back) const;
+    void label(const SendWork& work, OutgoingPacket& packet) const;
+    [[gnu::noinline]] bool build_frame(SendWork& work, std::uint32_t index, OutgoingPacket& packet);
     bool build(SendWork& work, OutgoingPacket& packet);
     std::string subject(const SendWork& work) const;
 

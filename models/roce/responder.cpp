@@ -158,11 +158,6 @@ void Responder::accept(const Packet& packet, std::uint32_t psns) {
     if (last) inbound_.msn = (inbound_.msn + 1) & 0xffffff;
 }
 
-void Responder::receive_frame(const Packet& packet) {
-    if (!receives().take() || !receives().deliver(packet, 0, packet.payload, packet.payload.size())) return;
-    receives().complete({.length = static_cast<std::uint32_t>(packet.payload.size())});
-}
-
 void Responder::receive_datagram(const Packet& packet, std::uint16_t pkey_index) {
     if (packet.qkey != qp_.qkey()) {
         ++port_.counters.bad_qkeys;

@@ -14,7 +14,6 @@ public:
     [[gnu::noinline]] void prerequisites(const Packet& packet, Prerequisites& needs) const;
     void receive(const Packet& packet, std::optional<std::uint64_t> atomic_operand);
     [[gnu::noinline]] void receive_datagram(const Packet& packet, std::uint16_t pkey_index);
-    [[gnu::noinline]] void receive_frame(const Packet& packet);
 
 private:
     RequestChecker checker() const { return {port_, qp_}; }

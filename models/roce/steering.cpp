@@ -7,7 +7,7 @@
 namespace rnicsim::roce {
 namespace {
 
-constexpr std::uint8_t protocol_tcp = 6;
+using wire::protocol_tcp;
 
 /// Returns what follows the IP header; nothing if there is none, or the frame is a later fragment.
 ConstBytes read_ip_fields(ConstBytes ip, FlowFields& fields) {

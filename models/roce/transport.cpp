@@ -12,8 +12,6 @@
 namespace rnicsim::roce {
 namespace {
 
-constexpr std::uint32_t port_number = 1;
-
 const Transport::Settings& checked(const Transport::Settings& settings) {
     const auto require = [](bool holds, const char* message) {
         if (!holds) throw std::invalid_argument(message);
@@ -41,9 +39,9 @@ Transport::~Transport() = default;
 void Transport::set_mac(const MacAddress& mac) { port_->settings.mac = mac; }
 
 void Transport::set_link_up(bool up) {
-    if (std::exchange(port_->link_up, up) == up) return;
-    if (!up) ++port_->counters.link_downed;
-    port_->environment.raise({up ? EventType::port_active : EventType::port_error, port_number});
+    const bool was_active = port_->is_active();
+    port_->link_up = up;
+    port_->report_state(was_active);
 }
 
 Capabilities Transport::limit(const Capabilities& wanted) {
@@ -66,7 +64,7 @@ PortAttributes Transport::query_port() const {
             .bad_qkeys = static_cast<std::uint32_t>(port_->counters.bad_qkeys),
             .active_mtu = settings.port_mtu,
             .pkey_table_size = static_cast<std::uint16_t>(settings.pkeys.size()),
-            .active = port_->link_up};
+            .active = port_->is_active()};
 }
 
 std::uint16_t Transport::query_pkey(std::uint16_t index) const {
@@ -151,6 +149,8 @@ Error Transport::create_flow(FlowHandle flow, const FlowRule& rule) {
 
 void Transport::destroy_flow(FlowHandle flow) { port_->flows.remove(flow); }
 
+FramePort* Transport::frame_port() { return &port_->frames; }
+
 // Each call on a packet's path is flattened into one function. Errors and the rarer operations are marked noinline,
 // which keeps those functions small.
 
@@ -185,13 +185,13 @@ void Transport::hold_priorities(unsigned bits) { port_->ready.held = bits; }
     return Arbiter{*port_}.finish_packet(now, packet, gathered);
 }
 
-std::optional<Packet> Transport::admit(ConstBytes frame) {
+std::optional<Packet> Transport::admit(ConstBytes frame, QpHandle sender) {
     Packet packet;
-    return admit(frame, packet) ? std::optional(packet) : std::nullopt;
+    return admit(frame, packet, sender) ? std::optional(packet) : std::nullopt;
 }
 
-[[gnu::flatten]] bool Transport::admit(ConstBytes frame, Packet& packet) {
-    return Demultiplexer{*port_}.admit(frame, packet);
+[[gnu::flatten]] bool Transport::admit(ConstBytes frame, Packet& packet, QpHandle sender) {
+    return Demultiplexer{*port_}.admit(frame, packet, sender);
 }
 
 [[gnu::flatten]] bool Transport::prerequisites(const Packet& packet, Prerequisites& needs) const {

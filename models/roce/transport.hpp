@@ -12,6 +12,9 @@ namespace rnicsim::roce {
 /// The longest frame that a transport builds: an MTU of 4096 and every header, without the Ethernet FCS.
 inline constexpr std::size_t max_frame_bytes = 4224;
 
+/// In place of the QP that has sent a frame.
+inline constexpr QpHandle from_wire{0xffffffff};
+
 struct Extent {
     BusAddress address{};
     std::uint32_t length = 0;
@@ -32,6 +35,13 @@ struct OutgoingPacket {
     bool to_self = false;       ///< addressed to this adapter, or to a multicast group
     std::uint64_t epoch = 0;    ///< the transport's own: tells at finish_packet() whether the QP is still the same
     std::uint32_t sequence = 0; ///< the transport's own: which of the QP's requests this belongs to
+    /// The transport's own: what is left to do to a raw packet QP's frame.
+    struct Segment {
+        FrameOffloads offloads;
+        std::uint32_t index = 0;
+        std::uint16_t unpadded_bytes = 0;
+        bool last = false;
+    } segment;
 };
 
 /// What a received packet needs from host memory before it can be processed.
@@ -111,9 +121,10 @@ public:
     bool finish_packet(Time now, OutgoingPacket& packet, bool gathered);
 
     /// Parses and checks a frame. A bad or foreign one is counted and yields nothing. The packet points into `frame`.
-    std::optional<Packet> admit(ConstBytes frame);
+    /// The `sender` of a frame that has looped back is its QP.
+    std::optional<Packet> admit(ConstBytes frame, QpHandle sender = from_wire);
     /// Likewise, into a packet of the caller's.
-    bool admit(ConstBytes frame, Packet& packet);
+    bool admit(ConstBytes frame, Packet& packet, QpHandle sender = from_wire);
     /// Fills `needs` and says whether there are any. Changes nothing.
     bool prerequisites(const Packet& packet, Prerequisites& needs) const;
     /// `atomic_operand` is the content of the atomic target; empty if reading it failed or there is none.
@@ -154,6 +165,7 @@ public:
     Error detach_multicast(QpHandle qp, const Gid& group) override;
     Error create_flow(FlowHandle flow, const FlowRule& rule) override;
     void destroy_flow(FlowHandle flow) override;
+    FramePort* frame_port() override;
 
     void post_send(QpHandle qp, const SendRequest& request, Origin origin, std::span<const BusAddress> pages) override;
     void post_receive(QpHandle qp, const ReceiveRequest& request, Origin origin) override;

@@ -10,12 +10,16 @@ inline constexpr std::uint16_t ethertype_ipv6 = 0x86dd;
 inline constexpr std::uint16_t ethertype_vlan = 0x8100;
 inline constexpr std::uint16_t ethertype_outer_vlan = 0x88a8;
 inline constexpr std::uint16_t ethertype_roce_v1 = 0x8915;
+inline constexpr std::uint16_t ethertype_mpls = 0x8847;
+inline constexpr std::uint16_t ethertype_mpls_multicast = 0x8848;
+inline constexpr std::uint8_t protocol_tcp = 6;
 inline constexpr std::uint8_t protocol_udp = 17;
 inline constexpr std::uint8_t protocol_bth = 0x1b;
 inline constexpr std::size_t ethernet_bytes = 14;
 inline constexpr std::size_t vlan_bytes = 4;
 inline constexpr std::size_t ipv4_bytes = 20;
 inline constexpr std::size_t udp_bytes = 8;
+inline constexpr std::size_t tcp_bytes = 20;
 
 template <typename T>
 T get(const std::uint8_t* from) {

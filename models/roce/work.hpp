@@ -37,6 +37,7 @@ struct SendWork {
     struct Extras {
         std::vector<std::uint8_t> inline_data;
         Datagram datagram;
+        FrameOffloads offloads;
         KeyBinding binding;
         std::optional<KeyUpdate> update;
         std::vector<BusAddress> pages;

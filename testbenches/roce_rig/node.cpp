@@ -114,11 +114,11 @@ std::optional<Frame> Node::finish(Time now) {
     Taken taken = std::move(pipeline_.front());
     pipeline_.pop_front();
     roce::OutgoingPacket& packet = taken.packet;
-    auto to = packet.frame.begin() + packet.payload_offset;
+    auto to = packet.frame.begin() + packet.payload_offset + packet.inline_bytes;
     for (const roce::Extent& extent : packet.gather)
         to = std::copy_n(at(extent.address, extent.length).begin(), extent.length, to);
     if (!transport.finish_packet(now, packet, packet.gather.empty() || !reads_fail)) return {};
-    if (packet.to_self) deliver(now, packet.frame);
+    if (packet.to_self) deliver(now, packet.frame, packet.qp);
     if (!packet.to_wire) return {};
     const Frame frame{now, {packet.frame.begin(), packet.frame.end()}};
     sent.push_back(frame);
@@ -126,8 +126,8 @@ std::optional<Frame> Node::finish(Time now) {
     return frame;
 }
 
-void Node::deliver(Time now, ConstBytes frame) {
-    const std::optional<roce::Packet> packet = transport.admit(frame);
+void Node::deliver(Time now, ConstBytes frame, QpHandle sender) {
+    const std::optional<roce::Packet> packet = transport.admit(frame, sender);
     if (!packet) return;
     roce::Prerequisites needs;
     std::optional<std::uint64_t> operand;

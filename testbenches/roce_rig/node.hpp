@@ -66,7 +66,7 @@ public:
     std::size_t unfinished() const { return pipeline_.size(); }
     /// Finishes the oldest packet taken. Returns its frame if that goes to the wire.
     std::optional<Frame> finish(Time now);
-    void deliver(Time now, ConstBytes frame);
+    void deliver(Time now, ConstBytes frame, QpHandle sender = roce::from_wire);
 
     void complete(const Completion& completion, std::uint32_t slot, bool signalled) override;
     void raise(const AsyncEvent& event) override { events.push_back(event); }

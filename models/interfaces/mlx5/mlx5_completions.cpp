@@ -1,4 +1,5 @@
 /// The mlx5 family's completion entries, in version 1: they name a queue by its user index.
+#include <rnicsim/abi/frame_report.hpp>
 #include <rnicsim/interfaces/mlx5/mlx5_codecs.hpp>
 
 namespace rnicsim::interfaces {
@@ -77,6 +78,23 @@ private:
         return entry != mlx5::syndromes.end() ? entry->second : 0xff;
     }
 
+    [[gnu::noinline]] static void describe_frame(const FrameReport& report, Entry& entry) {
+        const unsigned network = report.network == FrameNetwork::ipv4   ? 2
+                                 : report.network == FrameNetwork::ipv6 ? 1
+                                                                        : 0;
+        const unsigned tcp = !report.acknowledges ? 1 : report.has_data ? 4 : 3;
+        const unsigned transport = report.transport == FrameTransport::tcp   ? tcp
+                                   : report.transport == FrameTransport::udp ? 2
+                                                                             : 0;
+        entry.hash = report.hash.value;
+        entry.hashed = static_cast<std::uint8_t>(raw(report.hash.ports) << 6 | raw(report.hash.addresses) << 2);
+        entry.sum = report.sum;
+        entry.checks_passed = 1 | (report.network_ok ? 2 : 0) | (report.transport_ok ? 4 : 0);
+        entry.headers = static_cast<std::uint8_t>(transport << 4 | network << 2);
+        entry.flags_and_source_qp = entry.immediate = 0;
+        entry.opcode_and_qp = report.tag;
+    }
+
     static void describe_arrival(const Completion& completion, Entry& entry) {
         const auto has = [&](std::uint8_t flag) { return (completion.flags & flag) != 0; };
         const auto type = static_cast<std::uint32_t>(std::ranges::find(mlx5::packet_types, completion.network) -
@@ -85,6 +103,7 @@ private:
             (has(completion_flags::has_grh) ? Entry::has_grh : 0) | type << 24 | raw(completion.source_qp);
         entry.immediate = entry.kind() == mlx5::EntryKind::send ? completion.pkey_index : completion.immediate;
         if (has(completion_flags::solicited)) entry.kind_and_owner |= Entry::solicited;
+        if (has(completion_flags::has_frame_report)) describe_frame(frame_report_of(completion), entry);
         if (!has(completion_flags::has_vlan)) return;
         entry.headers |= Entry::has_vlan;
         entry.vlan_tag = static_cast<std::uint16_t>(completion.service_level << 13 | completion.vlan);

@@ -18,9 +18,10 @@ Sge sge_of(const mlx5::DataSegment& segment) { return {segment.address, segment.
 
 class Mlx5SendCodec final : public adapter::WorkQueueCodec {
 public:
-    Mlx5SendCodec(RingLayout ring, const QpInfo& qp, std::unordered_map<QpNumber, QpHandle>& senders,
-                  std::unique_ptr<UmrDecoder> umr)
-        : WorkQueueCodec(std::move(ring)), senders_(senders), umr_(std::move(umr)), number_(qp.number), type_(qp.type) {
+    Mlx5SendCodec(RingLayout ring, const QpInfo& qp, bool offloads_frames,
+                  std::unordered_map<QpNumber, QpHandle>& senders, std::unique_ptr<UmrDecoder> umr)
+        : WorkQueueCodec(std::move(ring)), senders_(senders), umr_(std::move(umr)), number_(qp.number), type_(qp.type),
+          offloads_frames_(offloads_frames) {
         senders_[number_] = qp.handle;
     }
     ~Mlx5SendCodec() override { senders_.erase(number_); }
@@ -51,7 +52,7 @@ public:
         if (request.opcode == Opcode::bind_window) return umr_->decode(rest, out);
         require(!umr_->excludes_others, "opcode-for-qp-type", "this QP was created for UMRs alone");
         inline_data_.clear();
-        if (type_ == QpType::raw_packet) decode_frame_header(rest);
+        if (type_ == QpType::raw_packet) decode_frame_header(control.head.opcode(), rest, request.offloads);
         if (type_ == QpType::xrc_send)
             request.remote_srq = SrqHandle{take_segment<mlx5::XrcSegment>(rest).srq & mlx5::number_mask};
         decode_operands(rest, request);
@@ -69,10 +70,12 @@ private:
                        raw(head.qp()), index);
     }
 
-    static Opcode opcode_of(std::uint8_t code) {
+    Opcode opcode_of(std::uint8_t code) const {
         const auto* entry = std::ranges::find(mlx5::send_opcodes, code, &std::pair<Opcode, std::uint8_t>::second);
-        require(entry != mlx5::send_opcodes.end(), "descriptor-opcode", "opcode {:#x} is not offered", code);
-        return entry->first;
+        if (entry != mlx5::send_opcodes.end()) return entry->first;
+        require(code == mlx5::send_opcode::large_send && offloads_frames_, "descriptor-opcode",
+                "opcode {:#x} is not offered", code);
+        return Opcode::send;
     }
 
     void decode_operands(ConstBytes& rest, SendRequest& request) const {
@@ -102,11 +105,37 @@ private:
         rest = rest.subspan(round_up(offset + size, mlx5::segment_size));
     }
 
-    void decode_frame_header(ConstBytes& rest) {
-        ConstBytes unused = rest;
-        const auto ethernet = take_segment<mlx5::EthernetSegment>(unused);
-        require(ethernet.checksum_flags == 0, "feature-not-offered", "this adapter does not offer checksum offload");
-        take_inline_data(rest, offsetof(mlx5::EthernetSegment, header), ethernet.header_size);
+    void decode_frame_header(std::uint8_t opcode, ConstBytes& rest, FrameOffloads& offloads) {
+        using Segment = mlx5::EthernetSegment;
+        ConstBytes behind = rest;
+        const auto ethernet = take_segment<Segment>(behind);
+        if (offloads_frames_) offloads = offloads_of(ethernet, opcode);
+        require(offloads_frames_ || ethernet.checksum_flags == 0, "feature-not-offered",
+                "this adapter does not offer checksum offload");
+        take_inline_data(rest, offsetof(Segment, header),
+                         offloads.has(FrameOffloads::insert_vlan) ? 0 : +ethernet.header_size);
+        require(!offloads.has(FrameOffloads::segmentation) || rest.empty() ||
+                    (load<mlx5::Big32>(rest.data()) & mlx5::DataSegment::is_inline) == 0,
+                "feature-not-offered", "of a large send, only the headers can be inline");
+    }
+
+    static FrameOffloads offloads_of(const mlx5::EthernetSegment& ethernet, std::uint8_t opcode) {
+        using Segment = mlx5::EthernetSegment;
+        require((ethernet.checksum_flags & ~(Segment::ip_checksum | Segment::transport_checksum)) == 0,
+                "feature-not-offered", "this adapter does not offer the checksums of a tunnel's inner headers");
+        FrameOffloads offloads{FrameOffloads::pad};
+        if ((ethernet.checksum_flags & Segment::ip_checksum) != 0) offloads.flags |= FrameOffloads::ip_checksum;
+        if ((ethernet.checksum_flags & Segment::transport_checksum) != 0)
+            offloads.flags |= FrameOffloads::transport_checksum;
+        if (opcode == mlx5::send_opcode::large_send) {
+            offloads.flags |= FrameOffloads::segmentation;
+            offloads.segment_size = ethernet.segment_size;
+        }
+        if ((ethernet.header_size & Segment::insert_vlan) == 0) return offloads;
+        offloads.flags |= FrameOffloads::insert_vlan;
+        if ((ethernet.header_size & Segment::service_vlan) != 0) offloads.flags |= FrameOffloads::service_vlan;
+        offloads.vlan_tag = load<mlx5::Big16>(ethernet.header.data());
+        return offloads;
     }
 
     void decode_data(ConstBytes rest, Descriptor& out) {
@@ -129,6 +158,7 @@ private:
     std::vector<std::uint8_t> inline_data_;
     QpNumber number_;
     QpType type_;
+    bool offloads_frames_;
 };
 
 class Mlx5ReceiveCodec final : public adapter::WorkQueueCodec {
@@ -168,7 +198,8 @@ std::unique_ptr<adapter::WorkQueueCodec> open_mlx5_send_queue(const QpInfo& qp, 
                                                               std::unordered_map<QpNumber, QpHandle>& senders,
                                                               std::unique_ptr<UmrDecoder> umr) {
     return std::make_unique<Mlx5SendCodec>(mlx5_work_layout(spec, std::move(pages), mlx5::block_size, mlx5::block_size),
-                                           qp, senders, std::move(umr));
+                                           qp, (spec.options & mlx5::send_options::offloads_frames) != 0, senders,
+                                           std::move(umr));
 }
 
 std::unique_ptr<adapter::WorkQueueCodec> open_mlx5_receive_queue(const RingSpec& spec, PageList pages, bool shared) {

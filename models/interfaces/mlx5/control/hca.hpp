@@ -25,6 +25,7 @@ struct Hca {
     Routes& routes;
     const MacAddress mac; ///< the permanent one
     const Capabilities limits;
+    const bool sends_pauses = true; ///< the MAC, for priority flow control
 };
 
 /// For the capabilities: the largest power of two that is not above `count`, as an exponent.

@@ -2,6 +2,7 @@
 
 #include <rnicsim/device/refusal.hpp>
 
+#include <bitset>
 #include <map>
 #include <unordered_map>
 
@@ -42,6 +43,7 @@ public:
     std::unordered_map<CqHandle, Cq> cqs;
     std::unordered_map<MemoryKey, PdHandle> physical_keys; ///< a UMR's page list lies behind one
     std::map<PdHandle, bool> domains;                      ///< the PDs; true for those that are XRC domains
+    std::bitset<256> qp_counter_sets;                      ///< the counter sets that a QP has named
 };
 
 } // namespace rnicsim::interfaces::hca
