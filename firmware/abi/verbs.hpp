@@ -251,7 +251,6 @@ struct SendRequest {
     std::uint64_t id = 0;
     Opcode opcode = Opcode::send;
     std::uint8_t flags = send_flags::signalled;
-    FrameOffloads offloads{};
     std::span<const Sge> sges;
     ConstBytes inline_data; ///< replaces `sges` under send_flags::inline_data
     std::uint64_t remote_address = 0;
@@ -264,6 +263,7 @@ struct SendRequest {
     Datagram datagram;
     KeyBinding binding;
     const KeyUpdate* update = nullptr; ///< makes a fast registration this change instead
+    FrameOffloads offloads{};
 };
 
 struct ReceiveRequest {
