@@ -31,6 +31,9 @@ public:
 
     Sockets sockets() override { return {wire_out, wire_in, from_engine, to_engine}; }
 
+protected:
+    void frame_received(Buffer frame, Time at, Timing timing) override;
+
 private:
     struct Release {
         Time at{};
@@ -39,7 +42,6 @@ private:
 
     void take_from_engine(Payload& payload, Time at, Timing timing);
     void frame_committed(Frame& frame, unsigned priority, Time end) override;
-    void frame_received(Buffer frame, Time at, Timing timing) override;
     void link_changed() override;
     void admit(Buffer frame);
     void deliver(Buffer frame, Time at, Timing timing);

@@ -95,6 +95,7 @@ void Options::format_option(std::function<void(OutputFormat)> keep) {
 }
 
 void Options::parameter_options(RunOptions& options) {
+    options.needs_mailbox = true;
     const std::size_t first = options_.size();
     const auto assign = [&options](const std::string& text) {
         const std::size_t equals = text.find('=');

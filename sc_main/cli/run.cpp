@@ -21,7 +21,7 @@ public:
 
     int run() override {
         SimulationContext::outermost().settings.run_ahead = true;
-        run_.runs_traffic = recording_.empty();
+        run_.runs_traffic = run_.needs_mailbox = recording_.empty();
         const std::unique_ptr<split::Ranks> ranks = split::join_ranks();
         if (!recording_.empty()) return !ranks || ranks->own() == 0 ? repeat() : 0;
         return ranks ? split::run_split(*ranks, run_, per_flow_, [this] { return run_alone(); }) : run_alone();
@@ -40,6 +40,7 @@ private:
         replay::Reader reader = replay::Reader::open(recording_);
         Scenario scenario = scenario_of(run_, reader.scenario());
         scenario.external.open_ports = reader.scenario().external.open_ports;
+        scenario.external.all_frames_cross = reader.scenario().external.all_frames_cross;
         Session session(run_, scenario);
         auto& replayer = session.attach<replay::Replayer>(std::move(reader), recording_);
         session.progress = [&replayer] { return fmt::format("{} frames", replayer.frames()); };

@@ -18,11 +18,14 @@ public:
 
     Guests(System& system, const qemu::Job& job, std::size_t count) : job_(job), event_loop_(system.event_loop()) {
         watch_signals();
-        for (bridges::EthernetBridge& bridge : system.ethernet_bridges()) bridge.join(hub_);
+        if (!system.scenario().external.all_frames_cross) {
+            for (bridges::EthernetBridge& bridge : system.ethernet_bridges()) bridge.join(hub_);
+        }
         for (std::size_t i = 0; i < count; ++i) {
             qemu::Guest::Place place{i, address_of_host(i).mac};
             if (i < system.size()) {
                 place.host = &system.node(i).host;
+                place.shared_mac = system.shared_mac(i);
             } else {
                 place.bridge = &system.ethernet_bridges().at(i - system.size());
             }
@@ -86,11 +89,15 @@ public:
         const auto take_kernel_words = [this](const std::string& text) {
             settings_.kernel_arguments += settings_.kernel_arguments.empty() ? text : " " + text;
         };
+        const auto take_driver = [this](const std::string& text) {
+            if (text.empty()) throw InputError("the name is empty");
+            settings_.drivers.push_back(text);
+        };
         options.arguments("COMMAND", settings_.command, "What host0 runs, after \"--\"; without one, a shell");
         options.number("--guests", with_adapter_, {0, 16}, "Guests with the simulated adapter (1)");
         options.number("--soft-roce", with_soft_roce_, {0, 16}, "Further guests, with Linux's Soft-RoCE (0)");
         options.value("--share", "FOLDER", append_to(settings_.shares), "Let the guests write to this folder");
-        options.text("--driver", "FILE", settings_.driver, "Load this kernel module in place of Debian's vmw_pvrdma");
+        options.value("--driver", "FILE", take_driver, "Load this kernel module in place of Debian's");
         options.flag("--no-driver", settings_.no_driver, "Load no driver for the adapter");
         options.text("--gdb", "FILE", settings_.gdb_script, "Write a script for gdb -x; the probe waits for gdb");
         options.flag("--console", settings_.show_console, "Show the kernels' messages");
@@ -106,6 +113,7 @@ public:
         options.backend_options(run_);
         options.shared_options(run_);
         options.record_option(run_);
+        run_.needs_mailbox = false;
     }
 
     int run() override {
@@ -113,7 +121,8 @@ public:
         const std::size_t count = with_adapter_ + with_soft_roce_;
         settings_.settle(count, with_adapter_);
         Supervisor::check(run_, scenario);
-        qemu::Job job(settings_, stations_of(count + (run_.external.peer.empty() ? 0 : 1)), count, with_adapter_);
+        qemu::Job job(settings_, stations_of(count + (run_.external.peer.empty() ? 0 : 1)), count,
+                      adapters_of(scenario));
         SimulationContext::outermost().settings.run_ahead = true;
         std::unique_ptr<Session> session; // outlives the guests
         std::unique_ptr<Guests> guests;
@@ -138,11 +147,24 @@ private:
         // A guest brings its own memory, at the addresses from 0.
         defaults.every_host.node.host.memory.base = 1ULL << 48;
         defaults.every_host.node.host.memory.size = 16 * MiB;
+        defaults.every_host.node.interface.mlx5.control_plane = "firmware";
         defaults.fabric.hosts = with_adapter_;
         Scenario scenario = scenario_of(run_, defaults);
         if (scenario.fabric.hosts != with_adapter_) throw InputError("here --guests sets fabric.hosts");
         scenario.external.open_ports = with_soft_roce_;
+        scenario.external.all_frames_cross = scenario.has_netdev();
+        if (scenario.has_netdev() && run_.external.verbs_backend)
+            throw InputError("--backend verbs has neither the Ethernet nor the UMR that Linux's mlx5 drivers need");
         return scenario;
+    }
+
+    static std::vector<qemu::AdapterKind> adapters_of(const Scenario& scenario) {
+        std::vector<qemu::AdapterKind> adapters;
+        for (std::size_t i = 0; i < scenario.fabric.hosts; ++i) {
+            const NodeParameters node = scenario.host(i).node;
+            adapters.push_back({node.interface.name, node.has_netdev()});
+        }
+        return adapters;
     }
 
     RunOptions run_;

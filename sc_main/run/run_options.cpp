@@ -52,6 +52,10 @@ bool RunOptions::has_outputs() const { return !outputs_of(*this).empty(); }
 void RunOptions::check(const Scenario& scenario) const {
     const RulePolicy valid_rules(silenced_rules, fatal_rules);
     refuse_unused_traffic(*this, scenario);
+    if (needs_mailbox && scenario.has_netdev()) {
+        throw InputError("adapter.mlx5.control_plane=firmware is for Linux's driver, under 'rnicsim vm'; "
+                         "this command's driver speaks the mailbox");
+    }
     if (external.verbs_backend && scenario.external.open_ports == 0 && external.peer.empty() &&
         !(pcap.empty() && faults.empty()))
         throw InputError(

@@ -33,6 +33,7 @@ struct RunOptions {
     std::string timeline;
     std::string title = "rnicsim"; ///< of the report
     bool runs_traffic = false;     ///< whether the command takes its work from the scenario
+    bool needs_mailbox = false;    ///< whether the reference driver brings the adapters up
     bool explain = false;
     bool statistics = false;
     bool quiet = false;

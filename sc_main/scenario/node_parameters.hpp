@@ -18,6 +18,9 @@ struct NodeParameters {
         return {interfaces::make_interface(interface), adapter, pcie, mac, blocks};
     }
 
+    /// Whether the adapter is a network card too, for Linux's own driver. The reference driver cannot drive it then.
+    bool has_netdev() const { return interface.name == "mlx5" && interface.mlx5.control_plane == "firmware"; }
+
     void declare(ParameterList& list) {
         host.declare(list);
         list.group("pcie", pcie);

@@ -142,6 +142,14 @@ bool Scenario::overrides(std::size_t host, std::string_view path) const {
     return own != own_settings_.end() && std::ranges::count(own->second, path, &Setting::path) != 0;
 }
 
+bool Scenario::has_netdev() const {
+    const auto has_one = [this](const auto& own) {
+        return own.first < fabric.hosts && host(own.first).node.has_netdev();
+    };
+    return (own_settings_.size() < fabric.hosts && every_host.node.has_netdev()) ||
+           std::ranges::any_of(own_settings_, has_one);
+}
+
 std::uint64_t Scenario::port_mtu(std::size_t index) const {
     return overrides(index, "adapter.roce.mtu") ? host(index).node.adapter.roce.mtu : every_host.node.adapter.roce.mtu;
 }

@@ -61,6 +61,8 @@ public:
     Host cabled_host(std::size_t index) const;
     /// Whether the host has a value of its own for a parameter.
     bool overrides(std::size_t host, std::string_view path) const;
+    /// Whether any host's adapter has one.
+    bool has_netdev() const;
     /// The fabric's ports: the hosts', and those that lead to the real world.
     std::size_t ports() const { return fabric.hosts + external.open_ports + (external.peer.empty() ? 0 : 1); }
     /// The path MTU between two hosts: traffic.mtu, which their ports must allow, or else the most that they do.

@@ -42,6 +42,11 @@ bridges::EventLoop& System::event_loop() {
     return *event_loop_;
 }
 
+bridges::FrameInlet* System::inlet(std::size_t port) {
+    if (port >= size()) return &ethernet_bridges_.at(port - size()).inlet;
+    return shared_mac(port) != nullptr ? &shared_mac(port)->inlet : nullptr;
+}
+
 void System::add_hosts(const Scenario& scenario) {
     const ExternalLinks& external = scenario.external;
     if (external.verbs_backend) {
@@ -62,6 +67,15 @@ void System::add_hosts(const Scenario& scenario) {
                 return made;
             });
         }
+        shared_macs_.push_back(nullptr);
+        if (external.all_frames_cross && !parameters.has_netdev()) {
+            bridges::EventLoop& outside = event_loop();
+            parameters.blocks.replace<net::MacBlock>([this, &outside](const char* name, const adapter::Setup& setup) {
+                auto made = std::make_unique<bridges::SharedMac>(name, outside, setup.parameters.mac);
+                shared_macs_.back() = made.get();
+                return made;
+            });
+        }
         Node& node = nodes_.emplace_back(fmt::format("host{}", i).c_str(), parameters, address_of_host(i));
         if (backend != nullptr) backend->use_memory(node.host.memory);
     }
@@ -78,7 +92,7 @@ void System::add_ethernet_bridges(const Scenario& scenario) {
         ethernet_bridges_.emplace_back(
             fmt::format("host{}", i).c_str(), event_loop(),
             bridges::EthernetBridge::Parameters{scenario.cabled_host(i).node.adapter.mac.rate, stations[i],
-                                                stations_of(size())});
+                                                stations_of(size()), external.all_frames_cross});
     }
     if (external.peer.empty()) return;
     in_context("--peer", [&] {

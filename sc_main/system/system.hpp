@@ -1,6 +1,7 @@
 #pragma once
 
 #include <rnicsim/ethernet/ethernet_bridge.hpp>
+#include <rnicsim/ethernet/shared_mac.hpp>
 #include <rnicsim/fabric/addresses.hpp>
 #include <rnicsim/scenario/scenario.hpp>
 #include <rnicsim/system/node.hpp>
@@ -31,6 +32,10 @@ public:
     /// The fabric's ports: the hosts', then the Ethernet bridges'.
     std::size_t ports() const { return size() + ethernet_bridges_.size(); }
     std::deque<bridges::EthernetBridge>& ethernet_bridges() { return ethernet_bridges_; }
+    /// Null unless the host's adapter shares its port with a network card.
+    bridges::SharedMac* shared_mac(std::size_t host) { return shared_macs_.at(host - first_host_); }
+    /// Null for a port where no real machine's frames enter.
+    bridges::FrameInlet* inlet(std::size_t port);
     /// Made on first use, which must be during elaboration.
     bridges::EventLoop& event_loop();
     bool has_external_links() const { return event_loop_ != nullptr && !event_loop_->stopped(); }
@@ -55,6 +60,7 @@ private:
     std::unique_ptr<bridges::EventLoop> event_loop_;
     std::unique_ptr<verbs::RealPort> real_port_;
     std::deque<Node> nodes_;
+    std::vector<bridges::SharedMac*> shared_macs_;
     std::deque<bridges::EthernetBridge> ethernet_bridges_;
     std::unique_ptr<Fabric> fabric_;
     std::size_t started_ = 0;

@@ -54,6 +54,10 @@ class Mistakes(ProgramTest):
                 "vm --disk file --no-driver": "neither --driver",
                 "vm --guests 0 --soft-roce 1 --driver file": "needs a guest",
                 "vm --guests 0 --soft-roce 1 --backend verbs": "needs a guest",
+                "vm --interface native": "host0: no driver of Linux binds the interface native",
+                "vm --guests 2 --disk file --interface ionic": "host1: no driver of Linux binds",
+                "vm --interface mlx5 --set adapter.mlx5.control_plane=mailbox": "binds mlx5 on the mailbox",
+                "vm --guests 2 --set host1.adapter.interface=mlx5 --backend verbs": "neither the Ethernet nor the UMR",
                 "vm --backend verbs --pcap x": "no frame",
                 "vm --qemu=-enable-kvm": "use --accel", "vm --qemu=-M --qemu=accel=kvm": "use --accel",
                 "vm --cpus 2 --qemu=-smp --qemu=4": "give one"}.items():
@@ -62,6 +66,12 @@ class Mistakes(ProgramTest):
             self.assertIn("the name is empty", self.refused("run", *option, ""))
         self.assertIn("s.toml:1: pcie.lanes is an empty list", self.refused_scenario("pcie.lanes = []"))
         self.rnicsim("params", "--scenario", self.write("s.toml", "faults = []\npreset = []"))
+
+    def test_the_reference_driver_refuses_the_firmware_of_mlx5(self):
+        firmware = ("--set", "host1.adapter.interface=mlx5", "--set", "adapter.mlx5.control_plane=firmware")
+        for command in ("run", "perf write_bw", "exec true", "lspci"):
+            name, *rest = command.split()
+            self.assertIn("speaks the mailbox", self.refused(name, *firmware, *rest))
 
     def test_several_processors_are_refused_under_kvm(self):
         for options in ("--cpus 2", "--qemu=-smp --qemu=2", "--qemu=--machine --qemu=usb=off,smp.cpus=2"):

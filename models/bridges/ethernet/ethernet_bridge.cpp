@@ -39,15 +39,15 @@ void EthernetBridge::frame_received(Buffer frame, Time /*at*/, Timing /*timing*/
 }
 
 void EthernetBridge::take_from_peer(ConstBytes frame) {
-    if (frame.size() < net::shortest_frame || frame.size() > net::longest_frame) return ++dropped_;
+    if (!FrameInlet::fits_a_wire(frame)) return ++dropped_;
     roce::Packet packet;
-    if (roce::parse_headers(frame, packet) != roce::FrameFault::not_roce) {
-        if (packet.route.source == ipv4_gid(parameters_.peer.ipv4)) real_mac_ = packet.route.source_mac;
-        constexpr std::size_t most_arrivals = 16384;
-        if (arrivals_.size() >= most_arrivals) return ++dropped_;
-        return inject(frame, event_loop_.arrival());
-    }
+    const bool is_roce = roce::parse_headers(frame, packet) != roce::FrameFault::not_roce;
+    if (is_roce && packet.route.source == ipv4_gid(parameters_.peer.ipv4)) real_mac_ = packet.route.source_mac;
     if (const auto sender = arp_sender(frame); sender && sender->ipv4 == parameters_.peer.ipv4) real_mac_ = sender->mac;
+    if (is_roce || parameters_.carries_all) {
+        if (!inlet.take(frame, event_loop_)) ++dropped_;
+        return;
+    }
     if (to_hub_) return to_hub_(frame);
     const std::vector<std::uint8_t> answer = answer_neighbour_query(frame, parameters_.hosts);
     if (answer.empty()) return;
@@ -56,11 +56,8 @@ void EthernetBridge::take_from_peer(ConstBytes frame) {
 }
 
 void EthernetBridge::enter_fabric(Buffer frame) {
-    if (on_arrival) on_arrival(frame.bytes());
-    // A real peer does not hear the fabric's flow control.
-    constexpr std::uint64_t longest_queue = 32 * MiB;
     const unsigned priority = net::priority_of(frame.bytes());
-    if (queued_bytes(priority) > longest_queue) return ++dropped_;
+    if (queued_bytes(priority) > FrameInlet::longest_queue) return ++dropped_;
     if (logging()) log("from the peer: {}", net::describe_frame(frame.bytes()));
     transmit({std::move(frame), now()}, priority);
 }

@@ -1,12 +1,13 @@
 #pragma once
 
 #include <rnicsim/ethernet/frame_channel.hpp>
+#include <rnicsim/ethernet/frame_inlet.hpp>
 #include <rnicsim/ethernet/neighbours.hpp>
 #include <rnicsim/net/ethernet_port.hpp>
 
 namespace rnicsim::bridges {
 
-/// A port of the fabric, `wire_out` and `wire_in`, behind which stands a real peer. Only RoCE frames cross the fabric.
+/// A port of the fabric, `wire_out` and `wire_in`, behind which stands a real peer.
 class EthernetBridge : public net::EthernetPort {
 public:
     struct Parameters {
@@ -15,18 +16,17 @@ public:
         Station peer;
         /// The simulated hosts, for which the bridge answers ARP and neighbour discovery.
         std::vector<Station> hosts;
+        /// Whether frames that are not RoCE cross the fabric too. The hosts then answer for themselves.
+        bool carries_all = false;
     };
+
+    FrameInlet inlet{[this](Buffer frame) { enter_fabric(std::move(frame)); }};
 
     EthernetBridge(const sc_core::sc_module_name& name, EventLoop& event_loop, Parameters parameters);
 
     void connect(std::unique_ptr<FrameChannel> channel);
     /// From now on all that is not RoCE passes through `hub`, whose members answer for themselves.
     void join(Hub& hub);
-
-    /// Sees each of the peer's frames as it reaches the fabric.
-    std::function<void(ConstBytes frame)> on_arrival;
-    /// Stands in for the peer.
-    void inject(ConstBytes frame, Time at) { arrivals_.push(at, Buffer::copy_of(frame)); }
 
 private:
     void frame_received(Buffer frame, Time at, Timing timing) override;
@@ -42,7 +42,6 @@ private:
     Hub::Sender to_hub_;
     std::optional<MacAddress> real_mac_;
     RealClock::time_point next_arp_request_{};
-    TimedQueue<Buffer> arrivals_{[this](Buffer& frame) { enter_fabric(std::move(frame)); }};
 
     Counter dropped_{*this, "dropped_frames"};
     Counter answers_{*this, "neighbour_answers"};

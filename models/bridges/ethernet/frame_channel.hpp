@@ -46,7 +46,7 @@ private:
     std::size_t backlog_bytes_ = 0;
 };
 
-/// Repeats each frame to all other members, at once. It carries the traffic that is not RoCE.
+/// Repeats each frame to all other members, at once. It carries the traffic that the fabric does not.
 class Hub {
 public:
     using Sender = std::function<void(ConstBytes frame)>;

@@ -48,7 +48,8 @@ Guest::Guest(const Job& job, const Place& place, bridges::EventLoop& event_loop,
     const bool first = place.number == 0;
     const bool interactive = first && settings_.command.empty();
     add_machine();
-    add_network(hub);
+    if (!job.has_netdev(place.number)) add_network(hub);
+    if (job.has_management_network() && !(first && !settings_.disk.empty())) add_management_network(hub);
     if (place.host != nullptr) add_adapter();
     add_system();
     if (interactive) {
@@ -97,18 +98,34 @@ void Guest::add_machine() {
     add({"-m", fmt::format("{}M", settings_.memory / MiB)});
 }
 
+std::unique_ptr<bridges::FrameChannel> Guest::add_card(const std::string& name, const std::string& device,
+                                                       const MacAddress& mac) {
+    FileDescriptor frames = connect("-netdev", "socket,id=" + name + ",fd={}");
+    add({"-device", fmt::format("{},netdev={},romfile=,mac={:02x}", device, name, fmt::join(mac, ":"))});
+    return std::make_unique<bridges::FrameChannel>(event_loop_, std::move(frames), bridges::FrameChannel::Kind::stream);
+}
+
+void Guest::join(bridges::Hub& hub, std::unique_ptr<bridges::FrameChannel> card) {
+    card_on_hub_ = std::move(card);
+    card_on_hub_->on_frame = hub.join([this](ConstBytes frame) { card_on_hub_->send(frame); });
+}
+
 void Guest::add_network(bridges::Hub& hub) {
-    auto channel = std::make_unique<bridges::FrameChannel>(event_loop_, connect("-netdev", "socket,id=net,fd={}"),
-                                                           bridges::FrameChannel::Kind::stream);
-    add({"-device", fmt::format("{},netdev=net,addr=5.0,multifunction=on,romfile=,mac={:02x}",
-                                place_.host != nullptr ? "vmxnet3" : "virtio-net-pci", fmt::join(place_.mac, ":"))});
-    if (place_.bridge != nullptr) return place_.bridge->connect(std::move(channel));
-    network_ = std::move(channel);
-    network_->on_frame = hub.join([this](ConstBytes frame) { network_->send(frame); });
+    const std::string model = place_.host != nullptr ? "vmxnet3" : "virtio-net-pci";
+    auto card = add_card("net", model + ",addr=5.0,multifunction=on", place_.mac);
+    if (place_.bridge != nullptr) return place_.bridge->connect(std::move(card));
+    if (place_.shared_mac != nullptr) return place_.shared_mac->connect(std::move(card));
+    join(hub, std::move(card));
+}
+
+void Guest::add_management_network(bridges::Hub& hub) {
+    const MacAddress mac{0x02, 0x00, 169, 254, 0, static_cast<std::uint8_t>(place_.number + 1)};
+    join(hub, add_card("management", "virtio-net-pci,addr=1e.0", mac));
 }
 
 void Guest::add_adapter() {
-    FileDescriptor device = connect("-device", "x-pci-proxy-dev,id=adapter,addr=5.1,fd={}");
+    const std::string address = job_.has_netdev(place_.number) ? "5.0" : "5.1";
+    FileDescriptor device = connect("-device", "x-pci-proxy-dev,id=adapter,addr=" + address + ",fd={}");
     FileDescriptor qtest = connect("-chardev", "socket,id=interrupts,fd={}");
     add({"-object", "qtest,id=qtest,chardev=interrupts,log=none"});
     proxy_ = std::make_unique<PciProxy>(fmt::format("guest{}", place_.number).c_str(), event_loop_, *place_.host,

@@ -1,14 +1,15 @@
 #pragma once
 
 #include <rnicsim/ethernet/ethernet_bridge.hpp>
+#include <rnicsim/ethernet/shared_mac.hpp>
 #include <rnicsim/qemu/job.hpp>
 #include <rnicsim/qemu/pci_proxy.hpp>
 #include <rnicsim/support/child_process.hpp>
 
 namespace rnicsim::qemu {
 
-/// One QEMU process and its connections. With a `host` it has that host's adapter beside a vmxnet3; with a `bridge`
-/// it has a plain network card on the fabric, and runs Soft-RoCE.
+/// One QEMU process and its connections. With a `host` it has that host's adapter, beside a vmxnet3 unless the adapter
+/// has a netdev; with a `bridge` it has a plain network card on the fabric, and runs Soft-RoCE.
 class Guest {
 public:
     struct Place {
@@ -16,6 +17,7 @@ public:
         MacAddress mac{};
         host::Host* host = nullptr;
         bridges::EthernetBridge* bridge = nullptr;
+        bridges::SharedMac* shared_mac = nullptr; ///< takes the vmxnet3's frames, in place of the hub
     };
 
     /// QEMU has accepted its options, and the guest runs.
@@ -38,7 +40,11 @@ private:
     FileDescriptor connect(const std::string& flag, std::string_view option);
     void add(std::initializer_list<std::string> words) { command_.insert(command_.end(), words); }
     void add_machine();
+    std::unique_ptr<bridges::FrameChannel> add_card(const std::string& name, const std::string& device,
+                                                    const MacAddress& mac);
+    void join(bridges::Hub& hub, std::unique_ptr<bridges::FrameChannel> card);
     void add_network(bridges::Hub& hub);
+    void add_management_network(bridges::Hub& hub);
     void add_adapter();
     void add_system();
     void add_console();
@@ -55,7 +61,7 @@ private:
     std::vector<FileDescriptor> far_ends_;
     std::vector<FileDescriptor> sources_;
     std::size_t open_connections_ = 0;
-    std::unique_ptr<bridges::FrameChannel> network_;
+    std::unique_ptr<bridges::FrameChannel> card_on_hub_;
     std::unique_ptr<PciProxy> proxy_;
     std::unique_ptr<ChildProcess> process_;
     std::deque<std::string> console_{""};

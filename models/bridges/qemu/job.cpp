@@ -3,7 +3,7 @@
 #include <rnicsim/support/child_process.hpp>
 #include <rnicsim/support/own_files.hpp>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <fstream>
 
@@ -25,8 +25,10 @@ std::string shell_line(std::string line, const std::vector<std::string>& words) 
 
 } // namespace
 
-Job::Job(Settings settings, std::span<const bridges::Station> stations, std::size_t guests, std::size_t adapters)
-    : settings_(std::move(settings)), adapters_(adapters) {
+Job::Job(Settings settings, std::span<const bridges::Station> stations, std::size_t guests,
+         std::vector<AdapterKind> adapters)
+    : settings_(std::move(settings)), adapters_(std::move(adapters)) {
+    write_drivers();
     if (!settings_.gdb_script.empty()) gdb_script_.emplace(settings_.gdb_script, "--gdb");
     write_settings(stations, guests);
     if (!settings_.command.empty()) OutputFile(path("command")).write(shell_line("exec", settings_.command));
@@ -40,10 +42,10 @@ Job::Job(Settings settings, std::span<const bridges::Station> stations, std::siz
 
 void Job::write_settings(std::span<const bridges::Station> stations, std::size_t guests) const {
     const char* programs = getenv("PATH");
-    std::string text = fmt::format("guests={} adapters={} no_driver={} gdb={}\n", guests, adapters_,
-                                   settings_.no_driver ? "yes" : "", settings_.gdb_script.empty() ? "" : "yes");
-    text += fmt::format("directory={} host_path={} module={}\n", shell_word(fs::current_path().string()),
-                        shell_word(programs != nullptr ? programs : "/usr/bin:/bin"), shell_word(settings_.driver));
+    std::string text = fmt::format("guests={} managed={} gdb={}\n", guests, has_management_network() ? "yes" : "",
+                                   settings_.gdb_script.empty() ? "" : "yes");
+    text += fmt::format("directory={} job_on_host={} host_path={}\n", shell_word(fs::current_path().string()),
+                        shell_word(path()), shell_word(programs != nullptr ? programs : "/usr/bin:/bin"));
     for (std::size_t i = 0; i < stations.size(); ++i) {
         const std::uint32_t address = stations[i].ipv4;
         text += fmt::format("export RNICSIM_ADDR{}={}.{}.{}.{}\n", i, address >> 24, address >> 16 & 0xff,
@@ -52,9 +54,20 @@ void Job::write_settings(std::span<const bridges::Station> stations, std::size_t
     OutputFile(path("settings")).write(text + shell_line("set --", settings_.shares));
 }
 
+void Job::write_drivers() const {
+    const Drivers drivers = choose_drivers(settings_, adapters_);
+    fs::create_directory(path("drivers"));
+    for (const auto& [name, file] : drivers.own_files) fs::create_symlink(file, path("drivers/" + name + ".ko"));
+    for (std::size_t i = 0; i < adapters_.size(); ++i) {
+        OutputFile(path(fmt::format("adapter{}", i)))
+            .write(fmt::format("card={} modules={}\n", has_netdev(i) ? "mlx5" : "vmxnet3",
+                               shell_word(fmt::to_string(fmt::join(drivers.of_guest[i], " ")))));
+    }
+}
+
 void Job::write_gdb_script() {
     if (!gdb_script_) return;
-    const bool waits = adapters_ != 0 && settings_.disk.empty() && !settings_.no_driver;
+    const bool waits = !adapters_.empty() && settings_.disk.empty() && !settings_.no_driver;
     const std::string folder = shell_word(path());
     std::string text = "set architecture i386:x86-64\n";
     text += fmt::format("shell while [ -d {0} ] && [ ! -e {0}{1} ]; do sleep 0.2; done\n", folder,

@@ -67,16 +67,17 @@ void refuse_unused_settings(const Settings& settings, std::size_t guests, std::s
     refuse(from_disk != 0 && !settings.command.empty(), "a guest that boots from --disk cannot be given a command");
     refuse(guests == from_disk && !(settings.kernel.empty() && settings.kernel_arguments.empty()),
            "a guest that boots from --disk takes neither --kernel nor --append");
-    refuse(!settings.driver.empty() && settings.no_driver, "--driver and --no-driver contradict each other");
-    refuse(!settings.driver.empty() && adapters == 0, "--driver needs a guest with the adapter");
-    refuse(adapters == 1 && from_disk != 0 && (!settings.driver.empty() || settings.no_driver),
+    refuse(!settings.drivers.empty() && settings.no_driver, "--driver and --no-driver contradict each other");
+    refuse(!settings.drivers.empty() && adapters == 0, "--driver needs a guest with the adapter");
+    refuse(adapters == 1 && from_disk != 0 && (!settings.drivers.empty() || settings.no_driver),
            "a guest that boots from --disk takes neither --driver nor --no-driver");
 }
 
 } // namespace
 
 void Settings::settle(std::size_t guests, std::size_t adapters) {
-    for (std::string* file : {&kernel, &driver, &disk}) require_path(*file, false);
+    for (std::string* file : {&kernel, &disk}) require_path(*file, false);
+    for (std::string& file : drivers) require_path(file, false);
     for (std::string& folder : shares) require_path(folder, true);
     require_path(modules, true);
     note_command_inputs(command);

@@ -13,8 +13,8 @@ struct Settings {
     std::uint64_t cpus = 1;
     std::string accelerator = "auto";
     std::string kernel;
-    std::string modules; ///< the kernel's folder under /lib/modules
-    std::string driver;  ///< a module to load in place of vmw_pvrdma
+    std::string modules;              ///< the kernel's folder under /lib/modules
+    std::vector<std::string> drivers; ///< modules to load in place of Debian's
     bool no_driver = false;
     std::string kernel_arguments;
     std::string disk; ///< the first guest boots from it, and takes no job

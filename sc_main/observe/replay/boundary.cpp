@@ -22,13 +22,12 @@ Header header_of(Kind kind, std::uint32_t port, Time at, std::uint64_t address, 
 } // namespace
 
 Boundary::Boundary(System& system) : system(system) {
-    auto port = std::uint32_t{0};
-    while (port < system.size()) tap_host(port++);
-    for (bridges::EthernetBridge& bridge : system.ethernet_bridges()) {
-        bridge.on_arrival = [this, port](ConstBytes frame) {
+    for (std::uint32_t port = 0; port < system.ports(); ++port) {
+        if (port < system.size()) tap_host(port);
+        if (system.inlet(port) == nullptr) continue;
+        system.inlet(port)->on_arrival = [this, port](ConstBytes frame) {
             note(header_of(Kind::peer_frame, port, now(), 0, frame), text_of(frame));
         };
-        ++port;
     }
 }
 

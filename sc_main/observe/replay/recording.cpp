@@ -122,6 +122,7 @@ void Reader::read_scenario() {
             if (scenario_.fabric.hosts == 0) throw InputError("its scenario has no host");
             scenario_.validate();
             scenario_.external.open_ports = record->port;
+            scenario_.external.all_frames_cross = scenario_.has_netdev();
             scenario_.simulation.time_limit = never;
             started_ = true;
             return;
@@ -139,9 +140,11 @@ std::string_view Reader::flaw_of(const Header& header) const {
         return "has an impossible time";
     }
     const std::uint64_t hosts = scenario_.fabric.hosts;
-    const bool exists = !started_                         ? header.port <= most_bridges
-                        : header.kind == Kind::peer_frame ? header.port - hosts < scenario_.external.open_ports
-                                                          : header.port < hosts;
+    const std::uint64_t first_inlet = scenario_.external.all_frames_cross ? 0 : hosts;
+    const bool exists = !started_ ? header.port <= most_bridges
+                        : header.kind == Kind::peer_frame
+                            ? header.port >= first_inlet && header.port < scenario_.ports()
+                            : header.port < hosts;
     return exists ? "" : "names a host that does not exist";
 }
 

@@ -156,7 +156,7 @@ void Replayer::advance() {
     if (next_ == nullptr) return halt();
     if (next_->kind != Kind::peer_frame) return;
     const ConstBytes frame{reinterpret_cast<const std::uint8_t*>(next_->data.data()), next_->data.size()};
-    system.ethernet_bridges()[next_->port - system.size()].inject(frame, next_->time);
+    if (bridges::FrameInlet* inlet = system.inlet(next_->port)) inlet->inject(frame, next_->time);
 }
 
 void Replayer::diverge(const std::string& instead) {
