@@ -16,7 +16,7 @@ reload_20_times() {
     [ "$(dmesg | grep -c 'attached to device')" = 20 ] && log_is_clean 0
 }
 
-unload_drivers() { rmmod vmw_pvrdma && rnicsim-on 1 rmmod vmw_pvrdma && log_is_clean 0 && log_is_clean 1; }
+unload_drivers() { rmmod vmw_pvrdma && rnicsim-on 1 rmmod vmw_pvrdma && log_is_clean 0 1; }
 
 check "modprobe vmw_pvrdma leaves a clean log on host0" load_driver 0
 check "modprobe vmw_pvrdma leaves a clean log on host1" load_driver 1
@@ -33,6 +33,7 @@ check "two guests: ibv_ud_pingpong" pair 1 ibv_ud_pingpong -g 1 -n 100 -s 1024 -
 check "two guests: ib_write_bw" says '^ 65536 +100 ' pair 1 ib_write_bw -x 1 -n 100 -F
 check "two guests: ib_read_lat" says '^ 2 +100 ' pair 1 ib_read_lat -x 1 -n 100 -F
 check "two guests: rping -V" rping_to 1
+check "two guests: NVMe over RDMA" nvme_works
 
 check "Soft-RoCE: SEND, WRITE, READ and atomics, each way" says 'passed +rc fetch-add' verified 2 --max-size 70000 \
     --transports rc --operations send,send-immediate,write,write-immediate,read,compare-swap,fetch-add,burst

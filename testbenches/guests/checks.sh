@@ -68,16 +68,41 @@ verified() {
         client verbs-check --gid-index 1 --connect "$(address_of "$host")" --port 18515 "$@"
 }
 
-# rping_to HOST
-rping_to() {
-    rnicsim-on "$1" timeout 200 rping -s -V -C 10 &
+# cm_serve HOST PROGRAM...: like serve, for a server that listens through the connection manager.
+cm_serve() {
+    host=$1
+    shift
+    rnicsim-on "$host" timeout 200 "$@" &
     server=$!
-    eventually "$1" "rdma resource show cm_id | grep -q LISTEN" &&
-        says 'rdma-ping-9' client rping -c -a "$(address_of "$1")" -V -v -C 10
+    eventually "$host" "rdma resource show cm_id | grep LISTEN | grep -q 'comm $1'"
 }
 
-# Loading an unsigned module taints the kernel, and a busy machine upsets its clocks.
+# rping_to HOST
+rping_to() { cm_serve "$1" rping -s -V -C 10 && says 'rdma-ping-9' client rping -c -a "$(address_of "$1")" -V -v -C 10; }
+
+# pings ADDRESS [OPTION...]
+pings() { says ' 0% packet loss' busybox ping -c 3 -A -W 60 "$@"; }
+
+# tcp_echo HOST: 2 MiB go there and come back unchanged.
+tcp_echo() {
+    head --bytes 2M /dev/urandom >/run/sent
+    serve "$1" busybox nc -l -p 18515 -e cat &&
+        client busybox nc "$(address_of "$1")" 18515 </run/sent >/run/echoed && cmp /run/sent /run/echoed
+}
+
+# It writes, reads back and resets the controller, with the disk on host1.
+nvme_works() { says 'works after a reset' timeout 300 sh "$(dirname "$0")/../../examples/guests/nvme.sh"; }
+
+# port_is_up HOST: and GID 1 is that of its IPv4 address, as the other checks assume.
+port_is_up() {
+    port=/sys/class/infiniband/mlx5_0/ports/1
+    eventually "$1" "grep -qs ACTIVE $port/state && grep -qs ffff:0a00:000$(($1 + 1)) $port/gids/1"
+}
+
+# log_is_clean HOST...: loading an unsigned module taints the kernel, and a busy machine upsets its clocks.
 log_is_clean() {
-    rnicsim-on "$1" dmesg --level emerg,alert,crit,err,warn >/run/kernel.log &&
-        ! grep -Ev 'taint|hrtimer|clocksource|sched:' /run/kernel.log
+    for logger in "$@"; do
+        rnicsim-on "$logger" dmesg --level emerg,alert,crit,err,warn || return
+    done >/run/kernel.log
+    ! grep -Ev 'taint|hrtimer|clocksource|sched:' /run/kernel.log
 }

@@ -25,6 +25,10 @@ WAITING_SERVER = """ibv_rc_pingpong -g 1 &
     until grep -q ':4853 0*:0000 0A' /proc/net/tcp /proc/net/tcp6; do sleep 0.1; done"""
 RECORD = "--record run.rec --pcap run.pcap"
 MISAIMED_WRITE = "verbs-check --transports rc --operations write,access-error --max-size 64"
+MLX5 = "--interface mlx5 --fatal all"
+MLX5_MIXED = f"{MLX5} --guests 3 --set host2.adapter.interface=pvrdma --soft-roce 1"
+NO_KEY_CACHE = "--append mlx5_core.prof_sel=0"
+MISAIMS = "--silence rkey-range"  # as verbs-check does on purpose
 tally: Counter[str] = Counter()
 
 
@@ -47,10 +51,18 @@ class Run:
                  *command], cwd=folder, env=environment, stdin=subprocess.DEVNULL, stdout=out, stderr=err)
         atexit.register(self.process.kill)
 
-    def wait_for(self, name: str) -> None:
-        deadline = time.monotonic() + PATIENCE
+    def wait_for(self, name: str, seconds: float = PATIENCE) -> bool:
+        deadline = time.monotonic() + seconds
         while not (self.folder / name).exists() and self.process.poll() is None and time.monotonic() < deadline:
             time.sleep(0.1)
+        return (self.folder / name).exists()
+
+    def debug(self, *commands: str) -> str:
+        """For a run with --gdb probe.gdb. Returns what gdb has printed."""
+        self.wait_for("probe.gdb")
+        words = [f"-ex={line}" for line in (*commands, "delete", "detach")]
+        return subprocess.run(["gdb", "-nx", "-batch", "-x", "probe.gdb", *words], cwd=self.folder, text=True,
+                              stdout=subprocess.PIPE, stderr=subprocess.STDOUT, timeout=PATIENCE).stdout
 
     def finish(self) -> int:
         try:
@@ -84,15 +96,23 @@ class Run:
               all(counts[key] >= least[key] for key in least), replay.stdout + replay.stderr)
 
 
-def run_script(folder: Path, options: str, script: str) -> Run:
-    run = Run(folder, options, "sh", str(HERE / script))
+def start_scripts(folder: Path, options: str, *scripts: str) -> Run:
+    return Run(folder, options, "sh", "-c", 'for script; do sh "$script" || exit; done', "sh",
+               *(str(HERE / script) for script in scripts))
+
+
+def finish_scripts(run: Run, *scripts: str) -> Run:
     status = run.finish()
     print(run.output, end="")
     verdicts = re.findall("^(passed|FAILED)  ", run.output, re.MULTILINE)
     tally.update(verdicts)
-    expected = len(re.findall("^check ", (HERE / script).read_text(), re.MULTILINE))
-    check(f"{script} runs to its end", status == 0 and len(verdicts) == expected, run.errors)
+    expected = sum(len(re.findall("^check ", (HERE / script).read_text(), re.MULTILINE)) for script in scripts)
+    check(f"{scripts[-1]} runs to its end", status == 0 and len(verdicts) == expected, run.errors)
     return run
+
+
+def run_script(folder: Path, options: str, *scripts: str) -> Run:
+    return finish_scripts(start_scripts(folder, options, *scripts), *scripts)
 
 
 def adapter(folder: Path) -> None:
@@ -108,6 +128,59 @@ def lossy(folder: Path) -> None:
           run.statistics)
     check("loss makes the driver break no rule", not run.rules_broken(), run.errors)
     run.check_replay("a replay without the guests sends the same frames", {"frames": 500, "peer_frames": 500})
+
+
+def mlx5(folder: Path) -> None:
+    fabric = "--set fabric.topology=leaf-spine --set fabric.hosts_per_leaf=2 --set fabric.spines=2"
+    run = run_script(folder, f"{MLX5_MIXED} {fabric} --no-driver {MISAIMS}",
+                     "mlx5_probe.sh", "mlx5_pair.sh", "mlx5_mixed.sh", "mlx5_reload.sh")
+    check("mlx5: no unload leaves an object behind", run.holds_nothing(), run.statistics)
+    floods = [run.count(switch, "flooded") for switch in ("leaf0$", "leaf1$", "spine0$", "spine1$")]
+    check("each broadcast passes each leaf once, and one spine",
+          floods[0] > 3 and floods == [floods[0]] * 3 + [0], floods)
+
+
+def mlx5_processors(folder: Path) -> None:
+    run_script(folder, f"{MLX5} --guests 2 --cpus 2 {NO_KEY_CACHE} {MISAIMS}", "mlx5_pair.sh")
+
+
+def mlx5_lossy(folder: Path) -> None:
+    run = run_script(folder, f"{MLX5_MIXED} {NO_KEY_CACHE} --set link.loss=0.01 {RECORD}", "mlx5_lossy.sh")
+    check("frames were lost on each link", all(run.count(f"link{host}", "dropped") > 0 for host in range(4)),
+          run.statistics)
+    run.check_replay("mlx5: a replay without the guests sends the same frames", {"frames": 2000, "peer_frames": 200})
+
+
+def mlx5_recovery(folder: Path) -> None:
+    # The error has a fixed time, which a slow machine may reach before the guests are ready.
+    for seconds in (30, 90, 270):
+        (folder / str(seconds)).mkdir()
+        fault = f"--set host1.adapter.fault.fatal_error_at={seconds}s"
+        run = start_scripts(folder / str(seconds), f"{MLX5} --guests 2 {NO_KEY_CACHE} {fault}", "mlx5_recovery.sh")
+        if run.wait_for("ready", seconds):
+            break
+        run.process.terminate()
+        run.finish()
+    finish_scripts(run, "mlx5_recovery.sh")
+
+
+def mlx5_options(folder: Path) -> None:
+    (folder / "peer").mkdir()
+    card = ("-netdev stream,id=peer,server=on,addr.type=unix,addr.path=socket "
+            "-device virtio-net-pci,netdev=peer,romfile=,mac=52:54:00:12:34:56")
+    peer = start_scripts(folder / "peer", "--guests 0 --soft-roce 1 --qemu=" + card.replace(" ", " --qemu="), "peer.sh")
+    peer.wait_for("ready")
+    for name in ("mlx5_core", "mlx5_ib"):
+        stock = max((PROGRAMS.parent / "cache/rnicsim").rglob(f"{name}.ko"), key=os.path.getmtime)
+        (folder / f"own_{name}.ko").write_bytes(stock.read_bytes().removesuffix(b"~Module signature appended~\n"))
+    run = start_scripts(folder, f"{MLX5} {NO_KEY_CACHE} --driver own_mlx5_ib.ko --driver own_mlx5_core.ko "
+                        "--gdb probe.gdb --peer unix:peer/socket", "mlx5_options.sh")
+    gdb = run.debug("break mlx5_init_one", "break mlx5r_probe", "continue", "continue")
+    check("mlx5: gdb stops in the probe of each module",
+          re.search(r"(?s)Breakpoint 1, .*mlx5_init_one.*Breakpoint 2, .*mlx5r_probe", gdb), gdb)
+    finish_scripts(run, "mlx5_options.sh")
+    peer.process.terminate()
+    peer.finish()
 
 
 def fatal(folder: Path) -> None:
@@ -136,12 +209,9 @@ def backend(folder: Path) -> None:
 def debugger(folder: Path) -> None:
     run = Run(folder, "--gdb probe.gdb --vcd probe.vcd", "sh", "-c", 'printf "%s\\n" "$1"; echo aside >&2; exit 42',
               "sh", "it's $HOME, *")
-    run.wait_for("probe.gdb")
-    commands = ["break pvrdma_pci_probe", "continue", "print/x pdev->device", "delete", "detach"]
-    gdb = subprocess.run(["gdb", "-nx", "-batch", "-x", "probe.gdb", *(f"-ex={line}" for line in commands)], cwd=folder,
-                         stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, timeout=PATIENCE)
+    gdb = run.debug("break pvrdma_pci_probe", "continue", "print/x pdev->device")
     check("gdb stops in the driver's probe function",
-          re.search(r"(?s)Breakpoint 1, pvrdma_pci_probe .*pvrdma_main.c.*= 0x820", gdb.stdout), gdb.stdout)
+          re.search(r"(?s)Breakpoint 1, pvrdma_pci_probe .*pvrdma_main.c.*= 0x820", gdb), gdb)
     check("the command's words, output and status pass unchanged",
           run.finish() == 42 and run.output == "it's $HOME, *\n" and "aside\n" in run.errors, run.output + run.errors)
     waves = (folder / "probe.vcd").read_text()
@@ -189,7 +259,8 @@ def disk(folder: Path) -> None:
 def main() -> int:
     boots: dict[str, Callable[[Path], None]] = {
         boot.__name__: boot
-        for boot in (adapter, lossy, fatal, stall, backend, debugger, endings, processors, bad_option, disk)}
+        for boot in (adapter, lossy, fatal, stall, backend, debugger, endings, processors, bad_option, disk,
+                     mlx5, mlx5_processors, mlx5_lossy, mlx5_recovery, mlx5_options)}
     if not set(sys.argv[1:]) <= set(boots):
         print(f"the boots are: {', '.join(boots)}", file=sys.stderr)
         return 2
