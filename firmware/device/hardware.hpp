@@ -20,6 +20,7 @@ struct QpInfo {
     QpCapacity capacity;
     std::uint32_t user_index = 0;
     QpType type = QpType::rc;
+    PdHandle pd{};
 };
 
 /// The adapter's engines, as the firmware programs them. A call that throws a Refusal has changed nothing.

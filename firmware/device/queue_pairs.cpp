@@ -45,7 +45,7 @@ void QueuePairs::check_creation(const command::CreateQp& command) {
 }
 
 void QueuePairs::count_references(const Qp& qp, int change) {
-    pds_.count_user(qp.pd, change);
+    pds_.count_user(qp.info.pd, change);
     if (qp.info.type == QpType::xrc_receive) return; // its completions go to the CQs of its domain's SRQs
     cqs_.count_user(qp.info.send_cq, change);
     cqs_.count_user(qp.info.receive_cq, change);
@@ -69,8 +69,7 @@ Reply QueuePairs::run(const command::CreateQp& command, std::vector<PageList>& p
                                                        .short_number = hardware_.needs_short_qp_numbers()});
     require_done(error);
     const Qp qp{{handle, number, context, command.send_cq, command.receive_cq, command.srq, command.capacity,
-                 command.user_index, command.type},
-                command.pd};
+                 command.user_index, command.type, command.pd}};
     program_or_undo([&] { hardware_.open_qp(qp.info, command, std::move(pages.at(0)), std::move(pages.at(1))); },
                     [&] { transport_.destroy_qp(handle); });
     count_references(qp, +1);

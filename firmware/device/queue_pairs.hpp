@@ -33,7 +33,6 @@ public:
 private:
     struct Qp {
         QpInfo info;
-        PdHandle pd{};
         std::uint32_t groups = 0;
         std::uint32_t flows = 0;
     };

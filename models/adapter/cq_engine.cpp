@@ -80,6 +80,8 @@ public:
 
     const ContextHandle context;
     const std::uint64_t serial;
+    std::uint32_t moderation_count = 0;
+    Duration moderation_time{};
     std::uint64_t arming = 0;
     std::uint64_t drains = serial; ///< changes when the releases on their way become void
 
@@ -92,11 +94,13 @@ private:
         const std::uint64_t end = solicited_only_ ? solicited_end_ : writer_->written();
         if (end <= known || end > writer_->written()) return;
 
-        const Parameters& parameters = engine_.parameters_;
-        if (writer_->written() - known >= parameters.moderation_count || parameters.moderation_time == 0ns) {
+        const bool has_own = moderation_time != 0ns;
+        const std::uint32_t count = has_own ? moderation_count : engine_.parameters_.moderation_count;
+        const Duration time = has_own ? moderation_time : engine_.parameters_.moderation_time;
+        if (writer_->written() - known >= count || time == 0ns) {
             notify();
         } else if (!std::exchange(moderating_, true)) {
-            engine_.moderated_.push(engine_.now() + parameters.moderation_time, {handle_, arming});
+            engine_.moderated_.push(engine_.now() + time, {handle_, arming});
         }
     }
 
@@ -159,6 +163,11 @@ void CqEngine::close(CqHandle cq) {
 
 void CqEngine::drain(CqHandle cq) {
     if (Queue* queue = find(cq)) queue->drain();
+}
+
+void CqEngine::moderate(CqHandle cq, std::uint32_t count, Duration time) {
+    at(cq).moderation_count = count;
+    at(cq).moderation_time = time;
 }
 
 std::optional<ContextHandle> CqEngine::owner_of(const Doorbell& doorbell) const {

@@ -30,6 +30,7 @@ public:
     void complete(CqHandle cq, const CompletionRecord& record) override;
     std::size_t payload_room(CqHandle cq, const QpInfo& qp, bool receive) const override;
     void drain(CqHandle cq) override;
+    void moderate(CqHandle cq, std::uint32_t count, Duration time) override;
     std::optional<ContextHandle> owner_of(const Doorbell& doorbell) const override;
     void ring(const Doorbell& doorbell) override;
 

@@ -105,6 +105,9 @@ public:
     /// One of the CQ's QPs is being reset or destroyed, and software will then remove its entries: write out now any
     /// that are held back.
     virtual void drain(CqHandle /*cq*/) {}
+    /// From now on the armed CQ notifies after `count` entries, or `time` after the first. With no time, the block's
+    /// own setting holds.
+    virtual void moderate(CqHandle /*cq*/, std::uint32_t /*count*/, Duration /*time*/) {}
 };
 
 class NotificationIf : public virtual sc_core::sc_interface {

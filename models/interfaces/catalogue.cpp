@@ -2,6 +2,7 @@
 
 #include <rnicsim/interfaces/ionic/ionic_formats.hpp>
 #include <rnicsim/interfaces/mailbox/mailbox_interface.hpp>
+#include <rnicsim/interfaces/mlx5/control/firmware_interface.hpp>
 #include <rnicsim/interfaces/mlx5/mlx5_formats.hpp>
 #include <rnicsim/interfaces/native/native_formats.hpp>
 #include <rnicsim/interfaces/ocrdma/ocrdma_formats.hpp>
@@ -30,6 +31,10 @@ adapter::HostInterface pvrdma_interface(const Parameters& parameters) {
                               std::make_shared<PvrdmaMailbox>(parameters.pvrdma_version, formats->qp_names())});
 }
 
+adapter::HostInterface mlx5_interface(const Parameters& parameters) {
+    return parameters.has_mlx5_firmware() ? mlx5_firmware_interface() : on_native_mailbox<Mlx5Formats>(parameters);
+}
+
 adapter::HostInterface ionic_interface(const Parameters& parameters) {
     const auto formats = std::make_shared<IonicFormats>(parameters.ionic);
     return host_interface_of({formats->identity(), formats, std::make_shared<IonicMailbox>(formats->own_identity())});
@@ -39,7 +44,7 @@ adapter::HostInterface ionic_interface(const Parameters& parameters) {
 std::list<CatalogueEntry>& catalogue() {
     static std::list<CatalogueEntry> entries{{"pvrdma", pvrdma_interface},
                                              {"native", on_native_mailbox<NativeFormats>},
-                                             {"mlx5", on_native_mailbox<Mlx5Formats>},
+                                             {"mlx5", mlx5_interface},
                                              {"ionic", ionic_interface},
                                              {"ocrdma", on_native_mailbox<OcrdmaFormats>}};
     return entries;

@@ -9,6 +9,7 @@ constexpr std::size_t first_bar = 0x10;
 constexpr std::size_t power_capability = 0x40;
 constexpr std::size_t express_capability = 0x50;
 constexpr std::size_t msix_capability = 0x90;
+constexpr std::size_t vendor_capability = 0xc0;
 constexpr std::size_t power_control = power_capability + 4;
 constexpr std::size_t device_control = express_capability + 8;
 constexpr std::size_t msix_control = msix_capability + 2;
@@ -48,10 +49,21 @@ void ConfigSpace::reset() {
 
     define_express_capability();
 
-    define<std::uint16_t>(msix_capability, 0x11);
+    define<std::uint16_t>(msix_capability, 0x11 | (identity_.vendor_capability ? vendor_capability << 8 : 0));
     define<std::uint16_t>(msix_control, identity_.msix_vectors - 1, msix_enable | msix_function_mask);
-    define<std::uint32_t>(msix_capability + 4, msix_bar);
-    define<std::uint32_t>(msix_capability + 8, msix_pending_offset | msix_bar);
+    define<std::uint32_t>(msix_capability + 4, identity_.msix_table | msix_bar);
+    define<std::uint32_t>(msix_capability + 8, identity_.msix_pending | msix_bar);
+
+    if (!identity_.vendor_capability) return;
+    identity_.vendor_capability->reset();
+    define<std::uint32_t>(vendor_capability, 0x09 | identity_.vendor_capability->size() << 16);
+}
+
+VendorCapability* ConfigSpace::vendor_registers_at(std::size_t offset) const {
+    VendorCapability* registers = identity_.vendor_capability.get();
+    const bool among =
+        registers != nullptr && offset >= vendor_capability + 4 && offset < vendor_capability + registers->size();
+    return among ? registers : nullptr;
 }
 
 void ConfigSpace::define_header() {
@@ -96,12 +108,23 @@ void ConfigSpace::define_express_capability() {
 
 void ConfigSpace::read(std::size_t offset, Bytes data) const {
     for (std::uint8_t& byte : data) {
-        byte = offset < bytes_.size() ? bytes_[offset] : 0;
+        if (const VendorCapability* registers = vendor_registers_at(offset)) {
+            byte = static_cast<std::uint8_t>(registers->read((offset & ~3U) - vendor_capability) >> offset % 4 * 8);
+        } else {
+            byte = offset < bytes_.size() ? bytes_[offset] : 0;
+        }
         ++offset;
     }
 }
 
 bool ConfigSpace::write(std::size_t offset, ConstBytes data) {
+    if (VendorCapability* registers = vendor_registers_at(offset)) {
+        const std::size_t start = (offset & ~3U) - vendor_capability;
+        std::uint32_t value = registers->read(start);
+        std::memcpy(&writable_bytes_of(value)[offset % 4], data.data(), std::min(data.size(), 4 - offset % 4));
+        registers->write(start, value);
+        return false;
+    }
     bool reset_asked = false;
     for (const std::uint8_t value : data) {
         if (offset >= bytes_.size()) break;

@@ -3,6 +3,7 @@
 #include <rnicsim/pcie/link_parameters.hpp>
 
 #include <array>
+#include <memory>
 #include <optional>
 
 namespace rnicsim::pcie {
@@ -13,6 +14,17 @@ inline constexpr std::uint32_t msix_pending_offset = 0x2000;
 inline constexpr std::uint64_t msix_bar_size = 0x4000;
 inline constexpr std::uint32_t most_msix_vectors = 64;
 
+/// The registers of a vendor-specific capability, 32 bits each, from offset 4 on.
+class VendorCapability {
+public:
+    virtual ~VendorCapability() = default;
+    /// In bytes, with its header; up to 64.
+    virtual std::uint8_t size() const = 0;
+    virtual std::uint32_t read(std::uint32_t offset) const = 0;
+    virtual void write(std::uint32_t offset, std::uint32_t value) = 0;
+    virtual void reset() = 0;
+};
+
 struct Identity {
     std::uint16_t vendor = 0;
     std::uint16_t device = 0;
@@ -20,7 +32,11 @@ struct Identity {
     std::uint8_t revision = 1;
     std::uint32_t class_code = 0x028000; ///< network controller, other
     std::uint32_t msix_vectors = 3;
-    std::array<std::uint64_t, bar_count> bar_sizes{msix_bar_size, 4096, 4096}; ///< 32-bit memory; powers of two
+    /// 32-bit memory; powers of two, or 0 for a BAR that is absent.
+    std::array<std::uint64_t, bar_count> bar_sizes{msix_bar_size, 4096, 4096};
+    std::uint32_t msix_table = 0; ///< where it lies in BAR 0, like the next
+    std::uint32_t msix_pending = msix_pending_offset;
+    std::shared_ptr<VendorCapability> vendor_capability{};
 };
 
 /// The type 0 configuration space of one function, with power management, PCI Express and MSI-X capabilities.
@@ -59,6 +75,8 @@ private:
     void define(std::size_t offset, T value, T writable = 0, T cleared_by_one = 0);
     void define_header();
     void define_express_capability();
+    /// Null unless `offset` is among its registers.
+    VendorCapability* vendor_registers_at(std::size_t offset) const;
     std::uint16_t word(std::size_t offset) const { return load<std::uint16_t>(&bytes_[offset]); }
 
     Identity identity_;

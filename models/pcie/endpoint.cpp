@@ -9,6 +9,7 @@ namespace {
 const Identity& sound(const Identity& identity) {
     for (unsigned bar = 0; bar < bar_count; ++bar) {
         const std::uint64_t size = identity.bar_sizes[bar];
+        if (size == 0 && bar != msix_bar) continue;
         const std::uint64_t least = bar == msix_bar ? msix_bar_size : 16;
         if (!std::has_single_bit(size) || size < least || size > 2 * GiB)
             throw InputError(

@@ -13,12 +13,9 @@ struct Hca {
     Reply execute(const Command& command, std::vector<device::PageList> pages = {}) const {
         return firmware.tables().execute(command, std::move(pages));
     }
-    /// Refuses a PD that does not exist.
-    PdHandle pd(std::uint32_t number) const {
-        const auto found = routes.domains.find(PdHandle{number});
-        require(found != routes.domains.end() && !found->second, "unknown-handle", "there is no PD {}", number);
-        return found->first;
-    }
+    /// Both refuse one that does not exist.
+    PdHandle pd(std::uint32_t number) const { return routes.domain(number, false); }
+    PdHandle xrcd(std::uint32_t number) const { return routes.domain(number, true); }
 
     adapter::FirmwareIf& firmware;
     adapter::AsyncEventIf& events;

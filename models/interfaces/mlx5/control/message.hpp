@@ -38,6 +38,8 @@ public:
 
     const ConstBytes input;
     const Bytes output;
+    /// A rule that the command broke though it was carried out, and how.
+    std::optional<std::pair<std::string_view, std::string>> warning;
 
 private:
     using Noted = std::vector<std::pair<std::string_view, std::uint64_t>>;

@@ -24,9 +24,22 @@ public:
         std::uint32_t eq = 0;
     };
 
+    struct PhysicalKey {
+        PdHandle pd{};
+        std::uint64_t address = 0;
+        std::uint64_t length = 0;
+    };
+
     /// Refuses a UAR that is not allocated.
     void check_uar(std::uint32_t uar) const {
         device::require(uars.contains(uar), "unknown-handle", "there is no UAR {}", uar);
+    }
+    /// Likewise.
+    PdHandle domain(std::uint32_t number, bool for_xrc) const {
+        const auto found = domains.find(PdHandle{number});
+        device::require(found != domains.end() && found->second == for_xrc, "unknown-handle", "there is no {} {}",
+                        for_xrc ? "XRC domain" : "PD", number);
+        return found->first;
     }
     /// Its UAR has been checked.
     void add(QpHandle handle, const Queue& queue) {
@@ -41,9 +54,9 @@ public:
     std::map<std::uint32_t, std::uint32_t> uars; ///< with how many queues use each
     std::unordered_map<QpHandle, Queue> queues;
     std::unordered_map<CqHandle, Cq> cqs;
-    std::unordered_map<MemoryKey, PdHandle> physical_keys; ///< a UMR's page list lies behind one
-    std::map<PdHandle, bool> domains;                      ///< the PDs; true for those that are XRC domains
-    std::bitset<256> qp_counter_sets;                      ///< the counter sets that a QP has named
+    std::unordered_map<MemoryKey, PhysicalKey> physical_keys; ///< a UMR's page list lies behind one
+    std::map<PdHandle, bool> domains;                         ///< the PDs; true for those that are XRC domains
+    std::bitset<256> qp_counter_sets;                         ///< the counter sets that a QP has named
 };
 
 } // namespace rnicsim::interfaces::hca

@@ -1,0 +1,127 @@
+#include <rnicsim/abi/mlx5_commands.hpp>
+#include <rnicsim/device/command_checks.hpp>
+#include <rnicsim/interfaces/mlx5/control/command_sets.hpp>
+
+namespace rnicsim::interfaces::hca {
+namespace {
+
+namespace cqc = mlx5::cqc;
+
+class CqCommands final : public CommandSet {
+public:
+    CqCommands(Hca& hca, const EventQueuesIf& eqs, adapter::CompletionQueuesIf& engine)
+        : hca_(hca), eqs_(eqs), engine_(engine) {}
+
+    void declare(CommandTable& table) override {
+        constexpr std::uint32_t with_context = mlx5::header::creation_size;
+        table.add({0x400, "CREATE_CQ", with_context, 16, handler(this, &CqCommands::create)});
+        table.add({0x401, "DESTROY_CQ", 16, 16, handler(this, &CqCommands::destroy)});
+        table.add({0x402, "QUERY_CQ", 16, with_context, handler(this, &CqCommands::query)});
+        table.add({0x403, "MODIFY_CQ", with_context, 16, handler(this, &CqCommands::modify)});
+    }
+
+    void clear() override { cqs_.clear(); }
+
+private:
+    struct Cq {
+        RingSpec ring;
+        std::uint32_t period = 0; ///< microseconds
+        std::uint32_t max_count = 0;
+    };
+
+    void create(Message& message) {
+        message.require_zero(cqc::collapsed, "collapsed CQs");
+        message.require_zero(cqc::compression, "CQE compression");
+        message.require_zero(cqc::period_mode, "moderation that restarts with each completion");
+        const Routes::Cq route{message.get(cqc::uar), message.get(cqc::eq)};
+        hca_.routes.check_uar(route.uar);
+        require(eqs_.find(route.eq) != nullptr, "unknown-handle", "there is no EQ {}", route.eq);
+        Cq cq{{.record = message.get<BusAddress>(cqc::record),
+               .options = message.get(cqc::ignores_overrun) != 0 ? mlx5::ignores_overrun : 0},
+              message.get(cqc::period),
+              message.get(cqc::max_count)};
+        device::PageList pages = take_ring(message, cq.ring);
+
+        const CqHandle handle{hca_.execute(command::CreateCq{cq.ring}, {std::move(pages)}).handle};
+        hca_.routes.cqs[handle] = route;
+        ++hca_.routes.uars.at(route.uar);
+        moderate(handle, cqs_[handle] = cq);
+        message.set(cqc::number, raw(handle));
+    }
+
+    device::PageList take_ring(Message& message, RingSpec& ring) const {
+        const std::uint32_t size_code = message.get(cqc::entry_size);
+        require(size_code <= 1, "ring-geometry", "a CQ's entries have the size code 0 or 1, not {}", size_code);
+        ring.slots = 1U << message.get(cqc::log_size);
+        ring.stride = sizeof(mlx5::CompletionEntry) << size_code;
+        device::require_at_most(ring.slots, hca_.limits.max_cq_entries, "the CQ's size");
+        QueueBuffer buffer = queue_buffer(message, mlx5::header::page_list, message.get(cqc::log_page_size),
+                                          message.get(cqc::page_offset), std::uint64_t{ring.slots} * ring.stride);
+        ring.offset = buffer.offset;
+        return std::move(buffer.pages);
+    }
+
+    void moderate(CqHandle handle, const Cq& cq) {
+        engine_.moderate(handle, cq.max_count != 0 ? cq.max_count : ~0U, cq.period * Duration(1us));
+    }
+
+    void modify(Message& message) {
+        constexpr std::uint32_t resize = 1, period = 1, max_count = 2;
+        const auto handle = message.get<CqHandle>(cqc::number);
+        Cq& cq = at(handle);
+        const std::uint32_t operation = message.get(mlx5::header::op_mod);
+        require(operation <= resize, "command-field", "operation {} is unknown", operation);
+        if (operation == resize) {
+            RingSpec ring = cq.ring;
+            device::PageList pages = take_ring(message, ring);
+            hca_.execute(command::ResizeCq{ring, handle}, {std::move(pages)});
+            cq.ring = ring;
+            return;
+        }
+        const std::uint32_t fields = message.get(cqc::field_select);
+        require((fields & ~(period | max_count)) == 0, "feature-not-offered",
+                "only a CQ's moderation can be changed, not the fields {:#x}", fields);
+        if ((fields & period) != 0) cq.period = message.get(cqc::period);
+        if ((fields & max_count) != 0) cq.max_count = message.get(cqc::max_count);
+        moderate(handle, cq);
+    }
+
+    void query(Message& message) {
+        const auto handle = message.get<CqHandle>(cqc::number);
+        const Cq& cq = at(handle);
+        message.set(cqc::entry_size, cq.ring.stride / sizeof(mlx5::CompletionEntry) - 1);
+        message.set(cqc::ignores_overrun, cq.ring.options);
+        message.set(cqc::log_size, floor_log2(cq.ring.slots));
+        message.set(cqc::uar, hca_.routes.cqs.at(handle).uar);
+        message.set(cqc::eq, hca_.routes.cqs.at(handle).eq);
+        message.set(cqc::period, cq.period);
+        message.set(cqc::max_count, cq.max_count);
+        message.set(cqc::record, raw(cq.ring.record));
+    }
+
+    void destroy(Message& message) {
+        const auto handle = message.get<CqHandle>(cqc::number);
+        hca_.execute(command::DestroyCq{handle});
+        --hca_.routes.uars.at(hca_.routes.cqs.at(handle).uar);
+        hca_.routes.cqs.erase(handle);
+        cqs_.erase(handle);
+    }
+
+    Cq& at(CqHandle handle) {
+        require(cqs_.contains(handle), "unknown-handle", "there is no CQ {}", raw(handle));
+        return cqs_.at(handle);
+    }
+
+    Hca& hca_;
+    const EventQueuesIf& eqs_;
+    adapter::CompletionQueuesIf& engine_;
+    std::unordered_map<CqHandle, Cq> cqs_;
+};
+
+} // namespace
+
+std::unique_ptr<CommandSet> make_cq_commands(Hca& hca, const EventQueuesIf& eqs, adapter::CompletionQueuesIf& cqs) {
+    return std::make_unique<CqCommands>(hca, eqs, cqs);
+}
+
+} // namespace rnicsim::interfaces::hca

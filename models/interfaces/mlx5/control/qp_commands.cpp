@@ -1,0 +1,104 @@
+#include <rnicsim/abi/mlx5_commands.hpp>
+#include <rnicsim/abi/names.hpp>
+#include <rnicsim/interfaces/mlx5/control/command_sets.hpp>
+#include <rnicsim/interfaces/mlx5/control/qp_context.hpp>
+
+namespace rnicsim::interfaces::hca {
+namespace {
+
+struct QpMove {
+    std::uint16_t opcode;
+    std::string_view name;
+    std::optional<QpState> from; ///< empty for any
+    QpState to;
+};
+
+constexpr std::array qp_moves{QpMove{0x502, "RST2INIT_QP", QpState::reset, QpState::init},
+                              QpMove{0x503, "INIT2RTR_QP", QpState::init, QpState::rtr},
+                              QpMove{0x504, "RTR2RTS_QP", QpState::rtr, QpState::rts},
+                              QpMove{0x505, "RTS2RTS_QP", QpState::rts, QpState::rts},
+                              QpMove{0x506, "SQERR2RTS_QP", QpState::sqe, QpState::rts},
+                              QpMove{0x507, "2ERR_QP", std::nullopt, QpState::error},
+                              QpMove{0x50a, "2RST_QP", std::nullopt, QpState::reset},
+                              QpMove{0x50c, "SQD_RTS_QP", QpState::sqd, QpState::rts},
+                              QpMove{0x50e, "INIT2INIT_QP", QpState::init, QpState::init}};
+
+class QpCommands final : public CommandSet {
+public:
+    explicit QpCommands(Hca& hca) : hca_(hca) {}
+
+    void declare(CommandTable& table) override {
+        constexpr std::uint32_t with_context = mlx5::header::creation_size;
+        table.add({0x500, "CREATE_QP", with_context, 16, handler(this, &QpCommands::create)});
+        table.add({0x501, "DESTROY_QP", 16, 16, handler(this, &QpCommands::destroy)});
+        table.add({0x50b, "QUERY_QP", 16, with_context, handler(this, &QpCommands::query)});
+        for (const QpMove& move : qp_moves) {
+            table.add({move.opcode, move.name, move.from ? with_context : 16, 16,
+                       [this, &move](Message& message) { modify(message, move); }});
+        }
+        table.add({0x806, "ATTACH_TO_MCG", 32, 16, [this](Message& message) {
+                       hca_.execute(command::AttachMulticast{qp_in(message).handle, group_in(message)});
+                   }});
+        table.add({0x807, "DETACH_FROM_MCG", 32, 16, [this](Message& message) {
+                       hca_.execute(command::DetachMulticast{qp_in(message).handle, group_in(message)});
+                   }});
+    }
+
+    void clear() override { qps_.clear(); }
+
+private:
+    struct Qp {
+        QpHandle handle{};
+        QpType type{};
+        std::array<std::uint8_t, mlx5::qpc::size> context{}; ///< as it was created
+    };
+
+    void create(Message& message) {
+        const QpCreation creation = decode_qp_creation(message, hca_);
+        const Reply reply = hca_.execute(creation.command, {creation.pages, creation.pages});
+        Qp& qp = qps_[reply.qp_number] = {QpHandle{reply.handle}, creation.command.type};
+        std::ranges::copy(message.bytes_at(mlx5::qpc::base, qp.context.size()), qp.context.begin());
+        hca_.routes.add(qp.handle, {.number = reply.qp_number, .uar = creation.uar});
+        message.set(mlx5::qpc::number, raw(reply.qp_number));
+    }
+
+    void modify(Message& message, const QpMove& move) {
+        const Qp& qp = qp_in(message);
+        const QpAttributes before = hca_.execute(command::QueryQp{qp.handle}).qp;
+        require(move.from.value_or(before.state) == before.state, "qp-transition", "the QP is in {}",
+                name_of(before.state));
+        command::ModifyQp change = decode_qp_move(message, qp.type, before, move.to);
+        change.qp = qp.handle;
+        hca_.execute(change);
+    }
+
+    void query(Message& message) {
+        const Qp& qp = qp_in(message);
+        message.set_bytes(mlx5::qpc::base, qp.context);
+        encode_qp_attributes(message, qp.type, hca_.execute(command::QueryQp{qp.handle}).qp);
+    }
+
+    void destroy(Message& message) {
+        const QpHandle handle = qp_in(message).handle;
+        hca_.execute(command::DestroyQp{handle});
+        hca_.routes.remove(handle);
+        qps_.erase(message.get<QpNumber>(mlx5::qpc::number));
+    }
+
+    const Qp& qp_in(Message& message) const {
+        const auto number = message.get<QpNumber>(mlx5::qpc::number);
+        require(qps_.contains(number), "unknown-handle", "there is no QP {}", raw(number));
+        return qps_.at(number);
+    }
+
+    static Gid group_in(const Message& message) { return load<Gid>(message.bytes_at(0x80, sizeof(Gid)).data()); }
+
+    Hca& hca_;
+    std::unordered_map<QpNumber, Qp> qps_;
+};
+
+} // namespace
+
+std::unique_ptr<CommandSet> make_qp_commands(Hca& hca) { return std::make_unique<QpCommands>(hca); }
+
+} // namespace rnicsim::interfaces::hca
