@@ -66,7 +66,8 @@ private:
         require(found != routes_.physical_keys.end(), "lkey-unknown", "the page list's key, {:#x}, is no physical key",
                 +list.key);
         const auto [pd, start, length] = found->second;
-        require(pd == pd_, "lkey-pd", "the page list's key is in PD {}, the queue in PD {}", raw(pd), raw(pd_));
+        require(excludes_others || pd == pd_, "lkey-pd", "the page list's key is in PD {}, the queue in PD {}", raw(pd),
+                raw(pd_));
         require(list.address >= start && size <= length && list.address - start <= length - size, "lkey-range",
                 "the page list, {:#x} + {} bytes, is not within its key", +list.address, size);
     }

@@ -1,5 +1,6 @@
 #include <rnicsim/abi/mlx5_commands.hpp>
 #include <rnicsim/abi/names.hpp>
+#include <rnicsim/device/command_checks.hpp>
 #include <rnicsim/interfaces/mlx5/control/command_sets.hpp>
 #include <rnicsim/interfaces/mlx5/control/qp_context.hpp>
 
@@ -50,13 +51,22 @@ private:
     struct Qp {
         QpHandle handle{};
         QpType type{};
+        std::optional<PdHandle> own_pd; ///< the neutral firmware wants one even where the driver names none
         std::array<std::uint8_t, mlx5::qpc::size> context{}; ///< as it was created
     };
 
     void create(Message& message) {
-        const QpCreation creation = decode_qp_creation(message, hca_);
-        const Reply reply = hca_.execute(creation.command, {creation.pages, creation.pages});
-        Qp& qp = qps_[reply.qp_number] = {QpHandle{reply.handle}, creation.command.type};
+        QpCreation creation = decode_qp_creation(message, hca_);
+        std::optional<PdHandle> own_pd;
+        if (creation.command.pd == PdHandle{})
+            creation.command.pd = own_pd.emplace(PdHandle{hca_.execute(command::CreatePd{}).handle});
+        Reply reply;
+        device::program_or_undo(
+            [&] {
+                reply = hca_.execute(creation.command, {creation.pages, creation.pages});
+            },
+            [&] { release(own_pd); });
+        Qp& qp = qps_[reply.qp_number] = {QpHandle{reply.handle}, creation.command.type, own_pd};
         std::ranges::copy(message.bytes_at(mlx5::qpc::base, qp.context.size()), qp.context.begin());
         hca_.routes.add(qp.handle, {.number = reply.qp_number, .uar = creation.uar});
         message.set(mlx5::qpc::number, raw(reply.qp_number));
@@ -79,10 +89,15 @@ private:
     }
 
     void destroy(Message& message) {
-        const QpHandle handle = qp_in(message).handle;
-        hca_.execute(command::DestroyQp{handle});
-        hca_.routes.remove(handle);
+        const Qp& qp = qp_in(message);
+        hca_.execute(command::DestroyQp{qp.handle});
+        release(qp.own_pd);
+        hca_.routes.remove(qp.handle);
         qps_.erase(message.get<QpNumber>(mlx5::qpc::number));
+    }
+
+    void release(std::optional<PdHandle> pd) const {
+        if (pd) hca_.execute(command::DestroyPd{*pd});
     }
 
     const Qp& qp_in(Message& message) const {

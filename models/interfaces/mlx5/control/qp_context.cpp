@@ -123,7 +123,11 @@ QpCreation decode_qp_creation(Message& message, const Hca& hca) {
     QpCreation creation;
     command::CreateQp& qp = creation.command;
     qp.type = type_of(message);
-    qp.pd = qp.type == QpType::xrc_receive ? hca.xrcd(message.get(qpc::xrcd)) : hca.pd(message.get(qpc::pd));
+    if (qp.type == QpType::xrc_receive) {
+        qp.pd = hca.xrcd(message.get(qpc::xrcd));
+    } else if (message.get<qpc::Service>(qpc::service) != qpc::Service::umr) {
+        qp.pd = hca.pd(message.get(qpc::pd));
+    }
     if (qp.type != QpType::xrc_receive) {
         qp.send_cq = message.get<CqHandle>(qpc::send_cq);
         qp.receive_cq = message.get<CqHandle>(qpc::receive_cq);

@@ -6,9 +6,9 @@
 namespace rnicsim::interfaces::hca {
 
 struct QpCreation {
-    command::CreateQp command;
-    device::PageList pages; ///< of both rings
-    std::uint32_t uar = 0;  ///< 0 without a send queue
+    command::CreateQp command; ///< a QP for UMRs has no PD
+    device::PageList pages;    ///< of both rings
+    std::uint32_t uar = 0;     ///< 0 without a send queue
 };
 
 QpCreation decode_qp_creation(Message& message, const Hca& hca);
