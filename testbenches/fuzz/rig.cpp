@@ -4,12 +4,13 @@
 
 namespace rnicsim::fuzz {
 
-Rig::Rig(Timing timing, const std::vector<std::string_view>& interfaces) {
+Rig::Rig(Timing timing, const std::vector<std::string_view>& interfaces, const interfaces::Parameters& chosen) {
     setenv("SYSTEMC_DISABLE_COPYRIGHT_MESSAGE", "1", 1);
     std::signal(SIGPIPE, SIG_IGN);
     SimulationContext::outermost().settings.timing = timing;
     SimulationContext::outermost().set_observer(this);
     NodeParameters parameters;
+    parameters.interface = chosen;
     parameters.host.memory.size = 16 * MiB;
     parameters.adapter.check_ownership = true;
     for (const std::string_view name : interfaces) {

@@ -11,7 +11,7 @@ namespace rnicsim::fuzz {
 /// A process elaborates once, so one node of each interface serves every input. RNICSIM_LOG=1 prints what they do.
 class Rig : private Observer {
 protected:
-    Rig(Timing timing, const std::vector<std::string_view>& interfaces);
+    Rig(Timing timing, const std::vector<std::string_view>& interfaces, const interfaces::Parameters& chosen = {});
 
     /// Simulates, with `body` as a thread, until it returns.
     void simulate(const std::function<void()>& body);

@@ -239,6 +239,7 @@ void PrintTo(const Offence& offence, std::ostream* out) { *out << offence.rule <
 std::vector<Offence> offences() {
     std::vector<Offence> all;
     for (const Rule& rule : rule_catalogue()) {
+        if (rule.ways_in == "vm") continue;       // only mlx5's firmware has it: see testbenches/hostile
         if (rule.ways_in == "platform") continue; // no driver's doing: see testbenches/foreign
         all.push_back({rule.name, rule.name == "inline-length" ? "mlx5" : "native"});
         if (rule.ways_in.ends_with("vm")) all.push_back({rule.name, "pvrdma"});
