@@ -1,0 +1,1 @@
+rnicsim_testbench(ethernet USES rnicsim_bench_main rnicsim_roce_rig rnicsim::interfaces)
