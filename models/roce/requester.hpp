@@ -33,7 +33,7 @@ private:
     [[gnu::noinline]] Verdict run_locally(const SendWork& work);
     Verdict address_datagram(Packet& header, const Datagram& datagram, bool& loops_back) const;
     void label(const SendWork& work, OutgoingPacket& packet) const;
-    [[gnu::noinline]] bool build_frame(SendWork& work, std::uint32_t index, OutgoingPacket& packet);
+    bool build_frame(SendWork& work, std::uint32_t index, OutgoingPacket& packet);
     bool build(SendWork& work, OutgoingPacket& packet);
     std::string subject(const SendWork& work) const;
 

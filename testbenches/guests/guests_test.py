@@ -144,6 +144,10 @@ def mlx5_processors(folder: Path) -> None:
     run_script(folder, f"{MLX5} --guests 2 --cpus 2 {NO_KEY_CACHE} {MISAIMS}", "mlx5_pair.sh")
 
 
+def mlx5_netdev(folder: Path) -> None:
+    run_script(folder, f"{MLX5} --guests 2 --cpus 2 {NO_KEY_CACHE}", "netdev.sh")
+
+
 def mlx5_lossy(folder: Path) -> None:
     run = run_script(folder, f"{MLX5_MIXED} {NO_KEY_CACHE} --set link.loss=0.01 {RECORD}", "mlx5_lossy.sh")
     check("frames were lost on each link", all(run.count(f"link{host}", "dropped") > 0 for host in range(4)),
@@ -260,7 +264,7 @@ def main() -> int:
     boots: dict[str, Callable[[Path], None]] = {
         boot.__name__: boot
         for boot in (adapter, lossy, fatal, stall, backend, debugger, endings, processors, bad_option, disk,
-                     mlx5, mlx5_processors, mlx5_lossy, mlx5_recovery, mlx5_options)}
+                     mlx5, mlx5_processors, mlx5_netdev, mlx5_lossy, mlx5_recovery, mlx5_options)}
     if not set(sys.argv[1:]) <= set(boots):
         print(f"the boots are: {', '.join(boots)}", file=sys.stderr)
         return 2

@@ -27,7 +27,7 @@ class FirmwareControlPlane final : public adapter::ControlPlane {
 public:
     FirmwareControlPlane(HcaFormats& formats, const adapter::Setup& setup, const adapter::DataPath& path)
         : events_("event_queues", formats.routes, setup.parameters.async_ring, setup.parameters.notification_ring),
-          hca_{path.firmware, events_, formats.routes, setup.mac, setup.capabilities},
+          hca_{path.firmware, events_, formats.routes, setup.mac, setup.capabilities, setup.parameters.mac.pfc},
           dispatcher_(hca_, make_command_sets(setup, path)),
           commands_("firmware", setup.parameters.command_time, dispatcher_),
           segment_("registers", setup.parameters.registers, setup.parameters.posted_writes) {

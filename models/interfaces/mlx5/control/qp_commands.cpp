@@ -80,6 +80,7 @@ private:
         command::ModifyQp change = decode_qp_move(message, qp.type, before, move.to);
         change.qp = qp.handle;
         hca_.execute(change);
+        if (move.from == QpState::reset) hca_.routes.qp_counter_sets.set(message.get({mlx5::qpc::base + 0x60, 8}));
     }
 
     void query(Message& message) {
