@@ -223,6 +223,22 @@ TEST_F(Steering, NoLoopOfTablesCanBeMade) {
     EXPECT_EQ(refusal([&] { add_rule(root, 0, {}, {to_table(next), to_table(next)}); }), "feature-not-offered");
 }
 
+TEST_F(Steering, AnEntryMayIgnoreLevelsButNotCloseALoop) {
+    const Fields any_level{{{0xc0, 1}, 1}};
+    const std::uint32_t lower = make_table(0);
+    const std::uint32_t higher = make_table(2);
+    add_rule(root, 0, {}, {to_table(higher)});
+    EXPECT_EQ(refusal([&] { add_rule(higher, 0, {}, {to_table(lower)}); }), "command-field");
+    add_rule(higher, 1, {}, {to_table(lower)}, any_level);
+    add_rule(lower, 0, {{protocol, udp}}, {to_first});
+    EXPECT_THAT(takers_of({}), ElementsAre(first));
+    EXPECT_EQ(refusal([&] { add_rule(lower, 1, {}, {to_table(root)}); }), "command-field");
+    EXPECT_EQ(refusal([&] { add_rule(lower, 2, {}, {to_table(lower)}, any_level); }), "command-field");
+    EXPECT_EQ(
+        refusal(opcode::modify_table, {{table_number, lower}, {{0x70, 16}, 1}, {{0xc4, 4}, 1}, {{0xe8, 24}, root}}),
+        "command-field");
+}
+
 TEST_F(Steering, WhatIsMalformedIsRefusedAndMakesNothing) {
     const std::uint32_t group = create(opcode::create_group, group_fields(root, 10, 19, {}));
     const std::uint32_t other_table = make_table(2);

@@ -73,6 +73,7 @@ void FlowTables::declare(CommandTable& table) {
         mlx5::set(page, {0x0, 2}, 3);                       // nic_rx_multi_path_tirs, and with tables
         mlx5::set(page, {0x200, 1}, 1);                     // ft_support
         mlx5::set(page, {0x203, 4}, 0xf);                   // entries, root and miss tables can be changed
+        mlx5::set(page, {0x215, 1}, 1);                     // ignore_flow_level
         mlx5::set(page, {0x222, 6}, log_largest_table);     // log_max_ft_size
         mlx5::set(page, {0x238, 8}, highest_level);         // max_ft_level
         mlx5::set(page, {0x278, 8}, log_most_tables);       // log_max_ft_num
@@ -131,16 +132,31 @@ FlowTables::Group& FlowTables::named_group(Message& message, Field field) {
     return group;
 }
 
-void FlowTables::check_step(std::uint32_t level, std::uint32_t next) {
+void FlowTables::check_level(std::uint32_t level, std::uint32_t next) {
     require(tables_.at(next).level > level, "command-field",
             "a flow table of level {} cannot lead to table {}, whose level is {}", level, next, tables_.at(next).level);
+}
+
+// No action changes a frame, so one that came back to a table would go round for ever.
+void FlowTables::check_no_loop(std::uint32_t from, std::uint32_t next) {
+    std::bitset<std::size_t{1} << log_most_tables> seen;
+    for (std::vector<std::uint32_t> pending{next}; !pending.empty();) {
+        const std::uint32_t number = pending.back();
+        pending.pop_back();
+        require(number != from, "command-field", "flow table {} leads back to table {}", next, from);
+        if (number == 0 || seen[number]) continue;
+        seen.set(number);
+        const Table& table = tables_.at(number);
+        pending.push_back(table.miss_table);
+        for (const auto& [index, entry] : table.entries) pending.push_back(entry.to.table);
+    }
 }
 
 std::uint32_t FlowTables::read_miss_table(Message& message, std::uint32_t level) {
     const std::uint32_t action = message.get(flow_table::miss_action);
     require(action <= 1, "feature-not-offered", "this adapter does not offer the miss action {}", action);
     if (action == 0) return 0;
-    check_step(level, message.get(flow_table::miss_table));
+    check_level(level, message.get(flow_table::miss_table));
     return message.get(flow_table::miss_table);
 }
 
@@ -160,7 +176,11 @@ FlowTables::Destinations FlowTables::read_destinations(Message& message, std::ui
         require(rest[0] == to_interface || (rest[0] == to_table && to.table == 0), "feature-not-offered",
                 "an entry leads to TIRs and to one flow table at most; this destination is of type {}", rest[0]);
         if (rest[0] == to_table) {
-            check_step(level, number);
+            if (message.get<bool>(ignores_level))
+                tables_.at(number);
+            else
+                check_level(level, number);
+            check_no_loop(message.get(flow_table::number), number);
             to.table = number;
         } else {
             interfaces_.check(number);
@@ -199,7 +219,9 @@ void FlowTables::modify_table(Message& message) {
     const std::uint32_t changes = message.get(flow_table::changes);
     require_known_bits(changes, flow_table::change_miss, "a flow table's changes");
     if (changes == 0) return;
-    count_table(std::exchange(table.miss_table, read_miss_table(message, table.level)), -1);
+    const std::uint32_t miss_table = read_miss_table(message, table.level);
+    check_no_loop(message.get(flow_table::number), miss_table);
+    count_table(std::exchange(table.miss_table, miss_table), -1);
     count_table(table.miss_table, +1);
 }
 
@@ -245,7 +267,6 @@ void FlowTables::set_entry(Message& message) {
     using namespace flow_entry;
     Table& table = named_table(message);
     const Group& owner = named_group(message, group);
-    message.require_zero(ignores_level, "leading to a table of any level");
     message.require_zero(extended_destinations, "extended destinations");
     message.require_zero(counter_count, "flow counters");
     const std::uint32_t at = message.get(index);

@@ -6,7 +6,7 @@
 namespace rnicsim::interfaces::hca::ethernet {
 
 /// The NIC's receive flow tables. A frame starts at the root, and the matching entry with the lowest index takes it.
-/// A table leads only to tables of a higher level, and an entry to one at most, so every walk is short.
+/// An entry leads to one table at most, and no table back to itself, so every walk is short.
 class FlowTables final : public CommandSet, private roce::FrameSteering {
 public:
     FlowTables(Hca& hca, FrameQueues& queues, ReceiveInterfaces& interfaces)
@@ -57,7 +57,8 @@ private:
 
     Table& named_table(Message& message);
     Group& named_group(Message& message, Field field);
-    void check_step(std::uint32_t level, std::uint32_t next);
+    void check_level(std::uint32_t level, std::uint32_t next);
+    void check_no_loop(std::uint32_t from, std::uint32_t next);
     std::uint32_t read_miss_table(Message& message, std::uint32_t level);
     Destinations read_destinations(Message& message, std::uint32_t level);
     void count_table(std::uint32_t table, int change);
