@@ -53,6 +53,8 @@ inline constexpr std::uint32_t scatter_responses = 1U << 25; ///< likewise the r
 } // namespace qp_options
 /// RingSpec::options of a receive queue: each descriptor starts with a signature segment.
 inline constexpr std::uint32_t signed_receives = 1;
+/// Likewise: the highest bit of a buffer's length only allows padding before it, which the adapter never writes.
+inline constexpr std::uint32_t flagged_lengths = 2;
 /// RingSpec::options of a send queue under the firmware control plane.
 namespace send_options {
 inline constexpr std::uint32_t registers_keys = 1;  ///< its UMRs may change the keys of its PD

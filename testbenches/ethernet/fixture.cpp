@@ -84,9 +84,9 @@ std::uint32_t EthernetBench::make_sq(std::uint32_t in_domain) {
 }
 
 std::uint32_t EthernetBench::make_rq(const Fields& more) {
-    const std::uint32_t rq = create(opcode::create_rq, queue_fields(4) + more);
+    const std::uint32_t rq = create(opcode::create_rq, queue_fields(5) + more);
     move(opcode::modify_rq, rq, 0, 1);
-    receivers_[rq] = {node.make_buffer(4400, rights::all, pd_)};
+    receivers_[rq] = {node.make_buffer(4407, rights::all, pd_)};
     return rq;
 }
 
@@ -138,8 +138,16 @@ void EthernetBench::steer_all_to(std::uint32_t tir) {
 void EthernetBench::post_buffers() {
     for (auto& [number, receiver] : receivers_) {
         if (buffer_bytes == 0 || std::exchange(receiver.has_request, true)) continue;
-        node.post_receive({qps_.at(number).handle}, number,
-                          {receiver.buffer.sge(0, 13), receiver.buffer.sge(13, buffer_bytes - 13)});
+        Octets descriptor;
+        for (const Sge& sge : {receiver.buffer.sge(0, 13), receiver.buffer.sge(20, buffer_bytes - 13)}) {
+            // Linux's netdev sets the highest bit of each length.
+            put(descriptor, 1U << 31 | sge.length, 4);
+            put(descriptor, raw(sge.key), 4);
+            put(descriptor, sge.address, 8);
+        }
+        adapter::Descriptor decoded;
+        codecs_.at(number)->decode(descriptor, 0, decoded);
+        node.post_receive({qps_.at(number).handle}, number, decoded.sges);
     }
 }
 
@@ -149,7 +157,10 @@ std::vector<EthernetBench::Received> EthernetBench::take_received() {
         const auto rq = static_cast<std::uint32_t>(completion.id);
         receivers_.at(rq).has_request = false;
         completions_->encode({completion, qps_.at(rq), 0, true, {}}, *this);
-        all.push_back({rq, node.read(receivers_.at(rq).buffer, 0, mlx5::get(entry_, {44 * 8, 32})), entry_});
+        Octets bytes = node.read(receivers_.at(rq).buffer);
+        bytes.erase(bytes.begin() + 13, bytes.begin() + 20);
+        bytes.resize(mlx5::get(entry_, {44 * 8, 32}));
+        all.push_back({rq, bytes, entry_});
     }
     return all;
 }
@@ -196,7 +207,7 @@ Octets EthernetBench::descriptor_of(std::uint32_t sq, const Send& send) {
 std::vector<Octets> EthernetBench::send(std::uint32_t sq, const Send& descriptor) {
     post_buffers();
     adapter::Descriptor decoded;
-    senders_.at(sq)->decode(descriptor_of(sq, descriptor), 0, decoded);
+    codecs_.at(sq)->decode(descriptor_of(sq, descriptor), 0, decoded);
     decoded.request.sges = decoded.sges;
     node.post({qps_.at(sq).handle}, decoded.request);
     std::vector<Octets> frames;
@@ -213,17 +224,18 @@ std::vector<Octets> EthernetBench::send(std::uint32_t sq, const Send& descriptor
 void EthernetBench::open_qp(const device::QpInfo& qp, const command::CreateQp& command, device::PageList send_pages,
                             device::PageList receive_pages) {
     if (command.send_ring.slots != 0) {
-        senders_[raw(qp.number)] = interfaces::open_mlx5_send_queue(
+        codecs_[raw(qp.number)] = interfaces::open_mlx5_send_queue(
             qp, command.send_ring, std::move(send_pages), sender_handles_, interfaces::make_window_umr_decoder());
     } else {
-        interfaces::open_mlx5_receive_queue(command.receive_ring, std::move(receive_pages), false);
+        codecs_[raw(qp.number)] =
+            interfaces::open_mlx5_receive_queue(command.receive_ring, std::move(receive_pages), false);
     }
     qps_[raw(qp.number)] = qp;
 }
 
 void EthernetBench::close_qp(QpHandle qp) {
     const auto gone = std::ranges::find_if(qps_, [qp](const auto& entry) { return entry.second.handle == qp; });
-    senders_.erase(gone->first);
+    codecs_.erase(gone->first);
     receivers_.erase(gone->first);
     qps_.erase(gone);
 }

@@ -188,7 +188,7 @@ private:
     interfaces::hca::CommandSets sets_ = make_ethernet_commands(hca_);
     std::unordered_map<QpNumber, QpHandle> sender_handles_;
     std::map<std::uint32_t, device::QpInfo> qps_; ///< by number, like the next two
-    std::map<std::uint32_t, std::unique_ptr<adapter::WorkQueueCodec>> senders_;
+    std::map<std::uint32_t, std::unique_ptr<adapter::WorkQueueCodec>> codecs_;
     std::map<std::uint32_t, Receiver> receivers_;
     std::unique_ptr<adapter::CompletionCodec> completions_;
     std::array<std::uint8_t, 64> entry_{};

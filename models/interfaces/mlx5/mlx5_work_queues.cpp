@@ -165,7 +165,8 @@ class Mlx5ReceiveCodec final : public adapter::WorkQueueCodec {
 public:
     Mlx5ReceiveCodec(const RingSpec& spec, PageList pages, bool shared)
         : WorkQueueCodec(mlx5_work_layout(spec, std::move(pages), mlx5::segment_size, mlx5::max_receive_size)),
-          header_size_(shared || (spec.options & mlx5::signed_receives) != 0 ? mlx5::segment_size : 0) {
+          header_size_(shared || (spec.options & mlx5::signed_receives) != 0 ? mlx5::segment_size : 0),
+          length_mask_((spec.options & mlx5::flagged_lengths) != 0 ? 0x7fffffff : 0xffffffff) {
         layout.producer_index = spec.record;
         polled = true;
         linked = shared;
@@ -179,10 +180,11 @@ public:
     void decode(ConstBytes descriptor, std::uint64_t index, Descriptor& out) override {
         out.request.id = index % mlx5::work_index_modulus;
         for (ConstBytes rest = descriptor.subspan(header_size_); !rest.empty();) {
-            const auto segment = take_segment<mlx5::DataSegment>(rest);
-            if (segment.length != 0) {
-                out.sges.push_back(sge_of(segment));
-            } else if (segment.key == mlx5::DataSegment::end_of_list) {
+            Sge sge = sge_of(take_segment<mlx5::DataSegment>(rest));
+            sge.length &= length_mask_;
+            if (sge.length != 0) {
+                out.sges.push_back(sge);
+            } else if (raw(sge.key) == mlx5::DataSegment::end_of_list) {
                 return;
             }
         }
@@ -190,6 +192,7 @@ public:
 
 private:
     std::uint32_t header_size_;
+    std::uint32_t length_mask_;
 };
 
 } // namespace

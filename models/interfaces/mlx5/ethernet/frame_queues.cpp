@@ -163,7 +163,7 @@ void FrameQueues::create_receive_queue(Message& message) {
         .kind = Kind::rq, .counter_set = message.get(counter_set), .strips_vlan = !message.get<bool>(keeps_vlan)};
     counters_.check(queue.counter_set);
     RingSpec ring = frame_ring(message, hca_.limits);
-    if (message.get<bool>(signature)) ring.options = mlx5::signed_receives;
+    ring.options = mlx5::flagged_lengths | (message.get<bool>(signature) ? mlx5::signed_receives : 0);
 
     // An RQ that is only there to drop frames names no PD. It gets one without keys.
     if (message.get(pd) == 0) queue.own_pd = PdHandle{hca_.execute(command::CreatePd{}).handle};
