@@ -19,7 +19,7 @@ struct NodeParameters {
     }
 
     /// Whether the adapter is a network card too, for Linux's own driver. The reference driver cannot drive it then.
-    bool has_netdev() const { return interface.name == "mlx5" && interface.mlx5.control_plane == "firmware"; }
+    bool has_netdev() const { return interface.has_mlx5_firmware(); }
 
     void declare(ParameterList& list) {
         host.declare(list);
