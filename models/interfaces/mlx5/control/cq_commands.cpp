@@ -44,7 +44,7 @@ private:
 
         const CqHandle handle{hca_.execute(command::CreateCq{cq.ring}, {std::move(pages)}).handle};
         hca_.routes.cqs[handle] = route;
-        ++hca_.routes.uars.at(route.uar);
+        ++hca_.routes.uars.at(route.uar).queues;
         moderate(handle, cqs_[handle] = cq);
         message.set(cqc::number, raw(handle));
     }
@@ -102,7 +102,7 @@ private:
     void destroy(Message& message) {
         const auto handle = message.get<CqHandle>(cqc::number);
         hca_.execute(command::DestroyCq{handle});
-        --hca_.routes.uars.at(hca_.routes.cqs.at(handle).uar);
+        hca_.routes.leave_uar(hca_.routes.cqs.at(handle).uar);
         hca_.routes.cqs.erase(handle);
         cqs_.erase(handle);
     }

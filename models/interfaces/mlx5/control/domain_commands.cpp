@@ -45,16 +45,17 @@ private:
         }
         std::uint32_t uar = mlx5::bar::first_uar;
         for (auto used = uars.begin(); used != uars.end() && used->first == uar; ++used) ++uar;
-        uars[uar] = 0;
+        uars[uar] = {};
         message.set(uar_number, uar);
     }
 
     void release_uar(Message& message) {
         const std::uint32_t uar = message.get(uar_number);
         hca_.routes.check_uar(uar);
-        if (const std::uint32_t users = hca_.routes.uars.at(uar); users != 0)
-            refuse(Error::busy, "context-in-use", "{} queues still use UAR {}", users, uar);
-        hca_.routes.uars.erase(uar);
+        Routes::Uar& entry = hca_.routes.uars.at(uar);
+        if (entry.eqs != 0) refuse(Error::busy, "context-in-use", "{} EQs still use UAR {}", entry.eqs, uar);
+        entry.freed = true;
+        if (entry.queues == 0) hca_.routes.uars.erase(uar);
     }
 
     Hca& hca_;

@@ -40,7 +40,7 @@ private:
         spec.pages = std::move(buffer.pages);
         const std::uint32_t uar = spec.uar;
         message.set(eqc::number, eqs_.create(std::move(spec)));
-        ++hca_.routes.uars.at(uar);
+        ++hca_.routes.uars.at(uar).eqs;
     }
 
     void destroy(Message& message) {
@@ -49,7 +49,7 @@ private:
         const auto users = std::ranges::count_if(hca_.routes.cqs, [eq](const auto& cq) { return cq.second.eq == eq; });
         device::require_unused(users, "object-in-use", "EQ", eq);
         eqs_.destroy(eq);
-        --hca_.routes.uars.at(uar);
+        --hca_.routes.uars.at(uar).eqs;
     }
 
     void query(Message& message) const {

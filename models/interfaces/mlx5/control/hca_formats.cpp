@@ -19,7 +19,7 @@ Capabilities HcaFormats::limit(Capabilities wanted) const {
 
 void HcaFormats::decode_doorbell(std::uint64_t offset, ConstBytes data, std::vector<Doorbell>& out) {
     const std::uint64_t page = offset / page_size;
-    require(routes.uars.contains(page), "doorbell-page-unowned", "UAR {} is not allocated", page);
+    require(routes.has_uar(page), "doorbell-page-unowned", "UAR {} is not allocated", page);
     std::array<std::uint32_t, 2> joined{};
     if (data.size() == sizeof(std::uint32_t) && offset % sizeof joined == 0) {
         halves_[offset] = load<std::uint32_t>(data.data());

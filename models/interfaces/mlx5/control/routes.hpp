@@ -30,9 +30,21 @@ public:
         std::uint64_t length = 0;
     };
 
+    struct Uar {
+        std::uint32_t queues = 0; ///< SQs, QPs and CQs
+        std::uint32_t eqs = 0;
+        /// The provider frees its UARs when a program closes the device, before the kernel destroys the queues that the
+        /// program has left. The number stays taken until then, so that nobody else can ring them.
+        bool freed = false;
+    };
+
+    bool has_uar(std::uint32_t uar) const { return uars.contains(uar) && !uars.at(uar).freed; }
+    void leave_uar(std::uint32_t uar) {
+        if (Uar& left = uars.at(uar); --left.queues == 0 && left.freed) uars.erase(uar);
+    }
     /// Refuses a UAR that is not allocated.
     void check_uar(std::uint32_t uar) const {
-        device::require(uars.contains(uar), "unknown-handle", "there is no UAR {}", uar);
+        device::require(has_uar(uar), "unknown-handle", "there is no UAR {}", uar);
     }
     /// Likewise.
     PdHandle domain(std::uint32_t number, bool for_xrc) const {
@@ -44,14 +56,14 @@ public:
     /// Its UAR has been checked.
     void add(QpHandle handle, const Queue& queue) {
         queues[handle] = queue;
-        if (queue.uar != 0) ++uars.at(queue.uar);
+        if (queue.uar != 0) ++uars.at(queue.uar).queues;
     }
     void remove(QpHandle handle) {
         const auto gone = queues.extract(handle);
-        if (gone && gone.mapped().uar != 0) --uars.at(gone.mapped().uar);
+        if (gone && gone.mapped().uar != 0) leave_uar(gone.mapped().uar);
     }
 
-    std::map<std::uint32_t, std::uint32_t> uars; ///< with how many queues use each
+    std::map<std::uint32_t, Uar> uars;
     std::unordered_map<QpHandle, Queue> queues;
     std::unordered_map<CqHandle, Cq> cqs;
     std::unordered_map<MemoryKey, PhysicalKey> physical_keys; ///< a UMR's page list lies behind one
