@@ -20,3 +20,4 @@ check "mlx5 and Soft-RoCE: UD, each way" verified 3 --transports ud
 check "mlx5 and Soft-RoCE: rping -V" rping_to 3
 
 check "beside mlx5, pvrdma reaches Soft-RoCE" rnicsim-on 2 busybox ping -c 1 -W 60 "$RNICSIM_ADDR3"
+check "mlx5: the mixed traffic leaves a clean log" log_is_clean 0
