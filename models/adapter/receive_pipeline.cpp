@@ -15,7 +15,7 @@ ReceivePipeline::ReceivePipeline(Backend& engine, const RoceParameters& paramete
 }
 
 void ReceivePipeline::loop_back(const Buffer& frame, Time at, const roce::OutgoingPacket& packet) {
-    const auto size = static_cast<std::uint32_t>(frame.bytes().size());
+    const auto size = static_cast<std::uint16_t>(frame.bytes().size());
     arrivals_.push(received_by(at, size), {frame, at, nullptr, size, packet.priority, packet.qp});
 }
 

@@ -28,7 +28,7 @@ private:
         Buffer frame;
         Time time{};
         Payload* unanswered = nullptr;  ///< the MAC's transaction, which holds space in its receive buffer
-        std::uint32_t window_bytes = 0; ///< of a looped-back frame, which holds space in the transmit window
+        std::uint16_t window_bytes = 0; ///< of a looped-back frame, which holds space in the transmit window
         std::uint8_t priority = 0;
         QpHandle sender = roce::from_wire;
     };

@@ -100,7 +100,8 @@ roce::Origin WorkQueueEngine::decode(WorkQueue& queue) {
     const std::uint64_t index = queue.codec->linked ? queue.fetch.head : queue.issue.issued;
     roce::Origin origin{static_cast<std::uint32_t>(index % queue.layout().slots)};
     SendRequest& request = descriptor_.request;
-    request = {};
+    static constexpr SendRequest blank; // copied faster than a new one is cleared
+    request = blank;
     descriptor_.sges.clear();
     try {
         queue.codec->decode(queue.issue.staged.front().bytes, index, descriptor_);

@@ -25,7 +25,7 @@ bool Arbiter::next_packet(Time now, OutgoingPacket& packet, bool only_overtaking
 }
 
 bool Arbiter::next_overtaking(OutgoingPacket& packet) {
-    if (!port_.final_acks.empty()) {
+    if (!port_.final_acks.empty()) [[unlikely]] {
         const PortContext::FinalAck final_ack = port_.final_acks.pop();
         packet.header = final_ack.header;
         port_.build(packet, 0, final_ack.qp, final_ack.loops_back);
@@ -47,7 +47,7 @@ bool Arbiter::next_overtaking(OutgoingPacket& packet) {
 
 bool Arbiter::take_turn(Time now, QueuePair& qp, OutgoingPacket& packet) {
     port_.stalls.end(qp.spec.handle, now);
-    if (now < qp.paced_until) {
+    if (now < qp.paced_until) [[unlikely]] {
         port_.stalls.begin(Stall::pacing, qp.spec.handle, now);
         port_.timers.wake_by(qp.paced_until, qp.spec.handle, TimerKind::pacing);
         return false;
@@ -93,7 +93,7 @@ bool Arbiter::finish_packet(Time now, OutgoingPacket& packet, bool gathered) {
             return false;
         }
     }
-    if (packet.header.is_raw) {
+    if (packet.header.is_raw) [[unlikely]] {
         FrameSender{port_}.finish(packet);
         return true;
     }

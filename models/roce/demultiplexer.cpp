@@ -85,7 +85,8 @@ bool Demultiplexer::prerequisites(const Packet& packet, Prerequisites& needs) co
 }
 
 void Demultiplexer::receive(Time now, const Packet& packet, std::optional<std::uint64_t> atomic_operand) {
-    if (packet.is_raw) return FrameReceiver{port_}.receive(packet);
+    if (packet.is_raw) [[unlikely]]
+        return FrameReceiver{port_}.receive(packet);
     const bool congested = packet.route.ecn() == Ecn::congested && packet.route.network != NetworkType::roce_v1;
     if (congested) ++port_.counters.np_ecn_marked_roce_packets;
     const bool accepted = for_each_destination(port_, packet, [&](QueuePair& qp) {

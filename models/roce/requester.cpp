@@ -89,7 +89,8 @@ void Requester::post(const SendRequest& request, Origin origin, std::span<const 
         return mark_failed(work, Status::local_qp_operation_error, std::move(*verdict));
     if (Verdict verdict = check_length(work, length))
         return mark_failed(work, Status::local_length_error, std::move(*verdict));
-    if (qp_.is_raw() && !work.is_local()) return keep_frame(work, request);
+    if (qp_.is_raw() && !work.is_local()) [[unlikely]]
+        return keep_frame(work, request);
     if (brings_data || qp_.is_datagram() || work.is_local()) keep_extras(work, request, pages);
 }
 
@@ -145,11 +146,13 @@ Verdict Requester::check_length(const SendWork& work, std::uint64_t length) cons
 }
 
 bool Requester::next_packet(OutgoingPacket& packet) {
-    if (send_.rnr_deadline != never) return false;
+    if (send_.rnr_deadline != never) [[unlikely]]
+        return false;
     SendWork* work = current_work();
     if (work == nullptr) return false;
     const std::uint64_t end_psn = work->is_read_or_atomic() ? work->end_psn : send_.next_psn + 1;
-    if (end_psn - send_.unacked_psn > Psn::window) return false;
+    if (end_psn - send_.unacked_psn > Psn::window) [[unlikely]]
+        return false;
     if (!build(*work, packet)) {
         Completer{port_, qp_}.retire();
         return false;
@@ -264,7 +267,8 @@ bool Requester::build_frame(SendWork& work, std::uint32_t index, OutgoingPacket&
 
 bool Requester::build(SendWork& work, OutgoingPacket& packet) {
     const auto index = static_cast<std::uint32_t>(send_.next_psn - work.first_psn);
-    if (qp_.is_raw()) return build_frame(work, index, packet);
+    if (qp_.is_raw()) [[unlikely]]
+        return build_frame(work, index, packet);
     const std::uint32_t offset = index * qp_.attributes.path_mtu;
     const bool last = work.is_read_or_atomic() || send_.next_psn + 1 == work.end_psn;
     const std::uint32_t bytes = work.is_read_or_atomic() ? 0 : last ? work.length - offset : qp_.attributes.path_mtu;
