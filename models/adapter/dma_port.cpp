@@ -32,7 +32,7 @@ void DmaPort::fence(Transaction::Done done, const void* owner) {
 
 inline void DmaPort::start(Transaction& transaction, Transaction::Done& done, const void* owner) {
     transaction.done.swap(done);
-    reads_.push({&transaction, owner});
+    reads_.push({&transaction, owner, transaction.get_address()});
     socket.post(transaction, finisher_.now());
 }
 
@@ -80,7 +80,9 @@ void DmaPort::take_response(Payload& payload, Time at) {
 void DmaPort::finish_reads() {
     const Time instant = finisher_.now();
     while (answered_ > 0 && reads_.front().arrival <= instant) {
-        Transaction& transaction = *reads_.pop().transaction;
+        const Read read = reads_.pop();
+        Transaction& transaction = *read.transaction;
+        transaction.set_address(read.address);
         --answered_;
         if (transaction.done) transaction.done(transaction);
         transaction.release();

@@ -41,6 +41,7 @@ private:
     struct Read {
         Transaction* transaction = nullptr;
         const void* owner = nullptr;
+        std::uint64_t address = 0; ///< an interconnect may change the transaction's
         Time arrival = never;
     };
 

@@ -94,7 +94,8 @@ void TransmitPipeline::read_payload(std::uint64_t sequence) {
         dma_.read_payload(extent.address, outgoing.buffer, rest.first(extent.length),
                           [this, sequence](Transaction& read) {
                               Outgoing& owner = outgoing_[sequence - first_outgoing_];
-                              owner.gathered = owner.gathered && read.is_response_ok();
+                              if (!read.is_response_ok() && std::exchange(owner.gathered, false))
+                                  owner.packet.gather = {{BusAddress{read.get_address()}, read.get_data_length()}};
                               owner.abandoned = owner.abandoned || read.abandoned;
                               if (--owner.reads == 0) send_ready_packets();
                           });

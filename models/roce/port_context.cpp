@@ -53,6 +53,13 @@ void PortContext::build(OutgoingPacket& packet, std::size_t payload_bytes, QpHan
     packet.to_self = loops_back || is_multicast(route.destination);
 }
 
+Violation PortContext::unreadable(const OutgoingPacket& packet) {
+    std::string pieces;
+    for (const Extent& piece : packet.gather)
+        pieces += fmt::format("{} {} bytes at {:#x}", pieces.empty() ? "" : " or", piece.length, raw(piece.address));
+    return violation("dma-read", "the payload cannot be read:{}", pieces);
+}
+
 void PortContext::gather(OutgoingPacket& packet, const Placement& placement) {
     placement.for_each_extent([&gather = packet.gather](BusAddress address, std::uint32_t length) {
         if (!gather.empty() && gather.back().address + gather.back().length == address)

@@ -63,6 +63,8 @@ public:
     /// Writes the frame around `packet.header` and resets the other fields of `packet`.
     void build(OutgoingPacket& packet, std::size_t payload_bytes, QpHandle qp, bool loops_back) const;
     static void gather(OutgoingPacket& packet, const Placement& placement);
+    /// For a packet whose payload could not be gathered. The owner may have cut the list down to the piece that failed.
+    [[gnu::cold]] static Violation unreadable(const OutgoingPacket& packet);
     void write(const Placement& placement, ConstBytes data);
     /// Writes `data` at `offset` of the buffer that `sges` describe.
     Verdict scatter(const SgeList& sges, std::uint64_t offset, ConstBytes data, PdHandle pd);

@@ -323,8 +323,7 @@ bool Requester::finish_packet(Time now, const OutgoingPacket& packet, bool gathe
     SendWork& work = send_.requests[index];
     Completer completer{port_, qp_};
     if (!gathered && work.fault == Status::success) {
-        mark_failed(work, Status::local_protection_error,
-                    violation("dma-read", "reading the payload from host memory failed"));
+        mark_failed(work, Status::local_protection_error, PortContext::unreadable(packet));
         send_.cursor = std::min(send_.cursor, index);
         completer.retire();
         return false;

@@ -207,7 +207,7 @@ bool ResponseSender::finish_packet(const OutgoingPacket& packet, bool gathered) 
     const bool is_repeat = packet.sequence != 0;
     if (!gathered && !is_repeat)
         abort_read(packet.header.psn, Syndrome::remote_operation_error, EventType::qp_fatal,
-                   violation("dma-read", "reading the payload from host memory failed"));
+                   PortContext::unreadable(packet));
     if (responses_.unfinished == 0) schedule();
     return gathered;
 }
