@@ -213,7 +213,10 @@ bool Device::wait_for_notification(CqHandle cq, Duration patience) {
         if (options_.interrupts == InterruptMode::polling) drain_event_rings();
         return notifications_[cq] != 0;
     };
-    if (!machine_.spin_until(arrived, patience)) return false;
+    machine_.note_wait(cq, true);
+    const bool notified = machine_.spin_until(arrived, patience);
+    machine_.note_wait(cq, false);
+    if (!notified) return false;
     --notifications_[cq];
     return true;
 }

@@ -55,6 +55,8 @@ public:
     virtual void note_post(QpHandle /*qp*/, std::size_t /*count*/, Time /*start*/) {}
     /// For tracing: whether software has been waiting for room in a send queue since `at`.
     virtual void note_full_queues(bool /*full*/, Time /*at*/) {}
+    /// For the report of a hang: a thread begins, or ceases, to wait for this CQ's notification.
+    virtual void note_wait(CqHandle /*cq*/, bool /*begins*/) {}
     /// A memory barrier: comes before each look at, or change to, memory that the device may be using.
     virtual void synchronize() = 0;
     virtual void sleep_until(Time time) = 0;

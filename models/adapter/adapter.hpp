@@ -40,6 +40,8 @@ public:
 
     pcie::EndpointBlock& endpoint() const { return *endpoint_; }
     WorkQueueBlock& work_queues() const { return *work_queues_; }
+    const CqBlock& completions() const { return *completions_; }
+    const ControlPlane& control_plane() const { return *control_plane_; }
     Backend& backend() const { return *backend_; }
     const QpTable& qp_table() const { return *qp_table_; }
     const device::Firmware& firmware() const { return resources_->tables(); }

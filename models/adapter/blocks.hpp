@@ -1,6 +1,7 @@
 /// What each of the adapter's blocks is to its neighbours. Derive from one to put your own in its place.
 #pragma once
 
+#include <rnicsim/adapter/omission.hpp>
 #include <rnicsim/adapter/ports.hpp>
 #include <rnicsim/net/mac_block.hpp>
 #include <rnicsim/tlm/trace_point.hpp>
@@ -60,6 +61,8 @@ public:
         std::uint64_t unfinished_requests = 0;
     };
     virtual Backlog backlog_of(QueueId /*id*/) const { return {}; }
+    /// The slots that the producer index in memory has passed, and for which a doorbell is due.
+    virtual Untaken unannounced(QueueId /*id*/, const Peek& /*peek*/) const { return {}; }
     virtual std::uint64_t sends_taken() const { return 0; }
 
 protected:
@@ -97,6 +100,15 @@ public:
 
     TracePoint<Time> entries_held; ///< from within complete(): that request's entries are written only then
 
+    // For the report of a hang.
+    struct Attention {
+        Untaken entries{};
+        bool armed = false;
+        bool ever_armed = false;
+        std::uint64_t doorbells = 0;
+    };
+    virtual Attention attention_to(CqHandle /*cq*/, const Peek& /*peek*/) const { return {}; }
+
 protected:
     using Module::Module;
 };
@@ -110,6 +122,9 @@ public:
     };
     virtual Sockets sockets() = 0;
     OptionalPort<InterruptIf> interrupts{"interrupts"};
+
+    /// For the report of a hang.
+    virtual Untaken unconsumed(const Peek& /*peek*/) const { return {}; }
 
 protected:
     using Module::Module;

@@ -48,7 +48,9 @@ public:
 
     void ring(const Doorbell& doorbell) {
         writer_->consume(doorbell.meaning, doorbell.index);
+        ++doorbells_;
         if (doorbell.kind == Doorbell::Kind::poll) return;
+        ever_armed_ = true;
         // An arming for any completion is not narrowed by a later one for solicited ones.
         solicited_only_ = doorbell.kind == Doorbell::Kind::arm_solicited && (!armed_ || solicited_only_);
         if (!std::exchange(armed_, true)) arming = ++engine_.serials_;
@@ -58,6 +60,8 @@ public:
         if (doubtful_end_ > std::max(told_end_, writer_->consumed())) writer_->refresh();
         ring_moved();
     }
+
+    Attention attention(const Peek& peek) const { return {writer_->unconsumed(peek), armed_, ever_armed_, doorbells_}; }
 
     void resize(std::unique_ptr<CompletionCodec> codec) {
         drain();
@@ -120,7 +124,9 @@ private:
     std::uint64_t solicited_end_ = 0;
     std::uint64_t doubtful_end_ = 0;
     std::uint64_t last_solicited_end_ = 0; ///< due or not
+    std::uint64_t doorbells_ = 0;
     bool armed_ = false;
+    bool ever_armed_ = false;
     bool solicited_only_ = false;
     bool moderating_ = false;
 };
@@ -198,5 +204,10 @@ void CqEngine::complete(CqHandle cq, const CompletionRecord& record) {
 }
 
 void CqEngine::ring(const Doorbell& doorbell) { at(CqHandle{doorbell.handle}).ring(doorbell); }
+
+CqEngine::Attention CqEngine::attention_to(CqHandle cq, const Peek& peek) const {
+    const Queue* queue = find(cq);
+    return queue != nullptr ? queue->attention(peek) : Attention{};
+}
 
 } // namespace rnicsim::adapter

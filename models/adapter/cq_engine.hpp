@@ -33,6 +33,7 @@ public:
     void moderate(CqHandle cq, std::uint32_t count, Duration time) override;
     std::optional<ContextHandle> owner_of(const Doorbell& doorbell) const override;
     void ring(const Doorbell& doorbell) override;
+    Attention attention_to(CqHandle cq, const Peek& peek) const override;
 
 private:
     class Queue;

@@ -77,6 +77,18 @@ bool DescriptorFetcher::advance_producer(WorkQueue& queue, Doorbell::Index meani
     return true;
 }
 
+Untaken DescriptorFetcher::unannounced(QueueId id, const Peek& peek) const {
+    const WorkQueue* queue = queues_.find(id);
+    if (queue == nullptr || queue->issue.dead || queue->codec->polled || queue->fetch.reading_index) return {};
+    const RingLayout& layout = queue->layout();
+    std::uint32_t word = 0;
+    if (!layout.producer_index || !peek(*layout.producer_index, writable_bytes_of(word))) return {};
+    const std::uint64_t produced = queue->fetch.produced;
+    const auto step = layout.distance(produced, queue->codec->decode_index(word));
+    if (!step || produced + *step - queue->issue.retired > layout.slots) return {};
+    return {*step, produced};
+}
+
 void DescriptorFetcher::fetch(WorkQueue& queue) {
     const RingLayout& layout = queue.layout();
     if (queue.fetch.loading_context || queue.issue.dead) return;
@@ -184,7 +196,8 @@ void DescriptorFetcher::take_slots(WorkQueue& queue, const Buffer& buffer, Const
 }
 
 void DescriptorFetcher::fail_read(WorkQueue& queue, const Transaction& read, std::string_view what) {
-    listener_.queue_unusable(queue, read.abandoned ? "" : "dma-unmapped", fmt::format("the {} cannot be read", what));
+    listener_.queue_unusable(queue, read.abandoned ? "" : "dma-unmapped",
+                             fmt::format("the {} at {:#x} cannot be read", what, read.get_address()));
 }
 
 } // namespace rnicsim::adapter

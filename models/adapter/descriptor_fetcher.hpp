@@ -30,6 +30,8 @@ public:
     void fetch(WorkQueue& queue);
     /// The queue fetches no more.
     void forget(WorkQueue& queue) { note_lack_of_room(queue, false); }
+    /// As WorkQueueBlock::unannounced().
+    Untaken unannounced(QueueId id, const Peek& peek) const;
     const Stopwatch& prefetch_exhausted() const { return prefetch_exhausted_; }
 
 private:

@@ -19,6 +19,7 @@ public:
     void drain() override;
     void raise(const AsyncEvent& event) override;
     void notify(CqHandle cq) override;
+    Untaken unconsumed(const Peek& peek) const override { return writer_ ? writer_->unconsumed(peek) : Untaken{}; }
 
 private:
     /// The entries before `end` are due.

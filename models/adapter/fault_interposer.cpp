@@ -50,9 +50,13 @@ Error FaultInterposer::accept_command() {
 }
 
 void FaultInterposer::interrupt(InterruptCause cause) {
-    if (++interrupts_asked_ == faults_.lost_interrupt) return;
+    if (++interrupts_asked_ == faults_.lost_interrupt) {
+        has_withheld_interrupt_ = true;
+        return;
+    }
     if (cause == InterruptCause::command && faults_.late_command != 0 && commands_ == faults_.late_command) {
         faults_.late_command = 0;
+        has_withheld_interrupt_ = true;
         return timed_faults_.push(now() + faults_.lateness, [this, cause] { interrupts->interrupt(cause); });
     }
     interrupts->interrupt(cause);

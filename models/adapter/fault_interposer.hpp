@@ -24,6 +24,8 @@ public:
     AnyInitiator& interpose(const char* client_name, AnyInitiator& client);
     /// Those that have not struck yet.
     DeviceFaults pending() const;
+    /// After that, software that waits in vain may be blameless.
+    bool has_withheld_interrupt() const { return has_withheld_interrupt_; }
 
     Error accept_command() override;
     void quiesce() override { firmware->quiesce(); }
@@ -42,6 +44,7 @@ private:
     const Duration abort_time_;
     std::uint64_t commands_ = 0;
     std::uint64_t interrupts_asked_ = 0;
+    bool has_withheld_interrupt_ = false;
     std::deque<DmaTap> taps_;
     TimedQueue<std::function<void()>> timed_faults_{[](const std::function<void()>& strike) { strike(); }};
     Counter aborted_reads_{*this, "aborted_reads"};

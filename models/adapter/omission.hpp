@@ -11,6 +11,12 @@ namespace rnicsim::adapter {
 /// Reads host memory in no time and with no effect. False if it cannot.
 using Peek = std::function<bool(BusAddress address, Bytes into)>;
 
+/// The slots of a ring that one side has filled, and the other has not taken.
+struct Untaken {
+    std::uint64_t count = 0;
+    std::uint64_t taken = 0; ///< all before them
+};
+
 /// A step that is software's to take, and that it has not taken yet. Sound software passes through each of these; only
 /// one that lasts can be a hang.
 struct Omission {
@@ -18,8 +24,8 @@ struct Omission {
         doorbell,  ///< a producer index has moved without one
         interrupt, ///< one is held back, and what it is for has not been taken
         answer,    ///< a command's has not been collected
-        poll,      ///< a CQ has entries, and is not armed
         events,    ///< a ring has entries, though its interrupt was sent
+        poll,      ///< a CQ has entries, and is not armed
     };
 
     Kind kind{};

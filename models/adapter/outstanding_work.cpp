@@ -9,13 +9,14 @@ std::pair<std::uint64_t, std::uint64_t> send_tally(const Adapter& adapter) {
     return {adapter.work_queues().sends_taken(), unfinished};
 }
 
-std::vector<std::string> outstanding_work(const Adapter& adapter) {
+std::vector<std::string> outstanding_work(const Adapter& adapter, bool idle_too) {
     std::vector<std::string> lines;
     for (const QpHandle handle : adapter.firmware().qps()) {
         const QpInfo& qp = *adapter.qp_table().find(handle);
         const auto sends = adapter.work_queues().backlog_of(QueueId::sends_of(handle));
         const auto receives = adapter.work_queues().backlog_of(QueueId::feeding(qp));
-        if (sends.unissued_slots + sends.unfinished_requests + receives.unfinished_requests == 0) continue;
+        if (sends.unissued_slots + sends.unfinished_requests + (idle_too ? receives.unfinished_requests : 0) == 0)
+            continue;
         const QpAttributes attributes = adapter.backend().control().query_qp(handle);
         std::string line = fmt::format("QP {} in {}:", raw(qp.number), name_of(attributes.state));
         if (sends.unissued_slots != 0) line += fmt::format(" {} send slots wait to be fetched;", sends.unissued_slots);

@@ -59,7 +59,8 @@ void RingWriter::take_consumer_index(const Transaction& read, std::uint64_t want
     if (failed_) return;
     failed_ = read.abandoned;
     if (failed_) return;
-    if (!read.is_response_ok()) return fail("dma-unmapped", "the consumer index cannot be read");
+    if (!read.is_response_ok())
+        return fail("dma-unmapped", fmt::format("the consumer index at {:#x} cannot be read", read.get_address()));
     consume(Doorbell::Index::absolute, codec_.decode_index(load<std::uint32_t>(read.get_data_ptr())));
     // An entry that came after the read left may have found room since; only an earlier one proves an overrun.
     const bool stuck = written_ < wanted && written_ - consumed_ >= capacity_;
@@ -83,6 +84,17 @@ void RingWriter::consume(Doorbell::Index meaning, std::uint32_t index) {
     if (stale || layout_.overwrites) return;
     fail("consumer-index", fmt::format("consumer index {} is not between {} and the producer index, {}", index,
                                        consumed_ % layout_.index_modulus, written_ % layout_.index_modulus));
+}
+
+Untaken RingWriter::unconsumed(const Peek& peek) const {
+    if (failed_ || layout_.overwrites || written_ == consumed_) return {};
+    std::optional<std::uint64_t> step = 0;
+    if (std::uint32_t word = 0; layout_.consumer_index) {
+        if (!peek(*layout_.consumer_index, writable_bytes_of(word))) return {};
+        step = layout_.distance(consumed_, codec_.decode_index(word));
+    }
+    if (!step || *step > written_ - consumed_) return {};
+    return {written_ - consumed_ - *step, consumed_ + *step};
 }
 
 void RingWriter::fail(std::string_view rule, const std::string& detail) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <rnicsim/adapter/dma_port.hpp>
+#include <rnicsim/adapter/omission.hpp>
 #include <rnicsim/adapter/queue_formats.hpp>
 
 namespace rnicsim::adapter {
@@ -43,6 +44,8 @@ public:
     std::uint64_t written() const { return written_; }
     std::uint64_t consumed() const { return consumed_; }
     bool failed() const { return failed_; }
+    /// By the consumer index as it is now. None where that cannot be known.
+    Untaken unconsumed(const Peek& peek) const;
 
 private:
     void write_released();

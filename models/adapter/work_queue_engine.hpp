@@ -41,6 +41,7 @@ public:
     std::uint64_t unfetched_receives(QueueId id) const override;
     bool recount_receives(QueueId id, std::function<void()> done) override;
     Backlog backlog_of(QueueId id) const override;
+    Untaken unannounced(QueueId id, const Peek& peek) const override { return fetcher_.unannounced(id, peek); }
     std::uint64_t sends_taken() const override { return sends_.value(); }
     std::vector<Limit> limits() const override { return {{"prefetch_depth", &fetcher_.prefetch_exhausted()}}; }
 

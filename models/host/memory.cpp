@@ -77,6 +77,12 @@ bool Memory::write(std::uint64_t address, ConstBytes data) {
     return copy(address, {const_cast<std::uint8_t*>(data.data()), data.size()}, true, now()) == AccessResult::done;
 }
 
+bool Memory::peek(std::uint64_t address, Bytes data) {
+    const Region* region = find_region(address);
+    if (region == nullptr || region->backing == nullptr) return read(address, data);
+    return region->backing->peek(address - region->base, data);
+}
+
 AccessResult Memory::copy(std::uint64_t address, Bytes data, bool into_memory, Time at) {
     while (!data.empty()) {
         const Region* region = find_region(address);

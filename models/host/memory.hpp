@@ -12,6 +12,8 @@ class Backing {
 public:
     virtual ~Backing() = default;
     virtual bool read(std::uint64_t offset, Bytes data) = 0;
+    /// A read that is no DMA, so that its failure is nobody's mistake.
+    virtual bool peek(std::uint64_t offset, Bytes data) { return read(offset, data); }
     /// A loosely timed write comes ahead of its time, `at`.
     virtual bool write(std::uint64_t offset, ConstBytes data, Time at) = 0;
     /// Whether accesses fail because the process has ended.
@@ -49,6 +51,8 @@ public:
     /// Untimed; false if any byte is unmapped.
     bool read(std::uint64_t address, Bytes data) { return copy(address, data, false, {}) == AccessResult::done; }
     bool write(std::uint64_t address, ConstBytes data);
+    /// A read that nothing hears of.
+    bool peek(std::uint64_t address, Bytes data);
     AccessResult copy(std::uint64_t address, Bytes data, bool into_memory, Time at);
     /// If set, it takes the place of copy() for all that comes through `port`, and there is no DMI.
     std::function<AccessResult(std::uint64_t address, Bytes data, bool into_memory, Time at)> intercept;

@@ -31,6 +31,8 @@ class MsixIf : public virtual sc_core::sc_interface {
 public:
     /// One that the table does not have is ignored.
     virtual void raise(Vector vector) = 0;
+    /// For the report of a hang: the mask that holds a message of this vector back, if one does.
+    virtual std::optional<std::string> mask_holding(Vector /*vector*/) const { return std::nullopt; }
 };
 
 /// One PCI Express function: its configuration space, BAR decoding, and the gate through which all DMA leaves.

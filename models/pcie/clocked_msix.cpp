@@ -18,6 +18,13 @@ void ClockedMsix::raise(Vector vector) {
     start_clock();
 }
 
+// The table is inside the RTL. But its clock stops only when each pending vector is masked.
+std::optional<std::string> ClockedMsix::mask_holding(Vector vector) const {
+    if (!inputs_.enabled || edge_.pending() || raw(vector) >= parameters_.vectors || (pending_ >> raw(vector) & 1) == 0)
+        return std::nullopt;
+    return name_of_mask(vector, inputs_.function_masked);
+}
+
 void ClockedMsix::set_msix_control(bool enabled, bool function_masked) {
     inputs_.enabled = enabled;
     inputs_.function_masked = function_masked;
@@ -54,7 +61,8 @@ void ClockedMsix::clock() {
     if (!std::exchange(inputs_.reset, false)) inputs_.raise = 0;
     if (outputs.busy || inputs_.select || !accesses_.empty() || inputs_.raise != 0) start_clock();
 
-    show_pending(outputs.pending);
+    pending_ = outputs.pending;
+    show_pending(pending_);
     if (inputs_.select && outputs.ready) finish_word(outputs);
     if (outputs.message) send_message(outputs.message_vector, outputs.message_address, outputs.message_data);
 }

@@ -12,6 +12,7 @@ public:
     ClockedMsix(const sc_core::sc_module_name& name, const Parameters& parameters);
 
     void raise(Vector vector) override;
+    std::optional<std::string> mask_holding(Vector vector) const override;
     void set_msix_control(bool enabled, bool function_masked) override;
     void reset_function() override;
 
@@ -27,6 +28,7 @@ private:
     MsixRtl::Inputs inputs_;
     Fifo<Payload*> accesses_;
     std::uint32_t bytes_done_ = 0; ///< of the first access
+    std::uint64_t pending_ = 0;
     Time last_edge_{};
     Timer edge_{[this] { clock(); }};
     Counter cycles_{*this, "cycles"};

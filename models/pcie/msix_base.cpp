@@ -40,6 +40,10 @@ void MsixBase::diagnose_access(const Payload& payload) const {
               "ignored"});
 }
 
+std::string MsixBase::name_of_mask(Vector vector, bool of_function) {
+    return of_function ? "MSI-X's function mask" : fmt::format("the mask bit of MSI-X vector {}", raw(vector));
+}
+
 void MsixBase::send_message(std::uint32_t vector, std::uint64_t address, std::uint32_t data) {
     const Message message{vector, address, data, resets_};
     pipeline_.timed() ? messages_.push(pipeline_.pass(now()), message) : write(message);

@@ -33,6 +33,7 @@ protected:
     /// Aligned, and of 4 or 8 bytes.
     static bool well_formed(const Payload& payload);
     void diagnose_access(const Payload& payload) const;
+    static std::string name_of_mask(Vector vector, bool of_function);
     void send_message(std::uint32_t vector, std::uint64_t address, std::uint32_t data);
     /// When the next message can start.
     Time free_at() const { return pipeline_.free_at(); }

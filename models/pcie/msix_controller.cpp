@@ -10,10 +10,11 @@ void MsixController::reset_function() {
     quiet_until_.assign(parameters_.vectors, {});
     pending_ = 0;
     drop_messages();
-    open_ = false;
+    enabled_ = open_ = false;
 }
 
 void MsixController::set_msix_control(bool enabled, bool function_masked) {
+    enabled_ = enabled;
     open_ = enabled && !function_masked;
     if (pending_ != 0) sender_.wake_now();
 }
@@ -23,6 +24,12 @@ void MsixController::raise(Vector vector) {
     pending_ |= 1ULL << raw(vector);
     show_pending(pending_);
     sender_.wake_now();
+}
+
+std::optional<std::string> MsixController::mask_holding(Vector vector) const {
+    if (!enabled_ || raw(vector) >= entries_.size() || (pending_ >> raw(vector) & 1) == 0) return std::nullopt;
+    if (open_ && (entries_[raw(vector)].control & 1) == 0) return std::nullopt;
+    return name_of_mask(vector, !open_);
 }
 
 void MsixController::send_pending() {

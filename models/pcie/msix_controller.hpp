@@ -10,6 +10,7 @@ public:
     MsixController(const sc_core::sc_module_name& name, const Parameters& parameters);
 
     void raise(Vector vector) override;
+    std::optional<std::string> mask_holding(Vector vector) const override;
     void set_msix_control(bool enabled, bool function_masked) override;
     void reset_function() override;
 
@@ -27,6 +28,7 @@ private:
     std::vector<Time> quiet_until_;
     std::uint64_t pending_ = 0;
     std::uint32_t next_turn_ = 0;
+    bool enabled_ = false;
     bool open_ = false;
     Timer sender_{[this] { send_pending(); }};
 };

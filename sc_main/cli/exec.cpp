@@ -32,6 +32,7 @@ public:
         Supervisor supervisor(*session, run_, scenario);
         supervisor.on_time_limit = [&] { session->system().event_loop().stop(); };
         supervisor.describe_threads = [&] { return kernel->describe_threads(); };
+        supervisor.witness = [&](const HangWatch::Suspect& suspect) { return leeway_of(*kernel, suspect); };
         kernel->on_interruption([&] { supervisor.note_interruption(); });
         kernel->on_open = [&] { session->commit_outputs(); };
         supervisor.simulate([&] { return kernel->exit_status().value_or(0) != 0; });
@@ -43,6 +44,18 @@ public:
     }
 
 private:
+    /// Completions may lie unpolled for good. They are a hang only if their process waits for nothing but their event.
+    static std::optional<Duration> leeway_of(const exec::Kernel& kernel, const HangWatch::Suspect& suspect) {
+        if (!kernel.is_at_rest()) return std::nullopt;
+        if (suspect.omission.kind != adapter::Omission::Kind::poll) return HangWatch::look_interval;
+        const std::vector<CqHandle> awaited = kernel.awaited_with(suspect.host, suspect.omission.cq);
+        const auto is_armed = [&](CqHandle cq) {
+            return suspect.node.adapter.completions().attention_to(cq, suspect.node.peek()).armed;
+        };
+        if (awaited.empty() || std::ranges::any_of(awaited, is_armed)) return std::nullopt;
+        return HangWatch::look_interval;
+    }
+
     static std::vector<exec::Kernel::Host> hosts_of(System& system) {
         std::vector<exec::Kernel::Host> hosts;
         for (std::size_t i = 0; i < system.size(); ++i) {

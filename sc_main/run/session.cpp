@@ -24,6 +24,14 @@ void catch_stop_signals() {
     sigaction(SIGHUP, &action, nullptr);
 }
 
+std::map<std::uint32_t, Node*> nodes_of(System& system) {
+    std::map<std::uint32_t, Node*> nodes;
+    for (std::uint32_t host = 0; host < system.size(); ++host) {
+        if (system.simulates(host)) nodes[host] = &system.node(host);
+    }
+    return nodes;
+}
+
 } // namespace
 
 Scenario scenario_of(const RunOptions& options, Scenario defaults) {
@@ -65,7 +73,8 @@ Table statistics_table() {
 
 Session::Session(RunOptions options, const Scenario& scenario, const std::function<void(System&)>& extend)
     : options_(std::move(options)), rules_(options_.silenced_rules, options_.fatal_rules),
-      time_limit_(scenario.simulation.time_limit), system_(scenario), fault_audit_(scenario) {
+      time_limit_(scenario.simulation.time_limit), system_(scenario), fault_audit_(scenario),
+      hang_watch_(nodes_of(system_)) {
     std::signal(SIGXFSZ, SIG_IGN); // a write beyond the file size limit then fails like one to a full disk
     if (!scenario.simulation.payload && SimulationContext::outermost().settings.payload && !options_.quiet)
         fmt::print(stderr,
@@ -138,6 +147,13 @@ std::string Session::reason_to_stop() const {
     return {};
 }
 
+void Session::look_for_hangs() {
+    // A replay has neither the software nor its memory.
+    if (boundary_ || system_.programs_running() == 0 || !system_.program_error().empty()) return;
+    hang_watch_.look_ahead(
+        sc_core::sc_pending_activity() ? kernel_time() + from_sc_time(sc_core::sc_time_to_pending_activity()) : never);
+}
+
 bool Session::simulate() {
     if (!awaits_first_work) commit_outputs();
     catch_stop_signals();
@@ -156,6 +172,7 @@ bool Session::simulate() {
                 sc_core::sc_is_running() ? from_sc_time(sc_core::sc_time_to_pending_activity()) : 0ns;
             const Duration length = std::max(std::min(slice, time_limit_ - kernel_time()), to_next + Duration{1});
             sc_core::sc_start(to_sc_time(length), sc_core::SC_EXIT_ON_STARVATION);
+            look_for_hangs();
 
             slice =
                 std::chrono::steady_clock::now() - start < 20ms ? std::min<Duration>(slice * 2, 1ms) : slice / 2 + 1ns;

@@ -4,6 +4,7 @@
 #include <rnicsim/observe/analysis/analysis.hpp>
 #include <rnicsim/observe/fault_audit.hpp>
 #include <rnicsim/observe/replay/boundary.hpp>
+#include <rnicsim/observe/rules/hang_watch.hpp>
 #include <rnicsim/observe/rules/policy.hpp>
 #include <rnicsim/observe/waves/waves.hpp>
 #include <rnicsim/run/run_options.hpp>
@@ -48,6 +49,7 @@ public:
     std::function<std::string()> progress;
 
     FaultAudit& fault_audit() { return fault_audit_; }
+    HangWatch& hang_watch() { return hang_watch_; }
     Waves& waves() { return *waves_; }
     /// Says whether another process has ended the run.
     std::function<bool()> stopped_elsewhere = [] { return false; };
@@ -77,6 +79,7 @@ private:
     void diagnose(const Module& module, Time at, const Diagnosis& diagnosis) override;
 
     void start_capture();
+    void look_for_hangs();
     void discard_outputs();
     void close_traces();
     std::string reason_to_stop() const;
@@ -86,6 +89,7 @@ private:
     Duration time_limit_;
     System system_;
     FaultAudit fault_audit_;
+    HangWatch hang_watch_;
 
     TraceHold hold_;
     std::unique_ptr<net::PcapWriter> capture_;

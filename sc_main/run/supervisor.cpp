@@ -12,6 +12,17 @@ namespace {
 
 /// Of one second each, in real time.
 constexpr unsigned ticks_until_stall = 3;
+/// Longer, so that a rule comes first where there is one.
+constexpr unsigned ticks_until_doubt = 6;
+
+Duration longest_delivery_in(const Scenario& scenario) {
+    Duration longest{};
+    for (std::size_t host = 0; host < scenario.fabric.hosts; ++host) {
+        const NodeParameters node = scenario.host(host).node;
+        longest = std::max(longest, node.adapter.msix.moderation + node.host.cpu.interrupt_latency);
+    }
+    return longest + 1ms;
+}
 
 } // namespace
 
@@ -36,7 +47,8 @@ Supervisor::Supervisor(Session& session, const RunOptions& options, const Scenar
               fmt::format("not finished within simulation.time_limit, {}{}", format_duration(limit_), waiters()));
           on_time_limit();
       }),
-      ticks_(checked(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK), "create a timer")) {
+      ticks_(checked(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK), "create a timer")),
+      longest_delivery_(longest_delivery_in(scenario)) {
     // Software may provoke errors on purpose, and its own status says how it fared.
     session.diagnoses_fail = false;
     if (!options.record.empty()) recorder_ = &session.attach<replay::Recorder>(scenario, options.record);
@@ -69,11 +81,24 @@ void Supervisor::note_interruption() {
 void Supervisor::look() {
     std::uint64_t expiries = 0;
     if (read(ticks_.get(), &expiries, sizeof expiries) < 0) return;
+    look_for_hangs();
+    if (session_.broke_fatal_rule()) return session_.system().event_loop().stop();
     look_for_stall();
     if (!recorder_ || recording_failed_) return;
     recorder_->flush();
     recording_failed_ = !recorder_->error().empty();
     if (recording_failed_) session_.fail(recorder_->error() + "; the run goes on unrecorded");
+}
+
+void Supervisor::look_for_hangs() {
+    // What software has done, or is to hear of, may still be on its way through a busy model.
+    if (SimulationContext::outermost().scheduler.next_due() - last_hang_look_ < longest_delivery_) return;
+    last_hang_look_ = now();
+    guests_.begin_look();
+    session_.hang_watch().look(witness);
+    const bool in_doubt = session_.hang_watch().longest_doubt() >= ticks_until_doubt;
+    if (std::exchange(doubt_reported_, in_doubt) || !in_doubt || stall_reported_ || options_.quiet) return;
+    fmt::print(stderr, "rnicsim: stalled? The adapter has waited {} s for software{}\n", ticks_until_doubt, waiters());
 }
 
 // Receive requests may wait for ever, but a send request should not.

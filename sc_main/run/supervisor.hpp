@@ -1,18 +1,21 @@
 #pragma once
 
 #include <rnicsim/observe/replay/recorder.hpp>
+#include <rnicsim/run/guest_witness.hpp>
 #include <rnicsim/run/session.hpp>
 
 namespace rnicsim {
 
-/// Runs a session whose software is real, a program or a guest. It keeps the time limit and the recording, and says
-/// who waits for what when the run has stalled.
+/// Runs a session whose software is real, a program or a guest. It keeps the time limit and the recording, names hangs,
+/// and says who waits for what when the run has stalled.
 class Supervisor {
 public:
     /// Ends the run, once the time limit has been reported.
     std::function<void()> on_time_limit;
     /// What the software's threads are doing, a line for each.
     std::function<std::vector<std::string>()> describe_threads;
+    /// Unless it is replaced, it takes the software to be guests.
+    HangWatch::Witness witness = [this](const HangWatch::Suspect& suspect) { return guests_.leeway_of(suspect); };
 
     /// What such a run starts from: no time limit, and every check on.
     static Scenario defaults();
@@ -31,6 +34,7 @@ public:
 
 private:
     void look();
+    void look_for_hangs();
     void look_for_stall();
     std::string waiters() const;
 
@@ -42,6 +46,11 @@ private:
     bool interrupted_ = false;
     Timer time_limit_;
     FileDescriptor ticks_;
+
+    GuestWitness guests_;
+    Duration longest_delivery_; ///< of a doorbell or an interrupt
+    Time last_hang_look_{};
+    bool doubt_reported_ = false;
 
     /// Send requests taken and finished, when they last changed, and how many ticks ago that was.
     std::pair<std::uint64_t, std::uint64_t> sends_{};

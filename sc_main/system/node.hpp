@@ -23,6 +23,10 @@ public:
 
     const HostAddress& address() const { return address_; }
     SimulatedMachine& machine() { return machine_; }
+    /// Looks at host memory behind the back of any recording, which holds only what a replay will read again.
+    adapter::Peek peek() {
+        return [this](BusAddress address, Bytes into) { return host.memory.peek(raw(address), into); };
+    }
     /// What makes a driver::Device on this host bind the host's IPv4 address.
     driver::Device::Options driver_options() const { return {.ipv4_address = address_.ipv4}; }
 

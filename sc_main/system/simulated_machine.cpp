@@ -31,4 +31,12 @@ void SimulatedMachine::charge(driver::Work work, std::size_t items) {
     }
 }
 
+void SimulatedMachine::note_wait(CqHandle cq, bool begins) {
+    if (begins) {
+        awaited_.insert(cq);
+    } else {
+        awaited_.extract(cq);
+    }
+}
+
 } // namespace rnicsim

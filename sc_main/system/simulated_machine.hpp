@@ -4,6 +4,8 @@
 #include <rnicsim/host/host.hpp>
 #include <rnicsim/tlm/trace_point.hpp>
 
+#include <set>
+
 namespace rnicsim {
 
 /// Runs the reference driver on a simulated host.
@@ -34,15 +36,19 @@ public:
     void charge(driver::Work work, std::size_t items) override;
     void note_post(QpHandle qp, std::size_t count, Time start) override { posted(qp, count, start); }
     void note_full_queues(bool full, Time at) override { cpu_.note_full_queues(full, at); }
+    void note_wait(CqHandle cq, bool begins) override;
     void synchronize() override { cpu_.synchronize(); }
     void sleep_until(Time time) override { cpu_.sleep_until(time); }
     void idle(Time deadline) override { cpu_.idle(deadline); }
     void watch(BusAddress address, std::size_t size) override { memory_.watch(raw(address), size); }
     void wake() override { cpu_.wake_idle(cpu_.time()); }
 
+    bool awaits(CqHandle cq) const { return awaited_.contains(cq); }
+
 private:
     host::Cpu& cpu_;
     host::Memory& memory_;
+    std::multiset<CqHandle> awaited_;
 };
 
 } // namespace rnicsim

@@ -8,6 +8,7 @@ import shutil
 import signal
 import struct
 import subprocess
+import time
 
 from harness import BUILD, ExecCase, main
 
@@ -35,12 +36,17 @@ class FaultyCase(ExecCase):
 class FaultyPrograms(FaultyCase):
     def test_each_rule_that_the_catalogue_gives_to_exec_is_broken_by_a_program(self):
         catalogue = json.loads(self.rnicsim("rules", "--format", "json"))["results"]
-        for rule in (row["rule"] for row in catalogue if "exec" in row["ways_in"]):
+        for rule, area in ((row["rule"], row["area"]) for row in catalogue if "exec" in row["ways_in"]):
             with self.subTest(rule):
-                self.faulty(rule)
+                if area == "hangs":
+                    self.faulty(rule, "--fatal", rule, status=1)
+                else:
+                    self.faulty(rule)
                 # A program's memory cannot fail the adapter unless it has been unmapped.
                 cause = {"page-freed"} if rule.startswith("dma-") else set()
                 self.assertEqual(self.rules_broken(), {rule} | cause, self.errors)
+                if cause:
+                    self.assertRegex(self.errors, rf"error\[{rule}\].*\n.* at 0x8\w{{15}}")
 
 
 class Reports(FaultyCase):
@@ -79,6 +85,19 @@ class Reports(FaultyCase):
             process.terminate()
             self.assertRegex(process.stderr.read(), r"interrupted at [\s\S]*wait for QP 999")
         self.assertRegex(report, r"stalled\?.*\n.* is blocked in a system call\n.*QP 999 to answer, with no time-out")
+
+    def test_a_program_that_is_stopped_or_idle_breaks_no_rule_but_an_interruption_tells_the_facts(self):
+        facts = {"stop-before-doorbell": "send queue: the producer index has moved by 1",
+                 "sleep-beside-waiter": "1 completions lie beyond its consumer index", "await-another-cq": "never been armed"}
+        runs = {name: self.start("exec", "--interface", "mlx5", "--fatal", "all", "--", "sh",
+                                 "-c", f"faulty_program {name} & sleep 3600", stderr=subprocess.PIPE) for name in facts}
+        time.sleep(8)
+        for name, process in runs.items():
+            with self.subTest(name), process:
+                process.terminate()
+                errors = process.stderr.read()
+                self.assertNotRegex(errors, r"error\[|stalled")
+                self.assertRegex(errors, rf"interrupted at [\s\S]*{facts[name]}")
 
 
 class Replay(FaultyCase):
@@ -148,6 +167,14 @@ class Replay(FaultyCase):
         self.assertEqual(self.replay(status=1)["diagnoses"], 1)
         self.assertNotIn("rnicsim:", self.errors)
         self.replay("--silence", "rkey-range")
+
+    def test_a_hang_is_replayed(self):
+        for rule, options in (("cq-unpolled", "--interface pvrdma"), ("cq-unpolled", "--interface ocrdma --timing lt"),
+                              ("doorbell-missing", "--interface mlx5")):
+            with self.subTest(options):
+                self.shell(f"faulty_program {rule}", "--record", "run.rec", "--pcap", "run.pcap", "--fatal", rule,
+                           *options.split(), status=1)
+                self.assertEqual(self.assert_repeats()["diagnoses"], 1)
 
     def test_a_replay_that_diverges_says_where(self):
         content = self.record()

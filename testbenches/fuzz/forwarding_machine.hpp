@@ -25,6 +25,7 @@ public:
     void set_interrupt_handler(InterruptHandler handler) override { inner_.set_interrupt_handler(std::move(handler)); }
     Time now() override { return inner_.now(); }
     void charge(driver::Work work, std::size_t items) override { inner_.charge(work, items); }
+    void note_wait(CqHandle cq, bool begins) override { inner_.note_wait(cq, begins); }
     void synchronize() override { inner_.synchronize(); }
     void sleep_until(Time time) override { inner_.sleep_until(time); }
     void idle(Time deadline) override { inner_.idle(deadline); }

@@ -17,6 +17,8 @@ from collections import Counter
 from pathlib import Path
 from typing import Callable
 
+import hangs
+
 HERE = Path(__file__).resolve().parent
 PROGRAMS = Path(os.environ.get("RNICSIM_BUILD", HERE.parents[1] / "build")).resolve() / "bin"
 PATIENCE = 900  # seconds
@@ -260,11 +262,20 @@ def disk(folder: Path) -> None:
           run.finish() == 0 and "K" in run.output and run.count("endpoint", "config_reads") > 0, run.errors)
 
 
+def pvrdma_hangs(folder: Path) -> None:
+    hangs.boot(folder, "pvrdma", "--no-driver --append iomem=relaxed", Run, check)
+
+
+def mlx5_hangs(folder: Path) -> None:
+    hangs.boot(folder, "mlx5", NO_KEY_CACHE, Run, check)
+
+
 def main() -> int:
     boots: dict[str, Callable[[Path], None]] = {
         boot.__name__: boot
         for boot in (adapter, lossy, fatal, stall, backend, debugger, endings, processors, bad_option, disk,
-                     mlx5, mlx5_processors, mlx5_netdev, mlx5_lossy, mlx5_recovery, mlx5_options)}
+                     mlx5, mlx5_processors, mlx5_netdev, mlx5_lossy, mlx5_recovery, mlx5_options,
+                     pvrdma_hangs, mlx5_hangs)}
     if not set(sys.argv[1:]) <= set(boots):
         print(f"the boots are: {', '.join(boots)}", file=sys.stderr)
         return 2

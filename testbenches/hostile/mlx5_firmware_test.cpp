@@ -2,6 +2,7 @@
 #include <fuzz/mlx5_driver.hpp>
 #include <support/bench.hpp>
 
+#include <rnicsim/adapter/omission_survey.hpp>
 #include <rnicsim/observe/rules/catalogue.hpp>
 #include <rnicsim/system/node.hpp>
 
@@ -212,6 +213,44 @@ BENCH(Mlx5Firmware, AnEqInterruptsOncePerArmingAndAgainIfEntriesRemain) {
     expect_only("consumer-index");
 }
 
+std::string left_undone(Node& node) {
+    std::string text;
+    for (const adapter::Omission& each : omissions_of(node.adapter, node.peek()))
+        text += fmt::format("{}{}: {};", each.of_kernel ? "" : "a program's ", each.subject, each.detail);
+    return text;
+}
+
+BENCH(Mlx5Firmware, AnEqSaysWhyItsEntriesWait) {
+    using testing::EndsWith;
+    Mlx5Driver& driver = ready();
+    const Mlx5Driver::Ring eq = driver.make_eq(1U << raw(mlx5::EventCode::command), 7);
+    driver.run(op::nop);
+    pause();
+    EXPECT_THAT(left_undone(node), EndsWith("held back, because it is not armed;"));
+    const std::uint32_t vector_control = mlx5::bar::msix_table + 7 * 16 + 12;
+    driver.write(vector_control, big_endian(1U));
+    arm(eq, 0);
+    EXPECT_THAT(left_undone(node), EndsWith("held back by the mask bit of MSI-X vector 7;"));
+    driver.write(vector_control, 0);
+    pause();
+    EXPECT_THAT(left_undone(node), EndsWith("NOP has ended and interrupted, and its event has not been consumed;"));
+    arm(eq, 1);
+    EXPECT_EQ(left_undone(node), "");
+}
+
+BENCH(Mlx5Firmware, AProgramsCqIsKnownByItsUar) {
+    Mlx5Driver& driver = ready();
+    for (const std::string owner : {"CQ", "a program's CQ"}) {
+        Mlx5Driver::Ring qp = driver.make_qp(Service::rc);
+        EXPECT_EQ(driver.post(qp, 0, 0, {}), 0);
+        store(&driver.cq.memory->bytes()[page_size], mlx5::Big32(0));
+        EXPECT_THAT(left_undone(node), testing::StartsWith(owner));
+        store(&driver.cq.memory->bytes()[page_size], mlx5::Big32(1));
+        driver.uar = driver.run(op::alloc_uar).number();
+        driver.cq = driver.make_cq();
+    }
+}
+
 BENCH(Mlx5Firmware, AFullEqIsNamedAndNotOverwritten) {
     Mlx5Driver& driver = ready();
     const Mlx5Driver::Ring eq = driver.make_eq(1U << raw(mlx5::EventCode::command), 0);
@@ -414,6 +453,20 @@ BENCH(Mlx5CommandFaults, StrikeTheCommandsThatTheyCount) {
     EXPECT_TRUE(driver.run(op::nop).ok());
     pause(2ms);
     EXPECT_THAT(interrupts, testing::SizeIs(2));
+}
+
+struct Mlx5FailsLater : Mlx5Firmware {
+    Mlx5FailsLater() : Mlx5Firmware({.fatal_error_at = 10ms}) {}
+};
+
+BENCH(Mlx5FailsLater, AndThenHoldsNothingAgainstSoftware) {
+    Mlx5Driver& driver = ready();
+    driver.make_eq(1U << raw(mlx5::EventCode::command), 7);
+    driver.run(op::nop);
+    pause();
+    EXPECT_NE(left_undone(node), "");
+    pause(10ms);
+    EXPECT_EQ(left_undone(node), "");
 }
 
 TEST(Mlx5FirmwareSettings, ALimitThatTheDriverCannotBeToldOfIsRefused) {

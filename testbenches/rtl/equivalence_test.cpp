@@ -63,6 +63,8 @@ BENCH(MsixEquivalence, RandomUseGivesTheSameReadsDiagnosesAndMessages) {
         wait_for(1us);
         ASSERT_EQ(diagnoses().size(), before + 2 * diagnosed) << "step " << step;
         ASSERT_EQ(rtl.host.requests.size(), model.host.requests.size()) << "step " << step;
+        for (const Vector vector : {Vector{0}, Vector{1}, Vector{2}})
+            ASSERT_EQ(rtl.msix->mask_holding(vector), model.msix->mask_holding(vector)) << "step " << step;
     }
     EXPECT_EQ(rtl.messages(), model.messages());
     EXPECT_GT(model.messages().size(), 100);

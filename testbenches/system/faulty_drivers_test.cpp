@@ -211,6 +211,13 @@ const FaultyDrivers faulty_drivers{
                                   s.bind(window.next_key(), s.local.local_key(), 3 * page_size); }},
     {"bind-state", [](Scene& s) { MemoryWindow window(s.a.pd, WindowType::type2);
                                   for (int i = 0; i < 2; ++i) s.bind(window.next_key(), s.local.local_key()); }},
+
+    {"doorbell-missing", [](Scene& s) { s.connect_with({}, {});
+                                        s.machine.without_writes([&] { s.complete(); }); s.hang(); }},
+    {"cq-unpolled", [](Scene& s) { s.complete(); s.await_notification(); s.hang(); }},
+    {"interrupt-held", [](Scene& s) { s.connect_with({}, {}); s.set_register(register_offset("IMR"), ~0U);
+                                      s.a.cq.arm(); s.complete(); s.await_notification(); s.hang(); }},
+    {"answer-uncollected", [](Scene& s) { s.run_without_reading_err(); s.hang(); }},
 };
 
 /// Where a driver above relies on the native interface, this is the one that a guest could have.
@@ -241,7 +248,8 @@ std::vector<Offence> offences() {
     for (const Rule& rule : rule_catalogue()) {
         if (rule.ways_in == "vm") continue;       // only mlx5's firmware has it: see testbenches/hostile
         if (rule.ways_in == "platform") continue; // no driver's doing: see testbenches/foreign
-        all.push_back({rule.name, rule.name == "inline-length" ? "mlx5" : "native"});
+        const bool needs_mlx5 = rule.name == "inline-length" || rule.name == "doorbell-missing";
+        all.push_back({rule.name, needs_mlx5 ? "mlx5" : "native"});
         if (rule.ways_in.ends_with("vm")) all.push_back({rule.name, "pvrdma"});
     }
     return all;
@@ -263,6 +271,8 @@ TEST_P(FaultyDriver, BreaksItsRuleAndNoOther) {
         (scene->is_pvrdma && on_pvrdma.contains(rule) ? on_pvrdma : faulty_drivers).at(rule)(*scene);
         scene->pause();
     });
+    if (!rule.starts_with("dma-") || rule == "dma-bus-master-off") return;
+    EXPECT_THAT(diagnoses().at(0).detail, testing::HasSubstr(fmt::format("at {:#x}", raw(nowhere))));
 }
 
 INSTANTIATE_TEST_SUITE_P(Rules, FaultyDriver, testing::ValuesIn(offences()), [](const auto& parameter) {

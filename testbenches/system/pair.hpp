@@ -13,6 +13,7 @@ namespace rnicsim::bench {
 struct Side {
     explicit Side(Node& node, driver::InterruptMode interrupts = driver::InterruptMode::msix)
         : device(node.machine(), {interrupts, node.address().ipv4}) {}
+    Side(Node& node, driver::Machine& machine) : device(machine, node.driver_options()) {}
 
     Status next_status() { return cq.wait(100ms).value().status; }
 

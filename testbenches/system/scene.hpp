@@ -1,10 +1,12 @@
 #pragma once
 
+#include "forgetful_machine.hpp"
 #include "pair.hpp"
 
 #include <rnicsim/abi/native.hpp>
 #include <rnicsim/abi/pvrdma.hpp>
 #include <rnicsim/abi/registers.hpp>
+#include <rnicsim/observe/rules/hang_watch.hpp>
 
 namespace rnicsim::bench::faulty {
 
@@ -14,7 +16,7 @@ inline constexpr BusAddress nowhere{0x1000};
 
 /// A sound driver on each of two hosts, a registered buffer on each, and ways to go behind the first one's back.
 struct Scene {
-    Scene(Node& first, Node& second) : node(first), a(first), b(second) {}
+    Scene(Node& first, Node& second) : node(first), a(first, machine), b(second) {}
 
     void pause() const { machine.sleep_until(machine.now() + 100us); }
     void config(std::uint32_t offset, std::uint32_t value) const {
@@ -159,12 +161,29 @@ struct Scene {
         }
         return qp;
     }
+    /// Leaves a completion in the first host's CQ.
+    void complete() { post({.opcode = Opcode::write, .flags = send_flags::signalled}); }
+    /// Starts a thread that waits for that CQ's notification.
+    void await_notification() {
+        node.host.cpu.spawn("waiter", [this] { a.cq.wait_for_notification(); });
+        pause();
+    }
+    /// The command is one that has no interrupt.
+    void run_without_reading_err() {
+        const PdHandle pd{run(command::CreatePd{})};
+        machine.without_reads([&] { run(command::DestroyPd{pd}); });
+    }
+    /// Does as a run does when nothing is left to simulate.
+    void hang() const {
+        pause();
+        HangWatch({{0, &node}}).look_ahead(never);
+    }
     /// The first host's transport, as a user of that library would call it.
     adapter::Backend& transport() const { return node.adapter.backend(); }
 
     static constexpr std::uint32_t for_init = qp_mask::pkey_index | qp_mask::port | qp_mask::access;
     Node& node;
-    Machine& machine = node.machine();
+    mutable ForgetfulMachine machine{node.machine()};
     Side a;
     Side b;
     HostBuffer buffer{machine, 2 * page_size};

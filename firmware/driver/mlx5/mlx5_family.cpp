@@ -137,6 +137,7 @@ public:
 
     void reset() override {
         produced_ = head_ = tail_ = 0;
+        ring_.record(0, offsetof(mlx5::QpRecord, send_index));
         if (own_receives_) own_receives_->reset();
     }
 

@@ -79,6 +79,26 @@ void Kernel::stop_when_clean() {
     if (program_->exit_status() && is_idle()) shut_down_.notify(sc_core::SC_ZERO_TIME);
 }
 
+std::vector<CqHandle> Kernel::awaited_with(std::uint32_t host, CqHandle cq) const {
+    if (devices_.at(host) == nullptr) return {};
+    for (UserContext* context : devices_[host]->contexts) {
+        const UserObject* object = context->objects().lookup(ObjectType::cq, raw(cq));
+        if (object == nullptr || !object->channel) continue;
+        const auto is_stuck = [&](const Process* process) {
+            const std::set<std::uint64_t> pipes = process->only_awaited_pipes();
+            return pipes.contains(object->channel->inode()) &&
+                   std::ranges::all_of(pipes, [this](std::uint64_t pipe) { return files_.find(pipe) != nullptr; });
+        };
+        if (std::ranges::none_of(threads_.processes(), is_stuck)) return {};
+        std::vector<CqHandle> all;
+        for (const auto& [key, other] : context->objects().all()) {
+            if (other.channel == object->channel) all.push_back(CqHandle{key.second});
+        }
+        return all;
+    }
+    return {};
+}
+
 std::span<const Node> Kernel::visible_to(const Process& process) const {
     return process.host() == any_host ? std::span(nodes_) : std::span(&nodes_[process.host()], 1);
 }

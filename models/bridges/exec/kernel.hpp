@@ -37,6 +37,10 @@ public:
     /// Throws what kept the command from starting, if anything did.
     void check_start() const;
     std::vector<std::string> describe_threads() const { return threads_.describe(); }
+    /// Whether every thread waits of its own accord.
+    bool is_at_rest() const { return threads_.all_at_rest(); }
+    /// If a process can do nothing until this CQ's completion channel has an event: all the CQs of that channel.
+    std::vector<CqHandle> awaited_with(std::uint32_t host, CqHandle cq) const;
     void on_interruption(std::function<void()> handler) { program_->on_interruption = std::move(handler); }
 
 private:

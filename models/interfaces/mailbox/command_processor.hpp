@@ -26,6 +26,9 @@ public:
     /// Abandons the operation under way and destroys every object.
     void reset_function() override;
     std::vector<Statistic> statistics() const override;
+    /// The name of the last operation, and how many commands there have been.
+    const std::string& last_operation() const { return subject_; }
+    std::uint64_t commands() const { return commands_.value(); }
 
 private:
     enum class State : std::uint8_t { unloaded, loaded, active };

@@ -37,6 +37,36 @@ public:
         return {async_ring_.get(), commands_.get(), registers_.get()};
     }
 
+    std::vector<adapter::Omission> omissions(const adapter::Peek& peek) const override {
+        using enum adapter::Omission::Kind;
+        std::vector<adapter::Omission> all;
+        const auto add = [&](auto kind, const Module& block, std::string subject, std::string detail,
+                             std::uint64_t progress) {
+            all.push_back({kind, &block, std::move(subject), std::move(detail), progress});
+        };
+        if (const auto mask = registers_->mask_holding(InterruptCause::command)) {
+            add(interrupt, *registers_, commands_->last_operation(),
+                "the interrupt for its answer is held back by " + *mask, commands_->commands());
+        } else if (const auto unread = registers_->unread_answer()) {
+            add(answer, *commands_, commands_->last_operation(),
+                fmt::format("it has ended with {}, and {} has not been read",
+                            *unread == "ERR" ? "no interrupt" : "INTx", *unread),
+                commands_->commands());
+        }
+        for (const auto& [ring, cause] : {std::pair{async_ring_.get(), InterruptCause::async_event},
+                                          {notification_ring_.get(), InterruptCause::completion}}) {
+            const auto [count, taken] = ring->unconsumed(peek);
+            if (count == 0) continue;
+            if (const auto mask = registers_->mask_holding(cause)) {
+                add(interrupt, *registers_, ring->basename(),
+                    fmt::format("the interrupt for its {} entries is held back by {}", count, *mask), taken);
+            } else {
+                add(events, *ring, ring->basename(), fmt::format("{} entries have not been consumed", count), taken);
+            }
+        }
+        return all;
+    }
+
 private:
     void bind_bars(const adapter::DataPath& path) {
         const auto bars = path.endpoint.sockets().bars;

@@ -29,6 +29,12 @@ public:
     sc_core::sc_port<pcie::FunctionIf> function{"function"};
     sc_core::sc_port<pcie::MsixIf> msix{"msix"};
 
+    // For the report of a hang.
+    /// What holds back an interrupt of this cause, from a driver that uses such interrupts.
+    virtual std::optional<std::string> mask_holding(InterruptCause /*cause*/) const { return std::nullopt; }
+    /// The register that software has yet to read, to learn that the last command has ended.
+    virtual std::optional<std::string_view> unread_answer() const { return std::nullopt; }
+
 protected:
     using Module::Module;
 };

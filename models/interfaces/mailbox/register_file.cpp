@@ -60,6 +60,7 @@ void RegisterFile::mask_interrupts() {
     dma.cancel(this);
     causes_ = 0;
     mask_ = ~0U;
+    uses_intx_ = polls_answers_ = answer_untold_ = false;
     signal_causes();
 }
 
@@ -114,7 +115,7 @@ std::uint32_t RegisterFile::read(std::size_t row) {
     if (row >= control_registers.size()) return parameters_.extras[row - control_registers.size()].read();
     switch (rows_[row].offset) {
     case register_offset("VERSION"): return parameters_.version;
-    case register_offset("ERR"): return error_;
+    case register_offset("ERR"): answer_untold_ = false; return error_;
     case register_offset("IMR"): return mask_;
     case register_offset("MACL"): return load<std::uint32_t>(mac_.data());
     case register_offset("MACH"): return load<std::uint16_t>(&mac_[4]);
@@ -138,6 +139,8 @@ void RegisterFile::write(std::size_t row, std::uint32_t value) {
         operations->control(DeviceControl{value}, begin_operation());
         break;
     case register_offset("REQUEST"):
+        polls_answers_ = polls_answers_ || mask_holding(InterruptCause::command);
+        answer_untold_ = value == 0;
         if (value == 0) return operations->run_command(begin_operation());
         error_ = raw(Error::invalid);
         diagnose({"register-value", "REQUEST", fmt::format("{:#x} was written; only 0 runs a command", value),
@@ -145,6 +148,7 @@ void RegisterFile::write(std::size_t row, std::uint32_t value) {
         break;
     case register_offset("IMR"):
         mask_ = value;
+        if (value != ~0U) uses_intx_ = !function->msix_enabled();
         signal_causes();
         break;
     default:
@@ -165,9 +169,24 @@ OperationIf::Done RegisterFile::begin_operation() {
 
 void RegisterFile::interrupt(InterruptCause cause) {
     const std::uint32_t bit = 1U << raw(cause);
+    if (cause == InterruptCause::command) answer_untold_ = false;
     if (function->msix_enabled()) return add_causes(bit);
     // Neither the line nor a read of ICR is ordered behind DMA, so a cause shows only when its writes have landed.
     dma.fence([this, bit](Transaction&) { add_causes(bit); }, this);
+}
+
+std::optional<std::string> RegisterFile::mask_holding(InterruptCause cause) const {
+    if (cause == InterruptCause::command && polls_answers_) return std::nullopt;
+    if (((causes_ & mask_) >> raw(cause) & 1) != 0 && (uses_intx_ || function->msix_enabled()))
+        return fmt::format("bit {} of IMR, which is {:#x}", raw(cause), mask_);
+    return msix->mask_holding(pcie::Vector{raw(cause)});
+}
+
+std::optional<std::string_view> RegisterFile::unread_answer() const {
+    if (busy_) return std::nullopt;
+    if (answer_untold_) return "ERR";
+    if (uses_intx_ && ((causes_ & ~mask_) >> raw(InterruptCause::command) & 1) != 0) return "ICR";
+    return std::nullopt;
 }
 
 void RegisterFile::add_causes(std::uint32_t bits) {

@@ -39,6 +39,8 @@ public:
     Sockets sockets() override { return {registers, &dma.socket}; }
     void interrupt(InterruptCause cause) override;
     void reset_function() override;
+    std::optional<std::string> mask_holding(InterruptCause cause) const override;
+    std::optional<std::string_view> unread_answer() const override;
 
 private:
     void check_extras() const;
@@ -60,6 +62,9 @@ private:
     std::uint32_t causes_ = 0;
     std::uint32_t mask_ = ~0U;
 
+    bool uses_intx_ = false;     ///< IMR has been opened without MSI-X
+    bool polls_answers_ = false; ///< a command has come while the interrupt of an earlier one was held back
+    bool answer_untold_ = false; ///< the last command has had no interrupt, and ERR has not been read
     bool legacy_pending_ = false;
     bool busy_ = false;
     Payload* held_write_ = nullptr;

@@ -26,6 +26,7 @@ public:
     }
     ~Mlx5SendCodec() override { senders_.erase(number_); }
 
+    std::uint32_t decode_index(std::uint32_t word) const override { return big_endian(word) & 0xffff; }
     std::uint32_t slots_of(ConstBytes first_slot) const override {
         // One that was never written is left for decode() to name.
         return load<std::uint64_t>(first_slot.data()) == 0 ? 1 : load<mlx5::SendDoorbell>(first_slot.data()).blocks();
@@ -200,9 +201,13 @@ private:
 std::unique_ptr<adapter::WorkQueueCodec> open_mlx5_send_queue(const QpInfo& qp, const RingSpec& spec, PageList pages,
                                                               std::unordered_map<QpNumber, QpHandle>& senders,
                                                               std::unique_ptr<UmrDecoder> umr) {
-    return std::make_unique<Mlx5SendCodec>(mlx5_work_layout(spec, std::move(pages), mlx5::block_size, mlx5::block_size),
-                                           qp, (spec.options & mlx5::send_options::offloads_frames) != 0, senders,
-                                           std::move(umr));
+    RingLayout layout = mlx5_work_layout(spec, std::move(pages), mlx5::block_size, mlx5::block_size);
+    // The doorbell has the index too, so this one is read only to find a doorbell missing. `spec` names either word
+    // of the record.
+    const BusAddress record{raw(spec.record) - raw(spec.record) % sizeof(mlx5::QpRecord)};
+    if (record != BusAddress{}) layout.producer_index = record + offsetof(mlx5::QpRecord, send_index);
+    return std::make_unique<Mlx5SendCodec>(
+        std::move(layout), qp, (spec.options & mlx5::send_options::offloads_frames) != 0, senders, std::move(umr));
 }
 
 std::unique_ptr<adapter::WorkQueueCodec> open_mlx5_receive_queue(const RingSpec& spec, PageList pages, bool shared) {

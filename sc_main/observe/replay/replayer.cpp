@@ -1,5 +1,6 @@
 #include <rnicsim/observe/replay/replayer.hpp>
 
+#include <rnicsim/observe/rules/catalogue.hpp>
 #include <rnicsim/support/input_error.hpp>
 
 #include <sstream>
@@ -57,7 +58,7 @@ void Replayer::play() {
         if (next_ != nullptr && is_cpu_access(record->kind)) start_access(*record);
     }
     if (next_ != nullptr) take_turn(last, {});
-    repeat_freed_page();
+    repeat_trusted_diagnoses();
     if (next_ != nullptr && next_->kind != Kind::end) diverge("nothing");
     if (divergence_.empty() && next_ != nullptr) reached_ = next_->time;
     halt();
@@ -121,7 +122,7 @@ host::AccessResult Replayer::access_memory(const Header& header, Bytes bytes, st
 }
 
 bool Replayer::is_expected(const Header& header, std::string_view data) {
-    repeat_freed_page();
+    repeat_trusted_diagnoses();
     if (next_ == nullptr) return false;
     if (has_same_place(*next_, header)) {
         if (has_same_data(*next_, data)) return true;
@@ -135,13 +136,15 @@ bool Replayer::is_expected(const Header& header, std::string_view data) {
 }
 
 // Only the software that is gone could know of these, so they are taken on trust.
-void Replayer::repeat_freed_page() {
+void Replayer::repeat_trusted_diagnoses() {
     for (; next_ != nullptr && next_->kind == Kind::diagnosis; advance()) {
         const auto [module, rule, subject, detail, reaction] = lines_of(next_->data);
-        auto* memory = dynamic_cast<host::Memory*>(sc_core::sc_find_object(module.c_str()));
-        if (memory == nullptr) return;
+        const auto* block = dynamic_cast<const Module*>(sc_core::sc_find_object(module.c_str()));
+        const auto known = std::ranges::find(rule_catalogue(), rule, &Rule::name);
+        if (block == nullptr || known == rule_catalogue().end() || (known->area != "hangs" && rule != "page-freed"))
+            return;
         repeating_ = true;
-        memory->report_freed_page(subject, detail, reaction);
+        block->context().observer().diagnose(*block, next_->time, {known->name, subject, detail, reaction});
         repeating_ = false;
     }
 }

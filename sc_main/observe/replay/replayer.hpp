@@ -22,7 +22,7 @@ private:
     bool note(const Header& header, std::string_view data) override;
     host::AccessResult access_memory(const Header& header, Bytes bytes, std::string_view data) override;
     bool is_expected(const Header& header, std::string_view data);
-    void repeat_freed_page();
+    void repeat_trusted_diagnoses();
     void advance();
     void diverge(const std::string& instead);
     void halt();

@@ -140,6 +140,10 @@ constexpr Rule rules[] = {
     {"bind-rights", "keys", no_guest, "A bind's region does not allow it"},
     {"bind-range", "keys", no_guest, "A bind is not within its region"},
     {"bind-state", "keys", no_guest, "A type 2 window is bound while still bound"},
+    {"doorbell-missing", "hangs", any, "A producer index has moved, and no doorbell follows"},
+    {"cq-unpolled", "hangs", any, "Completions that software needs wait in a CQ that is neither polled nor armed"},
+    {"interrupt-held", "hangs", kernel, "An interrupt stays held back by IMR, an MSI-X mask or an unarmed event queue"},
+    {"answer-uncollected", "hangs", kernel, "A command has ended, and nobody collects its answer"},
 };
 // clang-format on
 

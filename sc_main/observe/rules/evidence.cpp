@@ -1,5 +1,6 @@
 #include <rnicsim/observe/rules/evidence.hpp>
 
+#include <rnicsim/adapter/omission_survey.hpp>
 #include <rnicsim/adapter/outstanding_work.hpp>
 #include <rnicsim/observe/analysis/request_recorder.hpp>
 #include <rnicsim/system/node.hpp>
@@ -18,6 +19,12 @@ std::string describe_access(const pcie::EndpointBlock::MmioAccess& access) {
     if (!access.written) return "read " + place;
     return fmt::format("write {} = {:#x}{}", place, *access.written,
                        access.length > 8 ? fmt::format(" ... ({} bytes)", access.length) : "");
+}
+
+/// Idle software leaves these too.
+bool is_doubtful(const adapter::Omission& omission) {
+    using enum adapter::Omission::Kind;
+    return omission.kind == events || (omission.kind == poll && !(omission.of_kernel && omission.expects_interrupts));
 }
 
 } // namespace
@@ -42,16 +49,32 @@ std::string last_accesses(const Module& module) {
 
 std::string who_waits(std::vector<std::string> lines) {
     constexpr std::size_t most_shown = 20;
-    for (const Module* module : all_modules()) {
-        const auto* node = dynamic_cast<const Node*>(module);
+    constexpr std::size_t most_doubts = 4;
+    std::vector<Node*> nodes;
+    std::vector<std::string> causes;
+    std::vector<std::string> doubts;
+    for (Module* module : all_modules()) {
+        auto* node = dynamic_cast<Node*>(module);
         if (node == nullptr) continue;
+        nodes.push_back(node);
+        for (const adapter::Omission& omission : omissions_of(node->adapter, node->peek())) {
+            (is_doubtful(omission) ? doubts : causes)
+                .push_back(fmt::format("{}: {}: {}", node->name(), omission.subject, omission.detail));
+        }
+    }
+    lines.insert(lines.begin(), causes.begin(), causes.end());
+    // Many doubts must not crowd out the rest.
+    const auto first_doubts = doubts.begin() + static_cast<std::ptrdiff_t>(std::min(doubts.size(), most_doubts));
+    lines.insert(lines.end(), doubts.begin(), first_doubts);
+    for (const Node* node : nodes) {
         if (const std::size_t threads = node->host.cpu.idle_threads()) {
             lines.push_back(fmt::format("{}: {} of its threads wait for memory to change, or for an interrupt",
                                         node->name(), threads));
         }
-        for (const std::string& work : outstanding_work(node->adapter))
+        for (const std::string& work : outstanding_work(node->adapter, causes.empty()))
             lines.push_back(fmt::format("{}: {}", node->name(), work));
     }
+    lines.insert(lines.end(), first_doubts, doubts.end());
     std::string text;
     for (const std::string& line : std::span(lines).first(std::min(lines.size(), most_shown))) text += "\n  " + line;
     if (lines.size() > most_shown) text += fmt::format("\n  and {} more", lines.size() - most_shown);

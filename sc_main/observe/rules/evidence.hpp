@@ -8,7 +8,8 @@ namespace rnicsim {
 /// A line for each of the last few register and doorbell accesses to the adapter of the module's host.
 std::string last_accesses(const Module& module);
 
-/// For each host, its spinning threads and its QPs' unfinished requests, each on a new line, after `lines`.
+/// What software has left undone; then `lines`; then each host's spinning threads and its QPs' unfinished requests.
+/// Each is on a new line.
 std::string who_waits(std::vector<std::string> lines = {});
 
 } // namespace rnicsim

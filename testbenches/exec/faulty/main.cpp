@@ -1,8 +1,10 @@
 /// A faulty verbs program for each rule that the catalogue says `exec` can show. The argument names the rule.
 #include "../mlx5/hosts.hpp"
 
+#include <csignal>
 #include <cstdio>
 #include <map>
+#include <thread>
 
 #include <sys/mman.h>
 #include <unistd.h>
@@ -104,6 +106,24 @@ struct Stage {
         join();
         write_descriptor(opcode, segments, fifth_word);
         ring(from->qp_num, 0, segments);
+    }
+    void post_without_doorbell() {
+        join();
+        write_descriptor(MLX5_OPCODE_NOP, 1);
+        open_directly<mlx5dv_qp>(from).dbrec[MLX5_SND_DBR] = htobe32(1);
+    }
+    /// Leaves a completion in a CQ that is not armed, and returns that CQ's channel.
+    ibv_comp_channel* complete_unarmed() {
+        ibv_comp_channel* channel = ibv_create_comp_channel(a.device.context.get());
+        ibv_cq* cq = ibv_create_cq(channel->context, 16, nullptr, channel, 0);
+        from = a.make_qp({.send_cq = cq, .recv_cq = cq, .cap = {4, 4, 1, 1}, .qp_type = IBV_QPT_RC}).release();
+        access(IBV_WR_RDMA_WRITE, rkey);
+        return channel;
+    }
+    static void await_event(ibv_comp_channel* channel) {
+        ibv_cq* cq = nullptr;
+        void* context = nullptr;
+        ibv_get_cq_event(channel, &cq, &context);
     }
     static ibv_mr* unmapped_region(const Host& host) {
         void* page = mmap(nullptr, 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -228,6 +248,16 @@ const std::map<std::string, void (*)(Stage&)> faulty_programs{
     {"bind-rights", [](Stage& s) { s.bind(Stage::window_of(s.a), s.a.region.get()); }},
     {"bind-range", [](Stage& s) { s.bind(Stage::window_of(s.a), nullptr, 20000); }},
     {"bind-state", [](Stage& s) { ibv_mw* window = Stage::window_of(s.a); s.bind(window); s.bind(window); }},
+
+    {"doorbell-missing", [](Stage& s) { s.post_without_doorbell(); poll(s.a.cq.get(), std::chrono::hours(1)); }},
+    {"cq-unpolled", [](Stage& s) { std::thread(Stage::await_event, s.complete_unarmed()).join(); }},
+    // No rule: these are only slow, or idle.
+    {"stop-before-doorbell", [](Stage& s) { s.post_without_doorbell(); raise(SIGSTOP); s.ring(s.from->qp_num); }},
+    {"sleep-beside-waiter", [](Stage& s) { std::thread(Stage::await_event, s.complete_unarmed()).detach();
+                                           sleep(3600); }},
+    {"await-another-cq", [](Stage& s) { ibv_comp_channel* channel = s.complete_unarmed();
+                                        ibv_req_notify_cq(ibv_create_cq(channel->context, 16, nullptr, channel, 0), 0);
+                                        Stage::await_event(channel); }},
 
     {"doorbell-alone", [](Stage& s) { s.join(); s.ring(s.from->qp_num); }},
     // No rule: these wait for a receive request that never comes.

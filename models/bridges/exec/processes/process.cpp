@@ -4,6 +4,9 @@
 
 #include <cstdio>
 #include <filesystem>
+#include <fstream>
+
+#include <sys/syscall.h>
 
 namespace rnicsim::exec {
 namespace {
@@ -99,6 +102,23 @@ bool Process::has_file(std::uint64_t inode) const {
         if (file_behind(std::atoi(entry->path().filename().c_str())) == inode) return true;
     }
     return false;
+}
+
+std::set<std::uint64_t> Process::only_awaited_pipes() const {
+    std::set<std::uint64_t> pipes;
+    std::error_code error;
+    for (std::filesystem::directory_iterator task(fmt::format("/proc/{}/task", id_), error), end; task != end;
+         task.increment(error)) {
+        long call = -1;
+        std::array<std::uint64_t, 4> arguments{};
+        std::ifstream text(task->path() / "syscall");
+        if (!(text >> call >> std::hex >> arguments[0] >> arguments[1] >> arguments[2] >> arguments[3])) return {};
+        if (call == SYS_futex && arguments[3] == 0) continue;
+        const std::uint64_t pipe = call == SYS_read ? file_behind(static_cast<int>(arguments[0])) : 0;
+        if (pipe == 0) return {};
+        pipes.insert(pipe);
+    }
+    return pipes;
 }
 
 // The memory of a process that has ended reads as an empty file, and a hole in a live one's as an error.

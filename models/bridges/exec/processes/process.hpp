@@ -61,6 +61,9 @@ public:
     /// The inode number of what one of its descriptors refers to, or 0.
     std::uint64_t file_behind(int descriptor) const;
     bool has_file(std::uint64_t inode) const;
+    /// The inode numbers of the pipes that its threads are blocked in reading, if all others wait for their siblings.
+    /// Empty if anything else could wake one, a time-out too.
+    std::set<std::uint64_t> only_awaited_pipes() const;
 
     bool is_pinned(std::uint64_t address) { return pin_at(address).has_value(); }
     /// Wakes whoever waits for a DMA write there.
@@ -81,6 +84,7 @@ private:
     struct View final : host::Backing {
         View(Process& process, host::Memory& bus) : process(process), bus(bus) {}
         bool read(std::uint64_t offset, Bytes data) override;
+        bool peek(std::uint64_t offset, Bytes data) override { return process.copy_from(offset, data); }
         bool write(std::uint64_t offset, ConstBytes data, Time at) override;
         bool is_abandoned() const override { return process.has_ended(); }
         /// Follows a copy that has failed.

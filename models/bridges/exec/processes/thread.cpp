@@ -269,6 +269,14 @@ std::string_view Thread::activity() const {
     return monitor_.state() == State::calling ? "is in a verbs call" : "computes";
 }
 
+bool Thread::is_at_rest() const {
+    const char state = monitor_.kernel_state();
+    if (state == 'T' || state == 't') return false;
+    if (monitor_.state() == State::calling)
+        return request_.call == Call::idle || awaits_ == Awaits::time || awaits_ == Awaits::spin;
+    return monitor_.state() == State::spinning || state == 'S';
+}
+
 std::string Thread::describe() const {
     return fmt::format("process {}: thread {} {}", process_->id(), monitor_.thread_id(), activity());
 }

@@ -65,6 +65,8 @@ public:
 
     /// Whether it has said which process it belongs to, and has not hung up.
     bool is_connected() const { return process_ && monitor_.state() != State::gone; }
+    /// Whether it waits of its own accord, and so is not in the middle of something.
+    bool is_at_rest() const;
     /// Which thread it is, and what it is doing or waiting for.
     std::string describe() const;
 

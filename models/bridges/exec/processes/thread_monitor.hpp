@@ -26,6 +26,8 @@ public:
     int thread_id() const { return thread_id_; }
 
     State state() const { return state_; }
+    /// As /proc has it now: 'S' if asleep, 'T' or 't' if stopped.
+    char kernel_state() const { return read_status().state; }
     /// For what the thread's requests tell.
     void set_state(State state) { state_ = state; }
     /// The thread is running again, with a fresh allowance of CPU time.

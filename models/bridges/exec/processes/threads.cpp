@@ -67,4 +67,16 @@ std::vector<std::string> Threads::describe() const {
     return lines;
 }
 
+bool Threads::all_at_rest() const {
+    return std::ranges::all_of(threads_, [](const Thread& each) { return !each.is_connected() || each.is_at_rest(); });
+}
+
+std::set<const Process*> Threads::processes() const {
+    std::set<const Process*> all;
+    for (const Thread& thread : threads_) {
+        if (thread.is_connected()) all.insert(&thread.process());
+    }
+    return all;
+}
+
 } // namespace rnicsim::exec

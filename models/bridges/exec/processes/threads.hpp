@@ -22,6 +22,8 @@ public:
     void note_wake_up();
     /// A line for each thread.
     std::vector<std::string> describe() const;
+    bool all_at_rest() const;
+    std::set<const Process*> processes() const;
 
 private:
     std::optional<bridges::RealClock::time_point> hold() override;

@@ -134,6 +134,7 @@ public:
         const std::uint64_t send_start =
             command.type == QpType::raw_packet ? input.sq_buf_addr : input.buf_addr + receive_bytes;
         command.send_ring = ring(send_start, input.sq_wqe_count, mlx5::block_size, udata);
+        command.send_ring.record = command.receive_ring.record;
 
         // Only a descriptor's own length bounds what it holds.
         QpCapacity& capacity = command.capacity;

@@ -1,6 +1,8 @@
 #include <rnicsim/abi/names.hpp>
 #include <rnicsim/interfaces/mlx5/control/event_queues.hpp>
 
+#include <deque>
+
 namespace rnicsim::interfaces::hca {
 namespace {
 
@@ -62,6 +64,7 @@ public:
     void ring_moved() override {
         if (!armed || writer.written() == writer.consumed()) return;
         armed = false;
+        told_end_ = writer.written();
         owner_.asking_ = this;
         owner_.interrupt_requests->interrupt(cause());
         owner_.asking_ = nullptr;
@@ -69,6 +72,35 @@ public:
 
     void ring_failed(std::string_view rule, const std::string& detail) override {
         owner_.diagnose({rule, fmt::format("EQ {}", number), detail, "its further entries are dropped"});
+    }
+
+    /// Its event is the next entry.
+    void note_command(std::string_view name) {
+        while (!commands_.empty() &&
+               (commands_.front().first < writer.consumed() || commands_.size() > spec.ring.slots))
+            commands_.pop_front();
+        commands_.emplace_back(writer.next_index(), name);
+    }
+
+    std::optional<adapter::Omission> omission(const adapter::Peek& peek) const {
+        using enum adapter::Omission::Kind;
+        const adapter::Untaken entries = writer.unconsumed(peek);
+        if (entries.count == 0) return std::nullopt;
+        const auto of_kind = [&](adapter::Omission::Kind kind, std::string detail) {
+            return adapter::Omission{kind, &owner_, fmt::format("EQ {}", number), std::move(detail), entries.taken};
+        };
+        const auto held = [&](std::string_view why) {
+            return of_kind(interrupt,
+                           fmt::format("the interrupt for its {} entries is held back{}", entries.count, why));
+        };
+        if (const auto mask = owner_.msix->mask_holding(pcie::Vector{spec.vector})) return held(" by " + *mask);
+        for (const auto& [index, name] : commands_) {
+            if (index < entries.taken || index >= told_end_) continue;
+            return of_kind(answer,
+                           fmt::format("{} has ended and interrupted, and its event has not been consumed", name));
+        }
+        if (writer.written() > told_end_) return held(", because it is not armed");
+        return of_kind(events, fmt::format("{} entries have not been consumed", entries.count));
     }
 
     const std::uint32_t number;
@@ -80,6 +112,8 @@ public:
 
 private:
     EventQueues& owner_;
+    std::uint64_t told_end_ = 0;                                 ///< the entries before it have had an interrupt
+    std::deque<std::pair<std::uint64_t, std::string>> commands_; ///< the latest, by the indices of their events
 };
 
 EventQueues::EventQueues(const sc_core::sc_module_name& name, Routes& routes, const Pace& events,
@@ -129,7 +163,9 @@ EventQueues::Queue* EventQueues::taker_of(EventCode code) const {
 
 void EventQueues::command_done(std::uint32_t slot, std::string_view name) {
     log("{} in slot {} is done", name, slot);
-    post(taker_of(EventCode::command), {.code = EventCode::command, .data = {1U << slot}});
+    Queue* to = taker_of(EventCode::command);
+    if (to != nullptr) to->note_command(name);
+    post(to, {.code = EventCode::command, .data = {1U << slot}});
 }
 
 void EventQueues::raise(const AsyncEvent& event) {
@@ -172,6 +208,21 @@ void EventQueues::interrupt(InterruptCause cause) {
     for (const auto& [number, eq] : queues_) {
         if (eq->cause() == cause) msix->raise(pcie::Vector{eq->spec.vector});
     }
+}
+
+std::vector<adapter::Omission> EventQueues::omissions(const adapter::Peek& peek) const {
+    std::vector<adapter::Omission> all;
+    for (const auto& [number, eq] : queues_) {
+        if (auto omission = eq->omission(peek)) all.push_back(std::move(*omission));
+    }
+    return all;
+}
+
+// The kernel rings its CQs through the page of its EQs, which no program is given.
+bool EventQueues::is_programs(CqHandle cq) const {
+    const auto route = routes_.cqs.find(cq);
+    const EqSpec* eq = route != routes_.cqs.end() ? find(route->second.eq) : nullptr;
+    return eq == nullptr || eq->uar != route->second.uar;
 }
 
 void EventQueues::ring(Payload& payload) {

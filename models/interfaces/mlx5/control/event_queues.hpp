@@ -41,6 +41,10 @@ public:
     void notify(CqHandle cq) override;
     void interrupt(InterruptCause cause) override;
 
+    /// Both as in adapter::ControlPlane.
+    std::vector<adapter::Omission> omissions(const adapter::Peek& peek) const;
+    bool is_programs(CqHandle cq) const;
+
 private:
     class Queue;
     /// Gives entries their times.

@@ -39,6 +39,11 @@ public:
     }
 
     std::vector<const sc_core::sc_object*> modules() const override { return {&events_, &commands_, &segment_}; }
+    std::vector<adapter::Omission> omissions(const adapter::Peek& peek) const override {
+        return events_.omissions(peek);
+    }
+    bool serves_software() const override { return segment_.running(); }
+    bool is_programs(CqHandle cq) const override { return events_.is_programs(cq); }
 
 private:
     CommandSets make_command_sets(const adapter::Setup& setup, const adapter::DataPath& path) {

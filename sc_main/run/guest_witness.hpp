@@ -1,0 +1,40 @@
+#pragma once
+
+#include <rnicsim/observe/rules/hang_watch.hpp>
+
+#include <filesystem>
+
+namespace rnicsim {
+
+/// Knows how much time a guest has had for itself, from what Linux's scheduler says of the QEMUs that this process has
+/// started. The real clock says nothing: QEMU may be stopped, starved, or waiting for the model.
+class GuestWitness {
+public:
+    void begin_look() { ++looks_; }
+    /// As HangWatch::Witness.
+    std::optional<Duration> leeway_of(const HangWatch::Suspect& suspect);
+
+private:
+    struct Sample {
+        std::chrono::steady_clock::time_point at{};
+        Duration computed{}; ///< by the thread of the guest's processors
+        Duration busy{};     ///< running or ready to, summed over all threads of QEMU and the simulator
+        bool stopped = false;
+    };
+    struct Guest {
+        std::filesystem::path process;
+        bool has_debugger = false;
+        std::uint64_t look = 0;
+        Sample sample{};
+        std::optional<Duration> own_time{}; ///< before that look
+    };
+
+    void find_guests();
+    static Sample sample_of(const Guest& guest);
+    static std::optional<Duration> own_time_between(const Sample& first, const Sample& second);
+
+    std::map<std::uint32_t, Guest> guests_;
+    std::uint64_t looks_ = 0;
+};
+
+} // namespace rnicsim
