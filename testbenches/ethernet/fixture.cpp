@@ -8,7 +8,7 @@ EthernetBench::EthernetBench() {
     for (const auto& set : sets_) set->declare(table);
     pd_ = PdHandle{hca_.execute(command::CreatePd{}).handle};
     routes.domains[pd_] = false;
-    routes.uars[4] = 0;
+    routes.uars[4] = {};
     cq_ = hca_.execute(command::CreateCq{{.directory = {{}, 1}, .slots = 64, .stride = 64}}, {{BusAddress{0x1000}}})
               .handle;
     source_ = node.make_buffer(300 * KiB, rights::all, pd_);

@@ -67,8 +67,8 @@ inline Fields operator+(Fields first, const Fields& second) {
 /// The Ethernet commands and mlx5's codecs around a transport, with no time and no DMA: a case hands descriptors to
 /// the codecs itself.
 class EthernetBench : public testing::Test,
-                      private adapter::FirmwareIf,
-                      private adapter::AsyncEventIf,
+                      public adapter::FirmwareIf,
+                      public adapter::AsyncEventIf,
                       private device::Hardware,
                       private adapter::EntrySink {
 protected:

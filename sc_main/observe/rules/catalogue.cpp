@@ -93,7 +93,7 @@ constexpr Rule rules[] = {
     {"send-before-rts", "descriptors", any, "A send request is posted before RTS"},
     {"receive-in-reset", "descriptors", any, "A receive request is posted in RESET"},
     {"opcode-for-qp-type", "descriptors", any, "The QP's type cannot do the operation"},
-    {"message-length", "descriptors", any, "A message is longer than 2 GiB"},
+    {"message-length", "descriptors", any, "A message is longer than 2 GiB, or no frame can be made of it"},
     {"datagram-length", "descriptors", any, "A datagram is longer than the MTU"},
     {"atomic-length", "descriptors", any, "An atomic's buffer is not 8 bytes long"},
     {"atomic-alignment", "descriptors", any, "An atomic's target is not aligned to 8 bytes"},
