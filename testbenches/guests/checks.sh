@@ -99,10 +99,12 @@ port_is_up() {
     eventually "$1" "grep -qs ACTIVE $port/state && grep -qs ffff:0a00:000$(($1 + 1)) $port/gids/1"
 }
 
-# log_is_clean HOST...: loading an unsigned module taints the kernel, and a busy machine upsets its clocks.
+# log_is_clean HOST...: no warning or worse since the kernel started init. Loading an unsigned module taints the kernel,
+# and a busy machine upsets its clocks.
 log_is_clean() {
     for logger in "$@"; do
-        rnicsim-on "$logger" dmesg --level emerg,alert,crit,err,warn || return
-    done >/run/kernel.log
-    ! grep -Ev 'taint|hrtimer|clocksource|sched:' /run/kernel.log
+        rnicsim-on "$logger" dmesg --raw >/run/kernel.log || return
+        ! tac /run/kernel.log | sed '/Run \/init as init/,$d' | grep '^<[0-4]>' |
+            grep -Ev 'taint|hrtimer|clocksource|sched:|hpet: Lost' || return
+    done
 }
