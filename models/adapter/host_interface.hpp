@@ -31,6 +31,10 @@ public:
     virtual std::vector<const sc_core::sc_object*> modules() const = 0;
     /// Its interrupts that are held back, and its answers and events that software has not taken. Changes nothing.
     virtual std::vector<Omission> omissions(const Peek& /*peek*/) const { return {}; }
+    /// For diagnoses: what lies at this offset of a BAR, if it has a name.
+    virtual std::optional<std::string> name_of_place(unsigned /*bar*/, std::uint64_t /*offset*/) const {
+        return std::nullopt;
+    }
     /// False while a failed device ignores doorbells and drops events, which is no omission of software's.
     virtual bool serves_software() const { return true; }
     /// For one that gives every queue the kernel's context: whether this CQ, and so its QPs, are a program's.

@@ -21,6 +21,10 @@ void append_bytes(std::vector<std::uint8_t>& to, const T& object) {
     store(&to[size], object);
 }
 
+inline std::string name_of_doorbell(std::uint64_t offset) {
+    return fmt::format("doorbell page {} + {:#x}", offset / page_size, offset % page_size);
+}
+
 inline void require_binary_size(const RingSpec& ring) {
     require(std::has_single_bit(ring.slots), "ring-geometry", "a ring's size must be a power of two, not {}",
             ring.slots);

@@ -281,6 +281,22 @@ BENCH(Mlx5Firmware, ACqNotifiesItsEqWhenItsModerationAllows) {
     EXPECT_EQ(event(driver.eq, 1).data[6], driver.cq.number);
 }
 
+BENCH(Mlx5Firmware, ACqShrinksOnlyAsFarAsItsUnpolledEntriesAllow) {
+    Mlx5Driver& driver = ready();
+    Mlx5Driver::Ring qp = driver.make_qp(Service::rc);
+    for (int i = 0; i < 6; ++i) EXPECT_EQ(driver.post(qp, 0, 0, {}), 0);
+    const auto shrink_with_consumer_at = [&](std::uint32_t index) {
+        store(&driver.cq.memory->bytes()[page_size], mlx5::Big32(index));
+        const Mlx5Driver::Fields four_slots{{mlx5::header::op_mod, 1},
+                                            {any_number, driver.cq.number},
+                                            {mlx5::cqc::log_size, 2},
+                                            {{mlx5::header::page_list, 64}, raw(driver.allocate(page_size).address())}};
+        return driver.run(op::modify_cq, four_slots, Mlx5Driver::with_context + 8);
+    };
+    expect_refusal(shrink_with_consumer_at(1), CommandStatus::bad_parameter, "ring-geometry");
+    EXPECT_TRUE(shrink_with_consumer_at(2).ok());
+}
+
 BENCH(Mlx5Firmware, AQueueIsRungOnlyThroughItsOwnUar) {
     Mlx5Driver& driver = ready();
     Mlx5Driver::Ring qp = driver.make_qp(Service::rc);

@@ -242,15 +242,17 @@ struct Offence {
 
 void PrintTo(const Offence& offence, std::ostream* out) { *out << offence.rule << " on " << offence.interface; }
 
-/// Each rule on an interface that has it, and on pvrdma too if the catalogue says that a guest can break it.
+/// Each rule on an interface that has it, and on pvrdma too if the catalogue says that a guest can break it there.
 std::vector<Offence> offences() {
+    const std::set<std::string_view> of_mlx5_guests{"descriptor-size", "driver-version",  "fast-register-privilege",
+                                                    "inline-size",     "multicast-group", "qp-in-use"};
     std::vector<Offence> all;
     for (const Rule& rule : rule_catalogue()) {
         if (rule.ways_in == "vm") continue;       // only mlx5's firmware has it: see testbenches/hostile
         if (rule.ways_in == "platform") continue; // no driver's doing: see testbenches/foreign
         const bool needs_mlx5 = rule.name == "inline-length" || rule.name == "doorbell-missing";
         all.push_back({rule.name, needs_mlx5 ? "mlx5" : "native"});
-        if (rule.ways_in.ends_with("vm")) all.push_back({rule.name, "pvrdma"});
+        if (rule.ways_in.ends_with("vm") && !of_mlx5_guests.contains(rule.name)) all.push_back({rule.name, "pvrdma"});
     }
     return all;
 }

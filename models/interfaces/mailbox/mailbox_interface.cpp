@@ -1,6 +1,7 @@
 #include <rnicsim/interfaces/mailbox/mailbox_interface.hpp>
 
 #include <rnicsim/adapter/event_ring_engine.hpp>
+#include <rnicsim/interfaces/codec_parts.hpp>
 #include <rnicsim/interfaces/mailbox/command_processor.hpp>
 #include <rnicsim/support/input_error.hpp>
 
@@ -65,6 +66,13 @@ public:
             }
         }
         return all;
+    }
+
+    std::optional<std::string> name_of_place(unsigned bar, std::uint64_t offset) const override {
+        if (bar == doorbell_bar) return name_of_doorbell(offset);
+        const auto* row = std::ranges::find(control_registers, offset, &Register::offset);
+        if (bar != register_bar || row == control_registers.end()) return std::nullopt;
+        return std::string(row->name);
     }
 
 private:

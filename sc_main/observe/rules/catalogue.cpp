@@ -4,7 +4,7 @@ namespace rnicsim {
 namespace {
 
 // Under exec the kernel's part is the reference driver's, so a program cannot break the kernel's rules. A guest has
-// only the pvrdma interface.
+// pvrdma, or mlx5 with its firmware; neither offers windows.
 constexpr std::string_view any = "driver, exec, vm";
 constexpr std::string_view kernel = "driver, vm";
 constexpr std::string_view no_guest = "driver, exec";
@@ -35,7 +35,7 @@ constexpr Rule rules[] = {
      "The device is activated or given a command before the shared region is loaded"},
     {"device-inactive", "registers", kernel, "A command comes before activation"},
     {"reset-with-resources", "registers", kernel, "The device is reset while objects exist"},
-    {"driver-version", "registers", driver_only, "The shared region is for another version of the interface"},
+    {"driver-version", "registers", kernel, "The driver speaks another version of the interface"},
     {"command-unknown", "commands", kernel, "The command's code is unknown"},
     {"command-delivery", "commands", firmware,
      "A slot of mlx5's command queue, or a mailbox in its chain, is malformed"},
@@ -72,9 +72,9 @@ constexpr Rule rules[] = {
     {"qp-attribute-range", "commands", any, "A QP attribute's value is out of range"},
     {"static-rate", "commands", any, "An address has a static rate that means nothing"},
     {"mr-in-use", "commands", no_guest, "A region is destroyed or changed while a window is bound to it"},
-    {"qp-in-use", "commands", no_guest, "A QP is destroyed while attached to a multicast group"},
+    {"qp-in-use", "commands", any, "A QP is destroyed while attached to a multicast group"},
     {"backend-refused", "commands", kernel, "The real device of --backend verbs refuses a command or a request"},
-    {"multicast-group", "commands", no_guest, "An attach or detach names a QP or GID that is not fit for it"},
+    {"multicast-group", "commands", any, "An attach or detach names a QP or GID that is not fit for it"},
     {"doorbell-format", "doorbells", any, "A write to a doorbell page is no doorbell"},
     {"doorbell-unknown-queue", "doorbells", any, "A doorbell names a queue that does not exist"},
     {"doorbell-wrong-context", "doorbells", any, "A doorbell names another context's queue"},
@@ -99,8 +99,8 @@ constexpr Rule rules[] = {
     {"atomic-alignment", "descriptors", any, "An atomic's target is not aligned to 8 bytes"},
     {"read-depth", "descriptors", any, "A READ or atomic is posted on a QP that allows none outstanding"},
     {"gid-family", "descriptors", any, "The source and destination GIDs are of different IP versions"},
-    {"descriptor-size", "descriptors", no_guest, "A descriptor claims no slots, or more than the ring has"},
-    {"inline-size", "descriptors", no_guest, "A descriptor has more inline data than its queue was created for"},
+    {"descriptor-size", "descriptors", any, "A descriptor claims no slots, or more than the ring has"},
+    {"inline-size", "descriptors", any, "A descriptor has more inline data than its queue was created for"},
     {"inline-length", "descriptors", no_guest, "An mlx5 descriptor has more inline data than its QP was created for"},
     {"receive-with-srq", "descriptors", transport_only, "A receive request is posted on a QP that has an SRQ"},
     {"receiver-not-ready", "peers", any, "The peer had no receive request through every retry"},
@@ -124,7 +124,7 @@ constexpr Rule rules[] = {
     {"rkey-qp", "keys", no_guest, "A type 2 window is used through another QP than the one that bound it"},
     {"invalidate-qp", "keys", no_guest, "A peer invalidates a type 2 window that another QP has bound"},
     {"invalidate-busy", "keys", driver_only, "A fast registration is invalidated while a window is bound to it"},
-    {"fast-register-privilege", "keys", driver_only, "A user's QP does a fast registration"},
+    {"fast-register-privilege", "keys", kernel, "A user's QP does a fast registration"},
     {"invalidate-key", "keys", any, "A key to invalidate names nothing"},
     {"invalidate-kind", "keys", any, "A key to invalidate is neither a fast registration's nor a type 2 window's"},
     {"invalidate-pd", "keys", any, "A key to invalidate is of another PD"},

@@ -8,14 +8,9 @@
 namespace rnicsim {
 namespace {
 
-std::string describe_access(const pcie::EndpointBlock::MmioAccess& access) {
-    const auto* row = std::ranges::find(control_registers, access.offset, &Register::offset);
-    const std::string place =
-        access.bar == doorbell_bar
-            ? fmt::format("doorbell page {} + {:#x}", access.offset / page_size, access.offset % page_size)
-        : access.bar == register_bar && row != control_registers.end()
-            ? std::string(row->name)
-            : fmt::format("BAR {} + {:#x}", access.bar, access.offset);
+std::string describe_access(const pcie::EndpointBlock::MmioAccess& access, const adapter::ControlPlane& plane) {
+    const std::string place = plane.name_of_place(access.bar, access.offset)
+                                  .value_or(fmt::format("BAR {} + {:#x}", access.bar, access.offset));
     if (!access.written) return "read " + place;
     return fmt::format("write {} = {:#x}{}", place, *access.written,
                        access.length > 8 ? fmt::format(" ... ({} bytes)", access.length) : "");
@@ -36,7 +31,7 @@ std::string last_accesses(const Module& module) {
     // A run of equal accesses, such as a polling loop's doorbells, is shown by its last.
     std::vector<std::pair<Time, std::string>> shown;
     for (const pcie::EndpointBlock::MmioAccess& access : node->adapter.endpoint().recent_accesses()) {
-        std::string text = describe_access(access);
+        std::string text = describe_access(access, node->adapter.control_plane());
         if (!shown.empty() && shown.back().second == text) shown.pop_back();
         shown.emplace_back(access.time, std::move(text));
     }

@@ -88,8 +88,7 @@ void CommandQueue::take_slot(const Transaction& read) {
 void CommandQueue::follow(Chain chain, std::uint32_t number, std::uint64_t address) {
     const bool is_input = chain == Chain::input;
     if (bytes_in_slot + number * bytes_in_block >= (is_input ? job_.slot.input_length : job_.slot.output_length)) {
-        if (is_input) return follow(Chain::output, 0, job_.slot.output_mailbox);
-        return executor_.wake_at(processor_.occupy(now(), command_time_));
+        return is_input ? follow(Chain::output, 0, job_.slot.output_mailbox) : fetch_operand();
     }
     if (address == 0 || address % mlx5::MailboxBlock::alignment != 0) {
         return reject(is_input ? Delivery::bad_input_pointer : Delivery::bad_output_pointer, "command-delivery",
@@ -128,10 +127,22 @@ void CommandQueue::take_block(Chain chain, std::uint32_t number, BusAddress addr
     follow(chain, number + 1, block.next);
 }
 
-void CommandQueue::execute() {
+void CommandQueue::fetch_operand() {
     job_.input.resize(job_.slot.input_length);
+    const auto work = [this] { executor_.wake_at(processor_.occupy(now(), command_time_)); };
+    const std::optional<BusAddress> address = dispatcher_.operand_of(job_.input);
+    if (!address) return work();
+    const auto take = [this, work](Transaction& read) {
+        if (read.is_response_ok()) job_.operand = load<std::uint32_t>(read.get_data_ptr());
+        work();
+    };
+    dma.read(*address, sizeof(std::uint32_t), take, this);
+}
+
+void CommandQueue::execute() {
     std::vector<std::uint8_t> output(job_.slot.output_length);
     Message message(job_.input, output);
+    message.operand = job_.operand;
     const bool strikes = firmware->accept_command() != Error::none;
     firmware->quiesce();
     // Software may use an object's number again, so nothing that names it may come after the answer.

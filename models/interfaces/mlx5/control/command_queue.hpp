@@ -32,6 +32,7 @@ private:
         mlx5::CommandSlot slot;
         std::vector<std::uint8_t> input;
         std::vector<BusAddress> output_blocks;
+        std::optional<std::uint32_t> operand;
         std::string_view name = "a command";
         bool raises_event = false;
     };
@@ -43,6 +44,7 @@ private:
     /// Reads the chain's block `number`, or goes on to what follows the chain.
     void follow(Chain chain, std::uint32_t number, std::uint64_t address);
     void take_block(Chain chain, std::uint32_t number, BusAddress address, const Transaction& read);
+    void fetch_operand();
     void execute();
     void reject(mlx5::Delivery status, std::string_view rule, std::string detail);
     void ignore(std::string_view rule, std::string detail);

@@ -1,6 +1,7 @@
 /// The commands of the core and of RDMA, a file for each set.
 #pragma once
 
+#include <rnicsim/adapter/blocks.hpp>
 #include <rnicsim/interfaces/mlx5/control/hca.hpp>
 #include <rnicsim/interfaces/mlx5/control/ports.hpp>
 
@@ -12,7 +13,7 @@ std::unique_ptr<CommandSet> make_identity_commands(Hca& hca);
 std::unique_ptr<CommandSet> make_domain_commands(Hca& hca);
 std::unique_ptr<CommandSet> make_eq_commands(Hca& hca, EventQueuesIf& eqs, std::uint32_t vectors);
 std::unique_ptr<CommandSet> make_key_commands(Hca& hca);
-std::unique_ptr<CommandSet> make_cq_commands(Hca& hca, const EventQueuesIf& eqs, adapter::CompletionQueuesIf& cqs);
+std::unique_ptr<CommandSet> make_cq_commands(Hca& hca, const EventQueuesIf& eqs, adapter::CqBlock& cqs);
 std::unique_ptr<CommandSet> make_srq_commands(Hca& hca);
 std::unique_ptr<CommandSet> make_qp_commands(Hca& hca);
 /// The RoCE address table and the P_Keys.

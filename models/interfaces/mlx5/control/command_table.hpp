@@ -16,6 +16,8 @@ struct CommandRow {
     std::uint32_t input_size = 16; ///< the least, in bytes, like the next
     std::uint32_t output_size = 16;
     Handler run;
+    /// Where a word of host memory lies that the command needs, if it needs one. It comes as Message::operand.
+    std::function<std::optional<BusAddress>(ConstBytes input)> operand{};
 };
 
 /// A register of ACCESS_REG. Its Message is the register's data alone, and the output starts as a copy of the input.

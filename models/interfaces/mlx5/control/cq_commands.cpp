@@ -9,20 +9,22 @@ namespace cqc = mlx5::cqc;
 
 class CqCommands final : public CommandSet {
 public:
-    CqCommands(Hca& hca, const EventQueuesIf& eqs, adapter::CompletionQueuesIf& engine)
-        : hca_(hca), eqs_(eqs), engine_(engine) {}
+    CqCommands(Hca& hca, const EventQueuesIf& eqs, adapter::CqBlock& engine) : hca_(hca), eqs_(eqs), engine_(engine) {}
 
     void declare(CommandTable& table) override {
         constexpr std::uint32_t with_context = mlx5::header::creation_size;
         table.add({0x400, "CREATE_CQ", with_context, 16, handler(this, &CqCommands::create)});
         table.add({0x401, "DESTROY_CQ", 16, 16, handler(this, &CqCommands::destroy)});
         table.add({0x402, "QUERY_CQ", 16, with_context, handler(this, &CqCommands::query)});
-        table.add({0x403, "MODIFY_CQ", with_context, 16, handler(this, &CqCommands::modify)});
+        table.add({0x403, "MODIFY_CQ", with_context, 16, handler(this, &CqCommands::modify),
+                   std::bind_front(&CqCommands::record_to_read, this)});
     }
 
     void clear() override { cqs_.clear(); }
 
 private:
+    static constexpr std::uint32_t resize = 1; ///< an op_mod of MODIFY_CQ
+
     struct Cq {
         RingSpec ring;
         std::uint32_t period = 0; ///< microseconds
@@ -65,8 +67,26 @@ private:
         engine_.moderate(handle, cq.max_count != 0 ? cq.max_count : ~0U, cq.period * Duration(1us));
     }
 
+    std::optional<BusAddress> record_to_read(ConstBytes input) const {
+        const auto cq = cqs_.find(static_cast<CqHandle>(mlx5::get(input, cqc::number)));
+        if (cq == cqs_.end() || mlx5::get(input, mlx5::header::op_mod) != resize) return std::nullopt;
+        return cq->second.ring.record;
+    }
+
+    // Software moves the entries that it has not polled into the new ring.
+    void require_room(CqHandle handle, const RingSpec& ring, std::optional<std::uint32_t> record) const {
+        require(record.has_value(), "dma-unmapped", "the consumer index at {:#x} cannot be read", raw(ring.record));
+        const auto peek = [word = record.value_or(0)](BusAddress /*address*/, Bytes into) {
+            store(into.data(), word);
+            return true;
+        };
+        const std::uint64_t unpolled = engine_.attention_to(handle, peek).entries.count;
+        require(unpolled <= ring.slots, "ring-geometry", "{} unpolled entries do not fit into a CQ of {}", unpolled,
+                ring.slots);
+    }
+
     void modify(Message& message) {
-        constexpr std::uint32_t resize = 1, period = 1, max_count = 2;
+        constexpr std::uint32_t period = 1, max_count = 2;
         const auto handle = message.get<CqHandle>(cqc::number);
         Cq& cq = at(handle);
         const std::uint32_t operation = message.get(mlx5::header::op_mod);
@@ -74,6 +94,7 @@ private:
         if (operation == resize) {
             RingSpec ring = cq.ring;
             device::PageList pages = take_ring(message, ring);
+            require_room(handle, ring, message.operand);
             hca_.execute(command::ResizeCq{ring, handle}, {std::move(pages)});
             cq.ring = ring;
             return;
@@ -114,13 +135,13 @@ private:
 
     Hca& hca_;
     const EventQueuesIf& eqs_;
-    adapter::CompletionQueuesIf& engine_;
+    adapter::CqBlock& engine_;
     std::unordered_map<CqHandle, Cq> cqs_;
 };
 
 } // namespace
 
-std::unique_ptr<CommandSet> make_cq_commands(Hca& hca, const EventQueuesIf& eqs, adapter::CompletionQueuesIf& cqs) {
+std::unique_ptr<CommandSet> make_cq_commands(Hca& hca, const EventQueuesIf& eqs, adapter::CqBlock& cqs) {
     return std::make_unique<CqCommands>(hca, eqs, cqs);
 }
 

@@ -1,8 +1,6 @@
 #include <rnicsim/abi/mlx5_commands.hpp>
 #include <rnicsim/interfaces/mlx5/control/dispatcher.hpp>
 
-#include <ranges>
-
 namespace rnicsim::interfaces::hca {
 namespace {
 
@@ -52,6 +50,11 @@ Dispatcher::Dispatcher(Hca& hca, CommandSets sets)
 std::string_view Dispatcher::name_of(ConstBytes input) const {
     const auto row = table_.commands.find(mlx5::get(input, mlx5::header::opcode));
     return row != table_.commands.end() ? row->second.name : "an unknown command";
+}
+
+std::optional<BusAddress> Dispatcher::operand_of(ConstBytes input) const {
+    const auto row = table_.commands.find(mlx5::get(input, mlx5::header::opcode));
+    return row != table_.commands.end() && row->second.operand ? row->second.operand(input) : std::nullopt;
 }
 
 Dispatcher::Outcome Dispatcher::run(Message& message) {
@@ -114,7 +117,7 @@ void Dispatcher::reset() {
 }
 
 void Dispatcher::destroy_objects() {
-    for (const auto& set : std::views::reverse(sets_)) set->clear();
+    for (auto set = sets_.rbegin(); set != sets_.rend(); ++set) (*set)->clear();
     hca_.firmware.tables().reset();
     hca_.firmware.set_mac(hca_.mac);
     hca_.routes = {};

@@ -18,6 +18,7 @@ public:
     Dispatcher(Hca& hca, CommandSets sets);
 
     std::string_view name_of(ConstBytes input) const;
+    std::optional<BusAddress> operand_of(ConstBytes input) const;
     Outcome run(Message& message);
     static Outcome internal_error(Message& message);
 

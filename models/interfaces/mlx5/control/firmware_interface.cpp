@@ -45,6 +45,13 @@ public:
     bool serves_software() const override { return segment_.running(); }
     bool is_programs(CqHandle cq) const override { return events_.is_programs(cq); }
 
+    std::optional<std::string> name_of_place(unsigned /*bar*/, std::uint64_t offset) const override {
+        if (offset >= mlx5::bar::first_uar * page_size) return name_of_doorbell(offset);
+        const auto* row = std::ranges::find(mlx5::segment_registers, offset, &Register::offset);
+        if (row == mlx5::segment_registers.end()) return std::nullopt;
+        return std::string(row->name);
+    }
+
 private:
     CommandSets make_command_sets(const adapter::Setup& setup, const adapter::DataPath& path) {
         CommandSets sets;

@@ -38,6 +38,7 @@ public:
 
     const ConstBytes input;
     const Bytes output;
+    std::optional<std::uint32_t> operand; ///< see CommandRow; empty if it could not be read
     /// A rule that the command broke though it was carried out, and how.
     std::optional<std::pair<std::string_view, std::string>> warning;
 
