@@ -2,6 +2,8 @@
 
 #include <fuzz/forwarding_machine.hpp>
 
+#include <algorithm>
+
 namespace rnicsim::bench {
 
 /// Makes the reference driver leave out its accesses to the adapter.
