@@ -88,7 +88,8 @@ class Reports(FaultyCase):
 
     def test_a_program_that_is_stopped_or_idle_breaks_no_rule_but_an_interruption_tells_the_facts(self):
         facts = {"stop-before-doorbell": "send queue: the producer index has moved by 1",
-                 "sleep-beside-waiter": "1 completions lie beyond its consumer index", "await-another-cq": "never been armed"}
+                 "sleep-beside-waiter": "1 completions lie beyond its consumer index",
+                 "await-another-cq": "never been armed"}
         runs = {name: self.start("exec", "--interface", "mlx5", "--fatal", "all", "--", "sh",
                                  "-c", f"faulty_program {name} & sleep 3600", stderr=subprocess.PIPE) for name in facts}
         time.sleep(8)
