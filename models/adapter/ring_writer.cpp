@@ -93,7 +93,11 @@ Untaken RingWriter::unconsumed(const Peek& peek) const {
         if (!peek(*layout_.consumer_index, writable_bytes_of(word))) return {};
         step = layout_.distance(consumed_, codec_.decode_index(word));
     }
-    if (!step || *step > written_ - consumed_) return {};
+    if (!step || *step > written_ - consumed_) {
+        // Software skips the entry that marks a resize, but says so only at its next poll.
+        if (resized_at_ == 0 || consumed_ != resized_at_) return {};
+        step = 0;
+    }
     return {written_ - consumed_ - *step, consumed_ + *step};
 }
 

@@ -61,6 +61,7 @@ private:
     std::uint64_t written_;
     std::uint64_t released_;
     std::uint64_t consumed_;
+    std::uint64_t resized_at_ = consumed_; ///< 0 for a ring that is the first of its queue
     std::uint64_t next_look_;
     std::uint32_t capacity_;
     unsigned patience_;
