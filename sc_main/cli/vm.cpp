@@ -39,6 +39,7 @@ public:
         status_ = status;
         for (qemu::Guest& guest : guests_) guest.stop();
     }
+    pid_t process_of(std::size_t guest) const { return guests_.at(guest).process_id(); }
     int exit_status() const { return status_.value_or(1); }
 
 private:
@@ -129,6 +130,8 @@ public:
         session = std::make_unique<Session>(
             run_, scenario, [&](System& system) { guests = std::make_unique<Guests>(system, job, count); });
         Supervisor supervisor(*session, run_, scenario);
+        for (std::uint32_t host = 0; host < with_adapter_; ++host)
+            supervisor.guests.add_guest(host, guests->process_of(host), host == 0 && settings_.has_debugger());
         supervisor.on_time_limit = [&] { guests->stop(1); };
         guests->on_interruption = [&] { supervisor.note_interruption(); };
         guests->on_start = [&] { session->commit_outputs(); };

@@ -3,8 +3,6 @@
 #include <fstream>
 #include <sstream>
 
-#include <unistd.h>
-
 namespace rnicsim {
 namespace {
 
@@ -24,7 +22,7 @@ struct Task {
     explicit Task(const std::filesystem::path& folder) {
         std::string status;
         std::getline(std::ifstream(folder / "stat"), status);
-        std::istringstream(status.substr(status.rfind(')') + 1)) >> state >> parent;
+        std::istringstream(status.substr(status.rfind(')') + 1)) >> state;
         std::int64_t running = 0;
         std::int64_t ready = 0;
         std::ifstream(folder / "schedstat") >> running >> ready;
@@ -33,7 +31,6 @@ struct Task {
     }
 
     char state = 0;
-    int parent = 0;
     std::chrono::nanoseconds computed{};
     std::chrono::nanoseconds busy{};
 };
@@ -45,7 +42,6 @@ std::optional<Duration> GuestWitness::leeway_of(const HangWatch::Suspect& suspec
     const adapter::Omission& omission = suspect.omission;
     // A kernel that takes a CQ's interrupts arms it again whenever it has emptied it. A program need not.
     if (omission.kind == poll && !(omission.of_kernel && omission.expects_interrupts)) return std::nullopt;
-    if (guests_.empty()) find_guests();
     const auto found = guests_.find(suspect.host);
     if (found == guests_.end()) return std::nullopt;
     Guest& guest = found->second;
@@ -62,22 +58,8 @@ std::optional<Duration> GuestWitness::leeway_of(const HangWatch::Suspect& suspec
     return guest.own_time;
 }
 
-void GuestWitness::find_guests() {
-    constexpr std::string_view host_word = " RNICSIM_HOST=";
-    for (const std::filesystem::path& process : entries_of("/proc")) {
-        if (std::isdigit(process.filename().c_str()[0]) == 0 || Task(process).parent != getpid()) continue;
-        Guest guest{process};
-        std::uint32_t host = 0; // one that boots from a disk has no kernel's command line
-        bool has_adapter = false;
-        std::ifstream words(process / "cmdline");
-        for (std::string word; std::getline(words, word, '\0');) {
-            if (const std::size_t at = word.find(host_word); at != std::string::npos)
-                std::istringstream(word.substr(at + host_word.size())) >> host;
-            has_adapter = has_adapter || word.starts_with("x-pci-proxy-dev");
-            guest.has_debugger = guest.has_debugger || word == "-gdb" || word == "--gdb" || word == "-s";
-        }
-        if (has_adapter) guests_.emplace(host, std::move(guest));
-    }
+void GuestWitness::add_guest(std::uint32_t host, pid_t qemu, bool has_debugger) {
+    guests_.emplace(host, Guest{fmt::format("/proc/{}", qemu), has_debugger});
 }
 
 GuestWitness::Sample GuestWitness::sample_of(const Guest& guest) {

@@ -4,12 +4,15 @@
 
 #include <filesystem>
 
+#include <sys/types.h>
+
 namespace rnicsim {
 
-/// Knows how much time a guest has had for itself, from what Linux's scheduler says of the QEMUs that this process has
-/// started. The real clock says nothing: QEMU may be stopped, starved, or waiting for the model.
+/// Knows how much time a guest has had for itself, from what Linux's scheduler says of its QEMU. The real clock says
+/// nothing: QEMU may be stopped, starved, or waiting for the model.
 class GuestWitness {
 public:
+    void add_guest(std::uint32_t host, pid_t qemu, bool has_debugger);
     void begin_look() { ++looks_; }
     /// As HangWatch::Witness.
     std::optional<Duration> leeway_of(const HangWatch::Suspect& suspect);
@@ -29,7 +32,6 @@ private:
         std::optional<Duration> own_time{}; ///< before that look
     };
 
-    void find_guests();
     static Sample sample_of(const Guest& guest);
     static std::optional<Duration> own_time_between(const Sample& first, const Sample& second);
 

@@ -94,7 +94,7 @@ void Supervisor::look_for_hangs() {
     // What software has done, or is to hear of, may still be on its way through a busy model.
     if (SimulationContext::outermost().scheduler.next_due() - last_hang_look_ < longest_delivery_) return;
     last_hang_look_ = now();
-    guests_.begin_look();
+    guests.begin_look();
     session_.hang_watch().look(witness);
     const bool in_doubt = session_.hang_watch().longest_doubt() >= ticks_until_doubt;
     if (std::exchange(doubt_reported_, in_doubt) || !in_doubt || stall_reported_ || options_.quiet) return;

@@ -14,8 +14,9 @@ public:
     std::function<void()> on_time_limit;
     /// What the software's threads are doing, a line for each.
     std::function<std::vector<std::string>()> describe_threads;
-    /// Unless it is replaced, it takes the software to be guests.
-    HangWatch::Witness witness = [this](const HangWatch::Suspect& suspect) { return guests_.leeway_of(suspect); };
+    GuestWitness guests;
+    /// Unless it is replaced, it takes the software to be `guests`.
+    HangWatch::Witness witness = [this](const HangWatch::Suspect& suspect) { return guests.leeway_of(suspect); };
 
     /// What such a run starts from: no time limit, and every check on.
     static Scenario defaults();
@@ -47,7 +48,6 @@ private:
     Timer time_limit_;
     FileDescriptor ticks_;
 
-    GuestWitness guests_;
     Duration longest_delivery_; ///< of a doorbell or an interrupt
     Time last_hang_look_{};
     bool doubt_reported_ = false;

@@ -51,6 +51,7 @@ public:
 
     /// Returns the exit status.
     int wait();
+    pid_t id() const { return id_; }
     /// Kills the process and waits. One that shares the terminal gets two seconds to restore it.
     int end();
 

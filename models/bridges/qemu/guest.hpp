@@ -29,6 +29,7 @@ public:
     Guest(const Job& job, const Place& place, bridges::EventLoop& event_loop, bridges::Hub& hub);
     ~Guest();
 
+    pid_t process_id() const { return process_->id(); }
     void stop();
     /// After on_end: whether QEMU ended without an error.
     bool ended_in_order() { return process_->wait() == 0; }

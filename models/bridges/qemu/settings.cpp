@@ -75,6 +75,10 @@ void refuse_unused_settings(const Settings& settings, std::size_t guests, std::s
 
 } // namespace
 
+bool Settings::has_debugger() const {
+    return !gdb_script.empty() || passes_option(*this, "gdb") || passes_option(*this, "s");
+}
+
 void Settings::settle(std::size_t guests, std::size_t adapters) {
     for (std::string* file : {&kernel, &disk}) require_path(*file, false);
     for (std::string& file : drivers) require_path(file, false);

@@ -26,6 +26,8 @@ struct Settings {
     /// Makes the paths absolute, notes the files as inputs, and rules KVM out where it would lose accesses. The first
     /// `adapters` of the `guests` have the adapter. Throws InputError for what cannot work or would have no effect.
     void settle(std::size_t guests, std::size_t adapters);
+    /// Whether the first guest has a debugger's port.
+    bool has_debugger() const;
 };
 
 } // namespace rnicsim::qemu

@@ -202,10 +202,8 @@ std::unique_ptr<adapter::WorkQueueCodec> open_mlx5_send_queue(const QpInfo& qp, 
                                                               std::unordered_map<QpNumber, QpHandle>& senders,
                                                               std::unique_ptr<UmrDecoder> umr) {
     RingLayout layout = mlx5_work_layout(spec, std::move(pages), mlx5::block_size, mlx5::block_size);
-    // The doorbell has the index too, so this one is read only to find a doorbell missing. `spec` names either word
-    // of the record.
-    const BusAddress record{raw(spec.record) - raw(spec.record) % sizeof(mlx5::QpRecord)};
-    if (record != BusAddress{}) layout.producer_index = record + offsetof(mlx5::QpRecord, send_index);
+    // The doorbell has the index too, so this one is read only to find a doorbell missing.
+    if (spec.record != BusAddress{}) layout.producer_index = spec.record + offsetof(mlx5::QpRecord, send_index);
     return std::make_unique<Mlx5SendCodec>(
         std::move(layout), qp, (spec.options & mlx5::send_options::offloads_frames) != 0, senders, std::move(umr));
 }

@@ -145,7 +145,6 @@ void FrameQueues::create_send_queue(Message& message) {
     }
     hca_.routes.check_uar(message.get(uar));
     RingSpec ring = frame_ring(message, hca_.limits);
-    ring.record = ring.record + offsetof(mlx5::QpRecord, send_index);
     ring.options = mlx5::send_options::offloads_frames;
     create(message, queue,
            {.send_ring = ring,
