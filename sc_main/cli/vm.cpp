@@ -165,7 +165,7 @@ private:
         std::vector<qemu::AdapterKind> adapters;
         for (std::size_t i = 0; i < scenario.fabric.hosts; ++i) {
             const NodeParameters node = scenario.host(i).node;
-            adapters.push_back({node.interface.name, node.has_netdev()});
+            adapters.push_back({node.interface.name, node.has_netdev(), node.adapter.roce.mtu});
         }
         return adapters;
     }

@@ -40,7 +40,7 @@ BUGS = {
         "arm": Bug("cq-unpolled", r"CQ \d+, of QP", "mlx5_ib", "mlx5_ib_arm_cq"),
         "interrupt": Bug("interrupt-held", ".*because it is not armed", "mlx5_core", "mlx5_eq_comp_int",
                          (r"bswap (%e\w+)\n(?P<gap>mov \1,\(%r\w+\)\n)mfence",)),
-        "answer": Bug("answer-uncollected", r"\w+ has ended and interrupted", "mlx5_core", "mlx5_eq_async_int"),
+        "answer": Bug("answer-uncollected", r"\w+ has ended, and its event", "mlx5_core", "mlx5_eq_async_int"),
     },
 }
 

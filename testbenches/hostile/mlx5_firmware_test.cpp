@@ -140,6 +140,8 @@ BENCH(Mlx5Firmware, ABadCommandGetsTheStatusOfHardware) {
     expect_refusal(driver.run(op::dealloc_pd, {{any_number, 77}}), CommandStatus::bad_resource, "unknown-handle");
     expect_refusal(driver.run(op::access_reg, {{{0x50, 16}, 0x1234}}), CommandStatus::bad_parameter,
                    "register-unknown");
+    expect_refusal(driver.run(op::access_reg, {{{0x50, 16}, 0x9028}}), CommandStatus::bad_parameter,
+                   "feature-not-offered");
     expect_refusal(driver.run(op::set_roce_address, {{mlx5::roce_address::index, 32}}, 48), CommandStatus::bad_index,
                    "table-index");
     expect_refusal(driver.run(op::alloc_pd, {{mlx5::header::uid, 1}}), CommandStatus::bad_parameter,
@@ -233,7 +235,7 @@ BENCH(Mlx5Firmware, AnEqSaysWhyItsEntriesWait) {
     EXPECT_THAT(left_undone(node), EndsWith("held back by the mask bit of MSI-X vector 7;"));
     driver.write(vector_control, 0);
     pause();
-    EXPECT_THAT(left_undone(node), EndsWith("NOP has ended and interrupted, and its event has not been consumed;"));
+    EXPECT_THAT(left_undone(node), EndsWith("NOP has ended, and its event has not been consumed;"));
     arm(eq, 1);
     EXPECT_EQ(left_undone(node), "");
 }

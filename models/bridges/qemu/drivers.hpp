@@ -12,6 +12,7 @@ namespace rnicsim::qemu {
 struct AdapterKind {
     std::string interface;
     bool has_netdev = false; ///< mlx5 with its own firmware; any other has a vmxnet3 beside it
+    std::uint64_t roce_mtu = 4096;
 };
 
 struct Drivers {

@@ -23,6 +23,13 @@ std::string shell_line(std::string line, const std::vector<std::string>& words) 
     return line + "\n";
 }
 
+/// Linux's mlx5 driver takes RoCE's MTU from its netdev's.
+std::uint64_t mtu_for(const AdapterKind& adapter) {
+    constexpr std::uint64_t headers = 104;
+    if (!adapter.has_netdev) return 4096 + headers;
+    return adapter.roce_mtu == 1024 ? 1500 : adapter.roce_mtu + headers; // IPv6 needs 1280
+}
+
 } // namespace
 
 Job::Job(Settings settings, std::span<const bridges::Station> stations, std::size_t guests,
@@ -60,7 +67,7 @@ void Job::write_drivers() const {
     for (const auto& [name, file] : drivers.own_files) fs::create_symlink(file, path("drivers/" + name + ".ko"));
     for (std::size_t i = 0; i < adapters_.size(); ++i) {
         OutputFile(path(fmt::format("adapter{}", i)))
-            .write(fmt::format("card={} modules={}\n", has_netdev(i) ? "mlx5" : "vmxnet3",
+            .write(fmt::format("card={} mtu={} modules={}\n", has_netdev(i) ? "mlx5" : "vmxnet3", mtu_for(adapters_[i]),
                                shell_word(fmt::to_string(fmt::join(drivers.of_guest[i], " ")))));
     }
 }

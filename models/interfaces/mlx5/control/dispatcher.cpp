@@ -8,6 +8,12 @@ using mlx5::CommandStatus;
 
 constexpr std::uint16_t access_register_opcode = 0x805;
 
+constexpr std::uint16_t shared_uid = 0xffff;
+
+/// Linux's driver asks for these at a user's request, whatever the capabilities say.
+constexpr auto absent_registers = std::to_array<std::pair<std::uint16_t, std::string_view>>(
+    {{0x5002, "the cable module (PMLP)"}, {0x9014, "the cable module (MCIA)"}, {0x9028, "firmware activation (MFRL)"}});
+
 struct StatusRow {
     CommandStatus status;
     std::string_view name;
@@ -86,7 +92,8 @@ void Dispatcher::execute(Message& message, std::string& subject) {
             message.input.size(), row.input_size);
     require(message.output.size() >= row.output_size, "command-output-length", "the output has {} bytes, not {}",
             message.output.size(), row.output_size);
-    message.require_zero(mlx5::header::uid, "commands of user contexts (DEVX)");
+    if (message.get(mlx5::header::uid) != shared_uid)
+        message.require_zero(mlx5::header::uid, "commands of user contexts (DEVX)");
     function_.check_state(opcode);
     opcode == access_register_opcode ? access_register(message, subject) : row.run(message);
 }
@@ -95,6 +102,8 @@ void Dispatcher::access_register(Message& message, std::string& subject) const {
     constexpr Field register_id{0x50, 16};
     constexpr std::size_t header_size = 16;
     const bool reads = message.get(mlx5::header::op_mod) == 1;
+    for (const auto& [id, feature] : absent_registers)
+        require(message.get(register_id) != id, "feature-not-offered", "this adapter does not offer {}", feature);
     const auto found = table_.registers.find(message.get(register_id));
     require(found != table_.registers.end(), "register-unknown", "this firmware has no register {:#x}",
             message.get(register_id));

@@ -96,8 +96,7 @@ public:
         if (const auto mask = owner_.msix->mask_holding(pcie::Vector{spec.vector})) return held(" by " + *mask);
         for (const auto& [index, name] : commands_) {
             if (index < entries.taken || index >= told_end_) continue;
-            return of_kind(answer,
-                           fmt::format("{} has ended and interrupted, and its event has not been consumed", name));
+            return of_kind(answer, fmt::format("{} has ended, and its event has not been consumed", name));
         }
         if (writer.written() > told_end_) return held(", because it is not armed");
         return of_kind(events, fmt::format("{} entries have not been consumed", entries.count));

@@ -18,6 +18,8 @@ void refuse_unpublished_limits(const Capabilities& wanted) {
     const Capabilities usual;
     for (const auto& [name, changed] : {std::pair{"sges", wanted.max_sges != usual.max_sges},
                                         {"inline_bytes", wanted.max_inline_bytes != usual.max_inline_bytes},
+                                        {"windows", wanted.max_windows != usual.max_windows},
+                                        {"address_handles", wanted.max_address_handles != usual.max_address_handles},
                                         {"mr_size", wanted.max_mr_size != usual.max_mr_size}}) {
         if (changed) throw InputError(fmt::format("mlx5's firmware cannot tell its driver of adapter.limits.{}", name));
     }

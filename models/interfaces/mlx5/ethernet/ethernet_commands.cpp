@@ -1,5 +1,6 @@
 #include <rnicsim/interfaces/mlx5/ethernet/ethernet_commands.hpp>
 
+#include <rnicsim/interfaces/mlx5/ethernet/flow_counters.hpp>
 #include <rnicsim/interfaces/mlx5/ethernet/flow_tables.hpp>
 #include <rnicsim/interfaces/mlx5/ethernet/port_counters.hpp>
 #include <rnicsim/interfaces/mlx5/ethernet/port_registers.hpp>
@@ -25,6 +26,7 @@ CommandSets make_ethernet_commands(Hca& hca) {
     auto& domains = append_ethernet_set<TransportDomains>(sets);
     auto& queues = append_ethernet_set<FrameQueues>(sets, hca, domains, counters);
     auto& interfaces = append_ethernet_set<ReceiveInterfaces>(sets, domains, queues);
+    append_ethernet_set<FlowCounters>(sets);
     append_ethernet_set<FlowTables>(sets, hca, queues, interfaces);
     return sets;
 }

@@ -1,5 +1,7 @@
 #include <rnicsim/interfaces/mlx5/ethernet/queue_counters.hpp>
 
+#include <rnicsim/abi/mlx5_commands.hpp>
+
 namespace rnicsim::interfaces::hca::ethernet {
 namespace {
 
@@ -32,8 +34,11 @@ constexpr auto queue_counter_offsets = std::to_array<std::pair<std::uint32_t, st
 
 void QueueCounters::declare(CommandTable& table) {
     static constexpr Field number{0x58, 8, "set"};
-    table.add({0x771, "ALLOC_Q_COUNTER", 16, 16,
-               [this](Message& message) { message.set(number, sets_.add({roce_counters()})); }});
+    table.add({0x771, "ALLOC_Q_COUNTER", 16, 16, [this](Message& message) {
+                   // The transport counts for the whole port. The driver names a user only for the set of chosen QPs.
+                   message.require_zero(mlx5::header::uid, "counters for single QPs");
+                   message.set(number, sets_.add({roce_counters()}));
+               }});
     table.add({0x772, "DEALLOC_Q_COUNTER", 16, 16, [this](Message& message) {
                    sets_.remove(message.get(number));
                    hca_.routes.qp_counter_sets.reset(message.get(number));
