@@ -299,6 +299,18 @@ BENCH(Mlx5Firmware, ACqShrinksOnlyAsFarAsItsUnpolledEntriesAllow) {
     EXPECT_TRUE(shrink_with_consumer_at(2).ok());
 }
 
+BENCH(Mlx5Firmware, AUarFreedUnderAQueueIsDeadButKeepsItsNumber) {
+    Mlx5Driver& driver = ready();
+    const std::uint32_t uar = driver.run(op::alloc_uar).number();
+    const Mlx5Driver::Ring cq = driver.make_cq({{mlx5::cqc::uar, uar}});
+    EXPECT_TRUE(driver.run(op::dealloc_uar, {{any_number, uar}}).ok());
+    driver.write_uar(uar, mlx5::uar::cq_doorbell, bytes_of(mlx5::CqDoorbell{0, cq.number}));
+    expect_only("doorbell-page-unowned");
+    EXPECT_NE(driver.run(op::alloc_uar).number(), uar);
+    EXPECT_TRUE(driver.run(op::destroy_cq, {{any_number, cq.number}}).ok());
+    EXPECT_EQ(driver.run(op::alloc_uar).number(), uar);
+}
+
 BENCH(Mlx5Firmware, AQueueIsRungOnlyThroughItsOwnUar) {
     Mlx5Driver& driver = ready();
     Mlx5Driver::Ring qp = driver.make_qp(Service::rc);
