@@ -28,8 +28,11 @@ struct FrameReport {
 
 // A Completion's layout is fixed, so the report travels in the fields that only RoCE has a use for.
 
+/// Among Completion::flags. The native interface never shows it.
+inline constexpr std::uint8_t has_frame_report = 1U << 5;
+
 constexpr void attach(Completion& completion, const FrameReport& report) {
-    completion.flags |= completion_flags::has_frame_report;
+    completion.flags |= has_frame_report;
     completion.immediate = report.hash.value;
     completion.source_qp = QpNumber{report.tag};
     completion.pkey_index = report.sum;
@@ -39,7 +42,7 @@ constexpr void attach(Completion& completion, const FrameReport& report) {
                                                        (report.acknowledges ? 4 : 0) | (report.has_data ? 8 : 0))};
 }
 
-/// Only for a completion with completion_flags::has_frame_report.
+/// Only for a completion with has_frame_report.
 constexpr FrameReport frame_report_of(const Completion& completion) {
     const MacAddress& kept = completion.source_mac;
     return {.hash = {completion.immediate, FrameNetwork{kept[0]}, FrameTransport{kept[1]}},

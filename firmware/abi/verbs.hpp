@@ -277,7 +277,7 @@ inline constexpr std::uint8_t has_immediate = 1U << 1;
 inline constexpr std::uint8_t has_invalidated_key = 1U << 2;
 inline constexpr std::uint8_t solicited = 1U << 3;
 inline constexpr std::uint8_t has_vlan = 1U << 4;
-inline constexpr std::uint8_t has_frame_report = 1U << 5; ///< see frame_report.hpp
+// The next bit is frame_report.hpp's.
 } // namespace completion_flags
 
 enum class NetworkType : std::uint8_t { roce_v1, ipv4, ipv6 };

@@ -180,7 +180,8 @@ def mlx5_options(folder: Path) -> None:
         stock = max((PROGRAMS.parent / "cache/rnicsim").rglob(f"{name}.ko"), key=os.path.getmtime)
         (folder / f"own_{name}.ko").write_bytes(stock.read_bytes().removesuffix(b"~Module signature appended~\n"))
     run = start_scripts(folder, f"{MLX5} {NO_KEY_CACHE} --driver own_mlx5_ib.ko --driver own_mlx5_core.ko "
-                        "--set adapter.roce.mtu=2048 --gdb probe.gdb --peer unix:peer/socket", "mlx5_options.sh")
+                        "--set adapter.roce.mtu=2048 --set adapter.mac.rate=200Gb/s "
+                        "--gdb probe.gdb --peer unix:peer/socket", "mlx5_options.sh")
     gdb = run.debug("break mlx5_init_one", "break mlx5r_probe", "continue", "continue")
     check("mlx5: gdb stops in the probe of each module",
           re.search(r"(?s)Breakpoint 1, .*mlx5_init_one.*Breakpoint 2, .*mlx5r_probe", gdb), gdb)

@@ -103,7 +103,7 @@ private:
             (has(completion_flags::has_grh) ? Entry::has_grh : 0) | type << 24 | raw(completion.source_qp);
         entry.immediate = entry.kind() == mlx5::EntryKind::send ? completion.pkey_index : completion.immediate;
         if (has(completion_flags::solicited)) entry.kind_and_owner |= Entry::solicited;
-        if (has(completion_flags::has_frame_report)) describe_frame(frame_report_of(completion), entry);
+        if (has(has_frame_report)) describe_frame(frame_report_of(completion), entry);
         if (!has(completion_flags::has_vlan)) return;
         entry.headers |= Entry::has_vlan;
         entry.vlan_tag = static_cast<std::uint16_t>(completion.service_level << 13 | completion.vlan);

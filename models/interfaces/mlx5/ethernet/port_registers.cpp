@@ -27,6 +27,8 @@ namespace ptys {
 constexpr Field no_negotiation{0x1, 1};
 constexpr Field protocols{0x1d, 3};
 constexpr Field data_rate{0x30, 16}; ///< in 100 Mb/s
+constexpr Field extended_capable{0x40, 32};
+constexpr Field extended_oper{0x100, 32};
 constexpr Field capable{0x60, 32};
 constexpr Field extended_admin{0xa0, 32};
 constexpr Field admin{0xc0, 32, "eth_proto_admin"};
@@ -41,6 +43,11 @@ std::uint32_t mode_of(std::uint64_t bits_per_second) {
         if (gigabits * 1'000'000'000 == bits_per_second) return 1U << bit;
     }
     return 0;
+}
+
+/// Likewise for the faster modes, which have fields of their own.
+std::uint32_t extended_mode_of(std::uint64_t bits_per_second) {
+    return bits_per_second == 200'000'000'000 ? 1U << 12 : bits_per_second == 400'000'000'000 ? 1U << 15 : 0;
 }
 } // namespace ptys
 
@@ -121,6 +128,9 @@ void PortRegisters::read_speed(Message& message) const {
     message.set(ptys::capable, mode);
     message.set(ptys::admin, mode);
     message.set(ptys::oper, port.active != 0 ? mode : 0);
+    const std::uint32_t extended_mode = ptys::extended_mode_of(port.bits_per_second);
+    message.set(ptys::extended_capable, extended_mode);
+    message.set(ptys::extended_oper, port.active != 0 ? extended_mode : 0);
     message.set(ptys::data_rate, std::min<std::uint64_t>(port.bits_per_second / 100'000'000, 0xffff));
 }
 
