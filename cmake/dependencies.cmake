@@ -3,11 +3,11 @@ find_package(fmt REQUIRED GLOBAL)
 find_package(nlohmann_json REQUIRED GLOBAL)
 find_package(tomlplusplus REQUIRED GLOBAL)
 find_package(PkgConfig REQUIRED)
-# A project that links only the models can do without libibverbs and libpcap.
+# A project that links only the models can do without rdma-core, libnl and libpcap.
 if(PROJECT_NAME STREQUAL "rnicsim")
     set(rnicsim_for_bridges REQUIRED)
 endif()
-pkg_check_modules(rnicsim_ibverbs ${rnicsim_for_bridges} IMPORTED_TARGET GLOBAL libibverbs)
+pkg_check_modules(rnicsim_ibverbs ${rnicsim_for_bridges} IMPORTED_TARGET GLOBAL libibverbs libibumad libnl-route-3.0)
 pkg_check_modules(rnicsim_icu REQUIRED IMPORTED_TARGET GLOBAL icu-uc)
 pkg_check_modules(rnicsim_isal REQUIRED IMPORTED_TARGET GLOBAL libisal)
 pkg_check_modules(rnicsim_pcap ${rnicsim_for_bridges} IMPORTED_TARGET GLOBAL libpcap)

@@ -16,7 +16,7 @@
 
 namespace rnicsim::exec {
 
-inline constexpr std::uint32_t protocol_version = 2;
+inline constexpr std::uint32_t protocol_version = 3;
 
 /// Names the run's private directory, which holds the socket and the views of sysfs.
 inline constexpr const char* directory_variable = "RNICSIM_EXEC_DIR";
@@ -48,7 +48,12 @@ enum class Call : std::uint32_t {
     spin,      ///< Spin
     interrupt, ///< ends a sleep, idle or spin at once
     load,      ///< Store, whose bytes are ignored -> up to 8 bytes in `value`
+    pinned,    ///< PinResult, after a reply of `pin_first` -> the reply to the call that is still open
 };
+
+/// In place of an errno: before its write can be answered, the thread must carry out the PinRequest in the payload on
+/// the real device that is attached.
+inline constexpr std::int32_t pin_first = -1;
 
 template <typename Header>
 struct Message : Header {
@@ -117,6 +122,8 @@ struct Welcome {
     std::int32_t simulator_id = 0;
     std::uint32_t real_clocks = 0;
     std::uint32_t reserved = 0;
+    /// How long a posted receive takes to reach a real device. Zero if there is none.
+    Duration receive_delay{};
 };
 
 struct SharedPage {

@@ -3,6 +3,7 @@
 #include <rnicsim/abi/names.hpp>
 #include <rnicsim/device/command_checks.hpp>
 #include <rnicsim/device/qp_rules.hpp>
+#include <rnicsim/roce/queue_pair_table.hpp>
 
 namespace rnicsim::device {
 
@@ -44,6 +45,15 @@ void QueuePairs::check_creation(const command::CreateQp& command) {
     require_at_most(capacity.receive_sges, limits_.max_sges, "the receive queue's SGE count");
 }
 
+// Where software indexes a table by the number, one that a real device has chosen may lie beyond it.
+void QueuePairs::check_number(QpNumber number) const {
+    const std::uint32_t end = limits_.max_qps + roce::QueuePairTable::first_qp_number;
+    if (!hardware_.needs_short_qp_numbers() || raw(number) < end) return;
+    refuse(Error::no_resources, "backend-refused",
+           "the backend has chosen QP number {}, and this host interface has room only for those below {}", raw(number),
+           end);
+}
+
 void QueuePairs::count_references(const Qp& qp, int change) {
     pds_.count_user(qp.info.pd, change);
     if (qp.info.type == QpType::xrc_receive) return; // its completions go to the CQs of its domain's SRQs
@@ -70,8 +80,12 @@ Reply QueuePairs::run(const command::CreateQp& command, std::vector<PageList>& p
     require_done(error);
     const Qp qp{{handle, number, context, command.send_cq, command.receive_cq, command.srq, command.capacity,
                  command.user_index, command.type, command.pd}};
-    program_or_undo([&] { hardware_.open_qp(qp.info, command, std::move(pages.at(0)), std::move(pages.at(1))); },
-                    [&] { transport_.destroy_qp(handle); });
+    program_or_undo(
+        [&] {
+            check_number(qp.info.number);
+            hardware_.open_qp(qp.info, command, std::move(pages.at(0)), std::move(pages.at(1)));
+        },
+        [&] { transport_.destroy_qp(handle); });
     count_references(qp, +1);
     qps_.add(qp);
     return {.handle = raw(handle), .qp_number = number, .capacity = command.capacity};

@@ -39,6 +39,7 @@ private:
 
     void check_type(const command::CreateQp& command) const;
     void check_creation(const command::CreateQp& command);
+    void check_number(QpNumber number) const;
     void count_references(const Qp& qp, int change);
 
     const Capabilities& limits_;

@@ -21,6 +21,7 @@ public:
 
     void complete(const Completion& completion, std::uint32_t slot, bool signalled) override;
     bool complete_with_payload(const Completion& completion, std::uint32_t slot, ConstBytes payload) override;
+    void solicit(CqHandle cq) override { completions->solicit(cq); }
     void raise(const AsyncEvent& event) override;
     /// The transport's diagnoses are those of the adapter as a whole.
     void diagnose(const Diagnosis& diagnosis) override;

@@ -37,6 +37,11 @@ public:
         writer_->flush(end);
     }
 
+    void solicit() {
+        solicited_end_ = last_solicited_end_ = writer_->next_index();
+        ring_moved();
+    }
+
     void drain() {
         if (!engine_.pipeline_.timed()) return;
         drains = ++engine_.serials_;
@@ -165,6 +170,10 @@ void CqEngine::resize(CqHandle cq, std::unique_ptr<CompletionCodec> codec) { at(
 
 void CqEngine::close(CqHandle cq) {
     if (find(cq) != nullptr) queues_[raw(cq)].reset();
+}
+
+void CqEngine::solicit(CqHandle cq) {
+    if (Queue* queue = find(cq)) queue->solicit();
 }
 
 void CqEngine::drain(CqHandle cq) {

@@ -29,6 +29,7 @@ public:
     void close(CqHandle cq) override;
     void complete(CqHandle cq, const CompletionRecord& record) override;
     std::size_t payload_room(CqHandle cq, const QpInfo& qp, bool receive) const override;
+    void solicit(CqHandle cq) override;
     void drain(CqHandle cq) override;
     void moderate(CqHandle cq, std::uint32_t count, Duration time) override;
     std::optional<ContextHandle> owner_of(const Doorbell& doorbell) const override;

@@ -65,6 +65,8 @@ public:
     virtual std::uint64_t unfetched_receives(QueueId id) const = 0;
     /// If the queue has no doorbell, returns true and calls `done` when its producer index has been read afresh.
     virtual bool recount_receives(QueueId id, std::function<void()> done) = 0;
+    /// Whether more may still come of an earlier find_receives().
+    virtual bool is_fetching(QueueId id) const { return unfetched_receives(id) != 0; }
 };
 
 class CacheIf : public virtual sc_core::sc_interface {
@@ -89,6 +91,8 @@ class ResultIf : public roce::ResultSink, public virtual sc_core::sc_interface {
 public:
     /// Completes a signalled request with its data inside the entry; or does nothing, and says so.
     virtual bool complete_with_payload(const Completion& completion, std::uint32_t slot, ConstBytes payload) = 0;
+    /// As CompletionQueuesIf::solicit().
+    virtual void solicit(CqHandle /*cq*/) {}
 };
 
 /// resize(), complete() and payload_room() are only for a CQ that is open.
@@ -100,6 +104,8 @@ public:
     virtual void close(CqHandle cq) = 0;
     /// Hears of every request, signalled or not. What `record` refers to lasts only for the call.
     virtual void complete(CqHandle cq, const CompletionRecord& record) = 0;
+    /// Its newest entry turns out to be solicited. Only a real device tells that apart from the completion.
+    virtual void solicit(CqHandle /*cq*/) {}
     /// As CompletionCodec::payload_room().
     virtual std::size_t payload_room(CqHandle /*cq*/, const QpInfo& /*qp*/, bool /*receive*/) const { return 0; }
     /// One of the CQ's QPs is being reset or destroyed, and software will then remove its entries: write out now any

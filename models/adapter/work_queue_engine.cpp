@@ -221,6 +221,11 @@ bool WorkQueueEngine::recount_receives(QueueId id, std::function<void()> done) {
     return recounting_ = find_receives(id, std::move(done));
 }
 
+bool WorkQueueEngine::is_fetching(QueueId id) const {
+    const WorkQueue* queue = queues_.find(id);
+    return queue != nullptr && queue->busy();
+}
+
 void WorkQueueEngine::watch_for_flush(QueueId id) {
     WorkQueue* queue = queues_.find(id);
     if (queue != nullptr && queue->codec->polled) flush_poller_.watch(*queue);

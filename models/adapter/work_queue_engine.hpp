@@ -40,6 +40,7 @@ public:
     bool find_receives(QueueId id, std::function<void()> done) override;
     std::uint64_t unfetched_receives(QueueId id) const override;
     bool recount_receives(QueueId id, std::function<void()> done) override;
+    bool is_fetching(QueueId id) const override;
     Backlog backlog_of(QueueId id) const override;
     Untaken unannounced(QueueId id, const Peek& peek) const override { return fetcher_.unannounced(id, peek); }
     std::uint64_t sends_taken() const override { return sends_.value(); }

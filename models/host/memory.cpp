@@ -73,6 +73,12 @@ const Memory::Region* Memory::find_region(std::uint64_t address) {
     return &last_region_;
 }
 
+std::pair<Backing*, std::uint64_t> Memory::backing_at(std::uint64_t address) {
+    const Region* region = find_region(address);
+    if (region == nullptr) return {};
+    return {region->backing, address - region->base};
+}
+
 bool Memory::write(std::uint64_t address, ConstBytes data) {
     return copy(address, {const_cast<std::uint8_t*>(data.data()), data.size()}, true, now()) == AccessResult::done;
 }

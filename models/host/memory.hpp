@@ -47,6 +47,8 @@ public:
     bool map(std::uint64_t base, Bytes bytes);
     bool map(std::uint64_t base, std::uint64_t size, Backing& backing);
     void unmap(std::uint64_t base);
+    /// What is mapped at an address and the offset into it; null where the simulator has the bytes itself.
+    std::pair<Backing*, std::uint64_t> backing_at(std::uint64_t address);
 
     /// Untimed; false if any byte is unmapped.
     bool read(std::uint64_t address, Bytes data) { return copy(address, data, false, {}) == AccessResult::done; }

@@ -9,8 +9,6 @@ constexpr std::uint32_t most_key_slots = 1U << 24;
 /// A freed slot rests behind this many others and returns with its next tag, so a key recurs only after 65,536 more.
 constexpr std::size_t resting_slots = 256;
 
-constexpr std::uint32_t slot_index(MemoryKey key) { return raw(key) >> 8; }
-
 bool writes_need_local_write(std::uint32_t remote_access, std::uint32_t local_access) {
     return (remote_access & (rights::remote_write | rights::remote_atomic)) != 0 &&
            (local_access & rights::local_write) == 0;
@@ -86,14 +84,27 @@ std::string_view name_of_right(std::uint32_t right) {
 
 } // namespace
 
+std::uint32_t KeyTable::renamed_slot(MemoryKey key) const {
+    const auto found = renamed_.find(raw(key) >> 8);
+    return found != renamed_.end() ? found->second : 0;
+}
+
+bool KeyTable::rename(MrHandle mr, MemoryKey key) {
+    const std::uint32_t slot = regions_.at(raw(mr));
+    if (!renamed_.emplace(raw(key) >> 8, slot).second) return false;
+    entries_[slot].key = key;
+    return true;
+}
+
 KeyEntry* KeyTable::slot_of(MemoryKey key) {
     const std::uint32_t index = slot_index(key);
     return index < entries_.size() && entries_[index].kind != KeyKind::unused ? &entries_[index] : nullptr;
 }
 
 const KeyEntry* KeyTable::find(MemoryKey key) const {
-    if (slot_index(key) >= entries_.size()) return nullptr;
-    const KeyEntry& entry = entries_[slot_index(key)];
+    const std::uint32_t index = slot_index(key);
+    if (index >= entries_.size()) return nullptr;
+    const KeyEntry& entry = entries_[index];
     return entry.key == key && entry.kind != KeyKind::unused ? &entry : nullptr;
 }
 
@@ -112,6 +123,7 @@ KeyEntry* KeyTable::allocate(std::vector<std::uint32_t>& handles, std::uint32_t 
 
 void KeyTable::release(std::uint32_t& index) {
     if (entries_[index].programmable) count_key(entries_[index].pd, -1);
+    if (renamed_slot(entries_[index].key) == index) renamed_.erase(raw(entries_[index].key) >> 8);
     entries_[index] = KeyEntry{.key = entries_[index].key};
     free_slots_.push(std::exchange(index, 0));
 }

@@ -7,6 +7,7 @@
 #include <algorithm>
 
 #include <map>
+#include <unordered_map>
 
 namespace rnicsim::roce {
 
@@ -87,6 +88,9 @@ public:
     Error destroy_region(MrHandle mr);
     Outcome<MemoryKey> create_key(MrHandle mr, const KeySpec& spec, Verdict& flaw);
     std::uint32_t keys_in(PdHandle pd) const;
+    /// For a table whose keys are another device's: call it for every new region. False if the key's index is taken.
+    bool rename(MrHandle mr, MemoryKey key);
+    const KeyEntry& region(MrHandle mr) const { return entries_[regions_.at(raw(mr))]; }
     Outcome<MemoryKey> create_window(MwHandle mw, PdHandle pd, WindowType type);
     void destroy_window(MwHandle mw);
 
@@ -125,6 +129,8 @@ public:
     }
 
 private:
+    std::uint32_t slot_index(MemoryKey key) const { return renamed_.empty() ? raw(key) >> 8 : renamed_slot(key); }
+    [[gnu::noinline]] std::uint32_t renamed_slot(MemoryKey key) const;
     /// The entry in the key's slot, whatever its lowest byte.
     KeyEntry* slot_of(MemoryKey key);
     const KeyEntry* find(MemoryKey key) const;
@@ -139,6 +145,7 @@ private:
     std::vector<std::uint32_t> regions_; ///< slots by handle, like the next; 0 for none
     std::vector<std::uint32_t> windows_;
     std::map<PdHandle, std::uint32_t> programmable_keys_; ///< how many each PD has
+    std::unordered_map<std::uint32_t, std::uint32_t> renamed_; ///< slots by their keys' indices
 };
 
 } // namespace rnicsim::roce

@@ -1,33 +1,12 @@
 #include <rnicsim/abi/addresses.hpp>
-#include <rnicsim/abi/immediate.hpp>
 #include <rnicsim/abi/names.hpp>
 #include <rnicsim/roce/completer.hpp>
 #include <rnicsim/roce/frame_sender.hpp>
 #include <rnicsim/roce/requester.hpp>
+#include <rnicsim/roce/send_checks.hpp>
 
 namespace rnicsim::roce {
 namespace {
-
-bool supports(QpType type, Opcode opcode) {
-    if (type == QpType::xrc_receive) return false;
-    if (type == QpType::raw_packet) return opcode == Opcode::send || opcode == Opcode::no_operation;
-    if (type == QpType::xrc_send) type = QpType::rc;
-    switch (opcode) {
-    case Opcode::send:
-    case Opcode::send_with_immediate:
-    case Opcode::no_operation: return true;
-    case Opcode::write:
-    case Opcode::write_with_immediate:
-    case Opcode::local_invalidate:
-    case Opcode::fast_register:
-    case Opcode::bind_window: return type == QpType::rc || type == QpType::uc;
-    case Opcode::read:
-    case Opcode::compare_swap:
-    case Opcode::fetch_add:
-    case Opcode::send_with_invalidate: return type == QpType::rc;
-    default: return false;
-    }
-}
 
 Operation operation_for(Opcode opcode, bool first, bool last) {
     using enum Operation;
@@ -60,38 +39,19 @@ void Requester::mark_failed(SendWork& work, Status status, Violation broken) {
 
 void Requester::post(const SendRequest& request, Origin origin, std::span<const BusAddress> pages) {
     SendWork& work = send_.requests.push_recycled();
-    work.id = request.id;
-    work.slot = origin.slot;
-    work.fault = origin.fault;
-    work.opcode = request.opcode < Opcode::receive ? request.opcode : Opcode::no_operation;
-    work.flags = request.flags;
-    work.remote_key = request.remote_key;
-    work.remote_address = request.remote_address;
-    work.immediate = immediate_or_key(request);
-    work.remote_srq = request.remote_srq;
-    work.compare = request.compare;
-    work.swap_or_add = request.swap_or_add;
-    // Adapters ignore the inline flag where there is nothing to send.
-    if (work.is_read_or_atomic() || work.is_local())
-        work.flags &= ~(send_flags::inline_data | send_flags::inline_prefix);
-    const bool is_inline = work.has(send_flags::inline_data);
-    const bool brings_data = work.has(send_flags::inline_data | send_flags::inline_prefix);
-    const std::uint64_t length = (brings_data ? request.inline_data.size() : 0) +
-                                 (is_inline ? 0 : work.sges.assign(work.is_local() ? std::span<Sge>{} : request.sges));
-    work.length = static_cast<std::uint32_t>(length);
-
+    const std::uint64_t length = work.assign(request, origin);
     if (qp_.state() == QpState::error || qp_.state() == QpState::sqe) return port_.flush_sends(qp_);
     if (qp_.state() < QpState::rts) handle_post_outside_rts(work);
     if (qp_.state() == QpState::reset) return;
     port_.ready.add(qp_.spec.handle);
     if (work.fault != Status::success) return;
-    if (Verdict verdict = check_opcode(request))
+    if (Verdict verdict = check_send_opcode(qp_.spec, request))
         return mark_failed(work, Status::local_qp_operation_error, std::move(*verdict));
-    if (Verdict verdict = check_length(work, length))
+    if (Verdict verdict = check_send_length(qp_.spec, work, length, port_.settings.port_mtu))
         return mark_failed(work, Status::local_length_error, std::move(*verdict));
     if (qp_.is_raw() && !work.is_local()) [[unlikely]]
         return keep_frame(work, request);
-    if (brings_data || qp_.is_datagram() || work.is_local()) keep_extras(work, request, pages);
+    if (work.brings_data() || qp_.is_datagram() || work.is_local()) work.keep_extras(request, pages);
 }
 
 void Requester::handle_post_outside_rts(const SendWork& work) {
@@ -101,48 +61,11 @@ void Requester::handle_post_outside_rts(const SendWork& work) {
     if (is_reset) port_.flush_sends(qp_);
 }
 
-void Requester::keep_extras(SendWork& work, const SendRequest& request, std::span<const BusAddress> pages) const {
-    if (!work.extras) work.extras = std::make_unique<SendWork::Extras>();
-    SendWork::Extras& extras = *work.extras;
-    if (work.has(send_flags::inline_data | send_flags::inline_prefix))
-        extras.inline_data.assign(request.inline_data.begin(), request.inline_data.end());
-    if (qp_.is_datagram()) extras.datagram = request.datagram;
-    if (work.is_local()) {
-        extras.binding = request.binding;
-        extras.update = request.update != nullptr ? std::optional(*request.update) : std::nullopt;
-        extras.pages.assign(pages.begin(), pages.end());
-    }
-}
-
 void Requester::keep_frame(SendWork& work, const SendRequest& request) {
     if (Verdict verdict = FrameSender::check(request, work.length))
         return mark_failed(work, Status::local_length_error, std::move(*verdict));
-    keep_extras(work, request, {});
+    work.keep_extras(request, {});
     work.extras->offloads = request.offloads;
-}
-
-Verdict Requester::check_opcode(const SendRequest& request) const {
-    if (request.update == nullptr && !supports(qp_.spec.type, request.opcode))
-        return violation("opcode-for-qp-type", "{} QPs cannot do {}", name_of(qp_.spec.type), name_of(request.opcode));
-    if (request.opcode == Opcode::fast_register && !qp_.spec.privileged)
-        return violation("fast-register-privilege", "only the kernel's QPs may do fast registration");
-    if (request.sges.size() > qp_.spec.capacity.send_sges && (request.flags & send_flags::inline_data) == 0)
-        return violation("sge-count", "{} SGEs exceed the queue's {}", request.sges.size(),
-                         qp_.spec.capacity.send_sges);
-    return {};
-}
-
-Verdict Requester::check_length(const SendWork& work, std::uint64_t length) const {
-    if (length > max_message_bytes)
-        return violation("message-length", "{} bytes exceed the longest message, {}", length, max_message_bytes);
-    if (work.has(send_flags::inline_data) && length > qp_.spec.capacity.inline_bytes)
-        return violation("inline-length", "{} bytes exceed the QP's {} of inline data", length,
-                         qp_.spec.capacity.inline_bytes);
-    if (qp_.is_datagram() && length > port_.settings.port_mtu)
-        return violation("datagram-length", "{} bytes exceed the port's MTU of {}", length, port_.settings.port_mtu);
-    if (work.is_atomic() && length != sizeof(std::uint64_t))
-        return violation("atomic-length", "the result of an atomic takes 8 bytes, not {}", length);
-    return {};
 }
 
 bool Requester::next_packet(OutgoingPacket& packet) {

@@ -18,11 +18,7 @@ public:
     [[gnu::cold, gnu::noinline]] void mark_failed(SendWork& work, Status status, Violation broken);
 
 private:
-    [[gnu::noinline]] void keep_extras(SendWork& work, const SendRequest& request,
-                                       std::span<const BusAddress> pages) const;
     [[gnu::noinline]] void keep_frame(SendWork& work, const SendRequest& request);
-    Verdict check_opcode(const SendRequest& request) const;
-    Verdict check_length(const SendWork& work, std::uint64_t length) const;
     [[gnu::cold, gnu::noinline]] void handle_post_outside_rts(const SendWork& work);
 
     SendWork* current_work();

@@ -1,6 +1,7 @@
 /// Work requests as the transport keeps them. Their slots are used again, buffers and all.
 #pragma once
 
+#include <rnicsim/abi/immediate.hpp>
 #include <rnicsim/roce/control.hpp>
 
 #include <memory>
@@ -60,7 +61,40 @@ struct SendWork {
     SgeList sges;
     std::unique_ptr<Extras> extras;
 
+    /// Takes all but the extras. Returns the message's length, which may be more than `length` can hold.
+    [[gnu::always_inline]] std::uint64_t assign(const SendRequest& request, Origin origin) {
+        id = request.id;
+        slot = origin.slot;
+        fault = origin.fault;
+        opcode = request.opcode < Opcode::receive ? request.opcode : Opcode::no_operation;
+        flags = request.flags;
+        remote_key = request.remote_key;
+        remote_address = request.remote_address;
+        immediate = immediate_or_key(request);
+        remote_srq = request.remote_srq;
+        compare = request.compare;
+        swap_or_add = request.swap_or_add;
+        // Adapters ignore the inline flag where there is nothing to send.
+        if (is_read_or_atomic() || is_local()) flags &= ~(send_flags::inline_data | send_flags::inline_prefix);
+        const std::uint64_t total =
+            (brings_data() ? request.inline_data.size() : 0) +
+            (has(send_flags::inline_data) ? 0 : sges.assign(is_local() ? std::span<Sge>{} : request.sges));
+        length = static_cast<std::uint32_t>(total);
+        return total;
+    }
+
+    [[gnu::noinline]] void keep_extras(const SendRequest& request, std::span<const BusAddress> pages) {
+        if (!extras) extras = std::make_unique<Extras>();
+        if (brings_data()) extras->inline_data.assign(request.inline_data.begin(), request.inline_data.end());
+        extras->datagram = request.datagram;
+        if (!is_local()) return;
+        extras->binding = request.binding;
+        extras->update = request.update != nullptr ? std::optional(*request.update) : std::nullopt;
+        extras->pages.assign(pages.begin(), pages.end());
+    }
+
     bool has(std::uint8_t flag) const { return (flags & flag) != 0; }
+    bool brings_data() const { return has(send_flags::inline_data | send_flags::inline_prefix); }
     std::uint32_t prefix_bytes() const {
         return has(send_flags::inline_prefix) && extras ? extras->inline_data.size() : 0;
     }

@@ -175,7 +175,7 @@ void Options::peer_option(RunOptions& options) {
     options_.back().group = "Real world";
 }
 
-void Options::backend_options(RunOptions& options) {
+void Options::backend_options(RunOptions& options, bool with_netdev) {
     const std::size_t first = options_.size();
     const auto take = [&options](const std::string& text) {
         options.external.verbs_backend = parse_choice(text, std::to_array<std::string_view>({"roce", "verbs"})) == 1;
@@ -183,6 +183,8 @@ void Options::backend_options(RunOptions& options) {
     value("--backend", "roce|verbs", take, "What carries the work out: the RoCE engine (default) or a real device");
     text("--ibdev", "NAME", options.external.ibdev, "That device (default: the first)");
     number("--ibport", options.external.ibport, {1, 255}, "Its port (default: 1)");
+    if (with_netdev)
+        text("--netdev", "NAME", options.external.netdev, "Add the guests' addresses to this interface of that port");
     group_since(first, "Real world");
 }
 

@@ -47,7 +47,7 @@ public:
     /// --peer
     void peer_option(RunOptions& options);
     /// --backend, --ibdev and --ibport
-    void backend_options(RunOptions& options);
+    void backend_options(RunOptions& options, bool with_netdev = false);
 
     const std::vector<Option>& all() const { return options_; }
 

@@ -2,6 +2,7 @@
 #include <rnicsim/exec/kernel.hpp>
 #include <rnicsim/run/supervisor.hpp>
 #include <rnicsim/support/input_error.hpp>
+#include <rnicsim/verbs/verbs_backend.hpp>
 
 namespace rnicsim::cli {
 namespace {
@@ -13,12 +14,15 @@ public:
         options.text("--scenario", "FILE", run_.scenario_file, "Take the hosts and the fabric from this scenario");
         options.flag("--real-clocks", settings_.real_clocks, "Leave the programs' clocks, sleeps and alarms real");
         options.peer_option(run_);
+        options.backend_options(run_);
         options.shared_options(run_);
         options.record_option(run_);
     }
 
     int run() override {
         if (settings_.command.empty()) throw InputError("name a program, as in: rnicsim exec -- ibv_devinfo");
+        if (run_.external.verbs_backend && !run_.external.peer.empty())
+            throw InputError("give --peer or --backend verbs, not both");
         const Scenario scenario = scenario_of(run_, Supervisor::defaults());
         note_command_inputs(settings_.command);
         Supervisor::check(run_, scenario);
@@ -27,6 +31,7 @@ public:
         std::unique_ptr<exec::Kernel> kernel;
         session = std::make_unique<Session>(run_, scenario, [&](System& system) {
             if (!run_.external.peer.empty()) settings_.peers = {stations_of(system.ports()).back()};
+            if (system.real_port() != nullptr) describe_real_port(*system.real_port());
             kernel = std::make_unique<exec::Kernel>("exec", system.event_loop(), hosts_of(system), settings_);
         });
         Supervisor supervisor(*session, run_, scenario);
@@ -44,6 +49,11 @@ public:
     }
 
 private:
+    void describe_real_port(const verbs::SharedPort& port) {
+        settings_.real_port = {{port.addresses.own_gid(false), port.addresses.own_gid(true)}, port.real.attributes().lid};
+        settings_.receive_delay = verbs::VerbsBackend::longest_look_interval + 100us;
+    }
+
     /// Completions may lie unpolled for good. They are a hang only if their process waits for nothing but their event.
     static std::optional<Duration> leeway_of(const exec::Kernel& kernel, const HangWatch::Suspect& suspect) {
         if (!kernel.is_at_rest()) return std::nullopt;

@@ -1,7 +1,9 @@
 #include "command.hpp"
+#include <rnicsim/ethernet/neighbour_proxy.hpp>
 #include <rnicsim/qemu/guest.hpp>
 #include <rnicsim/run/supervisor.hpp>
 #include <rnicsim/support/text.hpp>
+#include <rnicsim/verbs/shared_port.hpp>
 
 #include <csignal>
 
@@ -21,6 +23,7 @@ public:
         if (!system.scenario().external.all_frames_cross) {
             for (bridges::EthernetBridge& bridge : system.ethernet_bridges()) bridge.join(hub_);
         }
+        if (system.real_port() != nullptr) join_real_port(system, count);
         for (std::size_t i = 0; i < count; ++i) {
             qemu::Guest::Place place{i, address_of_host(i).mac};
             if (i < system.size()) {
@@ -43,6 +46,18 @@ public:
     int exit_status() const { return status_.value_or(1); }
 
 private:
+    void join_real_port(System& system, std::size_t count) {
+        verbs::SharedPort& port = *system.real_port();
+        port.datagrams.claim_port();
+        const ExternalLinks& external = system.scenario().external;
+        if (!external.peer.empty()) return;
+        proxy_.emplace(address_of_host(count).mac, [&port, guests = stations_of(count)](const Gid& address) {
+            const auto has_it = [&](const bridges::Station& guest) { return guest.has(address); };
+            return !port.addresses.is_bound(address) && std::ranges::none_of(guests, has_it);
+        });
+        external.all_frames_cross ? proxy_->join(system.ethernet_bridges().back(), event_loop_) : proxy_->join(hub_);
+    }
+
     void watch_signals() {
         sigset_t handled;
         sigemptyset(&handled);
@@ -72,6 +87,7 @@ private:
     bridges::EventLoop& event_loop_;
     FileDescriptor signals_;
     bridges::Hub hub_;
+    std::optional<bridges::NeighbourProxy> proxy_;
     std::deque<qemu::Guest> guests_;
     std::size_t ended_ = 0;
     std::optional<int> status_;
@@ -111,7 +127,7 @@ public:
         options.value("--accel", "auto|kvm|tcg", take_accelerator, "auto is KVM where it works, or else emulation");
         options.value("--qemu", "WORD", append_to(settings_.qemu_arguments), "Pass a word on to host0's QEMU");
         options.peer_option(run_);
-        options.backend_options(run_);
+        options.backend_options(run_, true);
         options.shared_options(run_);
         options.record_option(run_);
         run_.needs_mailbox = false;
@@ -156,16 +172,19 @@ private:
         if (scenario.fabric.hosts != with_adapter_) throw InputError("here --guests sets fabric.hosts");
         scenario.external.open_ports = with_soft_roce_;
         scenario.external.all_frames_cross = scenario.has_netdev();
-        if (scenario.has_netdev() && run_.external.verbs_backend)
-            throw InputError("--backend verbs has neither the Ethernet nor the UMR that Linux's mlx5 drivers need");
+        if (scenario.has_netdev() && run_.external.verbs_backend && run_.external.peer.empty())
+            ++scenario.external.open_ports; // the neighbour proxy's
         return scenario;
     }
 
     static std::vector<qemu::AdapterKind> adapters_of(const Scenario& scenario) {
+        const ExternalLinks& external = scenario.external;
+        const std::uint64_t port_mtu =
+            external.verbs_backend ? verbs::RealPort(external.ibdev, external.ibport).query().active_mtu : 4096;
         std::vector<qemu::AdapterKind> adapters;
         for (std::size_t i = 0; i < scenario.fabric.hosts; ++i) {
             const NodeParameters node = scenario.host(i).node;
-            adapters.push_back({node.interface.name, node.has_netdev(), node.adapter.roce.mtu});
+            adapters.push_back({node.interface.name, node.has_netdev(), std::min<std::uint64_t>(node.adapter.roce.mtu, port_mtu)});
         }
         return adapters;
     }

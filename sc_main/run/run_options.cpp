@@ -45,6 +45,20 @@ void refuse_unused_traffic(const RunOptions& options, const Scenario& scenario) 
     }
 }
 
+/// For the verbs backend. A preset or a scenario may describe what it leaves out.
+void refuse_unused_fabric(const RunOptions& options) {
+    constexpr std::string_view cause = "with --backend verbs no frame crosses the fabric";
+    if (!options.pcap.empty() || !options.faults.empty())
+        throw InputError(fmt::format("{}, so --pcap and --fault have nothing to act on", cause));
+    for (const RunOptions::Assignment& assignment : options.assignments) {
+        std::string_view path = assignment.path;
+        if (path.starts_with("host") && !path.starts_with("host.")) path.remove_prefix(path.find('.') + 1);
+        if (path.starts_with("link.") || path.starts_with("switch.") ||
+            (path.starts_with("adapter.roce.") && path != "adapter.roce.mtu"))
+            throw InputError(fmt::format("{}, so {} has nothing to act on", cause, assignment.path));
+    }
+}
+
 } // namespace
 
 bool RunOptions::has_outputs() const { return !outputs_of(*this).empty(); }
@@ -56,10 +70,7 @@ void RunOptions::check(const Scenario& scenario) const {
         throw InputError("adapter.mlx5.control_plane=firmware is for Linux's driver, under 'rnicsim vm'; "
                          "this command's driver speaks the mailbox");
     }
-    if (external.verbs_backend && scenario.external.open_ports == 0 && external.peer.empty() &&
-        !(pcap.empty() && faults.empty()))
-        throw InputError(
-            "with --backend verbs no frame crosses the fabric, so --pcap and --fault have nothing to act on");
+    if (external.verbs_backend && scenario.external.open_ports == 0 && external.peer.empty()) refuse_unused_fabric(*this);
     std::list<OutputFile> files;
     for (const auto& [option, path] : outputs_of(*this)) files.emplace_back(path, option);
 }

@@ -19,6 +19,7 @@ struct ExternalLinks {
     bool verbs_backend = false;
     std::string ibdev; ///< empty for the first
     std::uint64_t ibport = 1;
+    std::string netdev; ///< that port's network interface, if the hosts' addresses may be added to it
 
     /// The hosts that this process simulates, when a run is split.
     std::size_t first_host = 0;

@@ -1,7 +1,7 @@
 #include <rnicsim/scenario/queueing.hpp>
 #include <rnicsim/support/text.hpp>
 #include <rnicsim/system/system.hpp>
-#include <rnicsim/verbs/verbs_backend.hpp>
+#include <rnicsim/verbs/netdev_backend.hpp>
 
 namespace rnicsim {
 
@@ -50,10 +50,9 @@ bridges::FrameInlet* System::inlet(std::size_t port) {
 void System::add_hosts(const Scenario& scenario) {
     const ExternalLinks& external = scenario.external;
     if (external.verbs_backend) {
-        real_port_ = std::make_unique<verbs::RealPort>(external.ibdev, external.ibport);
-        event_loop(); // so that it is no child of an adapter
-    } else if (!external.ibdev.empty() || external.ibport != 1) {
-        throw InputError("--ibdev and --ibport need --backend verbs");
+        real_port_ = std::make_unique<verbs::SharedPort>(event_loop(), external.ibdev, external.ibport, external.netdev);
+    } else if (!external.ibdev.empty() || external.ibport != 1 || !external.netdev.empty()) {
+        throw InputError(external.netdev.empty() ? "--ibdev and --ibport need --backend verbs" : "--netdev needs --backend verbs");
     }
     for (std::size_t i = first_host_; i < std::min(hosts_, external.end_host); ++i) {
         NodeParameters parameters = scenario.cabled_host(i).node;
@@ -61,8 +60,12 @@ void System::add_hosts(const Scenario& scenario) {
         verbs::VerbsBackend* backend = nullptr;
         if (real_port_) {
             parameters.host.memory.shareable = true;
-            parameters.blocks.replace<adapter::Backend>([&](const char* /*name*/, const adapter::Setup&) {
-                auto made = std::make_unique<verbs::VerbsBackend>("verbs", *event_loop_, *real_port_);
+            parameters.blocks.replace<adapter::Backend>([&](const char* /*name*/, const adapter::Setup& setup) {
+                const adapter::RoceParameters& roce = setup.parameters.roce;
+                std::unique_ptr<verbs::VerbsBackend> made =
+                    parameters.has_netdev()
+                        ? std::make_unique<verbs::NetdevBackend>("verbs", *real_port_, roce, setup.parameters.mac)
+                        : std::make_unique<verbs::VerbsBackend>("verbs", *real_port_, roce.mtu);
                 backend = made.get();
                 return made;
             });
@@ -82,7 +85,9 @@ void System::add_hosts(const Scenario& scenario) {
 }
 
 std::uint32_t System::external_address(std::size_t host) const {
-    return real_port_ ? real_port_->ipv4_address() : address_of_host(host).ipv4;
+    if (!real_port_) return address_of_host(host).ipv4;
+    const std::optional<Gid> own = real_port_->addresses.own_gid(true);
+    return own ? big_endian(load<std::uint32_t>(&(*own)[12])) : 0;
 }
 
 void System::add_ethernet_bridges(const Scenario& scenario) {

@@ -9,7 +9,7 @@
 namespace rnicsim {
 
 namespace verbs {
-class RealPort;
+struct SharedPort;
 }
 
 /// The addresses of the first `count` hosts.
@@ -39,6 +39,8 @@ public:
     /// Made on first use, which must be during elaboration.
     bridges::EventLoop& event_loop();
     bool has_external_links() const { return event_loop_ != nullptr && !event_loop_->stopped(); }
+    /// Null without the verbs backend.
+    verbs::SharedPort* real_port() { return real_port_.get(); }
     /// The IPv4 address under which real peers reach a host: with the verbs backend, the real port's.
     std::uint32_t external_address(std::size_t host) const;
 
@@ -58,7 +60,7 @@ private:
     std::size_t hosts_;
     std::size_t first_host_;
     std::unique_ptr<bridges::EventLoop> event_loop_;
-    std::unique_ptr<verbs::RealPort> real_port_;
+    std::unique_ptr<verbs::SharedPort> real_port_;
     std::deque<Node> nodes_;
     std::vector<bridges::SharedMac*> shared_macs_;
     std::deque<bridges::EthernetBridge> ethernet_bridges_;

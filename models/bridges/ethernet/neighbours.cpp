@@ -1,7 +1,5 @@
 #include <rnicsim/ethernet/neighbours.hpp>
 
-#include <rnicsim/abi/addresses.hpp>
-
 namespace rnicsim::bridges {
 namespace {
 
@@ -59,13 +57,16 @@ std::optional<ArpFrame> parse_arp(ConstBytes frame) {
     return arp.type_and_format == ArpFrame{}.type_and_format ? std::optional(arp) : std::nullopt;
 }
 
-std::vector<std::uint8_t> answer_arp(const ArpFrame& query, std::span<const Station> stations) {
-    const auto asked = std::ranges::find(stations, big_endian(query.target_ipv4), &Station::ipv4);
-    if (query.operation != ArpFrame::request || asked == stations.end()) return {};
+/// Who has the target address, if an answer is due to a question from the source.
+using Lookup = std::function<std::optional<MacAddress>(const Gid& source, const Gid& target)>;
+
+std::vector<std::uint8_t> answer_arp(const ArpFrame& query, const Lookup& lookup) {
+    const auto asked = lookup(ipv4_gid(big_endian(query.sender_ipv4)), ipv4_gid(big_endian(query.target_ipv4)));
+    if (query.operation != ArpFrame::request || !asked) return {};
     return padded_frame(ArpFrame{.destination = query.sender_mac,
-                                 .source = asked->mac,
+                                 .source = *asked,
                                  .operation = ArpFrame::reply,
-                                 .sender_mac = asked->mac,
+                                 .sender_mac = *asked,
                                  .sender_ipv4 = query.target_ipv4,
                                  .target_mac = query.sender_mac,
                                  .target_ipv4 = query.sender_ipv4});
@@ -79,22 +80,21 @@ std::uint16_t icmp_checksum(const Advertisement& message) {
     return big_endian(static_cast<std::uint16_t>(~sum));
 }
 
-std::vector<std::uint8_t> answer_solicitation(const DiscoveryFrame& query, std::span<const Station> stations) {
+std::vector<std::uint8_t> answer_solicitation(const DiscoveryFrame& query, const Lookup& lookup) {
     constexpr std::uint8_t solicited = 0x40;
     constexpr std::uint8_t overrides = 0x20;
     constexpr Gid all_nodes{0xff, 0x02, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 1};
     const DiscoveryFrame usual;
-    const auto asked =
-        std::ranges::find(stations, query.target, [](const Station& station) { return link_local_gid(station.mac); });
+    const auto asked = is_ipv4(query.target) ? std::nullopt : lookup(query.source, query.target);
     if (query.ether_type != usual.ether_type || query.next_header != usual.next_header ||
-        query.hop_limit != usual.hop_limit || query.type != DiscoveryFrame::solicitation || asked == stations.end()) {
+        query.hop_limit != usual.hop_limit || query.type != DiscoveryFrame::solicitation || !asked) {
         return {};
     }
     // A sender without an address is testing whether the target is free.
     const bool anonymous = query.source == Gid{};
-    Advertisement answer{.target_mac = asked->mac};
+    Advertisement answer{.target_mac = *asked};
     answer.frame.destination_mac = anonymous ? multicast_mac(all_nodes) : query.source_mac;
-    answer.frame.source_mac = asked->mac;
+    answer.frame.source_mac = *asked;
     answer.frame.source = answer.frame.target = query.target;
     answer.frame.destination = anonymous ? all_nodes : query.source;
     answer.frame.flags[0] = anonymous ? overrides : solicited | overrides;
@@ -102,12 +102,27 @@ std::vector<std::uint8_t> answer_solicitation(const DiscoveryFrame& query, std::
     return padded_frame(answer);
 }
 
+std::vector<std::uint8_t> answer_query(ConstBytes frame, const Lookup& lookup) {
+    if (const auto arp = parse_arp(frame)) return answer_arp(*arp, lookup);
+    if (frame.size() < sizeof(DiscoveryFrame)) return {};
+    return answer_solicitation(load<DiscoveryFrame>(frame.data()), lookup);
+}
+
 } // namespace
 
 std::vector<std::uint8_t> answer_neighbour_query(ConstBytes frame, std::span<const Station> stations) {
-    if (const auto arp = parse_arp(frame)) return answer_arp(*arp, stations);
-    if (frame.size() < sizeof(DiscoveryFrame)) return {};
-    return answer_solicitation(load<DiscoveryFrame>(frame.data()), stations);
+    return answer_query(frame, [stations](const Gid& /*source*/, const Gid& target) {
+        const auto asked = std::ranges::find_if(stations, [&](const Station& station) { return station.has(target); });
+        return asked != stations.end() ? std::optional(asked->mac) : std::nullopt;
+    });
+}
+
+std::vector<std::uint8_t> answer_as_proxy(ConstBytes frame, const MacAddress& mac,
+                                          const std::function<bool(const Gid&)>& elsewhere) {
+    return answer_query(frame, [&](const Gid& source, const Gid& target) {
+        const bool tests_own = source == target || source == Gid{} || source == ipv4_gid(0);
+        return !tests_own && elsewhere(target) ? std::optional(mac) : std::nullopt;
+    });
 }
 
 std::vector<std::uint8_t> make_arp_request(const Station& asker, std::uint32_t ipv4) {

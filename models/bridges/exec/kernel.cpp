@@ -18,7 +18,7 @@ T argument_in(ConstBytes payload) {
 Kernel::Kernel(const sc_core::sc_module_name& name, bridges::EventLoop& event_loop, std::vector<Host> hosts,
                Settings settings)
     : Module(name), event_loop_(event_loop), hosts_(std::move(hosts)), peers_(std::move(settings.peers)),
-      nodes_(hosts_.size()), devices_(hosts_.size()), threads_("threads", event_loop, *this, settings.real_clocks),
+      real_port_(settings.real_port), nodes_(hosts_.size()), devices_(hosts_.size()), threads_("threads", event_loop, *this, settings.real_clocks, settings.receive_delay),
       files_(event_loop, threads_, hosts_.at(0).hardware.cpu), connections_("connection_manager", nodes_),
       program_(settings.user_space ? std::move(settings.user_space)
                                    : std::make_shared<Program>(event_loop, std::move(settings.command))) {
@@ -52,7 +52,8 @@ Node Kernel::describe(std::uint32_t host, driver::Device& device, const Provider
               .gid_type = device.gids().at(0).type,
               .capabilities = device.capabilities(),
               .port = device.require(command::QueryPort{}).port,
-              .peers = peers_};
+              .peers = peers_,
+              .real_port = real_port_};
     for (std::uint32_t index = 0; index < node.port.pkey_table_size; ++index) {
         node.pkeys.push_back(device.require(command::QueryPkey{.index = index}).pkey);
     }
@@ -63,6 +64,8 @@ void Kernel::run_driver(std::uint32_t host) {
     driver::Device device(hosts_[host].machine, {.ipv4_address = hosts_[host].ipv4});
     const ProviderKind& provider = provider_for(device.interface_name());
     nodes_[host] = describe(host, device, provider);
+    for (std::uint32_t index = 0; real_port_ && index < nodes_[host].gids().size(); ++index)
+        device.require(command::BindGid{index, {.gid = nodes_[host].gids()[index], .type = nodes_[host].gid_type}});
     VerbsDevice verbs{hosts_[host].hardware, device, nodes_, nodes_[host], provider, files_};
     devices_[host] = &verbs;
     const auto pass_on = [&verbs](const auto& event) {

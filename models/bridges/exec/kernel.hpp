@@ -21,6 +21,8 @@ public:
         std::vector<std::string> command;
         bool real_clocks = false;
         std::vector<bridges::Station> peers;
+        std::optional<RealPortAddresses> real_port; ///< under the verbs backend, like the next
+        Duration receive_delay{};                   ///< the longest from a receive's posting to the real device
         std::shared_ptr<UserSpace> user_space; ///< if set, takes the place of the command
     };
 
@@ -58,6 +60,7 @@ private:
     bridges::EventLoop& event_loop_;
     std::vector<Host> hosts_;
     std::vector<bridges::Station> peers_;
+    std::optional<RealPortAddresses> real_port_;
     Nodes nodes_;
     std::vector<VerbsDevice*> devices_;
     std::size_t drivers_running_ = 0;

@@ -9,6 +9,12 @@
 
 namespace rnicsim::exec {
 
+/// Of a real port that carries the hosts' work out.
+struct RealPortAddresses {
+    std::array<std::optional<Gid>, 2> gids; ///< an IPv6 one and an IPv4 one, as far as it has them
+    std::uint16_t lid = 0;
+};
+
 /// What the stand-in kernel publishes about one host's adapter.
 struct Node {
     std::uint32_t index = 0;
@@ -23,12 +29,17 @@ struct Node {
     PortAttributes port;
     std::vector<std::uint16_t> pkeys;
     std::vector<bridges::Station> peers; ///< real ones on its network
+    std::optional<RealPortAddresses> real_port;
 
     static constexpr std::uint8_t channel_adapter = 1; ///< its node type
     static constexpr std::uint8_t link_local_index = 0;
     static constexpr std::uint8_t ipv4_index = 1;
 
-    std::array<Gid, 2> gids() const { return {link_local_gid(mac), ipv4_gid(ipv4)}; }
+    /// Those of a real port, because a program tells them to its peer.
+    std::array<Gid, 2> gids() const {
+        const auto real = real_port.value_or(RealPortAddresses{}).gids;
+        return {real[link_local_index].value_or(link_local_gid(mac)), real[ipv4_index].value_or(ipv4_gid(ipv4))};
+    }
     std::string device_name() const { return "rnic" + std::to_string(index); }
     std::string file_name() const { return "uverbs" + std::to_string(index); }
 };
@@ -46,6 +57,7 @@ inline const Node* owner_of(const Nodes& nodes, const Gid& gid) {
 inline std::optional<MacAddress> resolve_neighbour(const Nodes& nodes, const Gid& gid) {
     if (is_multicast(gid)) return multicast_mac(gid);
     if (gid[0] == 0xfe && gid[1] == 0x80) return mac_of_eui64(big_endian(load<std::uint64_t>(&gid[8])));
+    if (nodes.front().real_port) return nodes.front().mac; // any will do, for the real kernel looks again
     for (const bridges::Station& peer : nodes.front().peers) {
         if (gid == ipv4_gid(peer.ipv4)) return peer.mac;
     }

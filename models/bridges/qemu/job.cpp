@@ -23,11 +23,11 @@ std::string shell_line(std::string line, const std::vector<std::string>& words) 
     return line + "\n";
 }
 
-/// Linux's mlx5 driver takes RoCE's MTU from its netdev's.
+/// Linux takes RoCE's MTU from the netdev's: in its connection manager, and in the mlx5 driver.
 std::uint64_t mtu_for(const AdapterKind& adapter) {
     constexpr std::uint64_t headers = 104;
-    if (!adapter.has_netdev) return 4096 + headers;
-    return adapter.roce_mtu == 1024 ? 1500 : adapter.roce_mtu + headers; // IPv6 needs 1280
+    const bool keeps_ipv6 = adapter.roce_mtu == 1024 || (adapter.roce_mtu < 1024 && !adapter.has_netdev);
+    return keeps_ipv6 ? 1500 : adapter.roce_mtu + headers; // IPv6 needs 1280
 }
 
 } // namespace

@@ -1,12 +1,26 @@
 #include <rnicsim/verbs/completion_channel.hpp>
 
 #include <rnicsim/support/file_descriptor.hpp>
+#include <rnicsim/verbs/errors.hpp>
 
 #include <fcntl.h>
 
-#include <algorithm>
-
 namespace rnicsim::verbs {
+
+RealCq::RealCq(ibv_comp_channel* channel, adapter::QueueId queue, std::uint32_t entries)
+    : queue_(queue),
+      real_(require_made(ibv_create_cq(channel->context, static_cast<int>(std::max(entries, 1U)), this, channel, 0),
+                         "create a CQ")) {
+    arm();
+}
+
+void RealCq::drain(const std::function<void(const ibv_wc&)>& take) {
+    std::array<ibv_wc, 16> batch;
+    for (int count = batch.size(); count == std::ssize(batch);) {
+        count = ibv_poll_cq(real_.get(), batch.size(), batch.data());
+        for (int i = 0; i < count; ++i) take(batch[i]);
+    }
+}
 
 CompletionChannel::CompletionChannel(ibv_context* context, const std::string& device)
     : channel_(ibv_create_comp_channel(context)) {
@@ -14,18 +28,14 @@ CompletionChannel::CompletionChannel(ibv_context* context, const std::string& de
     fcntl(channel_->fd, F_SETFL, O_NONBLOCK);
 }
 
-RealCq CompletionChannel::create_cq(std::uint32_t entries) {
-    RealCq cq(ibv_create_cq(channel_->context, static_cast<int>(std::max(entries, 1U)), nullptr, channel_.get(), 0));
-    if (cq) ibv_req_notify_cq(cq.get(), 0);
-    return cq;
-}
-
 bool CompletionChannel::read_notification() {
-    ibv_cq* cq = nullptr;
-    void* unused = nullptr;
-    if (ibv_get_cq_event(channel_.get(), &cq, &unused) != 0) return false;
-    ibv_ack_cq_events(cq, 1);
-    notified_.push_back(cq);
+    ibv_cq* real = nullptr;
+    void* owner = nullptr;
+    if (ibv_get_cq_event(channel_.get(), &real, &owner) != 0) return false;
+    ibv_ack_cq_events(real, 1);
+    auto& cq = *static_cast<RealCq*>(owner);
+    cq.arm();
+    notified_.push_back(cq.queue());
     return true;
 }
 

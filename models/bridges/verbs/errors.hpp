@@ -1,26 +1,24 @@
+/// What the real device refuses is thrown as a device::Refusal, whose rule is backend-refused.
 #pragma once
 
-#include <rnicsim/abi/verbs.hpp>
+#include <rnicsim/device/refusal.hpp>
 
 #include <cerrno>
 
 namespace rnicsim::verbs {
 
-/// The adapter's error for an errno value of libibverbs.
-inline Error error_from(int code) {
-    switch (code) {
-    case 0: return Error::none;
-    case EPERM:
-    case ENOMEM:
-    case EFAULT:
-    case EBUSY:
-    case EINVAL:
-    case EOPNOTSUPP:
-    case ETIMEDOUT: return static_cast<Error>(code);
-    default: return Error::io;
-    }
+/// `action` completes "the real device cannot", and `code` is an errno.
+[[noreturn]] void refuse_action(std::string_view action, int code);
+
+inline void require_success(int code, std::string_view action) {
+    if (code != 0) refuse_action(action, code);
 }
 
-inline Error last_error() { return error_from(errno != 0 ? errno : EIO); }
+/// Passes on what libibverbs has made, unless it is null.
+template <typename T>
+T* require_made(T* object, std::string_view action) {
+    if (object == nullptr) refuse_action(action, errno != 0 ? errno : EIO);
+    return object;
+}
 
 } // namespace rnicsim::verbs

@@ -1,25 +1,31 @@
 #pragma once
 
-#include <rnicsim/verbs/real_port.hpp>
+#include <rnicsim/verbs/shared_port.hpp>
 
 namespace rnicsim::verbs {
 
-/// The driver's GID table, with the real port's GID that stands for each entry.
+/// One driver's GID table, and the real paths that start from it.
 class GidTable {
 public:
-    explicit GidTable(RealPort& port) : port_(port) {}
+    explicit GidTable(SharedPort& port) : port_(port) {}
 
-    /// Returns the real port's index, if it has a GID for the entry.
-    std::optional<std::uint32_t> set(std::uint32_t index, const GidEntry& entry);
-    void clear(std::uint32_t index) { real_indices_.erase(index); }
+    /// An empty entry unbinds the index.
+    void set(std::uint32_t index, const std::optional<GidEntry>& entry);
+    /// Of that type, if there is a choice. Null if the driver has not bound the GID.
+    const GidEntry* find(const Gid& gid, GidType type) const;
 
-    /// Nothing if the vector's source GID is not set.
-    std::optional<ibv_ah_attr> real_path(const AddressVector& vector) const;
-    std::uint8_t port_number() const { return port_.number(); }
+    /// Both throw a device::Refusal.
+    const GidEntry& source_of(const AddressVector& vector) const;
+    ibv_ah_attr real_path(const AddressVector& vector) const;
+    /// From the port to itself.
+    ibv_ah_attr loopback_path() const;
 
 private:
-    RealPort& port_;
-    std::map<std::uint32_t, std::uint32_t> real_indices_;
+    const ibv_gid_entry& stand_in_for(const Gid& gid, GidType type) const;
+    ibv_ah_attr path_between(const ibv_gid_entry& source, const Gid& destination, const AddressVector& vector) const;
+
+    SharedPort& port_;
+    std::map<std::uint32_t, GidEntry> entries_;
 };
 
 } // namespace rnicsim::verbs

@@ -1,6 +1,5 @@
 #include <rnicsim/verbs/real_port.hpp>
 
-#include <rnicsim/abi/addresses.hpp>
 #include <rnicsim/support/input_error.hpp>
 #include <rnicsim/support/text.hpp>
 
@@ -53,10 +52,15 @@ std::uint64_t data_rate_of(const ibv_port_attr& port) {
 RealPort::RealPort(std::string device, std::uint8_t number) : device_(std::move(device)), number_(number) {
     if (const DeviceList devices; device_.empty() && !devices.all().empty()) device_ = devices.all()[0]->name;
     context_ = open();
-    const ibv_port_state state = port_attributes(context_.get(), number_).state;
-    if (state == IBV_PORT_ACTIVE) return;
-    throw InputError(fmt::format("port {} of {} {}; {}", number_, device_,
-                                 state == IBV_PORT_NOP ? "does not exist" : "is not active", list_real_ports()));
+    const ibv_port_attr port = attributes();
+    if (port.state != IBV_PORT_ACTIVE) {
+        throw InputError(fmt::format("port {} of {} {}; {}", number_, device_,
+                                     port.state == IBV_PORT_NOP ? "does not exist" : "is not active",
+                                     list_real_ports()));
+    }
+    is_infiniband_ = port.link_layer != IBV_LINK_LAYER_ETHERNET;
+    ibv_query_device(context_.get(), &limits_);
+    longest_inline_data_ = find_longest_inline_data();
 }
 
 Context RealPort::open() const {
@@ -73,10 +77,10 @@ void RealPort::warn_once(const std::string& text) {
 }
 
 /// No attribute tells: a device refuses the QP.
-std::uint32_t RealPort::longest_inline_data(std::uint32_t wanted) const {
+std::uint32_t RealPort::find_longest_inline_data() const {
     const Owned<ibv_pd, ibv_dealloc_pd> pd(ibv_alloc_pd(context_.get()));
     const Owned<ibv_cq, ibv_destroy_cq> cq(ibv_create_cq(context_.get(), 2, nullptr, nullptr, 0));
-    for (; pd && cq && wanted != 0; wanted = std::bit_floor(wanted - 1)) {
+    for (std::uint32_t wanted = 256; pd && cq && wanted != 0; wanted /= 2) {
         ibv_qp_init_attr trial{
             .send_cq = cq.get(), .recv_cq = cq.get(), .cap = {1, 1, 1, 1, wanted}, .qp_type = IBV_QPT_RC};
         if (Owned<ibv_qp, ibv_destroy_qp>(ibv_create_qp(pd.get(), &trial))) return wanted;
@@ -85,8 +89,7 @@ std::uint32_t RealPort::longest_inline_data(std::uint32_t wanted) const {
 }
 
 Capabilities RealPort::limit(Capabilities wanted) {
-    ibv_device_attr real{};
-    ibv_query_device(context_.get(), &real);
+    const ibv_device_attr& real = limits_;
     const auto cut = [this](std::string_view name, auto& value, std::uint64_t most) {
         if (value <= most) return;
         warn_once(fmt::format("adapter.limits.{} is cut from {} to {}", name, value, most));
@@ -95,26 +98,31 @@ Capabilities RealPort::limit(Capabilities wanted) {
     cut("pds", wanted.max_pds, real.max_pd);
     cut("mrs", wanted.max_mrs, real.max_mr);
     cut("mr_size", wanted.max_mr_size, real.max_mr_size);
-    cut("cqs", wanted.max_cqs, real.max_cq);
-    cut("cq_entries", wanted.max_cq_entries, real.max_cqe);
     cut("qps", wanted.max_qps, real.max_qp);
     cut("srqs", wanted.max_srqs, real.max_srq);
     cut("address_handles", wanted.max_address_handles, real.max_ah);
-    cut("queue_requests", wanted.max_queue_requests, std::min(real.max_qp_wr, real.max_cqe));
+    cut("queue_requests", wanted.max_queue_requests, std::min({real.max_qp_wr, real.max_cqe, real.max_srq != 0 ? real.max_srq_wr : real.max_qp_wr}));
     cut("sges", wanted.max_sges, real.max_sge);
     cut("reads", wanted.max_reads, std::min(real.max_qp_rd_atom, real.max_qp_init_rd_atom));
     cut("multicast_groups", wanted.max_multicast_groups, real.max_mcast_grp);
-    cut("inline_bytes", wanted.max_inline_bytes, longest_inline_data(wanted.max_inline_bytes));
     if (real.atomic_cap == IBV_ATOMIC_NONE) warn_once("it has no atomics");
 
-    wanted.features &= features::unreliable_connected | (real.max_mcast_grp != 0 ? features::multicast : 0) |
-                       (real.atomic_cap != IBV_ATOMIC_NONE ? features::atomics : 0);
-    wanted.max_windows = wanted.max_fast_register_pages = 0;
+    // On InfiniBand a group needs a LID, which only its subnet manager gives out.
+    const bool multicast = real.max_mcast_grp != 0 && !is_infiniband_;
+    const bool windows = (real.device_cap_flags & (IBV_DEVICE_MEM_WINDOW_TYPE_2A | IBV_DEVICE_MEM_WINDOW_TYPE_2B)) != 0;
+    wanted.features &= features::unreliable_connected | features::cq_resize | (multicast ? features::multicast : 0) |
+                       (real.atomic_cap != IBV_ATOMIC_NONE ? features::atomics : 0) |
+                       (windows ? features::fast_registration : 0);
+    wanted.max_windows = 0;
+    if (!multicast) wanted.max_multicast_groups = wanted.max_group_members = 0;
+    if (!windows) wanted.max_fast_register_pages = 0;
     return wanted;
 }
 
+ibv_port_attr RealPort::attributes() const { return port_attributes(context_.get(), number_); }
+
 PortAttributes RealPort::query() const {
-    const ibv_port_attr port = port_attributes(context_.get(), number_);
+    const ibv_port_attr port = attributes();
     return {.bits_per_second = data_rate_of(port),
             .max_message_bytes = port.max_msg_sz,
             .bad_pkeys = port.bad_pkey_cntr,
@@ -132,39 +140,13 @@ std::uint16_t RealPort::pkey(std::uint16_t index) const {
 }
 
 std::vector<ibv_gid_entry> RealPort::gids() const {
-    std::vector<ibv_gid_entry> entries;
-    const int table_size = port_attributes(context_.get(), number_).gid_tbl_len;
-    for (int index = 0; index < table_size; ++index) {
-        if (ibv_gid_entry entry{}; ibv_query_gid_ex(context_.get(), number_, index, &entry, 0) == 0) {
-            entries.push_back(entry);
-        }
-    }
+    std::size_t room = 0;
+    for (int number = 1; number <= limits_.phys_port_cnt; ++number)
+        room += port_attributes(context_.get(), number).gid_tbl_len;
+    std::vector<ibv_gid_entry> entries(room);
+    entries.resize(std::max<ssize_t>(ibv_query_gid_table(context_.get(), entries.data(), room, 0), 0));
+    std::erase_if(entries, [this](const ibv_gid_entry& entry) { return entry.port_num != number_; });
     return entries;
-}
-
-std::optional<std::uint32_t> RealPort::bind(const GidEntry& entry) {
-    const std::uint32_t type = entry.type == GidType::roce_v1 ? IBV_GID_TYPE_ROCE_V1 : IBV_GID_TYPE_ROCE_V2;
-    const auto likeness = [&](const ibv_gid_entry& real) {
-        const auto gid = load<Gid>(real.gid.raw);
-        return std::tuple(gid == entry.gid, is_ipv4(gid) == is_ipv4(entry.gid), real.gid_type == type);
-    };
-    const std::vector<ibv_gid_entry> entries = gids();
-    const auto best = std::ranges::max_element(entries, {}, likeness);
-    if (best == entries.end()) return std::nullopt;
-    real_gids_[entry.gid] = load<Gid>(best->gid.raw);
-    return best->gid_index;
-}
-
-Gid RealPort::locate(const Gid& destination) const {
-    const auto found = real_gids_.find(destination);
-    return found != real_gids_.end() ? found->second : destination;
-}
-
-std::uint32_t RealPort::ipv4_address() const {
-    for (const ibv_gid_entry& entry : gids()) {
-        if (is_ipv4(load<Gid>(entry.gid.raw))) return big_endian(load<std::uint32_t>(&entry.gid.raw[12]));
-    }
-    return 0;
 }
 
 } // namespace rnicsim::verbs

@@ -1,30 +1,19 @@
 #pragma once
 
 #include <rnicsim/abi/verbs.hpp>
+#include <rnicsim/verbs/owned.hpp>
 
 #include <infiniband/verbs.h>
 
-#include <map>
-#include <memory>
-#include <optional>
 #include <set>
 #include <string>
 #include <vector>
 
 namespace rnicsim::verbs {
 
-template <auto destroy>
-struct Destroyer {
-    template <typename T>
-    void operator()(T* object) const {
-        destroy(object);
-    }
-};
-template <typename T, auto destroy>
-using Owned = std::unique_ptr<T, Destroyer<destroy>>;
 using Context = Owned<ibv_context, ibv_close_device>;
 
-/// The port of a real device that the verbs backends of one simulation share.
+/// A port of a real device: what it is, and what it can do.
 class RealPort {
 public:
     /// An empty name takes the first device. Throws InputError, which lists the ports that exist.
@@ -35,28 +24,29 @@ public:
     /// A context of its own for each backend, so that each gets only its own events.
     Context open() const;
 
+    const ibv_device_attr& limits() const { return limits_; }
+    std::uint32_t longest_inline_data() const { return longest_inline_data_; }
+    bool is_infiniband() const { return is_infiniband_; }
     /// Cuts `wanted` down to what the device can do, and warns once of each cut.
     Capabilities limit(Capabilities wanted);
+
+    /// All zeros once the device has gone.
+    ibv_port_attr attributes() const;
     PortAttributes query() const;
     std::uint16_t pkey(std::uint16_t index) const;
-
-    /// The index of the port's GID that stands for a driver's: the same, or else one of its kind.
-    std::optional<std::uint32_t> bind(const GidEntry& entry);
-    /// Where a destination really is: a GID that a simulated host has bound is the port's own.
-    Gid locate(const Gid& destination) const;
-    /// The port's first IPv4 address, in host byte order, or 0.
-    std::uint32_t ipv4_address() const;
+    std::vector<ibv_gid_entry> gids() const;
 
     void warn_once(const std::string& text);
 
 private:
-    std::vector<ibv_gid_entry> gids() const;
-    std::uint32_t longest_inline_data(std::uint32_t wanted) const;
+    std::uint32_t find_longest_inline_data() const;
 
     std::string device_;
     std::uint8_t number_;
     Context context_;
-    std::map<Gid, Gid> real_gids_; ///< by the simulated hosts' GIDs
+    ibv_device_attr limits_{};
+    std::uint32_t longest_inline_data_ = 0;
+    bool is_infiniband_ = false;
     std::set<std::string> warnings_;
 };
 

@@ -2,108 +2,102 @@
 
 #include <rnicsim/verbs/errors.hpp>
 
-#include <algorithm>
 #include <bit>
 
 namespace rnicsim::verbs {
 namespace {
 
-static_assert(rights::remote_atomic == IBV_ACCESS_REMOTE_ATOMIC && qp_mask::destination_qp == IBV_QP_DEST_QPN &&
-                  raw(QpType::ud) == IBV_QPT_UD && raw(QpState::error) == IBV_QPS_ERR,
-              "these pass to libibverbs unchanged");
-static_assert(raw(Opcode::fetch_add) == IBV_WR_ATOMIC_FETCH_AND_ADD && send_flags::inline_data == IBV_SEND_INLINE &&
-                  raw(Status::general_error) == IBV_WC_GENERAL_ERR,
+static_assert(qp_mask::destination_qp == IBV_QP_DEST_QPN && raw(QpType::ud) == IBV_QPT_UD &&
+                  raw(QpState::error) == IBV_QPS_ERR && raw(Opcode::fetch_add) == IBV_WR_ATOMIC_FETCH_AND_ADD &&
+                  send_flags::solicited == IBV_SEND_SOLICITED && raw(Status::general_error) == IBV_WC_GENERAL_ERR,
               "these pass to and from libibverbs unchanged");
 
-void describe_receive(const ibv_wc& real, Completion& completion) {
-    if (real.opcode == IBV_WC_RECV_RDMA_WITH_IMM) completion.opcode = Opcode::receive_write_with_immediate;
-    completion.length = real.byte_len;
-    completion.source_qp = QpNumber{real.src_qp};
-    completion.service_level = real.sl;
-    // Only the event tells whether a message was solicited, and a notification too many does no harm.
-    completion.flags = completion_flags::solicited;
-    if ((real.wc_flags & IBV_WC_GRH) != 0) completion.flags |= completion_flags::has_grh;
-    if ((real.wc_flags & IBV_WC_WITH_IMM) != 0) {
-        completion.flags |= completion_flags::has_immediate;
-        completion.immediate = big_endian(real.imm_data);
-    }
+auto fields_of(const ibv_ah_attr& path) {
+    return std::tuple(load<Gid>(path.grh.dgid.raw), path.grh.flow_label, path.grh.sgid_index, path.grh.hop_limit,
+                      path.grh.traffic_class, path.dlid, path.sl, path.static_rate);
 }
 
 } // namespace
 
-RealQp::RealQp(const roce::QpSpec& spec, ibv_pd* pd, const GidTable& gids, MemoryRegions& regions,
-               std::function<void()> completed_locally)
-    : spec_(spec), pd_(pd), gids_(gids), regions_(regions), completed_locally_(std::move(completed_locally)) {}
-
-Error RealQp::create(CompletionChannel& channel, ibv_cq* receive_cq, ibv_srq* srq) {
-    const QpCapacity& capacity = spec_.capacity;
-    send_cq_ = channel.create_cq(capacity.send_requests);
-    if (!send_cq_) return last_error();
-    ibv_qp_init_attr wanted{.send_cq = send_cq_.get(),
-                            .recv_cq = receive_cq,
-                            .srq = srq,
-                            .cap = {capacity.send_requests, capacity.receive_requests, std::max(capacity.send_sges, 1U),
-                                    capacity.receive_sges, capacity.inline_bytes},
-                            .qp_type = static_cast<ibv_qp_type>(spec_.type),
-                            .sq_sig_all = 1};
-    real_.reset(ibv_create_qp(pd_, &wanted));
-    return real_ ? Error::none : last_error();
+RealQp::RealQp(QueueContext& context, const roce::QpSpec& spec, Domain pd, const RealSrq* srq)
+    : QueuePair(context, spec, pd), real_(std::make_shared<Real>()) {
+    // An interface may derive more from the size of its descriptors than was offered.
+    const RealPort& port = context.port.real;
+    const auto within = [](std::uint32_t wanted, int most) { return std::clamp<std::uint32_t>(wanted, 1, most); };
+    const QpCapacity& wanted = spec.capacity;
+    capacity_ = {.max_send_wr = within(wanted.send_requests, port.limits().max_qp_wr),
+                 .max_send_sge = within(wanted.send_sges, port.limits().max_sge),
+                 .max_inline_data = std::min(wanted.inline_bytes, port.longest_inline_data())};
+    real_->send_cq.emplace(context.channel.get(), adapter::QueueId::sends_of(spec.handle), capacity_.max_send_wr);
+    if (srq != nullptr) {
+        real_->srq = srq->real();
+    } else {
+        capacity_.max_recv_wr = within(wanted.receive_requests, port.limits().max_qp_wr);
+        capacity_.max_recv_sge = within(wanted.receive_sges, port.limits().max_sge);
+        real_->receive_cq.emplace(context.channel.get(), adapter::QueueId::receives_of(spec.handle),
+                                  capacity_.max_recv_wr);
+    }
+    ibv_qp_init_attr init{.send_cq = real_->send_cq->get(),
+                          .recv_cq = srq != nullptr ? real_->srq->cq.get() : real_->receive_cq->get(),
+                          .srq = srq != nullptr ? real_->srq->srq.get() : nullptr,
+                          .cap = capacity_,
+                          .qp_type = static_cast<ibv_qp_type>(spec.type),
+                          .sq_sig_all = 1};
+    real_->qp.reset(require_made(ibv_create_qp(pd.real, &init), "create this QP"));
 }
 
-Error RealQp::modify(std::uint32_t mask, const QpAttributes& attributes) {
-    const bool has_path = (mask & qp_mask::address) != 0;
-    const std::optional<ibv_ah_attr> path = has_path ? gids_.real_path(attributes.address) : ibv_ah_attr{};
-    if (!path) return Error::invalid;
+RealQp::~RealQp() {
+    if (context().device_lost) return;
+    take_send_completions();
+    // Its windows may keep the real QP, which must then be idle.
+    ibv_qp_attr reset{.qp_state = IBV_QPS_RESET};
+    if (real_.use_count() > 1) ibv_modify_qp(real_->qp.get(), &reset, IBV_QP_STATE);
+}
+
+void RealQp::modify_real(std::uint32_t mask, const QpAttributes& attributes) {
     ibv_qp_attr real{.qp_state = static_cast<ibv_qp_state>(attributes.state),
                      .path_mtu = static_cast<ibv_mtu>(std::bit_width(attributes.path_mtu / 256U)),
                      .qkey = attributes.qkey,
-                     .rq_psn = attributes.receive_psn,
-                     .sq_psn = attributes.send_psn,
+                     .rq_psn = attributes.receive_psn & 0xffffff,
+                     .sq_psn = attributes.send_psn & 0xffffff,
                      .dest_qp_num = raw(attributes.destination_qp),
-                     .qp_access_flags = attributes.access,
-                     .ah_attr = *path,
+                     .qp_access_flags = attributes.access & rights::remote,
                      .pkey_index = attributes.pkey_index,
                      .en_sqd_async_notify = attributes.notify_when_drained,
                      .max_rd_atomic = attributes.max_reads_outgoing,
                      .max_dest_rd_atomic = attributes.max_reads_incoming,
                      .min_rnr_timer = attributes.min_rnr_timer,
-                     .port_num = gids_.port_number(),
+                     .port_num = context().port.real.number(),
                      .timeout = attributes.timeout,
                      .retry_cnt = attributes.retry_count,
                      .rnr_retry = attributes.rnr_retry};
+    if ((mask & qp_mask::address) != 0) real.ah_attr = context().gids.real_path(attributes.address);
     mask &= ~(qp_mask::current_state | qp_mask::migration_state); // the firmware has checked that these change nothing
-    if (const int code = real_ ? ibv_modify_qp(real_.get(), &real, static_cast<int>(mask)) : 0; code != 0) {
-        return error_from(code);
-    }
-    if (has_path) attributes_.address = attributes.address;
-    if ((mask & qp_mask::qkey) != 0) attributes_.qkey = attributes.qkey;
-    if ((mask & qp_mask::state) == 0) return Error::none;
-
-    attributes_.state = attributes.state;
-    if (attributes.state == QpState::reset) {
-        sends_.clear();
-        receives_.clear();
-    } else if (attributes.state == QpState::error && !real_) {
-        for (auto& [wr_id, request] : receives_) complete_locally(request, Status::flushed);
-    }
-    return Error::none;
+    require_success(ibv_modify_qp(real_->qp.get(), &real, static_cast<int>(mask)), "change the QP so");
+    if ((mask & qp_mask::state) == 0 || attributes.state != QpState::reset) return;
+    // Completions from before would take up the room of later ones.
+    take_send_completions();
+    if (real_->receive_cq) real_->receive_cq->drain([this](const ibv_wc& done) { receives().complete(done, spec()); });
 }
 
 QpAttributes RealQp::query() const {
     ibv_qp_attr real{};
     ibv_qp_init_attr unused{};
     constexpr int all_attributes = 2 * qp_mask::destination_qp - 1;
-    if (!real_ || ibv_query_qp(real_.get(), &real, all_attributes, &unused) != 0) return attributes_;
-    return {.address = attributes_.address,
+    if (context().device_lost || ibv_query_qp(real_->qp.get(), &real, all_attributes, &unused) != 0) return attributes();
+    // No command puts a real QP into SQE.
+    const bool is_stopped = attributes().state >= QpState::sqe && real.qp_state != IBV_QPS_ERR;
+    const QpState state = is_stopped ? attributes().state : static_cast<QpState>(real.qp_state);
+    return {.address = attributes().address,
             .access = real.qp_access_flags,
             .qkey = real.qkey,
             .receive_psn = real.rq_psn,
             .send_psn = real.sq_psn,
             .destination_qp = QpNumber{real.dest_qp_num},
-            .path_mtu = static_cast<std::uint16_t>(128 << real.path_mtu),
+            .path_mtu = static_cast<std::uint16_t>(128 << std::max(real.path_mtu, IBV_MTU_256)),
             .pkey_index = real.pkey_index,
-            .state = static_cast<QpState>(real.qp_state),
-            .current_state = static_cast<QpState>(real.qp_state),
+            .state = state,
+            .current_state = state,
             .timeout = real.timeout,
             .retry_count = real.retry_cnt,
             .rnr_retry = real.rnr_retry,
@@ -113,98 +107,154 @@ QpAttributes RealQp::query() const {
             .draining = real.sq_draining};
 }
 
-Error RealQp::attach_multicast(const Gid& group) {
+void RealQp::attach(const Gid& group) {
     const auto gid = std::bit_cast<ibv_gid>(group);
-    return real_ ? error_from(ibv_attach_mcast(real_.get(), &gid, 0)) : Error::invalid;
+    require_success(ibv_attach_mcast(real_->qp.get(), &gid, 0), "attach the QP to this group");
 }
 
-Error RealQp::detach_multicast(const Gid& group) {
+void RealQp::detach(const Gid& group) {
     const auto gid = std::bit_cast<ibv_gid>(group);
-    return real_ ? error_from(ibv_detach_mcast(real_.get(), &gid, 0)) : Error::invalid;
+    const int error = ibv_detach_mcast(real_->qp.get(), &gid, 0);
+    if (!context().device_lost) require_success(error, "detach the QP from this group");
 }
 
-bool RealQp::address_datagram(const Datagram& datagram, WorkRequest& request, ibv_send_wr& real) {
-    auto& [vector, path] = last_path_;
-    if (!path || !std::ranges::equal(bytes_of(vector), bytes_of(datagram.address))) {
-        std::optional<ibv_ah_attr> attributes = gids_.real_path(datagram.address);
-        ibv_ah* made = attributes ? ibv_create_ah(pd_, &*attributes) : nullptr;
-        if (made == nullptr) return false;
-        last_path_ = {datagram.address, std::shared_ptr<ibv_ah>(made, ibv_destroy_ah)};
+void RealQp::start(Send& send, Status& status_if_refused) {
+    if (send.is_local()) {
+        status_if_refused = Status::window_bind_error;
+        return start_key_change(send);
     }
-    request.address_handle = path;
-    const bool own_qkey = (datagram.qkey & 0x80000000) != 0;
-    real.wr.ud = {path.get(), raw(datagram.destination_qp), own_qkey ? attributes_.qkey : datagram.qkey};
-    return true;
-}
-
-WorkRequest& RealQp::record_send(std::uint64_t wr_id, const SendRequest& request, std::uint32_t slot) {
-    WorkRequest& record = sends_[wr_id];
-    record.completion = {.id = request.id, .qp = spec_.handle, .opcode = request.opcode};
-    record.slot = slot;
-    record.signalled = spec_.signal_all || (request.flags & send_flags::signalled) != 0;
-    return record;
-}
-
-Status RealQp::start_send(std::uint64_t wr_id, const SendRequest& request, WorkRequest& record) {
-    if (request.opcode > Opcode::fetch_add || (request.flags & send_flags::inline_prefix) != 0) {
-        return Status::local_qp_operation_error;
+    ibv_send_wr real{.opcode = static_cast<ibv_wr_opcode>(send.opcode),
+                     .send_flags = send.flags & unsigned{send_flags::fence | send_flags::solicited}};
+    real.imm_data = big_endian(send.immediate);
+    if (send.opcode == Opcode::send_with_invalidate) {
+        real.opcode = IBV_WR_SEND_WITH_INV;
+        real.invalidate_rkey = send.immediate;
     }
-    ibv_sge inline_data{reinterpret_cast<std::uintptr_t>(request.inline_data.data()),
-                        static_cast<std::uint32_t>(request.inline_data.size()), 0};
-    std::span<ibv_sge> sges(&inline_data, 1);
-    if ((request.flags & send_flags::inline_data) == 0) {
-        const auto translated = regions_.translate(request.sges, pd_, record);
-        if (!translated) return Status::local_protection_error;
-        sges = *translated;
-    }
-    for (const ibv_sge& sge : sges) record.completion.length += sge.length;
-
-    ibv_send_wr real{.wr_id = wr_id,
-                     .sg_list = sges.data(),
-                     .num_sge = static_cast<int>(sges.size()),
-                     .opcode = static_cast<ibv_wr_opcode>(request.opcode),
-                     .send_flags = (request.flags & 0xfU) | IBV_SEND_SIGNALED};
-    real.imm_data = big_endian(request.immediate);
-    if (spec_.type == QpType::ud) {
-        if (!address_datagram(request.datagram, record, real)) return Status::local_qp_operation_error;
-    } else if (request.opcode == Opcode::compare_swap) {
-        real.wr.atomic = {request.remote_address, request.compare, request.swap_or_add, raw(request.remote_key)};
-    } else if (request.opcode == Opcode::fetch_add) {
-        real.wr.atomic = {request.remote_address, request.swap_or_add, 0, raw(request.remote_key)};
+    if (spec().type == QpType::ud) {
+        const Datagram& datagram = send.extras->datagram;
+        const bool own_qkey = (datagram.qkey & 0x80000000) != 0;
+        real.wr.ud = {address_handle_for(send), raw(datagram.destination_qp),
+                      own_qkey ? attributes().qkey : datagram.qkey};
+    } else if (send.opcode == Opcode::compare_swap) {
+        real.wr.atomic = {send.remote_address, send.compare, send.swap_or_add, raw(send.remote_key)};
+    } else if (send.opcode == Opcode::fetch_add) {
+        real.wr.atomic = {send.remote_address, send.swap_or_add, 0, raw(send.remote_key)};
     } else {
-        real.wr.rdma = {request.remote_address, raw(request.remote_key)};
+        real.wr.rdma = {send.remote_address, raw(send.remote_key)};
     }
+
+    status_if_refused = Status::local_protection_error;
+    std::vector<ibv_sge> sges = real_data_of(send, real.send_flags);
+    status_if_refused = Status::local_qp_operation_error;
+    real.sg_list = sges.data();
+    real.num_sge = static_cast<int>(sges.size());
+    post(send, real);
+}
+
+std::vector<ibv_sge> RealQp::real_data_of(Send& send, unsigned& flags) {
+    if (!send.brings_data()) {
+        return context().regions.translate(send.sges.view(), pd(), send.is_read_or_atomic() ? rights::local_write : 0,
+                                           send.temporary);
+    }
+    if (send.length == 0) return {};
+    if (send.has(send_flags::inline_data) && send.length <= capacity_.max_inline_data) {
+        flags |= IBV_SEND_INLINE;
+        return {{reinterpret_cast<std::uintptr_t>(send.extras->inline_data.data()), send.length, 0}};
+    }
+    return {send.temporary.emplace_back(Registrar::of_copy(pd().real, copy_of(send))).sge(0, send.length)};
+}
+
+ibv_ah* RealQp::address_handle_for(Send& send) {
+    ibv_ah_attr path = context().gids.real_path(send.extras->datagram.address);
+    if (!last_path_.second || fields_of(last_path_.first) != fields_of(path))
+        last_path_ = {path, {require_made(ibv_create_ah(pd().real, &path), "find this destination"), ibv_destroy_ah}};
+    send.address_handle = last_path_.second;
+    return send.address_handle.get();
+}
+
+void RealQp::post(const Send& send, ibv_send_wr& real) {
+    real.wr_id = send.real_id;
+    real.send_flags |= IBV_SEND_SIGNALED;
     ibv_send_wr* refused = nullptr;
-    return ibv_post_send(real_.get(), &real, &refused) == 0 ? Status::success : Status::local_qp_operation_error;
+    require_success(ibv_post_send(real_->qp.get(), &real, &refused), "take this request");
 }
 
-void RealQp::post_receive(std::uint64_t wr_id, const ReceiveRequest& request, roce::Origin origin) {
-    WorkRequest& record = receives_[wr_id];
-    record.completion = {.id = request.id, .qp = spec_.handle, .opcode = Opcode::receive};
-    record.slot = origin.slot;
-    if (in_error()) return complete_locally(record, Status::flushed);
-    if (origin.fault != Status::success) return complete_locally(record, origin.fault);
-    if (!real_) return;
-    const auto sges = regions_.translate(request.sges, pd_, record);
-    if (!sges) return complete_locally(record, Status::local_protection_error);
-    ibv_recv_wr real{wr_id, nullptr, sges->data(), static_cast<int>(sges->size())};
+void RealQp::start_key_change(Send& send) {
+    MemoryRegions& regions = context().regions;
+    device::require(send.opcode != Opcode::bind_window && !send.extras->update, "feature-not-offered",
+                    "the verbs backend offers neither windows nor UMRs");
+    std::optional<ibv_send_wr> real;
+    if (send.opcode == Opcode::fast_register) {
+        real = regions.fast_register(send.extras->binding, send.extras->pages, pd());
+    } else if (send.opcode == Opcode::local_invalidate && regions.is_bound(MemoryKey{send.immediate}, pd())) {
+        real.emplace(ibv_send_wr{.opcode = IBV_WR_LOCAL_INV}).invalidate_rkey = send.immediate;
+    } else if (send.opcode == Opcode::local_invalidate) {
+        if (const roce::Verdict verdict = regions.invalidate(MemoryKey{send.immediate}, pd().handle))
+            throw device::Refusal(Error::invalid, verdict->rule, verdict->detail);
+    }
+    if (!real) {
+        send.result = Status::success;
+        return;
+    }
+    try {
+        post(send, *real);
+    } catch (const device::Refusal&) {
+        finish_key_change(send);
+        throw;
+    }
+}
+
+/// Makes the table say what the real window now is.
+void RealQp::finish_key_change(const Send& send) {
+    MemoryRegions& regions = context().regions;
+    const bool succeeded = send.result == Status::success;
+    if (send.opcode == Opcode::local_invalidate) {
+        if (succeeded) regions.invalidate(MemoryKey{send.immediate}, pd().handle);
+    } else if (succeeded) {
+        regions.note_bound(send.extras->binding.key, real_);
+    } else {
+        regions.invalidate(send.extras->binding.key, pd().handle);
+    }
+}
+
+int RealQp::start_receive() {
     ibv_recv_wr* refused = nullptr;
-    if (ibv_post_recv(real_.get(), &real, &refused) != 0) complete_locally(record, Status::local_qp_operation_error);
+    return receives().hand_over([&](ibv_recv_wr* real) { return ibv_post_recv(real_->qp.get(), real, &refused); });
 }
 
-void RealQp::complete_locally(WorkRequest& request, Status status) {
-    request.done = true;
-    request.completion.status = status;
-    completed_locally_();
-    if (status != Status::success && !in_error()) modify(qp_mask::state, {.state = QpState::error});
+bool RealQp::take_send_completions() {
+    bool failed = false;
+    real_->send_cq->drain([&](const ibv_wc& real) {
+        Send* send = started_send(real.wr_id);
+        if (send == nullptr || send->result) return;
+        send->result = static_cast<Status>(real.status);
+        if (send->is_local()) finish_key_change(*send);
+        failed = failed || real.status != IBV_WC_SUCCESS;
+    });
+    return failed;
 }
 
-void RealQp::complete(WorkRequest& request, const ibv_wc& real) {
-    request.done = true;
-    request.completion.qp = spec_.handle;
-    request.completion.status = static_cast<Status>(real.status);
-    if (real.status == IBV_WC_SUCCESS && !sends_.contains(real.wr_id)) describe_receive(real, request.completion);
-    if (real.status != IBV_WC_SUCCESS && spec_.type == QpType::rc) attributes_.state = QpState::error;
+void RealQp::poll_sends() {
+    if (!take_send_completions()) return;
+    check_state();
+    stop_sending();
+}
+
+bool RealQp::poll_receives() {
+    if (!real_->receive_cq) return false;
+    bool found = false;
+    bool failed = false;
+    real_->receive_cq->drain([&](const ibv_wc& real) {
+        if (receives().complete(real, spec()) == nullptr) return;
+        found = true;
+        failed = failed || real.status != IBV_WC_SUCCESS;
+    });
+    if (failed) check_state();
+    return found;
+}
+
+void RealQp::check_state() {
+    if (attributes().state != QpState::error && query().state == QpState::error) note_error();
 }
 
 } // namespace rnicsim::verbs

@@ -1,58 +1,54 @@
 #pragma once
 
-#include <rnicsim/verbs/completion_channel.hpp>
-#include <rnicsim/verbs/gid_table.hpp>
-#include <rnicsim/verbs/memory_regions.hpp>
-
-#include <functional>
+#include <rnicsim/verbs/queue_pair.hpp>
+#include <rnicsim/verbs/real_srq.hpp>
 
 namespace rnicsim::verbs {
 
-/// A queue pair of the real device, and the requests in it. The GSI has no real QP: the machine's kernel owns QP 1.
-class RealQp {
+/// An RC, UC or UD queue pair of the real device.
+class RealQp final : public QueuePair {
 public:
-    /// `completed_locally` is called for each request that completes without the real device.
-    RealQp(const roce::QpSpec& spec, ibv_pd* pd, const GidTable& gids, MemoryRegions& regions,
-           std::function<void()> completed_locally);
+    /// `srq` is null unless the spec names one. Throws a device::Refusal.
+    RealQp(QueueContext& context, const roce::QpSpec& spec, Domain pd, const RealSrq* srq);
+    ~RealQp() override;
 
-    /// For every type but the GSI.
-    Error create(CompletionChannel& channel, ibv_cq* receive_cq, ibv_srq* srq);
-    /// Null for the GSI.
-    ibv_qp* get() const { return real_.get(); }
-    const roce::QpSpec& spec() const { return spec_; }
-    bool in_error() const { return attributes_.state == QpState::error; }
+    QpNumber number() const override { return QpNumber{real_->qp->qp_num}; }
+    QpAttributes query() const override;
+    /// Both throw a device::Refusal.
+    void attach(const Gid& group);
+    void detach(const Gid& group);
 
-    Error modify(std::uint32_t mask, const QpAttributes& attributes);
-    QpAttributes query() const;
-    Error attach_multicast(const Gid& group);
-    Error detach_multicast(const Gid& group);
-
-    WorkRequest& record_send(std::uint64_t wr_id, const SendRequest& request, std::uint32_t slot);
-    /// Gives a recorded send to the real device. Anything but success is the status to complete it with.
-    Status start_send(std::uint64_t wr_id, const SendRequest& request, WorkRequest& record);
-    void post_receive(std::uint64_t wr_id, const ReceiveRequest& request, roce::Origin origin);
-    /// An error also moves the QP to ERR.
-    void complete_locally(WorkRequest& request, Status status);
-    /// Fills in a request of this QP, or of its SRQ, from the real device's completion.
-    void complete(WorkRequest& request, const ibv_wc& real);
-
-    WorkRequests& sends() { return sends_; }
-    WorkRequests& receives() { return receives_; }
+    /// Each takes what the real device has completed, for advance() to report. The second says whether there was any.
+    void poll_sends();
+    bool poll_receives();
+    /// One of its requests has failed, and the real device may have changed its state.
+    void check_state();
 
 private:
-    bool address_datagram(const Datagram& datagram, WorkRequest& request, ibv_send_wr& real);
+    // In this order, so that the QP goes first.
+    struct Real {
+        std::shared_ptr<RealSrq::Real> srq;
+        std::optional<RealCq> send_cq;
+        std::optional<RealCq> receive_cq;
+        Owned<ibv_qp, ibv_destroy_qp> qp;
+    };
 
-    roce::QpSpec spec_;
-    ibv_pd* pd_;
-    const GidTable& gids_;
-    MemoryRegions& regions_;
-    std::function<void()> completed_locally_;
-    QpAttributes attributes_;
-    WorkRequests sends_;
-    WorkRequests receives_;
-    std::pair<AddressVector, std::shared_ptr<ibv_ah>> last_path_;
-    RealCq send_cq_; ///< every real send is signalled, so the driver's CQ might be too small
-    Owned<ibv_qp, ibv_destroy_qp> real_;
+    void modify_real(std::uint32_t mask, const QpAttributes& attributes) override;
+    void start(Send& send, Status& status_if_refused) override;
+    int start_receive() override;
+    bool flushes_receives() const override { return true; }
+
+    /// Says whether one has failed.
+    bool take_send_completions();
+    void start_key_change(Send& send);
+    void finish_key_change(const Send& send);
+    std::vector<ibv_sge> real_data_of(Send& send, unsigned& flags);
+    ibv_ah* address_handle_for(Send& send);
+    void post(const Send& send, ibv_send_wr& real);
+
+    std::shared_ptr<Real> real_;
+    ibv_qp_cap capacity_{};
+    std::pair<ibv_ah_attr, std::shared_ptr<ibv_ah>> last_path_{};
 };
 
 } // namespace rnicsim::verbs

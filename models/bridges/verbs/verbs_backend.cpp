@@ -1,117 +1,139 @@
 #include <rnicsim/verbs/verbs_backend.hpp>
 
 namespace rnicsim::verbs {
+namespace {
 
-VerbsBackend::VerbsBackend(const sc_core::sc_module_name& name, bridges::EventLoop& event_loop, RealPort& port)
-    : Backend(name), event_loop_(event_loop), port_(port), device_(port, *this) {
+constexpr Duration shortest_look_interval = VerbsBackend::longest_look_interval / 64;
+
+} // namespace
+
+VerbsBackend::VerbsBackend(const sc_core::sc_module_name& name, SharedPort& port, std::uint16_t mtu)
+    : Backend(name), port_(port), device_(port, mtu, sweep_, *this) {
+    sweep_.list_queues = [this] { return device_.receive_queues_with_room(); };
+    sweep_.on_finished = [this] {
+        to_advance_.merge(awaiting_sweep_);
+        awaiting_sweep_.clear();
+        advance_qps();
+    };
     const int notifications = device_.channel().descriptor();
     const int events = device_.event_descriptor();
-    event_loop_.watch(notifications,
-                      [this, notifications] { after_reading(notifications, device_.channel().read_notification()); });
-    event_loop_.watch(events, [this, events] { after_reading(events, device_.read_event(events_)); });
+    port.event_loop.watch(notifications,
+                          [this, notifications] { after_reading(notifications, device_.channel().read_notification()); });
+    port.event_loop.watch(events, [this, events] { after_reading(events, device_.read_event(events_)); });
 }
 
 VerbsBackend::~VerbsBackend() {
-    event_loop_.unwatch(device_.channel().descriptor());
-    event_loop_.unwatch(device_.event_descriptor());
+    port_.event_loop.unwatch(device_.channel().descriptor());
+    port_.event_loop.unwatch(device_.event_descriptor());
+}
+
+void VerbsBackend::use_memory(host::Memory& memory) {
+    memory_ = &memory;
+    device_.use_memory(memory);
 }
 
 void VerbsBackend::post_send(QpHandle handle, const SendRequest& request, roce::Origin origin,
-                             std::span<const BusAddress> /*pages*/) {
-    RealQp& qp = device_.qp(handle);
-    WorkRequest& record = qp.record_send(++last_wr_id_, request, origin.slot);
+                             std::span<const BusAddress> pages) {
     ++posted_;
-    if (qp.in_error()) return qp.complete_locally(record, Status::flushed);
-    if (origin.fault != Status::success) return qp.complete_locally(record, origin.fault);
-    if (qp.get() == nullptr) {
-        port_.warn_once("management datagrams are dropped, because QP 1 belongs to this machine's kernel");
-        return qp.complete_locally(record, Status::success);
-    }
-    const Status status = qp.start_send(last_wr_id_, request, record);
-    if (status == Status::success) return;
-    diagnose({"backend-refused", fmt::format("QP {}, send slot {}", qp.get()->qp_num, origin.slot),
-              "the real device does not take this request", "completed with an error; the QP is now in ERR"});
-    qp.complete_locally(record, status);
+    device_.find_qp(handle)->post_send(request, origin, pages);
 }
 
 void VerbsBackend::post_receive(QpHandle handle, const ReceiveRequest& request, roce::Origin origin) {
     ++posted_;
-    device_.qp(handle).post_receive(++last_wr_id_, request, origin);
+    device_.find_qp(handle)->post_receive(request, origin);
 }
 
 void VerbsBackend::post_shared_receive(SrqHandle handle, const ReceiveRequest& request, roce::Origin origin) {
     ++posted_;
-    if (device_.srq(handle).post(++last_wr_id_, request, origin)) return;
+    if (device_.srq(handle).post(request, origin)) return;
+    diagnose({"backend-refused", fmt::format("SRQ {} slot {}", raw(handle), origin.slot),
+              "the real device cannot take this request", "raised SRQ_ERR"});
     events_.push_back({EventType::srq_error, raw(handle)});
     deliverer_.wake_now();
 }
 
-void VerbsBackend::gid_bound(std::uint32_t index, std::uint32_t real_index) {
-    log("GID {} is the real port's GID {}", index, real_index);
+void VerbsBackend::complete(const Completion& completion, std::uint32_t slot, bool signalled) {
+    ++completed_;
+    if (completion.status != Status::success) {
+        ++errors_;
+    } else {
+        const bool outward = completion.opcode < Opcode::read || completion.opcode == Opcode::send_with_invalidate;
+        (outward ? bytes_sent_ : bytes_received_) += completion.length;
+    }
+    results->complete(completion, slot, signalled);
+    look_soon();
 }
 
-void VerbsBackend::completed_locally(QpHandle qp) {
-    completed_locally_.insert(qp);
-    deliverer_.wake_now();
+void VerbsBackend::raise(const AsyncEvent& event) {
+    ++events_raised_;
+    if (event.type == EventType::device_fatal) port_.real.warn_once("the device has failed or gone away");
+    results->raise(event);
+}
+
+void VerbsBackend::attend_to(QpHandle qp, Time at) {
+    to_advance_.insert(qp);
+    deliverer_.wake_at(at);
+}
+
+void VerbsBackend::count(DatagramFate fate) {
+    ++(fate == DatagramFate::sent ? datagrams_sent_ : fate == DatagramFate::received ? datagrams_received_ : datagrams_dropped_);
 }
 
 void VerbsBackend::after_reading(int descriptor, bool succeeded) {
-    if (succeeded) return deliverer_.wake_at(event_loop_.arrival());
-    if (errno != EAGAIN) event_loop_.unwatch(descriptor);
+    if (!succeeded && (errno == EAGAIN || errno == EINTR)) return;
+    if (!succeeded) {
+        port_.event_loop.unwatch(descriptor);
+        events_.push_back({EventType::device_fatal, 0});
+    }
+    deliverer_.wake_at(port_.event_loop.arrival());
 }
 
+// A QP may be about to go, and the slots that it took from an SRQ must come back first.
 void VerbsBackend::prepare_for_control() {
+    device_.poll_receives();
     deliver();
-    // A QP may be about to go, and the slots that it took from an SRQ must come back first.
-    for (ibv_cq* cq : device_.shared_receive_cqs()) drain(cq);
+    look_soon();
 }
 
 void VerbsBackend::deliver() {
-    for (ibv_cq* cq : device_.channel().take_notified()) {
-        ibv_req_notify_cq(cq, 0);
-        drain(cq);
+    for (const adapter::QueueId queue : device_.channel().take_notified()) device_.take_notification(queue);
+    // An event comes after the completions that the real device made before it.
+    if (!events_.empty()) {
+        device_.poll_sends();
+        device_.poll_receives();
     }
-    for (const QpHandle handle : std::exchange(completed_locally_, {})) {
-        if (RealQp* qp = device_.find_qp(handle)) {
-            report_finished(qp->sends());
-            report_finished(qp->receives());
-        }
-    }
-    for (const AsyncEvent& event : std::exchange(events_, {})) results->raise(event);
-}
-
-void VerbsBackend::drain(ibv_cq* cq) {
-    std::array<ibv_wc, 16> batch;
-    for (int count = 0; (count = ibv_poll_cq(cq, batch.size(), batch.data())) > 0;) {
-        for (const ibv_wc& real : std::span(batch).first(count)) take_completion(real);
+    advance_qps();
+    for (const AsyncEvent& event : std::exchange(events_, {})) {
+        if (device_.is_lost()) break;
+        device_.apply(event);
+        raise(event);
     }
 }
 
-void VerbsBackend::take_completion(const ibv_wc& real) {
-    RealQp* qp = device_.find_qp(QpNumber{real.qp_num});
-    if (qp == nullptr) return;
-    const bool is_send = qp->sends().contains(real.wr_id);
-    const bool shared = !is_send && qp->spec().srq != no_srq;
-    WorkRequests& requests = is_send ? qp->sends() : shared ? device_.srq(qp->spec().srq).receives() : qp->receives();
-    const auto found = requests.find(real.wr_id);
-    if (found == requests.end()) return; // from before a reset
-
-    qp->complete(found->second, real);
-    if (!shared) return report_finished(requests);
-    report(found->second);
-    requests.erase(found);
-}
-
-void VerbsBackend::report(const WorkRequest& request) {
-    ++completed_;
-    results->complete(request.completion, request.slot,
-                      request.signalled || request.completion.status != Status::success);
-}
-
-void VerbsBackend::report_finished(WorkRequests& requests) {
-    for (; !requests.empty() && requests.begin()->second.done; requests.erase(requests.begin())) {
-        report(requests.begin()->second);
+void VerbsBackend::advance_qps() {
+    while (!to_advance_.empty()) {
+        const QpHandle handle = to_advance_.extract(to_advance_.begin()).value();
+        if (QueuePair* qp = device_.find_qp(handle); qp != nullptr && qp->advance()) awaiting_sweep_.insert(handle);
     }
+}
+
+void VerbsBackend::look() {
+    device_.poll_receives();
+    sweep_.request();
+    // Software may be watching memory, and nothing tells when the real device has written to it.
+    if (memory_ != nullptr && memory_->on_watched_write) memory_->on_watched_write(now());
+    look_interval_ = std::min(2 * look_interval_, longest_look_interval);
+    if (device_.has_queues() && !device_.is_lost()) plan_look();
+}
+
+void VerbsBackend::look_soon() {
+    look_interval_ = shortest_look_interval;
+    plan_look();
+}
+
+// All hosts look at the same instants, which leaves gaps long enough to be paced by the real clock.
+void VerbsBackend::plan_look() {
+    looker_.wake_at(now() + look_interval_ - now() % look_interval_);
 }
 
 } // namespace rnicsim::verbs

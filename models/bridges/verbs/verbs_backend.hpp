@@ -1,20 +1,22 @@
 #pragma once
 
 #include <rnicsim/adapter/blocks.hpp>
-#include <rnicsim/bridges/event_loop.hpp>
 #include <rnicsim/verbs/real_device.hpp>
 
 namespace rnicsim::verbs {
 
 /// Carries work requests out on a real device, through libibverbs. The driver gets that device's keys and QP numbers.
-/// The device moves payloads itself, to and from second mappings of the host's pages.
-class VerbsBackend final : public adapter::Backend, private RealDevice::Listener {
+/// The device moves payloads itself, to and from the host's pages.
+class VerbsBackend : public adapter::Backend, private QueueListener {
 public:
-    VerbsBackend(const sc_core::sc_module_name& name, bridges::EventLoop& event_loop, RealPort& port);
+    /// How long a receive may go unnoticed, be it a completion that is not solicited or a request without a doorbell.
+    static constexpr Duration longest_look_interval = 1ms;
+
+    VerbsBackend(const sc_core::sc_module_name& name, SharedPort& port, std::uint16_t mtu);
     ~VerbsBackend() override;
 
-    /// Call it before the simulation starts. All of the memory must be shared mappings.
-    void use_memory(host::Memory& memory) { device_.use_memory(memory); }
+    /// Call it before the simulation starts. As MemoryRegions::use_memory().
+    void use_memory(host::Memory& memory);
 
     Sockets sockets() override { return {}; }
     roce::Control& control() override { return device_; }
@@ -26,28 +28,46 @@ public:
     void post_receive(QpHandle handle, const ReceiveRequest& request, roce::Origin origin) override;
     void post_shared_receive(SrqHandle handle, const ReceiveRequest& request, roce::Origin origin) override;
 
+protected:
+    /// Software is about to tell a peer something.
+    void fetch_receives() { sweep_.request(); }
+
 private:
-    void gid_bound(std::uint32_t index, std::uint32_t real_index) override;
-    void completed_locally(QpHandle qp) override;
+    void complete(const Completion& completion, std::uint32_t slot, bool signalled) override;
+    void raise(const AsyncEvent& event) override;
+    void diagnose(const Diagnosis& diagnosis) override { results->diagnose(diagnosis); }
+    void attend_to(QpHandle qp, Time at) override;
+    void solicit(CqHandle cq) override { results->solicit(cq); }
+    void count(DatagramFate fate) override;
 
     void after_reading(int descriptor, bool succeeded);
     void deliver();
-    void drain(ibv_cq* cq);
-    void take_completion(const ibv_wc& real);
-    void report(const WorkRequest& request);
-    void report_finished(WorkRequests& requests);
+    void advance_qps();
+    void look();
+    void look_soon();
+    void plan_look();
 
-    bridges::EventLoop& event_loop_;
-    RealPort& port_;
+    SharedPort& port_;
+    ReceiveSweep sweep_{receives};
     RealDevice device_;
+    host::Memory* memory_ = nullptr;
 
-    std::uint64_t last_wr_id_ = 0;
-    std::set<QpHandle> completed_locally_;
+    std::set<QpHandle> to_advance_;
+    std::set<QpHandle> awaiting_sweep_;
     std::vector<AsyncEvent> events_;
     Timer deliverer_{[this] { deliver(); }};
+    Duration look_interval_ = longest_look_interval;
+    Timer looker_{[this] { look(); }};
 
     Counter posted_{*this, "requests"};
     Counter completed_{*this, "completions"};
+    Counter errors_{*this, "errors"};
+    Counter bytes_sent_{*this, "bytes_sent", "B"};
+    Counter bytes_received_{*this, "bytes_received", "B"};
+    Counter events_raised_{*this, "events"};
+    Counter datagrams_sent_{*this, "datagrams_sent"};
+    Counter datagrams_received_{*this, "datagrams_received"};
+    Counter datagrams_dropped_{*this, "datagrams_dropped"};
 };
 
 } // namespace rnicsim::verbs

@@ -133,6 +133,21 @@ void Endpoint::connect(const Peer& peer) {
     peer.meet();
 }
 
+void Endpoint::send_to_group(const ibv_gid& group) {
+    ibv_ah_attr path{.grh = {.dgid = group, .sgid_index = static_cast<std::uint8_t>(device_.gid_index), .hop_limit = 1},
+                     .is_global = 1,
+                     .port_num = Device::port};
+    address_ = own(ibv_create_ah(device_.pd.get(), &path), ibv_destroy_ah, "ibv_create_ah");
+    peer_qp_number_ = 0xffffff;
+}
+
+bool Endpoint::take_event(int milliseconds) const {
+    pollfd readable{channel_->fd, POLLIN, 0};
+    if (poll(&readable, 1, milliseconds) != 1) return false;
+    sleep_on_channel();
+    return true;
+}
+
 void Endpoint::post_send(ibv_send_wr request) {
     if (address_) request.wr.ud = {address_.get(), peer_qp_number_, qkey};
     ibv_send_wr* refused = nullptr;

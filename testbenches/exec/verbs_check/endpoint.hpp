@@ -66,6 +66,10 @@ public:
     std::uint32_t peer_qp_number() const { return peer_qp_number_; }
     ibv_qp* qp() const { return qp_.get(); }
     ibv_srq* srq() const { return srq_.get(); }
+    /// From now on its datagrams go to this group.
+    void send_to_group(const ibv_gid& group);
+    /// For one with a channel: takes an event, if one comes in time.
+    bool take_event(int milliseconds) const;
 
     void post_send(ibv_send_wr request);
     void post_receive(std::uint64_t id, std::span<ibv_sge> sges);

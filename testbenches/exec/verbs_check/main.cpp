@@ -25,7 +25,7 @@ constexpr const char* usage = R"(usage: verbs-check [OPTIONS]               both
 The next ones must be the same on both sides:
   --transports LIST    of rc, uc, ud, rc-srq, ud-srq; default: all
   --operations LIST    of send, send-immediate, write, write-immediate, read, compare-swap, fetch-add, burst,
-                       access-error, lossy-stream; default: all but the last
+                       access-error; these are the default, and further: solicited, multicast, srq-limit, lossy-stream
   --max-size BYTES     default: 300000
   --seed N
 
@@ -100,6 +100,12 @@ Arena share(const Device& device, const Peer& peer, std::span<std::uint8_t> alig
     return arena;
 }
 
+bool applies(const Operation& operation, const Transport& transport) {
+    if (operation.name == "multicast") return transport.type == IBV_QPT_UD;
+    if (operation.name == "srq-limit") return transport.shared_receives;
+    return transport.type == IBV_QPT_RC || (transport.type == IBV_QPT_UC ? operation.on_uc : operation.on_ud);
+}
+
 /// Returns what is lacking, or nothing if the check has passed in both directions.
 std::string_view check_operation(const Settings& settings, const Device& device, const Peer& peer,
                                  std::span<Arena> arenas, const Transport& transport, const Operation& operation,
@@ -107,9 +113,11 @@ std::string_view check_operation(const Settings& settings, const Device& device,
     const auto on_both_sides = [&](bool own) { return peer.exchange(own) && own; };
     const bool atomic = operation.name == "compare-swap" || operation.name == "fetch-add";
     if (atomic && !on_both_sides(device.attributes.atomic_cap != IBV_ATOMIC_NONE)) return "atomics";
+    if (operation.name == "multicast" && !on_both_sides(device.attributes.max_mcast_grp != 0)) return "multicast";
+    const bool events = settings.events || operation.name == "solicited";
     std::mt19937_64 random(settings.seed);
     for (const bool initiator : {goes_first, !goes_first}) {
-        Endpoint endpoint(device, {transport.type, transport.shared_receives, settings.events});
+        Endpoint endpoint(device, {transport.type, transport.shared_receives, events});
         if (!on_both_sides(endpoint.exists())) return "such queue pairs";
         endpoint.connect(peer);
         operation.check({device, peer, endpoint, transport.type, arenas, random, settings.largest, initiator});
@@ -132,9 +140,7 @@ int check_all(const Settings& settings, const Peer& peer, bool goes_first, bool 
     int passed = 0;
     for (const Transport& transport : transports) {
         for (const Operation& operation : all_operations()) {
-            const bool applies =
-                transport.type == IBV_QPT_RC || (transport.type == IBV_QPT_UC ? operation.on_uc : operation.on_ud);
-            if (!applies || !is_chosen(settings.transports, transport.name) ||
+            if (!applies(operation, transport) || !is_chosen(settings.transports, transport.name) ||
                 !is_chosen(settings.operations, operation.name) ||
                 (operation.only_if_named && settings.operations.empty()))
                 continue;

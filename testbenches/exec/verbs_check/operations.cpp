@@ -307,6 +307,86 @@ void check_access_error(const Run& run) {
     run.endpoint.take_send_completion(2, IBV_WC_WR_FLUSH_ERR);
 }
 
+/// A short message that the initiator sends when both have come here, into a receive that is already posted.
+class Note {
+public:
+    Note(const Run& run, std::uint64_t id)
+        : run_(run), id_(id), header_(run.type == IBV_QPT_UD ? grh_bytes : 0), data_(noise(run.random(), 32)),
+          bytes_(run.arenas[0].bytes.subspan(id * 128, 128)) {
+        std::ranges::fill(bytes_, 0);
+        auto room = sges(bytes_.size());
+        if (!run.initiator) run.endpoint.post_receive(id, room);
+    }
+
+    void send(unsigned flags = 0) const {
+        run_.peer.meet();
+        if (!run_.initiator) return;
+        std::ranges::copy(data_, bytes_.begin());
+        auto source = sges(data_.size());
+        ibv_send_wr request = request_for(id_, IBV_WR_SEND, source);
+        request.send_flags |= flags;
+        complete(run_, request, IBV_WC_SEND);
+    }
+
+    void take() const {
+        if (run_.initiator) return;
+        run_.endpoint.take_receive_completion(id_);
+        expect(std::ranges::equal(data_, bytes_.subspan(header_, data_.size())), "a message arrived with wrong bytes");
+    }
+
+private:
+    std::vector<ibv_sge> sges(std::size_t size) const {
+        return {{reinterpret_cast<std::uintptr_t>(bytes_.data()), static_cast<std::uint32_t>(size),
+                 run_.arenas[0].region->lkey}};
+    }
+
+    const Run& run_;
+    std::uint64_t id_;
+    std::uint32_t header_;
+    Data data_;
+    std::span<std::uint8_t> bytes_;
+};
+
+void check_solicited(const Run& run) {
+    const Note plain(run, 0);
+    const Note solicited(run, 1);
+    if (!run.initiator) succeed(ibv_req_notify_cq(run.endpoint.qp()->recv_cq, 1), "ibv_req_notify_cq");
+    plain.send();
+    run.peer.meet();
+    expect(run.initiator || !run.endpoint.take_event(200), "a message that was not solicited raised an event");
+    solicited.send(IBV_SEND_SOLICITED);
+    expect(run.initiator || run.endpoint.take_event(60'000), "a solicited message raised no event");
+    plain.take();
+    solicited.take();
+}
+
+/// The group is that of all hosts on the link, which no switch and no IP stack has to be told of.
+void check_multicast(const Run& run) {
+    const bool ipv4 = run.device.gid.global.subnet_prefix == 0;
+    const ibv_gid group = ipv4 ? ibv_gid{{0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0xff, 0xff, 224, 0, 0, 1}}
+                               : ibv_gid{{0xff, 0x02, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 1}};
+    const Note to_member(run, 0);
+    const Note to_nobody(run, 1);
+    if (run.initiator) run.endpoint.send_to_group(group);
+    if (!run.initiator) succeed(ibv_attach_mcast(run.endpoint.qp(), &group, 0), "ibv_attach_mcast");
+    to_member.send();
+    to_member.take();
+    if (!run.initiator) succeed(ibv_detach_mcast(run.endpoint.qp(), &group, 0), "ibv_detach_mcast");
+    to_nobody.send();
+    usleep(100'000);
+}
+
+void check_srq_limit(const Run& run) {
+    const std::array notes{Note(run, 0), Note(run, 1), Note(run, 2), Note(run, 3)};
+    ibv_srq_attr limit{.srq_limit = 3};
+    if (!run.initiator) succeed(ibv_modify_srq(run.endpoint.srq(), &limit, IBV_SRQ_LIMIT), "ibv_modify_srq");
+    for (const Note& note : std::span(notes).first(2)) {
+        note.send();
+        note.take();
+    }
+    if (!run.initiator) run.device.await_event(IBV_EVENT_SRQ_LIMIT_REACHED);
+}
+
 /// For a wire that loses frames: nine messages in ten must arrive, in order, and each of those intact.
 void check_lossy_stream(const Run& run) {
     constexpr std::uint32_t messages = 400;
@@ -374,6 +454,9 @@ std::span<const Operation> all_operations() {
         Operation{"fetch-add", false, false, check_atomic<IBV_WR_ATOMIC_FETCH_AND_ADD>},
         Operation{"burst", true, true, check_burst},
         Operation{"access-error", false, false, check_access_error},
+        Operation{"solicited", true, true, check_solicited, true},
+        Operation{"multicast", false, true, check_multicast, true},
+        Operation{"srq-limit", false, true, check_srq_limit, true},
         Operation{"lossy-stream", true, true, check_lossy_stream, true},
     };
     return operations;

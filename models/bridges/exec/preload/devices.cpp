@@ -5,6 +5,8 @@
 #include "session.hpp"
 #include "traps.hpp"
 
+#include <rnicsim/abi/uverbs_call.hpp>
+
 #include <fcntl.h>
 #include <linux/netlink.h>
 #include <poll.h>
@@ -72,7 +74,8 @@ ssize_t write_to_device(int descriptor, std::uint64_t device, const void* data, 
     if (size > longest_payload) return fail_with(EINVAL);
     for (;;) {
         const Time began = thread_time();
-        const Answer answer = call(Call::write, view(data, size), device);
+        PinRequest room;
+        const Answer answer = call(Call::write, view(data, size), device, writable_bytes_of(room));
         if (answer.descriptor >= 0) store(reinterpret_cast<std::uint8_t*>(answer.value), answer.descriptor);
         if (answer.error != EAGAIN) {
             note_progress();

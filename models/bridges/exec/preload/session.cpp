@@ -6,6 +6,8 @@
 #include "spin_probe.hpp"
 #include "waits.hpp"
 
+#include <rnicsim/abi/uverbs_call.hpp>
+
 #include <cstdio>
 #include <cstdlib>
 #include <utility>
@@ -62,7 +64,7 @@ Answer receive_reply(Bytes result) {
     } while (received < 0 && errno == EINTR);
     if (received < static_cast<long>(sizeof(ReplyHeader))) give_up("lost the simulator");
     if (const cmsghdr* attachment = CMSG_FIRSTHDR(&message)) answer.descriptor = load<int>(CMSG_DATA(attachment));
-    if ((message.msg_flags & MSG_CTRUNC) != 0) answer.error = EMFILE;
+    if ((message.msg_flags & MSG_CTRUNC) != 0 && answer.error != pin_first) answer.error = EMFILE;
     if (thread.clock < answer.time) thread.clock = answer.time;
     thread.last_completion = answer.last_completion;
     return answer;
@@ -177,7 +179,13 @@ Answer call(Call what, ConstBytes payload, std::uint64_t file, Bytes result) {
     const SignalsHeld held;
     finish_wait(true);
     send_request(what, payload, file);
-    const Answer answer = receive_reply(result);
+    Answer answer = receive_reply(result);
+    while (answer.error == pin_first && result.size() >= sizeof(PinRequest)) {
+        const PinResult pinned = pin_own_memory(answer.descriptor, load<PinRequest>(result.data()));
+        syscall(SYS_close, answer.descriptor);
+        send_request(Call::pinned, bytes_of(pinned), 0);
+        answer = receive_reply(result);
+    }
     expect_spin();
     return answer;
 }

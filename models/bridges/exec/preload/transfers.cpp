@@ -18,6 +18,9 @@ bool is_connected() { return thread.socket >= 0 && getpid() == process.id; }
 template <typename Transfer>
 auto sending(const Transfer& transfer) {
     if (!process.joined) return transfer();
+    // A real peer may answer at once, into a receive that has just been posted.
+    const Duration delay = process.welcome.receive_delay;
+    if (delay > Duration::zero() && is_connected()) thread.clock = thread_time() + delay;
     if (lead() > Duration::zero() && is_connected()) catch_up();
     const auto result = transfer();
     ++process.shared->transfers;

@@ -123,6 +123,13 @@ HOOK(int, epoll_pwait, int set, epoll_event* events, int count, int milliseconds
     });
 }
 
+HOOK(int, epoll_pwait2, int set, epoll_event* events, int count, const timespec* timeout, const sigset_t* mask) {
+    if (!process.joined) return NEXT(epoll_pwait2)(set, events, count, timeout, mask);
+    return wait_for_descriptors(timeout_of(timeout), [&](Duration limit) {
+        return NEXT(epoll_pwait2)(set, events, count, Limit(limit).get(), mask);
+    });
+}
+
 HOOK(int, epoll_wait, int set, epoll_event* events, int count, int milliseconds) {
     return hook_epoll_pwait(set, events, count, milliseconds, nullptr);
 }

@@ -175,6 +175,11 @@ bool Process::View::write(std::uint64_t offset, ConstBytes data, Time at) {
     return true;
 }
 
+PinResult Process::View::pin(int device, const PinRequest& request) {
+    const auto caller = std::ranges::find_if(process.threads, &Thread::awaits_command);
+    return caller != process.threads.end() ? (*caller)->pin(device, request) : PinResult{EFAULT};
+}
+
 Alarm Process::set_alarm(Time from, const Alarm& alarm) {
     const Alarm previous{alarm_.pending() ? std::max<Duration>(alarm_due_ - from, 1ns) : 0ns, alarm_interval_};
     alarm_.cancel();

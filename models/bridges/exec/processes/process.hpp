@@ -2,6 +2,7 @@
 
 #include <rnicsim/abi/exec_protocol.hpp>
 #include <rnicsim/abi/verbs.hpp>
+#include <rnicsim/bridges/pinning_owner.hpp>
 #include <rnicsim/host/memory.hpp>
 #include <rnicsim/support/file_descriptor.hpp>
 
@@ -81,12 +82,13 @@ private:
     };
 
     /// The address space as one host's adapter reaches it.
-    struct View final : host::Backing {
+    struct View final : host::Backing, bridges::PinningOwner {
         View(Process& process, host::Memory& bus) : process(process), bus(bus) {}
         bool read(std::uint64_t offset, Bytes data) override;
         bool peek(std::uint64_t offset, Bytes data) override { return process.copy_from(offset, data); }
         bool write(std::uint64_t offset, ConstBytes data, Time at) override;
         bool is_abandoned() const override { return process.has_ended(); }
+        PinResult pin(int device, const PinRequest& request) override;
         /// Follows a copy that has failed.
         void check_for_freed_page(std::uint64_t address, std::size_t size, bool is_write) const;
 

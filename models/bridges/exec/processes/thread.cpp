@@ -6,6 +6,9 @@ namespace {
 /// After this many empty rounds a polling thread is no longer woken for each packet of a long message.
 constexpr std::uint32_t rounds_woken_by_data = 8;
 
+/// Long enough to be paced by the real clock.
+constexpr Duration spin_pause = 125us;
+
 /// The time nearest to `wanted` that a request at `from` may ask for. Many long waits must not overflow the clock.
 Time within_reach(Time wanted, Time from) {
     constexpr Time last_instant{2 * longest_delay};
@@ -111,7 +114,8 @@ Result Thread::take_hello() {
     const Welcome welcome{.costs = costs_of(context_.services.cpu_of(hello->host == any_host ? 0 : hello->host)),
                           .process = hello->process,
                           .simulator_id = getpid(),
-                          .real_clocks = context_.real_clocks ? 1U : 0U};
+                          .real_clocks = context_.real_clocks ? 1U : 0U,
+                          .receive_delay = context_.receive_delay};
     return {.descriptor = context_.clock.share(), .payload = payload_of(welcome)};
 }
 
@@ -176,7 +180,8 @@ void Thread::await_spin(const Spin& spin) {
     spin_ = spin;
     if (spin.stuck == 0) return;
     spin_values_ = read_spin_values();
-    await(Awaits::spin, never);
+    // Nothing tells of a real device's writes.
+    await(Awaits::spin, context_.receive_delay > 0ns ? time_ + spin_pause : never);
 }
 
 Thread::SpinValues Thread::read_spin_values() const {
@@ -231,6 +236,13 @@ void Thread::note_write(std::uint64_t address, std::uint64_t length, Use use, Ti
     }
     if (monitor_.state() == State::spinning ? hits_spin() : monitor_.state() == State::silent && use != Use::work_queue)
         hold_time();
+}
+
+PinResult Thread::pin(int device, const PinRequest& request) {
+    socket_.send({pin_first, sizeof request}, {.descriptor = FileDescriptor(dup(device)), .payload = payload_of(request)});
+    Request answer;
+    const bool answered = socket_.await(answer) == ThreadSocket::Received::request && answer.call == Call::pinned;
+    return (answered ? payload_as<PinResult>(answer) : std::nullopt).value_or(PinResult{EFAULT});
 }
 
 void Thread::note_signal() {

@@ -35,6 +35,7 @@ struct ThreadContext {
     ProcessTable& processes;
     ThreadCounters& counters;
     bool real_clocks = false;
+    Duration receive_delay{}; ///< as in the Welcome
     /// Asks that the threads which hold no time be checked before it advances, because one may have been woken.
     std::function<void()> request_review;
 };
@@ -58,6 +59,11 @@ public:
 
     void note_write(std::uint64_t address, std::uint64_t length, Use use, Time at);
     void note_signal();
+
+    /// Whether it is blocked until a command to a device is answered.
+    bool awaits_command() const { return monitor_.state() == State::calling && request_.call == Call::write; }
+    /// Has such a thread register its memory with a real device, and blocks until it has.
+    PinResult pin(int device, const PinRequest& request);
 
     /// If the thread holds time, the latest moment at which to ask again.
     std::optional<RealTime> hold(RealTime real_now);

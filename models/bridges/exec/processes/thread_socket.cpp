@@ -1,5 +1,6 @@
 #include <rnicsim/exec/processes/thread_socket.hpp>
 
+#include <poll.h>
 #include <sys/socket.h>
 
 namespace rnicsim::exec {
@@ -31,6 +32,14 @@ ThreadSocket::Received ThreadSocket::receive(Request& request) {
 
     constexpr ssize_t header_size = sizeof(RequestHeader);
     return size >= header_size && request.size == size - header_size ? Received::request : Received::broken;
+}
+
+ThreadSocket::Received ThreadSocket::await(Request& request) {
+    for (;;) {
+        if (const Received received = receive(request); received != Received::nothing) return received;
+        pollfd readable{socket_.get(), POLLIN, 0};
+        poll(&readable, 1, -1);
+    }
 }
 
 void ThreadSocket::send(ReplyHeader header, const Result& result) {

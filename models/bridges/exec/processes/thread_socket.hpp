@@ -22,6 +22,8 @@ public:
 
     /// Does not block. The connection is broken if it has been closed or the request is malformed.
     Received receive(Request& request);
+    /// The same, but blocks.
+    Received await(Request& request);
     /// The last descriptor that came with a request.
     bool has_attachment() const { return static_cast<bool>(attached_); }
     FileDescriptor take_attachment() { return std::move(attached_); }

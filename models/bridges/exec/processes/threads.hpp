@@ -13,7 +13,7 @@ namespace rnicsim::exec {
 class Threads : public Module, private bridges::EventLoop::Party {
 public:
     Threads(const sc_core::sc_module_name& name, bridges::EventLoop& event_loop, KernelServices& services,
-            bool real_clocks);
+            bool real_clocks, Duration receive_delay);
     ~Threads() override;
 
     void listen(FileDescriptor socket);

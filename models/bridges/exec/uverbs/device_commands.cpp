@@ -95,6 +95,7 @@ void query_port(UserContext& context, Invocation& call) {
                                              .qkey_viol_cntr = port.bad_qkeys,
                                              .gid_tbl_len = port.gid_table_size,
                                              .pkey_tbl_len = port.pkey_table_size,
+                                             .lid = context.device().node.real_port.value_or(RealPortAddresses{}).lid,
                                              .state = port.active != 0 ? active : down,
                                              .max_mtu = mtu_code(port.max_mtu),
                                              .active_mtu = mtu_code(port.active_mtu),

@@ -57,6 +57,7 @@ private:
 
     void offer_general(Bytes page) const {
         const std::uint32_t log_requests = floor_log2(limits_.max_queue_requests);
+        const auto offers = [this](std::uint32_t feature) { return (limits_.features & feature) != 0 ? 1U : 0U; };
         publish(page, {{{0x080, 8, "log_max_srq_sz"}, log_requests},
                        {{0x088, 8, "log_max_qp_sz"}, log_requests},
                        {{0x09b, 5, "log_max_qp"}, floor_log2(limits_.max_qps)},
@@ -78,20 +79,22 @@ private:
                        {{0x1c3, 5, "log_max_msg"}, 30},
                        {{0x1e0, 16, "stat_rate_support"}, 0xffff},
                        {{0x1fc, 4, "cqe_version"}, 1},
+                       {{0x207, 1, "umr_modify_entity_size_disabled"}, 1 - offers(features::reregistration)},
                        {{0x209, 1, "umr_indirect_mkey_disabled"}, 1},
                        {{0x21d, 1, "roce"}, 1},
-                       {{0x21e, 1, "atomic"}, 1},
+                       {{0x21e, 1, "atomic"}, offers(features::atomics)},
                        {{0x220, 1, "cq_oi"}, 1},
                        {{0x221, 1, "cq_resize"}, 1},
                        {{0x222, 1, "cq_moderation"}, 1},
-                       {{0x23c, 4, "xrc, ud, uc, rc"}, 0xf},
+                       {{0x23c, 1, "xrc"}, offers(features::xrc)},
+                       {{0x23d, 3, "ud, uc, rc"}, 7},
                        {{0x258, 8, "log_pg_sz"}, 12},
                        {{0x260, 1, "bf"}, 1},
                        {{0x26b, 5, "log_bf_reg_size"}, floor_log2(mlx5::uar::register_size)},
                        {{0x290, 16, "max_wqe_sz_sq"}, mlx5::max_send_size},
                        {{0x2b0, 16, "max_wqe_sz_rq"}, mlx5::max_receive_size},
                        {{0x2e7, 25, "max_qp_mcg"}, limits_.max_group_members},
-                       {{0x318, 8, "log_max_mcg"}, floor_log2(limits_.max_multicast_groups)},
+                       {{0x318, 8, "log_max_mcg"}, floor_log2(std::max(limits_.max_multicast_groups, 1U))},
                        {{0x32b, 5, "log_max_pd"}, floor_log2(limits_.max_pds)},
                        {{0x33b, 5, "log_max_xrcd"}, floor_log2(limits_.max_pds)},
                        {{0x383, 5, "log_max_rmp"}, floor_log2(limits_.max_srqs)},
