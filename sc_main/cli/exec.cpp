@@ -31,7 +31,7 @@ public:
         std::unique_ptr<exec::Kernel> kernel;
         session = std::make_unique<Session>(run_, scenario, [&](System& system) {
             if (!run_.external.peer.empty()) settings_.peers = {stations_of(system.ports()).back()};
-            if (system.real_port() != nullptr) describe_real_port(*system.real_port());
+            if (system.real_port() != nullptr) use_real_port(*system.real_port());
             kernel = std::make_unique<exec::Kernel>("exec", system.event_loop(), hosts_of(system), settings_);
         });
         Supervisor supervisor(*session, run_, scenario);
@@ -49,7 +49,8 @@ public:
     }
 
 private:
-    void describe_real_port(const verbs::SharedPort& port) {
+    void use_real_port(verbs::SharedPort& port) {
+        port.real.serve_other_processes();
         settings_.real_port = {{port.addresses.own_gid(false), port.addresses.own_gid(true)}, port.real.attributes().lid};
         settings_.receive_delay = verbs::VerbsBackend::longest_look_interval + 100us;
     }

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Boots Linux guests on the model. Arguments name the boots to run; without any, all run.
+"""Boots Linux guests on the model. Arguments name the boots to run; without any, all run but the nested ones.
 
 A boot takes far longer than a check, so each runs many, from one of the scripts beside this file.
 """
@@ -43,14 +43,16 @@ def check(name: str, holds: object, evidence: object = "") -> None:
 class Run:
     """One `rnicsim vm`, whose guests share `folder`."""
 
-    def __init__(self, folder: Path, options: str, *command: str) -> None:
+    def __init__(self, folder: Path, options: str, *command: str, under: str = "") -> None:
+        """`under` is a command that runs it."""
         self.folder = folder
         (folder / "tmp").mkdir()
         environment = dict(os.environ, PATH=f"{PROGRAMS}:{os.environ['PATH']}", TMPDIR=str(folder / "tmp"))
         with open(folder / "out", "w") as out, open(folder / "err", "w") as err:
             self.process = subprocess.Popen(
-                [str(PROGRAMS / "rnicsim"), "vm", "--share", ".", "--stats", "--format", "json", *options.split(), "--",
-                 *command], cwd=folder, env=environment, stdin=subprocess.DEVNULL, stdout=out, stderr=err)
+                [*under.split(), str(PROGRAMS / "rnicsim"), "vm", "--share", ".", "--stats", "--format", "json",
+                 *options.split(), "--", *command],
+                cwd=folder, env=environment, stdin=subprocess.DEVNULL, stdout=out, stderr=err)
         atexit.register(self.process.kill)
 
     def wait_for(self, name: str, seconds: float = PATIENCE) -> bool:
@@ -66,9 +68,9 @@ class Run:
         return subprocess.run(["gdb", "-nx", "-batch", "-x", "probe.gdb", *words], cwd=self.folder, text=True,
                               stdout=subprocess.PIPE, stderr=subprocess.STDOUT, timeout=PATIENCE).stdout
 
-    def finish(self) -> int:
+    def finish(self, seconds: float = PATIENCE) -> int:
         try:
-            self.process.wait(PATIENCE)
+            self.process.wait(seconds)
         except subprocess.TimeoutExpired:
             self.process.kill()
         self.output, brace, rest = (self.folder / "out").read_text(errors="replace").partition('{\n  "format"')
@@ -103,8 +105,8 @@ def start_scripts(folder: Path, options: str, *scripts: str) -> Run:
                *(str(HERE / script) for script in scripts))
 
 
-def finish_scripts(run: Run, *scripts: str) -> Run:
-    status = run.finish()
+def finish_scripts(run: Run, *scripts: str, seconds: float = PATIENCE) -> Run:
+    status = run.finish(seconds)
     print(run.output, end="")
     verdicts = re.findall("^(passed|FAILED)  ", run.output, re.MULTILINE)
     tally.update(verdicts)
@@ -213,6 +215,28 @@ def backend(folder: Path) -> None:
     run_script(folder, "--guests 0 --soft-roce 2", "backend.sh")
 
 
+def shared_port(folder: Path) -> None:
+    run = Run(folder, "--guests 2 --backend verbs --set host1.adapter.interface=mlx5 --fatal all",
+              "sh", str(HERE / "shared_port.sh"), under="rnicsim exec --real-clocks --interface mlx5 --set fabric.hosts=1 --")
+    finish_scripts(run, "shared_port.sh")
+    check("each guest's datagrams have reached the other",
+          run.count("host0", "datagrams_received") == run.count("host1", "datagrams_sent") > 0, run.statistics)
+
+
+def nest(folder: Path, interface: str) -> None:
+    run = Run(folder, "--guests 0 --soft-roce 2 --memory 2GiB", "env", f"INTERFACE={interface}",
+              f"XDG_CACHE_HOME={os.environ['XDG_CACHE_HOME']}", "sh", str(HERE / "nested.sh"))
+    finish_scripts(run, "nested_guest.sh", "nested.sh", seconds=4 * PATIENCE)
+
+
+def nested_pvrdma(folder: Path) -> None:
+    nest(folder, "pvrdma")
+
+
+def nested_mlx5(folder: Path) -> None:
+    nest(folder, "mlx5")
+
+
 def debugger(folder: Path) -> None:
     run = Run(folder, "--gdb probe.gdb --vcd probe.vcd", "sh", "-c", 'printf "%s\\n" "$1"; echo aside >&2; exit 42',
               "sh", "it's $HOME, *")
@@ -274,14 +298,14 @@ def mlx5_hangs(folder: Path) -> None:
 def main() -> int:
     boots: dict[str, Callable[[Path], None]] = {
         boot.__name__: boot
-        for boot in (adapter, lossy, fatal, stall, backend, debugger, endings, processors, bad_option, disk,
-                     mlx5, mlx5_processors, mlx5_netdev, mlx5_lossy, mlx5_recovery, mlx5_options,
-                     pvrdma_hangs, mlx5_hangs)}
+        for boot in (adapter, lossy, fatal, stall, backend, shared_port, debugger, endings, processors, bad_option,
+                     disk, mlx5, mlx5_processors, mlx5_netdev, mlx5_lossy, mlx5_recovery, mlx5_options,
+                     pvrdma_hangs, mlx5_hangs, nested_pvrdma, nested_mlx5)}
     if not set(sys.argv[1:]) <= set(boots):
         print(f"the boots are: {', '.join(boots)}", file=sys.stderr)
         return 2
     os.environ["XDG_CACHE_HOME"] = str(PROGRAMS.parent / "cache")
-    for name in sys.argv[1:] or boots:
+    for name in sys.argv[1:] or [each for each in boots if not each.startswith("nested")]:
         start = time.monotonic()
         with tempfile.TemporaryDirectory(prefix="rnicsim-") as folder:
             try:

@@ -22,14 +22,14 @@ void require_offered(bool offered, std::string_view what) {
 }
 
 void require_same_address(const roce::KeyEntry& entry, const Registration& registration) {
-    require_offered(registration.iova == entry.address,
+    require_offered(registration.remote.iova == entry.address,
                     "remote access to a region whose address has another offset in its page than its first byte");
 }
 
 MemoryKey with_lowest_byte(std::uint32_t key, MemoryKey chosen) { return MemoryKey{(key & ~0xffU) | (raw(chosen) & 0xff)}; }
 
 ibv_mw_bind_info whole_of(const roce::KeyEntry& entry, const Registration& registration) {
-    return {registration.real.get(), registration.iova, entry.length,
+    return {registration.remote.real.get(), registration.remote.iova, entry.length,
             entry.access & (rights::remote | rights::zero_based)};
 }
 
@@ -74,9 +74,9 @@ MemoryKey MemoryRegions::create(MrHandle mr, Domain pd, roce::RegionSpec spec) {
             return MemoryKey{region.window->rkey};
         }
         region.registration = register_all(entry, pd.real, entry.access & (rights::local_write | rights::remote));
-        if ((entry.access & rights::remote) == 0) return MemoryKey{region.registration.real->lkey};
+        if ((entry.access & rights::remote) == 0) return MemoryKey{region.registration.local.real->lkey};
         require_same_address(entry, region.registration);
-        return MemoryKey{region.registration.real->rkey};
+        return MemoryKey{region.registration.remote.real->rkey};
     });
 }
 
@@ -92,7 +92,8 @@ MemoryKey MemoryRegions::create_key(MrHandle mr, Domain pd, const roce::KeySpec&
         const bool is_remote = (entry.access & rights::remote) != 0;
         region.registration =
             register_all(entry, pd.real, (entry.access & rights::local_write) | (is_remote ? IBV_ACCESS_MW_BIND : 0));
-        if (!is_remote) return with_lowest_byte(region.registration.real->lkey, entry.key);
+        if (!is_remote) return with_lowest_byte(region.registration.local.real->lkey, entry.key);
+        require_same_address(entry, region.registration);
         region.window.reset(require_made(ibv_alloc_mw(pd.real, IBV_MW_TYPE_1), "make a window"));
         bind(region.window.get(), whole_of(entry, region.registration), raw(entry.key) & 0xff);
         return MemoryKey{region.window->rkey};
@@ -111,6 +112,7 @@ std::vector<ibv_sge> MemoryRegions::translate(std::span<const Sge> sges, Domain 
         const roce::KeyEntry& entry = *bytes.region;
         if (entry.kind != KeyKind::physical) {
             const Registration& whole = regions_.at(index_of(entry.key)).registration;
+            temporary.push_back({whole.mapping});
             return real.push_back(whole.sge(bytes.offset - entry.offset, bytes.length));
         }
         temporary.push_back(registrar_.value().of_host(pd.real, bytes, bytes.offset, rights));
@@ -155,7 +157,7 @@ std::optional<ibv_send_wr> MemoryRegions::fast_register(const KeyBinding& bindin
 
 void MemoryRegions::note_bound(MemoryKey key, std::shared_ptr<void> real_qp) {
     const auto found = regions_.find(index_of(key));
-    if (found == regions_.end() || !found->second.window || !found->second.registration.real) return; // ended meanwhile
+    if (found == regions_.end() || !found->second.window || !found->second.registration.remote.real) return; // ended meanwhile
     found->second.window->rkey = raw(key);
     found->second.bound_qp = std::move(real_qp);
 }

@@ -25,7 +25,7 @@ public:
     void destroy(MrHandle mr);
     std::uint32_t keys_in(PdHandle pd) const { return keys_.keys_in(pd); }
 
-    /// Physical keys have no real region, so their bytes are registered for the request, and added to `temporary`.
+    /// Adds to `temporary` what must last as long as the request. The bytes of a physical key are registered for it.
     std::vector<ibv_sge> translate(std::span<const Sge> sges, Domain pd, std::uint32_t rights,
                                    std::vector<Registration>& temporary);
     /// Each moves the first bytes of the message.

@@ -1,5 +1,6 @@
 #include <rnicsim/verbs/real_device.hpp>
 
+#include <rnicsim/abi/names.hpp>
 #include <rnicsim/verbs/errors.hpp>
 #include <rnicsim/verbs/gsi_qp.hpp>
 #include <rnicsim/verbs/window_binder.hpp>
@@ -67,6 +68,8 @@ Error RealDevice::set_srq_limit(SrqHandle srq, std::uint32_t limit) {
 }
 
 roce::Outcome<QpNumber> RealDevice::create_qp(const roce::QpSpec& spec) {
+    if (spec.type > QpType::ud)
+        device::refuse(Error::unsupported, "feature-not-offered", "the verbs backend has no {} QPs", name_of(spec.type));
     if (spec.type == QpType::gsi) {
         qps_.emplace(spec.handle, std::make_unique<GsiQp>(queues_, spec, domain(spec.pd)));
         return {Error::none, gsi_qp_number};

@@ -72,6 +72,20 @@ Context RealPort::open() const {
                                  device_.empty() ? "a device" : "the device " + in_quotes(device_), list_real_ports()));
 }
 
+// Two providers take short messages out of their completions, and copy them to the address in the request.
+void RealPort::serve_other_processes() {
+    constexpr std::uint32_t hisilicon = 0x19e5;
+    if (limits_.vendor_id == hisilicon)
+        throw InputError(device_ + " cannot serve exec: its provider would copy short messages into the wrong process");
+    serves_other_processes_ = true;
+}
+
+ibv_qp* RealPort::create_qp(ibv_pd* pd, ibv_qp_init_attr& wanted) const {
+    // Not earlier, or the programs would inherit it.
+    if (serves_other_processes_) setenv("MLX5_SCATTER_TO_CQE", "0", 1);
+    return ibv_create_qp(pd, &wanted);
+}
+
 void RealPort::warn_once(const std::string& text) {
     if (warnings_.insert(text).second) fmt::print(stderr, "rnicsim: warning: {}: {}\n", device_, text);
 }
@@ -100,7 +114,6 @@ Capabilities RealPort::limit(Capabilities wanted) {
     cut("mr_size", wanted.max_mr_size, real.max_mr_size);
     cut("qps", wanted.max_qps, real.max_qp);
     cut("srqs", wanted.max_srqs, real.max_srq);
-    cut("address_handles", wanted.max_address_handles, real.max_ah);
     cut("queue_requests", wanted.max_queue_requests, std::min({real.max_qp_wr, real.max_cqe, real.max_srq != 0 ? real.max_srq_wr : real.max_qp_wr}));
     cut("sges", wanted.max_sges, real.max_sge);
     cut("reads", wanted.max_reads, std::min(real.max_qp_rd_atom, real.max_qp_init_rd_atom));

@@ -36,6 +36,11 @@ public:
     std::uint16_t pkey(std::uint16_t index) const;
     std::vector<ibv_gid_entry> gids() const;
 
+    /// From now on all regions are other processes', into which no provider here can copy. Throws InputError.
+    void serve_other_processes();
+    /// As ibv_create_qp().
+    ibv_qp* create_qp(ibv_pd* pd, ibv_qp_init_attr& wanted) const;
+
     void warn_once(const std::string& text);
 
 private:
@@ -47,6 +52,7 @@ private:
     ibv_device_attr limits_{};
     std::uint32_t longest_inline_data_ = 0;
     bool is_infiniband_ = false;
+    bool serves_other_processes_ = false;
     std::set<std::string> warnings_;
 };
 

@@ -43,7 +43,7 @@ RealQp::RealQp(QueueContext& context, const roce::QpSpec& spec, Domain pd, const
                           .cap = capacity_,
                           .qp_type = static_cast<ibv_qp_type>(spec.type),
                           .sq_sig_all = 1};
-    real_->qp.reset(require_made(ibv_create_qp(pd.real, &init), "create this QP"));
+    real_->qp.reset(require_made(port.create_qp(pd.real, init), "create this QP"));
 }
 
 RealQp::~RealQp() {

@@ -15,11 +15,11 @@ std::string registering(std::uint64_t length) { return fmt::format("register {} 
 }
 
 /// `holder` keeps the bytes in place.
-std::shared_ptr<ibv_mr> register_own(ibv_pd* pd, Bytes bytes, std::uint64_t iova, unsigned access,
+Registration::Region register_own(ibv_pd* pd, Bytes bytes, std::uint64_t iova, unsigned access,
                                      std::shared_ptr<void> holder) {
     ibv_mr* made = ibv_reg_mr_iova2(pd, bytes.data(), bytes.size(), iova, access);
     if (made == nullptr) refuse_action(registering(bytes.size()), errno);
-    return {made, [holder = std::move(holder)](ibv_mr* mr) { ibv_dereg_mr(mr); }};
+    return {{made, [holder = std::move(holder)](ibv_mr* mr) { ibv_dereg_mr(mr); }}, iova};
 }
 
 } // namespace
@@ -29,16 +29,21 @@ Registration Registrar::of_host(ibv_pd* pd, const roce::Placement& bytes, std::u
     bytes.for_each_extent([&](BusAddress start, std::uint64_t length) { extents.push_back({raw(start), length}); });
     const std::uint64_t offset = extents.front().address % page_size;
     if (iova % page_size != offset) iova = offset;
-    if (extents.size() == 1 && memory_.backing_at(extents[0].address).first != nullptr)
-        return {have_owner_pin(pd, extents[0], iova, access), iova};
+    if (extents.size() == 1 && memory_.backing_at(extents[0].address).first != nullptr) {
+        const Registration::Region pinned{have_owner_pin(pd, extents[0], iova, access), iova};
+        return {nullptr, pinned, pinned};
+    }
     const std::shared_ptr<std::uint8_t> pages = map_again(extents);
-    return {register_own(pd, {pages.get() + offset, bytes.length}, iova, access, pages), iova};
+    const Bytes view{pages.get() + offset, bytes.length};
+    const unsigned local_access = access & IBV_ACCESS_LOCAL_WRITE;
+    Registration made{pages, register_own(pd, view, reinterpret_cast<std::uintptr_t>(view.data()), local_access, pages)};
+    if (access != local_access) made.remote = register_own(pd, view, iova, access, pages);
+    return made;
 }
 
 Registration Registrar::of_copy(ibv_pd* pd, std::vector<std::uint8_t> bytes) {
     const auto kept = std::make_shared<std::vector<std::uint8_t>>(std::move(bytes));
-    const auto iova = reinterpret_cast<std::uintptr_t>(kept->data());
-    return {register_own(pd, *kept, iova, 0, kept), iova};
+    return {kept, register_own(pd, *kept, reinterpret_cast<std::uintptr_t>(kept->data()), 0, kept)};
 }
 
 Bytes Registrar::host_bytes_from(std::uint64_t address) const {

@@ -8,10 +8,18 @@ namespace rnicsim::verbs {
 
 /// Bytes that the real device may reach, and that are locked, for as long as this lives.
 struct Registration {
-    std::shared_ptr<ibv_mr> real;
-    std::uint64_t iova = 0; ///< the real device's address of the first byte
+    struct Region {
+        std::shared_ptr<ibv_mr> real;
+        std::uint64_t iova = 0; ///< the real device's address of the first byte
+    };
 
-    ibv_sge sge(std::uint64_t offset, std::uint32_t length) const { return {iova + offset, length, real->lkey}; }
+    /// The simulator's own view of them, which a request must hold on to: a provider may copy a short message there by
+    /// itself, when its completion is polled. For that reason `local` has that view's addresses, and never a driver's.
+    std::shared_ptr<void> mapping;
+    Region local;
+    Region remote; ///< for peers, under the driver's addresses
+
+    ibv_sge sge(std::uint64_t offset, std::uint32_t length) const { return {local.iova + offset, length, local.real->lkey}; }
 };
 
 /// Registers a simulated host's memory with the real device, and nothing but that memory. Throws a device::Refusal.
@@ -20,7 +28,8 @@ public:
     explicit Registrar(host::Memory& memory) : memory_(memory) {}
 
     host::Memory& memory() const { return memory_; }
-    /// They get the address `iova`, unless it has another offset within its page than they do.
+    /// Peers get a region only if `access` has more than local rights. It has the address `iova`, unless that has
+    /// another offset within its page than the first byte.
     Registration of_host(ibv_pd* pd, const roce::Placement& bytes, std::uint64_t iova, unsigned access);
     /// For the device to read.
     static Registration of_copy(ibv_pd* pd, std::vector<std::uint8_t> bytes);

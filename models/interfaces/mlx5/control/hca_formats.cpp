@@ -11,6 +11,7 @@ constexpr std::uint64_t longest_hca_region = 64 * GiB;
 // The driver derives these three from the size of a descriptor, or takes them to have no limit.
 Capabilities HcaFormats::limit(Capabilities wanted) const {
     wanted.features &= ~features::windows;
+    wanted.features |= features::xrc; // the driver does not probe without an XRC SRQ of its own
     wanted.max_sges = mlx5::max_send_size / mlx5::segment_size;
     wanted.max_inline_bytes = mlx5::max_send_size;
     wanted.max_mr_size = longest_hca_region;
