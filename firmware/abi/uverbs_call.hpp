@@ -64,7 +64,8 @@ inline PinResult pin_own_memory(int device, const PinRequest& request) {
                                    .pd_handle = request.pd_handle,
                                    .access_flags = request.access};
     ib_uverbs_reg_mr_resp made{};
-    const int error = call_uverbs(device, request.driver_id, IB_USER_VERBS_CMD_REG_MR, bytes_of(command), writable_bytes_of(made));
+    const int error =
+        call_uverbs(device, request.driver_id, IB_USER_VERBS_CMD_REG_MR, bytes_of(command), writable_bytes_of(made));
     return {error, made.mr_handle, made.lkey, made.rkey};
 }
 

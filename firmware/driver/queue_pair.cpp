@@ -80,7 +80,8 @@ void QueuePair::require_move(std::uint32_t mask, QpAttributes attributes, QpStat
 
 void QueuePair::initialize(const ConnectionOptions& options) {
     const bool connected = type_ == QpType::rc || type_ == QpType::uc;
-    require_move(qp_mask::pkey_index | (type_ != QpType::gsi ? qp_mask::port : 0) | (connected ? qp_mask::access : qp_mask::qkey),
+    require_move(qp_mask::pkey_index | (type_ != QpType::gsi ? qp_mask::port : 0) |
+                     (connected ? qp_mask::access : qp_mask::qkey),
                  {.access = options.access, .qkey = options.qkey}, QpState::init);
 }
 

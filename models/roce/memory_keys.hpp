@@ -144,7 +144,7 @@ private:
     Fifo<std::uint32_t> free_slots_;
     std::vector<std::uint32_t> regions_; ///< slots by handle, like the next; 0 for none
     std::vector<std::uint32_t> windows_;
-    std::map<PdHandle, std::uint32_t> programmable_keys_; ///< how many each PD has
+    std::map<PdHandle, std::uint32_t> programmable_keys_;      ///< how many each PD has
     std::unordered_map<std::uint32_t, std::uint32_t> renamed_; ///< slots by their keys' indices
 };
 

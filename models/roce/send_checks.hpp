@@ -33,8 +33,7 @@ inline Verdict check_send_opcode(const QpSpec& qp, const SendRequest& request) {
     if (request.opcode == Opcode::fast_register && !qp.privileged)
         return violation("fast-register-privilege", "only the kernel's QPs may do fast registration");
     if (request.sges.size() > qp.capacity.send_sges && (request.flags & send_flags::inline_data) == 0)
-        return violation("sge-count", "{} SGEs exceed the queue's {}", request.sges.size(),
-                         qp.capacity.send_sges);
+        return violation("sge-count", "{} SGEs exceed the queue's {}", request.sges.size(), qp.capacity.send_sges);
     return {};
 }
 

@@ -51,7 +51,8 @@ public:
 private:
     void use_real_port(verbs::SharedPort& port) {
         port.real.serve_other_processes();
-        settings_.real_port = {{port.addresses.own_gid(false), port.addresses.own_gid(true)}, port.real.attributes().lid};
+        settings_.real_port = {{port.addresses.own_gid(false), port.addresses.own_gid(true)},
+                               port.real.attributes().lid};
         settings_.receive_delay = verbs::VerbsBackend::longest_look_interval + 100us;
     }
 

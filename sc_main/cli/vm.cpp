@@ -162,6 +162,8 @@ private:
         if (with_adapter_ + with_soft_roce_ == 0) throw InputError("--guests 0 needs --soft-roce");
         if (with_adapter_ == 0 && run_.external.verbs_backend)
             throw InputError("--backend verbs needs a guest with the adapter");
+        if (!run_.external.netdev.empty() && !run_.external.verbs_backend)
+            throw InputError("--netdev needs --backend verbs");
         Scenario defaults = Supervisor::defaults();
         // A guest brings its own memory, at the addresses from 0.
         defaults.every_host.node.host.memory.base = 1ULL << 48;
@@ -184,7 +186,8 @@ private:
         std::vector<qemu::AdapterKind> adapters;
         for (std::size_t i = 0; i < scenario.fabric.hosts; ++i) {
             const NodeParameters node = scenario.host(i).node;
-            adapters.push_back({node.interface.name, node.has_netdev(), std::min<std::uint64_t>(node.adapter.roce.mtu, port_mtu)});
+            adapters.push_back(
+                {node.interface.name, node.has_netdev(), std::min<std::uint64_t>(node.adapter.roce.mtu, port_mtu)});
         }
         return adapters;
     }

@@ -70,7 +70,8 @@ void RunOptions::check(const Scenario& scenario) const {
         throw InputError("adapter.mlx5.control_plane=firmware is for Linux's driver, under 'rnicsim vm'; "
                          "this command's driver speaks the mailbox");
     }
-    if (external.verbs_backend && scenario.external.open_ports == 0 && external.peer.empty()) refuse_unused_fabric(*this);
+    if (external.verbs_backend && scenario.external.open_ports == 0 && external.peer.empty())
+        refuse_unused_fabric(*this);
     std::list<OutputFile> files;
     for (const auto& [option, path] : outputs_of(*this)) files.emplace_back(path, option);
 }

@@ -50,9 +50,10 @@ bridges::FrameInlet* System::inlet(std::size_t port) {
 void System::add_hosts(const Scenario& scenario) {
     const ExternalLinks& external = scenario.external;
     if (external.verbs_backend) {
-        real_port_ = std::make_unique<verbs::SharedPort>(event_loop(), external.ibdev, external.ibport, external.netdev);
-    } else if (!external.ibdev.empty() || external.ibport != 1 || !external.netdev.empty()) {
-        throw InputError(external.netdev.empty() ? "--ibdev and --ibport need --backend verbs" : "--netdev needs --backend verbs");
+        real_port_ =
+            std::make_unique<verbs::SharedPort>(event_loop(), external.ibdev, external.ibport, external.netdev);
+    } else if (!external.ibdev.empty() || external.ibport != 1) {
+        throw InputError("--ibdev and --ibport need --backend verbs");
     }
     for (std::size_t i = first_host_; i < std::min(hosts_, external.end_host); ++i) {
         NodeParameters parameters = scenario.cabled_host(i).node;

@@ -46,8 +46,8 @@ bool BackendBench::enter(const Surroundings& surroundings) {
     const testing::TestInfo& test = *testing::UnitTest::GetInstance()->current_test_info();
     const std::string self = std::filesystem::read_symlink("/proc/self/exe");
     const std::string filter = fmt::format("--gtest_filter={}.{}", test.test_suite_name(), test.name());
-    std::vector<const char*> words{RNICSIM_PROGRAM, "exec",   "--interface",    surroundings.real_interface,
-                                   "--set",         "fabric.hosts=1", "--",     self.c_str(),
+    std::vector<const char*> words{RNICSIM_PROGRAM, "exec",           "--interface", surroundings.real_interface,
+                                   "--set",         "fabric.hosts=1", "--",          self.c_str(),
                                    filter.c_str(),  nullptr};
     if (surroundings.own_network) words.insert(words.begin(), {"unshare", "--map-root-user", "--net"});
     execvp(words[0], const_cast<char**>(words.data()));

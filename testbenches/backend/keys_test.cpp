@@ -39,8 +39,9 @@ TEST_F(Keys, NoKeyReachesMemoryThatIsNotItsOwn) {
         const MemoryRegion everything(a.pd, MemoryRegion::Physical{}, 0);
         const MemoryRegion of_other_pd(other_pd, MemoryRegion::Physical{}, 0);
         const std::uint64_t secret = 0x5ec2e7;
-        for (const Sge& sge : {b.region.sge(0, 8), of_other_pd.sge(raw(a.buffer.address()), 8),
-                               everything.sge(reinterpret_cast<std::uintptr_t>(&secret), 8), everything.sge(~0ULL - 9, 8)}) {
+        for (const Sge& sge :
+             {b.region.sge(0, 8), of_other_pd.sge(raw(a.buffer.address()), 8),
+              everything.sge(reinterpret_cast<std::uintptr_t>(&secret), 8), everything.sge(~0ULL - 9, 8)}) {
             connect(a, b);
             EXPECT_EQ(a.carry_out(write_to(b.region.address(), b.region.remote_key()), {sge}),
                       Status::local_protection_error);
@@ -105,13 +106,17 @@ TEST_F(Keys, APeersBadKeyFailsBothEnds) {
 /// Opens the second host's two pages, in reverse order.
 struct FastRegion {
     explicit FastRegion(End& owner)
-        : owner(owner), tables(owner.device.machine(), std::array{owner.buffer.address() + page_size, owner.buffer.address()}) {}
+        : owner(owner),
+          tables(owner.device.machine(), std::array{owner.buffer.address() + page_size, owner.buffer.address()}) {}
 
     Status open(std::uint8_t tag) {
         key = MemoryKey{(raw(region.remote_key()) & ~0xffU) | tag};
         return owner.carry_out({.opcode = Opcode::fast_register,
-                                .binding = {.key = key, .address = 0x10010, .length = 8000,
-                                            .access = rights::local_write | rights::remote, .directory = tables.directory()}});
+                                .binding = {.key = key,
+                                            .address = 0x10010,
+                                            .length = 8000,
+                                            .access = rights::local_write | rights::remote,
+                                            .directory = tables.directory()}});
     }
     Status close() { return owner.carry_out({.opcode = Opcode::local_invalidate, .invalidate_key = key}); }
 
@@ -133,7 +138,8 @@ TEST_F(Keys, AFastRegistrationLastsUntilEitherEndInvalidatesIt) {
         a.buffer.bytes()[0] = 42;
 
         ASSERT_EQ(fast.open(0x55), Status::success);
-        EXPECT_EQ(a.carry_out(write_to(0x11000, fast.key), {everything.sge(raw(a.buffer.address()), 1)}), Status::success);
+        EXPECT_EQ(a.carry_out(write_to(0x11000, fast.key), {everything.sge(raw(a.buffer.address()), 1)}),
+                  Status::success);
         EXPECT_EQ(b.buffer.bytes()[0], 42);
         b.receive(1, {0x10010, 8, fast.key});
         EXPECT_EQ(a.carry_out({.opcode = Opcode::send_with_invalidate, .invalidate_key = fast.key}), Status::success);
@@ -231,7 +237,10 @@ TEST_F(Keys, AQpNumberThatTheInterfaceCannotHoldIsRefused) {
     scenario.every_host.node.interface.name = "ocrdma";
     simulate([&] {
         // The real device gives a QP that takes the place of another a large number.
-        EXPECT_THAT(error_of([&] { for (int i = 0; i < 3; ++i) const End end(host(0)); }), HasSubstr("CREATE_QP"));
+        EXPECT_THAT(error_of([&] {
+                        for (int i = 0; i < 3; ++i) const End end(host(0));
+                    }),
+                    HasSubstr("CREATE_QP"));
         EXPECT_THAT(diagnoses().at(0).detail, HasSubstr("has room only for those below"));
     });
 }

@@ -38,7 +38,8 @@ void answer_path_query(int agent, verbs::Mad mad) {
         return ((components & 4) != 0 && each.first == std::bit_cast<Gid>(record.dgid)) ||
                ((components & 16) != 0 && each.second == big_endian(record.dlid));
     });
-    const bool sound = big_endian(mad.address.lid) == MockPort::manager_lid && packet.mad_hdr.method == UMAD_METHOD_GET &&
+    const bool sound = big_endian(mad.address.lid) == MockPort::manager_lid &&
+                       packet.mad_hdr.method == UMAD_METHOD_GET &&
                        big_endian(packet.mad_hdr.attr_id) == UMAD_SA_ATTR_PATH_REC;
     packet.mad_hdr.method = UMAD_METHOD_GET_RESP;
     packet.mad_hdr.tid |= big_endian(std::uint64_t{0xabcd} << 32);

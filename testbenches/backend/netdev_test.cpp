@@ -60,9 +60,15 @@ protected:
     }
 
     MemoryKey create_key(std::uint32_t handle, bool physical, std::uint32_t access, bool valid = true) {
-        roce::KeySpec spec{.physical = physical, .page_capacity = 1,
-                           .fields = {.valid = valid, .lowest_byte = 0x42, .pd = pd, .changed_rights = rights::all,
-                                      .access = access, .address = base, .length = page_size}};
+        roce::KeySpec spec{.physical = physical,
+                           .page_capacity = 1,
+                           .fields = {.valid = valid,
+                                      .lowest_byte = 0x42,
+                                      .pd = pd,
+                                      .changed_rights = rights::all,
+                                      .access = access,
+                                      .address = base,
+                                      .length = page_size}};
         if (!physical) spec.pages = {BusAddress{base}};
         roce::Verdict flaw;
         return backend->control().create_key(MrHandle{handle}, spec, flaw).value;
@@ -92,8 +98,10 @@ TEST_F(Netdev, APeerReachesAKeyWhoseLowestByteTheDriverChose) {
 
         const QpHandle qp{1};
         control.set_gid(0, GidEntry{ipv4_gid(0x0a000001)});
-        QpAttributes attributes{.address = {ipv4_gid(0x0a000001)}, .access = rights::remote,
-                                .destination_qp = control.create_qp({.handle = qp, .pd = pd, .capacity = {.inline_bytes = 8}}).value};
+        QpAttributes attributes{.address = {ipv4_gid(0x0a000001)},
+                                .access = rights::remote,
+                                .destination_qp =
+                                    control.create_qp({.handle = qp, .pd = pd, .capacity = {.inline_bytes = 8}}).value};
         using namespace qp_mask;
         for (const auto& [next, mask] :
              {std::pair{QpState::init, pkey_index | qp_mask::port | qp_mask::access},
@@ -104,8 +112,11 @@ TEST_F(Netdev, APeerReachesAKeyWhoseLowestByteTheDriverChose) {
         }
         ram[0] = 3;
         const std::array<std::uint8_t, 2> prefix{1, 2};
-        const SendRequest write{.opcode = Opcode::write, .flags = send_flags::inline_prefix, .inline_data = prefix,
-                                .remote_address = base + 100, .remote_key = remote};
+        const SendRequest write{.opcode = Opcode::write,
+                                .flags = send_flags::inline_prefix,
+                                .inline_data = prefix,
+                                .remote_address = base + 100,
+                                .remote_key = remote};
         EXPECT_EQ(post(qp, write, {base, 1, local}).status, Status::success);
         EXPECT_THAT(ram.subspan(100, 3), testing::ElementsAre(1, 2, 3));
 

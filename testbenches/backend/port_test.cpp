@@ -113,7 +113,8 @@ TEST_P(Obstacles, AreToldWithTheirRemedy) {
     mock_port.*GetParam().call = GetParam().error;
     simulate([&] {
         system->real_port()->datagrams.claim_port();
-        EXPECT_THAT(warnings(), testing::AllOf(HasSubstr("rdma_cm will reach no real peer"), HasSubstr(GetParam().remedy)));
+        EXPECT_THAT(warnings(),
+                    testing::AllOf(HasSubstr("rdma_cm will reach no real peer"), HasSubstr(GetParam().remedy)));
         Manager a(host(0));
         Manager b(host(1));
         a.send(ipv4_gid(0x0a000002));
@@ -121,12 +122,12 @@ TEST_P(Obstacles, AreToldWithTheirRemedy) {
     });
 }
 
-INSTANTIATE_TEST_SUITE_P(
-    Each, Obstacles,
-    testing::Values(Obstacle{"ClassTaken", &MockPort::umad_register_error, EINVAL, "modprobe -r rdma_ucm rdma_cm ib_cm"},
-                    Obstacle{"NoRight", &MockPort::umad_open_error, EACCES, "run as root"},
-                    Obstacle{"NoModule", &MockPort::umad_open_error, ENOENT, "modprobe ib_umad"}),
-    [](const auto& each) { return std::string(each.param.name); });
+INSTANTIATE_TEST_SUITE_P(Each, Obstacles,
+                         testing::Values(Obstacle{"ClassTaken", &MockPort::umad_register_error, EINVAL,
+                                                  "modprobe -r rdma_ucm rdma_cm ib_cm"},
+                                         Obstacle{"NoRight", &MockPort::umad_open_error, EACCES, "run as root"},
+                                         Obstacle{"NoModule", &MockPort::umad_open_error, ENOENT, "modprobe ib_umad"}),
+                         [](const auto& each) { return std::string(each.param.name); });
 
 class InfiniBand : public BackendBench {
 protected:

@@ -24,13 +24,15 @@ TEST_P(Interfaces, CarryRcAndUd) {
         // No pause: a request without a doorbell must still reach the real device.
         const Sge room = b.region.sge(100, 5000);
         b.qp.post_receive({.id = 5, .sges = {&room, 1}});
-        ASSERT_EQ(a.carry_out({.opcode = Opcode::send_with_immediate, .immediate = 0x01020304}, {a.region.sge(0, 4500)}),
-                  Status::success);
+        ASSERT_EQ(
+            a.carry_out({.opcode = Opcode::send_with_immediate, .immediate = 0x01020304}, {a.region.sge(0, 4500)}),
+            Status::success);
         const Completion received = b.next();
         EXPECT_THAT(std::tie(received.id, received.length, received.immediate), FieldsAre(5, 4500, 0x01020304));
         EXPECT_TRUE(same(b.buffer.bytes().subspan(100, 4500), a.buffer.bytes().first(4500)));
 
-        SendRequest remote{.opcode = Opcode::write, .remote_address = b.region.address(), .remote_key = b.region.remote_key()};
+        SendRequest remote{
+            .opcode = Opcode::write, .remote_address = b.region.address(), .remote_key = b.region.remote_key()};
         EXPECT_EQ(a.carry_out(remote, {a.region.sge(7, 90)}), Status::success);
         remote.opcode = Opcode::read;
         EXPECT_EQ(a.carry_out(remote, {a.region.sge(8000, 90)}), Status::success);
@@ -69,8 +71,11 @@ TEST_F(Transports, AtomicsReturnTheOldValue) {
         End b(host(1));
         connect(a, b);
         store(b.buffer.bytes().data(), std::uint64_t{40});
-        SendRequest atomic{.opcode = Opcode::fetch_add, .remote_address = b.region.address(),
-                           .remote_key = b.region.remote_key(), .compare = 42, .swap_or_add = 2};
+        SendRequest atomic{.opcode = Opcode::fetch_add,
+                           .remote_address = b.region.address(),
+                           .remote_key = b.region.remote_key(),
+                           .compare = 42,
+                           .swap_or_add = 2};
         EXPECT_EQ(a.carry_out(atomic, {a.region.sge(0, 8)}), Status::success);
         atomic.opcode = Opcode::compare_swap;
         EXPECT_EQ(a.carry_out(atomic, {a.region.sge(8, 8)}), Status::success);

@@ -57,7 +57,10 @@ class Mistakes(ProgramTest):
                 "vm --interface native": "host0: no driver of Linux binds the interface native",
                 "vm --guests 2 --disk file --interface ionic": "host1: no driver of Linux binds",
                 "vm --interface mlx5 --set adapter.mlx5.control_plane=mailbox": "binds mlx5 on the mailbox",
-                "vm --guests 2 --set host1.adapter.interface=mlx5 --backend verbs": "neither the Ethernet nor the UMR",
+                "run --backend verbs --set host1.link.loss=0.1": "so host1.link.loss has nothing to act on",
+                "run --backend verbs --set adapter.roce.cnp_interval=1us": "has nothing to act on",
+                "exec --backend verbs --peer tap:x -- true": "not both",
+                "vm --netdev lo": "--netdev needs --backend verbs",
                 "vm --backend verbs --pcap x": "no frame",
                 "vm --qemu=-enable-kvm": "use --accel", "vm --qemu=-M --qemu=accel=kvm": "use --accel",
                 "vm --cpus 2 --qemu=-smp --qemu=4": "give one"}.items():

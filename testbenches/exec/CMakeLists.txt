@@ -59,7 +59,7 @@ endforeach()
 
 set(script exec_test.py)
 foreach(name IN ITEMS Devices Command Inside VerbsCheck Pingpong Perftest Figures ConnectionManager Debugger Installed
-                      RdmaCoreSuite)
+                      RdmaCoreSuite VerbsBackend)
     rnicsim_exec_test(${name})
 endforeach()
 foreach(name IN ITEMS VerbsCheckFull PerftestFull FiguresFull)

@@ -117,12 +117,30 @@ class VerbsCheck(ExecCase):
     def test_within_one_host(self):
         self.check("--seed 3")
 
+    def test_solicited_events_groups_and_an_srqs_limit(self):
+        output = self.shell("verbs-check --device rnic0 --peer-device rnic1 --operations solicited,multicast,srq-limit",
+                            "--interface", "mlx5")
+        self.assertEqual(len(re.findall("^passed", output, re.MULTILINE)), 9, output)
+
     def test_as_client_and_server(self):
         port = free_port()
         command = "verbs-check --transports ud"
         output = self.pair(f"{command} --device rnic1 --listen {port}", "true",
                            f"{command} --connect 127.0.0.1 --port {port}")
         self.assertIn("passed  ud send", output)
+
+
+class VerbsBackend(ExecCase):
+    def test_its_devices_stand_in_for_a_real_one(self):
+        for options in ("--interface pvrdma", "--interface mlx5 --timing lt", "--interface ionic"):
+            with self.subTest(options=options):
+                output = self.shell(f"rnicsim run --backend verbs --ibdev rnic1 --stats {options}")
+                self.assertRegex(output, r"(?m)^read .* 2099200$")
+                self.assertRegex(output, r"host0.adapter.verbs +bytes_sent +[1-9]")
+
+    def test_a_missing_device_is_refused_with_a_list(self):
+        output = self.shell("rnicsim run --backend verbs --ibdev mlx5_0 2>&1; echo status $?")
+        self.assertRegex(output, "(?s)rnic1 port 1: active.*status 2")
 
 
 class VerbsCheckFull(VerbsCheck):

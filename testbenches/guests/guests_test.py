@@ -9,6 +9,7 @@ import json
 import os
 import re
 import signal
+import socket
 import subprocess
 import sys
 import tempfile
@@ -29,6 +30,7 @@ RECORD = "--record run.rec --pcap run.pcap"
 MISAIMED_WRITE = "verbs-check --transports rc --operations write,access-error --max-size 64"
 MLX5 = "--interface mlx5 --fatal all"
 MLX5_MIXED = f"{MLX5} --guests 3 --set host2.adapter.interface=pvrdma --soft-roce 1"
+STAND_IN = "rnicsim exec --real-clocks --interface mlx5 --set fabric.hosts=1 --"  # for a real device
 NO_KEY_CACHE = "--append mlx5_core.prof_sel=0"
 MISAIMS = "--silence rkey-range"  # as verbs-check does on purpose
 tally: Counter[str] = Counter()
@@ -217,10 +219,23 @@ def backend(folder: Path) -> None:
 
 def shared_port(folder: Path) -> None:
     run = Run(folder, "--guests 2 --backend verbs --set host1.adapter.interface=mlx5 --fatal all",
-              "sh", str(HERE / "shared_port.sh"), under="rnicsim exec --real-clocks --interface mlx5 --set fabric.hosts=1 --")
+              "sh", str(HERE / "shared_port.sh"), under=STAND_IN)
     finish_scripts(run, "shared_port.sh")
     check("each guest's datagrams have reached the other",
           run.count("host0", "datagrams_received") == run.count("host1", "datagrams_sent") > 0, run.statistics)
+
+
+def backend_peer(folder: Path) -> None:
+    with socket.socket(socket.AF_UNIX) as listener:
+        listener.bind(str(folder / "socket"))
+        listener.listen()
+        listener.settimeout(PATIENCE)
+        run = Run(folder, "--backend verbs --peer unix:socket", "sh", "-c",
+                  "busybox ping -c 1 -W 1 10.0.9.9; ip neighbour show 10.0.9.9", under=STAND_IN)
+        with listener.accept()[0] as peer:
+            frames = peer.makefile("rb").read()
+    check("with --peer and the verbs backend, it is the peer that hears ARP",
+          run.finish() == 0 and bytes([10, 0, 9, 9]) in frames and "lladdr" not in run.output, run.output + run.errors)
 
 
 def nest(folder: Path, interface: str) -> None:
@@ -298,8 +313,8 @@ def mlx5_hangs(folder: Path) -> None:
 def main() -> int:
     boots: dict[str, Callable[[Path], None]] = {
         boot.__name__: boot
-        for boot in (adapter, lossy, fatal, stall, backend, shared_port, debugger, endings, processors, bad_option,
-                     disk, mlx5, mlx5_processors, mlx5_netdev, mlx5_lossy, mlx5_recovery, mlx5_options,
+        for boot in (adapter, lossy, fatal, stall, backend, shared_port, backend_peer, debugger, endings, processors,
+                     bad_option, disk, mlx5, mlx5_processors, mlx5_netdev, mlx5_lossy, mlx5_recovery, mlx5_options,
                      pvrdma_hangs, mlx5_hangs, nested_pvrdma, nested_mlx5)}
     if not set(sys.argv[1:]) <= set(boots):
         print(f"the boots are: {', '.join(boots)}", file=sys.stderr)

@@ -12,7 +12,7 @@ rnicsim-on 1 busybox nc -ll -p 5000 -e /bin/sh &
 modprobe -r rdma_ucm rdma_cm ib_cm
 modprobe ib_umad
 ip -oneline address show eth0 >/run/addresses
-rnicsim vm --accel tcg --interface "$INTERFACE" --backend verbs --netdev eth0 --fatal all --stats ${EXTRA-} \
+rnicsim vm --accel tcg --interface "$INTERFACE" --backend verbs --netdev eth0 --fatal all --stats \
     --qemu=-netdev --qemu=user,id=tcp,ipv6=off,net=192.168.76.0/24,hostfwd=tcp::18515-:18515 \
     --qemu=-device --qemu=virtio-net-pci,netdev=tcp,romfile=,addr=10.0 \
     -- sh "$(dirname "$0")/nested_guest.sh" >/run/inner.out 2>/run/inner.err

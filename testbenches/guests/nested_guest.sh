@@ -1,6 +1,5 @@
 #!/bin/sh
 # Runs in the guest that nested.sh boots.
-set -x
 # shellcheck source=testbenches/guests/checks.sh
 . "$(dirname "$0")/checks.sh"
 
@@ -20,17 +19,16 @@ gid=$(basename "$(grep -ls ffff:0a00:0701 /sys/class/infiniband/*/ports/1/gids/?
 
 # on_peer COMMAND
 on_peer() {
-    echo "{ $*; } 2>&1 </dev/null; echo status \$?; exit" | busybox nc 192.168.8.2 5000 >/run/peer.$$.$((calls += 1))
-    cat /run/peer.$$.$calls
-    tail -n 1 /run/peer.$$.$calls | grep -qx 'status 0'
+    answer=$(echo "{ $*; } 2>&1 </dev/null; echo status \$?; exit" | busybox nc 192.168.8.2 5000)
+    echo "$answer"
+    [ "${answer##*status }" = 0 ]
 }
-calls=0
 
 operations=send,send-immediate,write,write-immediate,read,compare-swap,fetch-add,burst,solicited,multicast,srq-limit
 verify="verbs-check --max-size 9000 --operations $operations"
 
 verify_as_client() {
-    calls=100 on_peer "$verify --gid-index 1 --listen 18515" &
+    on_peer "$verify --gid-index 1 --listen 18515" &
     server=$!
     # shellcheck disable=SC2086 # several words
     on_peer "until $listening; do sleep 0.1; done" &&
@@ -44,7 +42,7 @@ verify_as_server() {
 }
 
 rping_as_client() {
-    calls=100 on_peer rping -s -V -C 10 &
+    on_peer rping -s -V -C 10 &
     server=$!
     on_peer "until rdma resource show cm_id | grep LISTEN | grep -q rping; do sleep 0.1; done" &&
         says 'rdma-ping-9' client rping -c -a $peer -V -v -C 10

@@ -18,7 +18,8 @@ T argument_in(ConstBytes payload) {
 Kernel::Kernel(const sc_core::sc_module_name& name, bridges::EventLoop& event_loop, std::vector<Host> hosts,
                Settings settings)
     : Module(name), event_loop_(event_loop), hosts_(std::move(hosts)), peers_(std::move(settings.peers)),
-      real_port_(settings.real_port), nodes_(hosts_.size()), devices_(hosts_.size()), threads_("threads", event_loop, *this, settings.real_clocks, settings.receive_delay),
+      real_port_(settings.real_port), nodes_(hosts_.size()), devices_(hosts_.size()),
+      threads_("threads", event_loop, *this, settings.real_clocks, settings.receive_delay),
       files_(event_loop, threads_, hosts_.at(0).hardware.cpu), connections_("connection_manager", nodes_),
       program_(settings.user_space ? std::move(settings.user_space)
                                    : std::make_shared<Program>(event_loop, std::move(settings.command))) {

@@ -23,7 +23,7 @@ public:
         std::vector<bridges::Station> peers;
         std::optional<RealPortAddresses> real_port; ///< under the verbs backend, like the next
         Duration receive_delay{};                   ///< the longest from a receive's posting to the real device
-        std::shared_ptr<UserSpace> user_space; ///< if set, takes the place of the command
+        std::shared_ptr<UserSpace> user_space;      ///< if set, takes the place of the command
     };
 
     /// A process asks for one of the device files.

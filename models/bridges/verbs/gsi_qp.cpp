@@ -9,7 +9,9 @@ namespace {
 using Fate = QueueListener::DatagramFate;
 
 NetworkType network_under(const GidEntry& own) {
-    return own.type == GidType::roce_v1 ? NetworkType::roce_v1 : is_ipv4(own.gid) ? NetworkType::ipv4 : NetworkType::ipv6;
+    return own.type == GidType::roce_v1 ? NetworkType::roce_v1
+           : is_ipv4(own.gid)           ? NetworkType::ipv4
+                                        : NetworkType::ipv6;
 }
 
 /// The datagram behind the network header that it would have come with. An IPv4 one takes the last 20 of the 40 bytes.
@@ -56,9 +58,9 @@ void GsiQp::start(Send& send, Status& status_if_refused) {
     // As on a wire, one that cannot be delivered is lost without a word to its sender.
     bool sent = false;
     if (bytes.size() == mad_bytes && target.destination_qp == gsi_qp_number) {
-        ManagementDatagram datagram{source.gid,           vector.destination,   source.type,
-                                    vector.flow_label,    attributes().pkey_index, vector.traffic_class,
-                                    vector.hop_limit,     vector.service_level};
+        ManagementDatagram datagram{source.gid,        vector.destination,      source.type,
+                                    vector.flow_label, attributes().pkey_index, vector.traffic_class,
+                                    vector.hop_limit,  vector.service_level};
         std::ranges::copy(bytes, datagram.bytes.begin());
         sent = context().port.datagrams.send(datagram, [&] { return context().gids.real_path(vector); });
     }

@@ -18,7 +18,8 @@ void require_sound(const roce::Verdict& verdict) {
 }
 
 void require_offered(bool offered, std::string_view what) {
-    if (!offered) device::refuse(Error::unsupported, "feature-not-offered", "the verbs backend does not offer {}", what);
+    if (!offered)
+        device::refuse(Error::unsupported, "feature-not-offered", "the verbs backend does not offer {}", what);
 }
 
 void require_same_address(const roce::KeyEntry& entry, const Registration& registration) {
@@ -26,7 +27,9 @@ void require_same_address(const roce::KeyEntry& entry, const Registration& regis
                     "remote access to a region whose address has another offset in its page than its first byte");
 }
 
-MemoryKey with_lowest_byte(std::uint32_t key, MemoryKey chosen) { return MemoryKey{(key & ~0xffU) | (raw(chosen) & 0xff)}; }
+MemoryKey with_lowest_byte(std::uint32_t key, MemoryKey chosen) {
+    return MemoryKey{(key & ~0xffU) | (raw(chosen) & 0xff)};
+}
 
 ibv_mw_bind_info whole_of(const roce::KeyEntry& entry, const Registration& registration) {
     return {registration.remote.real.get(), registration.remote.iova, entry.length,
@@ -124,7 +127,8 @@ std::vector<ibv_sge> MemoryRegions::translate(std::span<const Sge> sges, Domain 
 void MemoryRegions::copy(std::span<const Sge> sges, PdHandle pd, Bytes data, bool into_memory) {
     const auto copy_extent = [&](BusAddress address, std::uint64_t length) {
         const auto result = registrar_.value().memory().copy(raw(address), data.first(length), into_memory, now());
-        device::require(result == host::AccessResult::done, "dma-unmapped", "there is no memory at {:#x}", raw(address));
+        device::require(result == host::AccessResult::done, "dma-unmapped", "there is no memory at {:#x}",
+                        raw(address));
         data = data.subspan(length);
     };
     require_sound(keys_.walk(sges, 0, data.size(), pd, into_memory ? rights::local_write : 0,
@@ -157,7 +161,8 @@ std::optional<ibv_send_wr> MemoryRegions::fast_register(const KeyBinding& bindin
 
 void MemoryRegions::note_bound(MemoryKey key, std::shared_ptr<void> real_qp) {
     const auto found = regions_.find(index_of(key));
-    if (found == regions_.end() || !found->second.window || !found->second.registration.remote.real) return; // ended meanwhile
+    if (found == regions_.end() || !found->second.window || !found->second.registration.remote.real)
+        return; // ended meanwhile
     found->second.window->rkey = raw(key);
     found->second.bound_qp = std::move(real_qp);
 }

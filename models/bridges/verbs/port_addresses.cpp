@@ -14,8 +14,9 @@ PortAddresses::PortAddresses(RealPort& port, bridges::EventLoop& event_loop, con
     if (port.is_infiniband()) throw InputError("--netdev: the GIDs of an InfiniBand port are no interface's addresses");
     const unsigned index = loans_.emplace(event_loop, netdev).interface_index();
     if (std::ranges::find(table_, index, &ibv_gid_entry::ndev_ifindex) != table_.end()) return;
-    throw InputError(fmt::format("--netdev: no GID of port {} of {} belongs to {}; rdma link shows the port's interface",
-                                 port.number(), port.device(), netdev));
+    throw InputError(
+        fmt::format("--netdev: no GID of port {} of {} belongs to {}; rdma link shows the port's interface",
+                    port.number(), port.device(), netdev));
 }
 
 bool PortAddresses::is_real(const Gid& gid) const { return std::ranges::find(table_, gid, gid_in) != table_.end(); }
@@ -60,7 +61,8 @@ const ibv_gid_entry* PortAddresses::stand_in_for(const Gid& gid, GidType type) c
 }
 
 std::optional<Gid> PortAddresses::own_gid(bool ipv4) const {
-    const auto found = std::ranges::find(table_, ipv4, [](const ibv_gid_entry& entry) { return is_ipv4(gid_in(entry)); });
+    const auto found =
+        std::ranges::find(table_, ipv4, [](const ibv_gid_entry& entry) { return is_ipv4(gid_in(entry)); });
     return found != table_.end() ? std::optional(gid_in(*found)) : std::nullopt;
 }
 

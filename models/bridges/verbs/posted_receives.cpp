@@ -6,8 +6,8 @@
 namespace rnicsim::verbs {
 
 Receive& PostedReceives::add(const ReceiveRequest& request, roce::Origin origin) {
-    Receive& added = requests_[++last_id_] = {{.id = request.id, .opcode = Opcode::receive, .status = origin.fault},
-                                              origin.slot};
+    Receive& added =
+        requests_[++last_id_] = {{.id = request.id, .opcode = Opcode::receive, .status = origin.fault}, origin.slot};
     added.sges.assign(request.sges.begin(), request.sges.end());
     if (origin.fault != Status::success || request.sges.size() <= most_sges_) return added;
     added.completion.status = Status::local_qp_operation_error;

@@ -10,7 +10,8 @@ QueuePair::QueuePair(QueueContext& context, const roce::QpSpec& spec, Domain pd)
 
 void QueuePair::modify(std::uint32_t mask, const QpAttributes& attributes) {
     const auto sets = [mask](std::uint32_t bit) { return (mask & bit) != 0; };
-    const bool ends = sets(qp_mask::state) && (attributes.state == QpState::error || attributes.state == QpState::reset);
+    const bool ends =
+        sets(qp_mask::state) && (attributes.state == QpState::error || attributes.state == QpState::reset);
     try {
         modify_real(mask, attributes);
     } catch (const device::Refusal&) {
@@ -58,9 +59,9 @@ void QueuePair::stop_sending() {
 
 void QueuePair::mark_failed(Send& send, Status status, std::string_view rule, std::string detail) {
     send.fault = status;
-    context_.listener.diagnose(
-        {rule, fmt::format("QP {}, send slot {}", raw(number()), send.slot), std::move(detail),
-         fmt::format("completed with {}; the QP is now in {}", name_of(status), spec_.type == QpType::rc ? "ERR" : "SQE")});
+    context_.listener.diagnose({rule, fmt::format("QP {}, send slot {}", raw(number()), send.slot), std::move(detail),
+                                fmt::format("completed with {}; the QP is now in {}", name_of(status),
+                                            spec_.type == QpType::rc ? "ERR" : "SQE")});
 }
 
 void QueuePair::post_send(const SendRequest& request, roce::Origin origin, std::span<const BusAddress> pages) {
@@ -73,10 +74,10 @@ void QueuePair::post_send(const SendRequest& request, roce::Origin origin, std::
 
     const QpState state = attributes_.state;
     if (state < QpState::rts) {
-        context_.listener.diagnose({"send-before-rts", fmt::format("QP {}, send slot {}", raw(number()), send.slot),
-                                    fmt::format("a send request was posted in state {}", name_of(state)),
-                                    state == QpState::reset ? "completed with WR_FLUSH_ERR"
-                                                            : "it waits until the QP is in RTS"});
+        context_.listener.diagnose(
+            {"send-before-rts", fmt::format("QP {}, send slot {}", raw(number()), send.slot),
+             fmt::format("a send request was posted in state {}", name_of(state)),
+             state == QpState::reset ? "completed with WR_FLUSH_ERR" : "it waits until the QP is in RTS"});
     }
     if (send.fault != Status::success || state == QpState::reset || state >= QpState::sqe) return;
     if (const roce::Verdict opcode = roce::check_send_opcode(spec_, request)) {
@@ -89,7 +90,8 @@ void QueuePair::post_send(const SendRequest& request, roce::Origin origin, std::
 void QueuePair::post_receive(const ReceiveRequest& request, roce::Origin origin) {
     Receive& added = receives_.add(request, origin);
     if (attributes_.state == QpState::reset) {
-        context_.listener.diagnose({"receive-in-reset", fmt::format("QP {}, receive slot {}", raw(number()), added.slot),
+        context_.listener.diagnose({"receive-in-reset",
+                                    fmt::format("QP {}, receive slot {}", raw(number()), added.slot),
                                     "a receive request was posted in state RESET", "completed with WR_FLUSH_ERR"});
     }
     if (attributes_.state == QpState::reset || attributes_.state == QpState::error) {

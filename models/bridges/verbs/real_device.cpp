@@ -69,12 +69,14 @@ Error RealDevice::set_srq_limit(SrqHandle srq, std::uint32_t limit) {
 
 roce::Outcome<QpNumber> RealDevice::create_qp(const roce::QpSpec& spec) {
     if (spec.type > QpType::ud)
-        device::refuse(Error::unsupported, "feature-not-offered", "the verbs backend has no {} QPs", name_of(spec.type));
+        device::refuse(Error::unsupported, "feature-not-offered", "the verbs backend has no {} QPs",
+                       name_of(spec.type));
     if (spec.type == QpType::gsi) {
         qps_.emplace(spec.handle, std::make_unique<GsiQp>(queues_, spec, domain(spec.pd)));
         return {Error::none, gsi_qp_number};
     }
-    auto qp = std::make_unique<RealQp>(queues_, spec, domain(spec.pd), spec.srq != no_srq ? &srqs_.at(spec.srq) : nullptr);
+    auto qp =
+        std::make_unique<RealQp>(queues_, spec, domain(spec.pd), spec.srq != no_srq ? &srqs_.at(spec.srq) : nullptr);
     const QpNumber number = qp->number();
     real_qps_[raw(number)] = qp.get();
     qps_.emplace(spec.handle, std::move(qp));

@@ -114,7 +114,8 @@ Capabilities RealPort::limit(Capabilities wanted) {
     cut("mr_size", wanted.max_mr_size, real.max_mr_size);
     cut("qps", wanted.max_qps, real.max_qp);
     cut("srqs", wanted.max_srqs, real.max_srq);
-    cut("queue_requests", wanted.max_queue_requests, std::min({real.max_qp_wr, real.max_cqe, real.max_srq != 0 ? real.max_srq_wr : real.max_qp_wr}));
+    cut("queue_requests", wanted.max_queue_requests,
+        std::min({real.max_qp_wr, real.max_cqe, real.max_srq != 0 ? real.max_srq_wr : real.max_qp_wr}));
     cut("sges", wanted.max_sges, real.max_sge);
     cut("reads", wanted.max_reads, std::min(real.max_qp_rd_atom, real.max_qp_init_rd_atom));
     cut("multicast_groups", wanted.max_multicast_groups, real.max_mcast_grp);

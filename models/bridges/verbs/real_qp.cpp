@@ -84,7 +84,8 @@ QpAttributes RealQp::query() const {
     ibv_qp_attr real{};
     ibv_qp_init_attr unused{};
     constexpr int all_attributes = 2 * qp_mask::destination_qp - 1;
-    if (context().device_lost || ibv_query_qp(real_->qp.get(), &real, all_attributes, &unused) != 0) return attributes();
+    if (context().device_lost || ibv_query_qp(real_->qp.get(), &real, all_attributes, &unused) != 0)
+        return attributes();
     // No command puts a real QP into SQE.
     const bool is_stopped = attributes().state >= QpState::sqe && real.qp_state != IBV_QPS_ERR;
     const QpState state = is_stopped ? attributes().state : static_cast<QpState>(real.qp_state);

@@ -33,7 +33,8 @@ bool RealSrq::post(const ReceiveRequest& request, roce::Origin origin) {
     receives_.add(request, origin);
     if (context_.device_lost) return true;
     ibv_recv_wr* refused = nullptr;
-    return receives_.hand_over([&](ibv_recv_wr* real) { return ibv_post_srq_recv(real_->srq.get(), real, &refused); }) == 0;
+    return receives_.hand_over(
+               [&](ibv_recv_wr* real) { return ibv_post_srq_recv(real_->srq.get(), real, &refused); }) == 0;
 }
 
 void RealSrq::complete(const ibv_wc& real, const roce::QpSpec* qp) {

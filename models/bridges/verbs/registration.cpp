@@ -16,7 +16,7 @@ std::string registering(std::uint64_t length) { return fmt::format("register {} 
 
 /// `holder` keeps the bytes in place.
 Registration::Region register_own(ibv_pd* pd, Bytes bytes, std::uint64_t iova, unsigned access,
-                                     std::shared_ptr<void> holder) {
+                                  std::shared_ptr<void> holder) {
     ibv_mr* made = ibv_reg_mr_iova2(pd, bytes.data(), bytes.size(), iova, access);
     if (made == nullptr) refuse_action(registering(bytes.size()), errno);
     return {{made, [holder = std::move(holder)](ibv_mr* mr) { ibv_dereg_mr(mr); }}, iova};
@@ -36,7 +36,8 @@ Registration Registrar::of_host(ibv_pd* pd, const roce::Placement& bytes, std::u
     const std::shared_ptr<std::uint8_t> pages = map_again(extents);
     const Bytes view{pages.get() + offset, bytes.length};
     const unsigned local_access = access & IBV_ACCESS_LOCAL_WRITE;
-    Registration made{pages, register_own(pd, view, reinterpret_cast<std::uintptr_t>(view.data()), local_access, pages)};
+    Registration made{pages,
+                      register_own(pd, view, reinterpret_cast<std::uintptr_t>(view.data()), local_access, pages)};
     if (access != local_access) made.remote = register_own(pd, view, iova, access, pages);
     return made;
 }
@@ -62,7 +63,8 @@ std::shared_ptr<std::uint8_t> Registrar::map_again(std::span<const Extent> exten
     for (const Extent& extent : extents) {
         const bool begins_well = &extent == &extents.front() || extent.address % page_size == 0;
         const bool ends_well = &extent == &extents.back() || (extent.address + extent.length) % page_size == 0;
-        device::require(begins_well && ends_well, "backend-refused", "the page at {:#x} is not aligned", extent.address);
+        device::require(begins_well && ends_well, "backend-refused", "the page at {:#x} is not aligned",
+                        extent.address);
         std::uint64_t address = extent.address - extent.address % page_size;
         for (std::uint64_t left = round_up(extent.address % page_size + extent.length, page_size); left != 0;) {
             const Bytes bytes = host_bytes_from(address);
@@ -111,8 +113,8 @@ std::shared_ptr<ibv_mr> Registrar::have_owner_pin(ibv_pd* pd, const Extent& exte
 std::uint32_t Registrar::driver_id_of(ibv_context* context) {
     for (std::uint32_t id = 0; !driver_id_ && id < 64; ++id) {
         ib_uverbs_query_port_resp answer{};
-        if (call_uverbs(context->cmd_fd, id, IB_USER_VERBS_CMD_QUERY_PORT, bytes_of(ib_uverbs_query_port{.port_num = 1}),
-                        writable_bytes_of(answer)) == 0)
+        if (call_uverbs(context->cmd_fd, id, IB_USER_VERBS_CMD_QUERY_PORT,
+                        bytes_of(ib_uverbs_query_port{.port_num = 1}), writable_bytes_of(answer)) == 0)
             driver_id_ = id;
     }
     if (!driver_id_) refuse_action("take a call from another process", EOPNOTSUPP);

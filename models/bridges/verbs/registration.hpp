@@ -19,7 +19,9 @@ struct Registration {
     Region local;
     Region remote; ///< for peers, under the driver's addresses
 
-    ibv_sge sge(std::uint64_t offset, std::uint32_t length) const { return {local.iova + offset, length, local.real->lkey}; }
+    ibv_sge sge(std::uint64_t offset, std::uint32_t length) const {
+        return {local.iova + offset, length, local.real->lkey};
+    }
 };
 
 /// Registers a simulated host's memory with the real device, and nothing but that memory. Throws a device::Refusal.

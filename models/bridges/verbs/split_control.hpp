@@ -19,7 +19,9 @@ public:
     Capabilities limit(const Capabilities& wanted) override;
     PortAttributes query_port() const override;
     std::uint16_t query_pkey(std::uint16_t index) const override { return rdma_.query_pkey(index); }
-    Error set_gid(std::uint32_t index, const std::optional<GidEntry>& entry) override { return rdma_.set_gid(index, entry); }
+    Error set_gid(std::uint32_t index, const std::optional<GidEntry>& entry) override {
+        return rdma_.set_gid(index, entry);
+    }
     Error create_pd(PdHandle pd) override { return rdma_.create_pd(pd); }
     void destroy_pd(PdHandle pd) override { rdma_.destroy_pd(pd); }
     Error create_cq(CqHandle cq, std::uint32_t entries) override { return rdma_.create_cq(cq, entries); }

@@ -53,7 +53,8 @@ SubnetPaths::Path SubnetPaths::find(const std::function<bool(const Path&)>& matc
     if (const auto found = std::ranges::find_if(known_, matches, &Known::path); found != known_.end())
         return found->path;
     const std::optional<Path> path = agent_ ? ask(wanted, components) : std::nullopt;
-    if (!path) device::refuse(Error::not_found, "backend-refused", "the subnet administrator gives no path to {}", name);
+    if (!path)
+        device::refuse(Error::not_found, "backend-refused", "the subnet administrator gives no path to {}", name);
     known_.push_back({*path, real_now + path_lifetime});
     return *path;
 }

@@ -17,8 +17,8 @@ VerbsBackend::VerbsBackend(const sc_core::sc_module_name& name, SharedPort& port
     };
     const int notifications = device_.channel().descriptor();
     const int events = device_.event_descriptor();
-    port.event_loop.watch(notifications,
-                          [this, notifications] { after_reading(notifications, device_.channel().read_notification()); });
+    port.event_loop.watch(
+        notifications, [this, notifications] { after_reading(notifications, device_.channel().read_notification()); });
     port.event_loop.watch(events, [this, events] { after_reading(events, device_.read_event(events_)); });
 }
 
@@ -76,7 +76,9 @@ void VerbsBackend::attend_to(QpHandle qp, Time at) {
 }
 
 void VerbsBackend::count(DatagramFate fate) {
-    ++(fate == DatagramFate::sent ? datagrams_sent_ : fate == DatagramFate::received ? datagrams_received_ : datagrams_dropped_);
+    ++(fate == DatagramFate::sent       ? datagrams_sent_
+       : fate == DatagramFate::received ? datagrams_received_
+                                        : datagrams_dropped_);
 }
 
 void VerbsBackend::after_reading(int descriptor, bool succeeded) {
@@ -132,8 +134,6 @@ void VerbsBackend::look_soon() {
 }
 
 // All hosts look at the same instants, which leaves gaps long enough to be paced by the real clock.
-void VerbsBackend::plan_look() {
-    looker_.wake_at(now() + look_interval_ - now() % look_interval_);
-}
+void VerbsBackend::plan_look() { looker_.wake_at(now() + look_interval_ - now() % look_interval_); }
 
 } // namespace rnicsim::verbs

@@ -10,7 +10,8 @@ namespace {
 constexpr std::string_view binding = "bind a window";
 
 void connect_to_itself(ibv_qp* qp, const ibv_ah_attr& path) {
-    ibv_qp_attr attributes{.path_mtu = IBV_MTU_256, .dest_qp_num = qp->qp_num, .ah_attr = path, .port_num = path.port_num};
+    ibv_qp_attr attributes{
+        .path_mtu = IBV_MTU_256, .dest_qp_num = qp->qp_num, .ah_attr = path, .port_num = path.port_num};
     const auto move = [&](ibv_qp_state state, int mask) {
         attributes.qp_state = state;
         require_success(ibv_modify_qp(qp, &attributes, IBV_QP_STATE | mask), binding);
@@ -35,8 +36,10 @@ void await_success(ibv_cq* cq) {
 
 void bind_window(const GidTable& gids, ibv_mw* window, const ibv_mw_bind_info& bytes, std::uint8_t lowest_byte) {
     constexpr int most_binds = 256;
-    const Owned<ibv_cq, ibv_destroy_cq> cq(require_made(ibv_create_cq(window->context, most_binds, nullptr, nullptr, 0), binding));
-    ibv_qp_init_attr wanted{.send_cq = cq.get(), .recv_cq = cq.get(), .cap = {most_binds, 1, 1, 1}, .qp_type = IBV_QPT_RC};
+    const Owned<ibv_cq, ibv_destroy_cq> cq(
+        require_made(ibv_create_cq(window->context, most_binds, nullptr, nullptr, 0), binding));
+    ibv_qp_init_attr wanted{
+        .send_cq = cq.get(), .recv_cq = cq.get(), .cap = {most_binds, 1, 1, 1}, .qp_type = IBV_QPT_RC};
     const Owned<ibv_qp, ibv_destroy_qp> qp(require_made(ibv_create_qp(window->pd, &wanted), binding));
     connect_to_itself(qp.get(), gids.loopback_path());
 

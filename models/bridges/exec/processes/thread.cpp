@@ -239,7 +239,8 @@ void Thread::note_write(std::uint64_t address, std::uint64_t length, Use use, Ti
 }
 
 PinResult Thread::pin(int device, const PinRequest& request) {
-    socket_.send({pin_first, sizeof request}, {.descriptor = FileDescriptor(dup(device)), .payload = payload_of(request)});
+    socket_.send({pin_first, sizeof request},
+                 {.descriptor = FileDescriptor(dup(device)), .payload = payload_of(request)});
     Request answer;
     const bool answered = socket_.await(answer) == ThreadSocket::Received::request && answer.call == Call::pinned;
     return (answered ? payload_as<PinResult>(answer) : std::nullopt).value_or(PinResult{EFAULT});

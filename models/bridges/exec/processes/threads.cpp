@@ -12,8 +12,9 @@ constexpr bridges::RealClock::duration review_interval = 1ms;
 
 Threads::Threads(const sc_core::sc_module_name& name, bridges::EventLoop& event_loop, KernelServices& services,
                  bool real_clocks, Duration receive_delay)
-    : Module(name), event_loop_(event_loop),
-      context_{event_loop, services, clock_, processes_, counters_, real_clocks, receive_delay, [this] { next_review_ = {}; }} {
+    : Module(name),
+      event_loop_(event_loop), context_{event_loop, services,    clock_,        processes_,
+                                        counters_,  real_clocks, receive_delay, [this] { next_review_ = {}; }} {
     event_loop_.add(*this);
 }
 
