@@ -41,7 +41,7 @@ BackendBench::~BackendBench() {
 }
 
 bool BackendBench::enter(const Surroundings& surroundings) {
-    if (std::getenv("RNICSIM_EXEC_DIR") != nullptr) return true;
+    if (std::getenv("RNICSIM_EXEC_DIR") != nullptr || std::getenv("RNICSIM_REAL_DEVICE") != nullptr) return true;
     if (surroundings.own_network && std::system("unshare --map-root-user --net true") != 0) return false;
     const testing::TestInfo& test = *testing::UnitTest::GetInstance()->current_test_info();
     const std::string self = std::filesystem::read_symlink("/proc/self/exe");

@@ -40,6 +40,7 @@ struct End {
 void connect(End& a, End& b);
 
 /// Two hosts on the verbs backend. The real device is one of `rnicsim exec`, under which the case starts itself again.
+/// With RNICSIM_REAL_DEVICE set, it is the machine's first.
 class BackendBench : public Bench {
 protected:
     struct Surroundings {

@@ -108,20 +108,22 @@ TEST_F(Transports, UcTakesMoreInlineDataThanTheRealDevice) {
 
 TEST_F(Transports, AGroupsMembersGetItsDatagrams) {
     simulate([&] {
-        End a(host(0), {.type = QpType::ud, .gid_index = 0});
-        End b(host(1), {.type = QpType::ud});
-        connect(a, b);
-        const Gid group{0xff, 0x0e, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 5};
-        const SendRequest request{.datagram = {a.qp.path_to({.gid = group}), multicast_qp_number, 0x80000000}};
-        b.qp.attach(group);
-        b.receive(1, b.region.sge(0, 100));
-        b.receive(2, b.region.sge(0, 100));
-        EXPECT_EQ(a.carry_out(request, {a.region.sge(0, 8)}), Status::success);
-        const Completion received = b.next();
-        EXPECT_THAT(std::tie(received.length, received.network), FieldsAre(48, NetworkType::ipv6));
-        b.qp.detach(group);
-        EXPECT_EQ(a.carry_out(request, {a.region.sge(0, 8)}), Status::success);
-        EXPECT_EQ(b.cq.wait(5ms), std::nullopt);
+        for (const Gid& group : {Gid{0xff, 0x0e, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 5}, ipv4_gid(0xef010203)}) {
+            End a(host(0), {.type = QpType::ud, .gid_index = is_ipv4(group) ? 1 : 0});
+            End b(host(1), {.type = QpType::ud});
+            connect(a, b);
+            const SendRequest request{.datagram = {a.qp.path_to({.gid = group}), multicast_qp_number, 0x80000000}};
+            b.qp.attach(group);
+            b.receive(1, b.region.sge(0, 100));
+            b.receive(2, b.region.sge(0, 100));
+            EXPECT_EQ(a.carry_out(request, {a.region.sge(0, 8)}), Status::success);
+            const Completion received = b.next();
+            EXPECT_THAT(std::tie(received.length, received.network),
+                        FieldsAre(48, is_ipv4(group) ? NetworkType::ipv4 : NetworkType::ipv6));
+            b.qp.detach(group);
+            EXPECT_EQ(a.carry_out(request, {a.region.sge(0, 8)}), Status::success);
+            EXPECT_EQ(b.cq.wait(5ms), std::nullopt);
+        }
     });
 }
 

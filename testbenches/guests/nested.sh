@@ -4,17 +4,27 @@
 # shellcheck source=testbenches/guests/checks.sh
 . "$(dirname "$0")/checks.sh"
 
-# The inner guest's TCP goes through QEMU's user network, to addresses that its RDMA does not use.
+# The inner guest's TCP goes to addresses that its RDMA does not use, by either way that the manual shows.
 ip address add 192.168.8.1/24 dev eth0
 rnicsim-on 1 ip address add 192.168.8.2/24 dev eth0
 rnicsim-on 1 busybox nc -ll -p 5000 -e /bin/sh &
+if [ "$INTERFACE" = mlx5 ]; then
+    modprobe tun
+    ip tuntap add tap0 mode tap
+    ip address add 192.168.76.2/24 dev tap0
+    ip link set tap0 mtu 4200 up
+    echo 1 >/proc/sys/net/ipv4/ip_forward
+    rnicsim-on 1 ip route add 192.168.76.0/24 via 192.168.8.1
+    set -- --peer tap:tap0
+else
+    set -- --qemu=-netdev --qemu=user,id=tcp,net=192.168.76.0/24,hostfwd=tcp::18515-:18515 \
+        --qemu=-device --qemu=virtio-net-pci,netdev=tcp,romfile=,addr=10.0
+fi
 
 modprobe -r rdma_ucm rdma_cm ib_cm
 modprobe ib_umad
 ip -oneline address show eth0 >/run/addresses
-rnicsim vm --accel tcg --interface "$INTERFACE" --backend verbs --netdev eth0 --fatal all --stats \
-    --qemu=-netdev --qemu=user,id=tcp,ipv6=off,net=192.168.76.0/24,hostfwd=tcp::18515-:18515 \
-    --qemu=-device --qemu=virtio-net-pci,netdev=tcp,romfile=,addr=10.0 \
+rnicsim vm --accel tcg --interface "$INTERFACE" --backend verbs --netdev eth0 --fatal all --stats "$@" \
     -- sh "$(dirname "$0")/nested_guest.sh" >/run/inner.out 2>/run/inner.err
 status=$?
 grep -E '^(passed|FAILED|       ) ' /run/inner.out

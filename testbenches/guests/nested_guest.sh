@@ -6,14 +6,18 @@
 export RNICSIM_ADDR0=127.0.0.1 # for rnicsim-on
 own=10.0.7.1
 peer=10.0.0.2
-rdma_card=$(basename /sys/bus/pci/devices/0000:00:05.0/net/*)
-modprobe virtio_net
-tcp_card=$(basename /sys/bus/pci/devices/0000:00:10.0/virtio*/net/*)
-ip address add 192.168.76.15/24 dev "$tcp_card"
-ip link set "$tcp_card" up
+ip address delete 10.0.0.1/16 dev eth0
+ip address add $own/16 dev eth0
+if [ -e /sys/class/infiniband/mlx5_0 ]; then
+    ip neighbour add $peer lladdr 02:00:00:00:00:01 dev eth0
+    tcp_card=eth0 listens_at=192.168.76.15
+else
+    modprobe virtio_net
+    tcp_card=eth1 listens_at=192.168.8.1
+fi
+ip address add 192.168.76.15/24 dev $tcp_card
+ip link set $tcp_card up
 ip route add 192.168.8.0/24 via 192.168.76.2
-ip address delete 10.0.0.1/16 dev "$rdma_card"
-ip address add $own/16 dev "$rdma_card"
 eventually 0 'grep -qs ffff:0a00:0701 /sys/class/infiniband/*/ports/1/gids/?'
 gid=$(basename "$(grep -ls ffff:0a00:0701 /sys/class/infiniband/*/ports/1/gids/? | tail -n 1)")
 
@@ -37,7 +41,7 @@ verify_as_client() {
 
 verify_as_server() {
     set -- verbs-check --max-size 70000 --transports rc --operations send,write,read,fetch-add --events
-    serve 0 "$@" --gid-index "$gid" --listen 18515 && on_peer "$* --gid-index 1 --connect 192.168.8.1 --port 18515" &&
+    serve 0 "$@" --gid-index "$gid" --listen 18515 && on_peer "$* --gid-index 1 --connect $listens_at --port 18515" &&
         wait "$server"
 }
 

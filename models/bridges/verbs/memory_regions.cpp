@@ -55,11 +55,11 @@ MemoryKey MemoryRegions::adopt(MrHandle mr, const std::function<MemoryKey(const 
 MemoryKey MemoryRegions::key_for_physical(const roce::KeyEntry& entry) {
     require_offered((entry.access & rights::remote) == 0, "remote access to all of memory");
     constexpr std::uint32_t first_index = 0xf00000, indices = 0xfffff;
-    std::uint32_t index = 0;
-    do {
-        index = first_index + physical_keys_made_++ % indices;
-    } while (regions_.contains(index));
-    return with_lowest_byte(index << 8, entry.key);
+    for (std::uint32_t tries = 0; tries < indices; ++tries) {
+        const std::uint32_t index = first_index + physical_keys_made_++ % indices;
+        if (!regions_.contains(index)) return with_lowest_byte(index << 8, entry.key);
+    }
+    refuse_action("give another physical key", ENOSPC);
 }
 
 Registration MemoryRegions::register_all(const roce::KeyEntry& entry, ibv_pd* pd, unsigned access) {

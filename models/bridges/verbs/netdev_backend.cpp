@@ -13,6 +13,7 @@ NetdevBackend::NetdevBackend(const sc_core::sc_module_name& name, SharedPort& po
 }
 
 void NetdevBackend::prepare_for_control() {
+    while (!held_.empty()) release_frame();
     ethernet_.prepare_for_control();
     VerbsBackend::prepare_for_control();
 }
@@ -20,11 +21,24 @@ void NetdevBackend::prepare_for_control() {
 void NetdevBackend::post_send(QpHandle handle, const SendRequest& request, roce::Origin origin,
                               std::span<const BusAddress> pages) {
     if (!control_.carries_frames(handle)) return VerbsBackend::post_send(handle, request, origin, pages);
-    fetch_receives();
-    const std::vector<Sge> sges = control_.for_ethernet(request.sges);
-    SendRequest translated = request;
-    translated.sges = sges;
-    ethernet_.post_send(handle, translated, origin, pages);
+    HeldFrame& frame = held_.emplace_back(HeldFrame{sweep().request(), handle, request, origin});
+    frame.sges = control_.for_ethernet(request.sges);
+    frame.inline_data.assign(request.inline_data.begin(), request.inline_data.end());
+    if (request.update != nullptr) frame.origin.fault = Status::local_qp_operation_error; // no UMR is offered
+}
+
+void NetdevBackend::sweep_finished() {
+    VerbsBackend::sweep_finished();
+    while (!held_.empty() && sweep().has_finished(held_.front().sweep)) release_frame();
+}
+
+void NetdevBackend::release_frame() {
+    HeldFrame& frame = held_.front();
+    frame.request.sges = frame.sges;
+    frame.request.inline_data = frame.inline_data;
+    frame.request.update = nullptr;
+    ethernet_.post_send(frame.qp, frame.request, frame.origin, {});
+    held_.pop_front();
 }
 
 void NetdevBackend::post_receive(QpHandle handle, const ReceiveRequest& request, roce::Origin origin) {

@@ -24,8 +24,22 @@ public:
     void post_receive(QpHandle handle, const ReceiveRequest& request, roce::Origin origin) override;
 
 private:
+    /// A frame may tell a peer that a receive is ready, so it waits for a sweep as any send does.
+    struct HeldFrame {
+        ReceiveSweep::Ticket sweep = 0;
+        QpHandle qp{};
+        SendRequest request;
+        roce::Origin origin;
+        std::vector<Sge> sges;
+        std::vector<std::uint8_t> inline_data;
+    };
+
+    void sweep_finished() override;
+    void release_frame();
+
     adapter::RoceEngine ethernet_;
     SplitControl control_{VerbsBackend::control(), ethernet_.control()};
+    std::deque<HeldFrame> held_;
 };
 
 } // namespace rnicsim::verbs

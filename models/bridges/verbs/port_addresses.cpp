@@ -3,8 +3,11 @@
 #include <rnicsim/abi/addresses.hpp>
 #include <rnicsim/roce/packet.hpp>
 #include <rnicsim/support/input_error.hpp>
+#include <rnicsim/verbs/errors.hpp>
 
 #include <thread>
+
+#include <netinet/in.h>
 
 namespace rnicsim::verbs {
 
@@ -69,6 +72,24 @@ std::optional<Gid> PortAddresses::own_gid(bool ipv4) const {
 const ibv_gid_entry* PortAddresses::at(std::uint32_t index) const {
     const auto found = std::ranges::find(table_, index, &ibv_gid_entry::gid_index);
     return found != table_.end() ? &*found : nullptr;
+}
+
+FileDescriptor PortAddresses::join(const Gid& group) const {
+    const ibv_gid_entry* own = stand_in_for(group);
+    if (own == nullptr || own->ndev_ifindex == 0) return {};
+    group_req request{.gr_interface = own->ndev_ifindex};
+    const Bytes address = writable_bytes_of(request.gr_group);
+    if (is_ipv4(group)) {
+        store(address.data(), sockaddr_in{.sin_family = AF_INET, .sin_addr = load<in_addr>(&group[12])});
+    } else {
+        store(address.data(), sockaddr_in6{.sin6_family = AF_INET6, .sin6_addr = std::bit_cast<in6_addr>(group)});
+    }
+    FileDescriptor member(socket(request.gr_group.ss_family, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+    if (!member && errno == EAFNOSUPPORT) return {}; // then no such datagram can come either
+    if (setsockopt(member.get(), is_ipv4(group) ? IPPROTO_IP : IPPROTO_IPV6, MCAST_JOIN_GROUP, &request,
+                   sizeof request) != 0)
+        refuse_action("join the group " + roce::format_gid(group), errno);
+    return member;
 }
 
 bool PortAddresses::check_reachable(const Gid& gid) {

@@ -25,6 +25,9 @@ public:
     /// The port's first of that IP version.
     std::optional<Gid> own_gid(bool ipv4) const;
     const ibv_gid_entry* at(std::uint32_t index) const;
+    /// Keeps the port's interface in an IP multicast group for as long as the socket is open. A guest's own IGMP or MLD
+    /// never reaches the real network. Throws a device::Refusal.
+    FileDescriptor join(const Gid& group) const;
     /// Warns once that real peers cannot reach a bound GID, if that is so.
     bool check_reachable(const Gid& gid);
 

@@ -74,7 +74,8 @@ void PostedReceives::describe(Receive& request, const ibv_wc& real, const roce::
         completion.flags |= completion_flags::has_immediate;
         completion.immediate = big_endian(real.imm_data);
     }
-    if ((real.wc_flags & IBV_WC_WITH_INV) != 0) {
+    // Soft-RoCE passes on the kernel's flag, which to libibverbs is one that RC does not have.
+    if (qp.type == QpType::rc && (real.wc_flags & (IBV_WC_WITH_INV | IBV_WC_IP_CSUM_OK)) != 0) {
         completion.flags |= completion_flags::has_invalidated_key;
         completion.immediate = real.invalidated_rkey;
         context_.regions.invalidate(MemoryKey{real.invalidated_rkey}, qp.pd);

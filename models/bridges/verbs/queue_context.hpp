@@ -16,6 +16,8 @@ public:
     virtual void attend_to(QpHandle qp, Time at) = 0;
     /// The newest completion of the driver's CQ was solicited.
     virtual void solicit(CqHandle cq) = 0;
+    /// Takes the real device's receive completions now.
+    virtual void poll_receives() = 0;
     virtual void count(DatagramFate fate) = 0;
 };
 

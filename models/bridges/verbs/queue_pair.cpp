@@ -127,11 +127,11 @@ std::vector<std::uint8_t> QueuePair::copy_of(const Send& send) const {
 bool QueuePair::may_start(const Send& send) const {
     if (attributes_.state != QpState::rts || !context_.sweep.has_finished(send.sweep)) return false;
     if (started_ == 0) return true;
-    // What a key stands for is known only when the request that changes it has completed.
+    // A request that changes a key runs alone: only its completion tells what the key stands for.
     const Send& previous = sends_[started_ - 1];
     if (previous.is_local() && !previous.result) return false;
     const bool copies_after_fence = send.has(send_flags::fence) && send.has(send_flags::inline_prefix);
-    return send.fault == Status::success && send.opcode != Opcode::local_invalidate && !copies_after_fence &&
+    return send.fault == Status::success && !send.is_local() && !copies_after_fence &&
            started_ < static_cast<std::size_t>(context_.port.real.limits().max_qp_wr);
 }
 

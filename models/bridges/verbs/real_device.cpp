@@ -19,8 +19,7 @@ RealDevice::RealDevice(SharedPort& port, std::uint16_t mtu, ReceiveSweep& sweep,
 
 PortAttributes RealDevice::query_port() const {
     PortAttributes port = port_.real.query();
-    port.max_mtu = std::max(port.max_mtu, queues_.mtu);
-    port.active_mtu = queues_.mtu;
+    port.active_mtu = std::min(port.active_mtu, queues_.mtu);
     if (is_lost()) port.active = 0;
     return port;
 }

@@ -87,7 +87,10 @@ ibv_qp* RealPort::create_qp(ibv_pd* pd, ibv_qp_init_attr& wanted) const {
 }
 
 void RealPort::warn_once(const std::string& text) {
-    if (warnings_.insert(text).second) fmt::print(stderr, "rnicsim: warning: {}: {}\n", device_, text);
+    constexpr std::size_t most_warnings = 64; // some name an address that a guest or a peer has chosen
+    if (warnings_.size() == most_warnings || !warnings_.insert(text).second) return;
+    fmt::print(stderr, "rnicsim: warning: {}: {}{}\n", device_, text,
+               warnings_.size() == most_warnings ? "; further warnings are left out" : "");
 }
 
 /// No attribute tells: a device refuses the QP.
@@ -141,8 +144,8 @@ PortAttributes RealPort::query() const {
             .max_message_bytes = port.max_msg_sz,
             .bad_pkeys = port.bad_pkey_cntr,
             .bad_qkeys = port.qkey_viol_cntr,
-            .max_mtu = static_cast<std::uint16_t>(128 << port.max_mtu),
-            .active_mtu = static_cast<std::uint16_t>(128 << port.active_mtu),
+            .max_mtu = static_cast<std::uint16_t>(128 << std::max(port.max_mtu, IBV_MTU_256)),
+            .active_mtu = static_cast<std::uint16_t>(128 << std::max(port.active_mtu, IBV_MTU_256)),
             .pkey_table_size = std::max<std::uint16_t>(port.pkey_tbl_len, 1),
             .active = port.state == IBV_PORT_ACTIVE};
 }
@@ -157,6 +160,7 @@ std::vector<ibv_gid_entry> RealPort::gids() const {
     std::size_t room = 0;
     for (int number = 1; number <= limits_.phys_port_cnt; ++number)
         room += port_attributes(context_.get(), number).gid_tbl_len;
+    room = std::min(room, 0xffff / sizeof(ibv_gid_entry)); // the most that one call takes
     std::vector<ibv_gid_entry> entries(room);
     entries.resize(std::max<ssize_t>(ibv_query_gid_table(context_.get(), entries.data(), room, 0), 0));
     std::erase_if(entries, [this](const ibv_gid_entry& entry) { return entry.port_num != number_; });

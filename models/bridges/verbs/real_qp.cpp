@@ -110,13 +110,16 @@ QpAttributes RealQp::query() const {
 
 void RealQp::attach(const Gid& group) {
     const auto gid = std::bit_cast<ibv_gid>(group);
+    FileDescriptor membership = context().port.addresses.join(group);
     require_success(ibv_attach_mcast(real_->qp.get(), &gid, 0), "attach the QP to this group");
+    memberships_[group] = std::move(membership);
 }
 
 void RealQp::detach(const Gid& group) {
     const auto gid = std::bit_cast<ibv_gid>(group);
     const int error = ibv_detach_mcast(real_->qp.get(), &gid, 0);
     if (!context().device_lost) require_success(error, "detach the QP from this group");
+    memberships_.erase(group);
 }
 
 void RealQp::start(Send& send, Status& status_if_refused) {
@@ -184,6 +187,8 @@ void RealQp::start_key_change(Send& send) {
     MemoryRegions& regions = context().regions;
     device::require(send.opcode != Opcode::bind_window && !send.extras->update, "feature-not-offered",
                     "the verbs backend offers neither windows nor UMRs");
+    // A peer may just have freed the window, and Soft-RoCE crashes if one is freed twice.
+    if (send.opcode == Opcode::local_invalidate) context().listener.poll_receives();
     std::optional<ibv_send_wr> real;
     if (send.opcode == Opcode::fast_register) {
         real = regions.fast_register(send.extras->binding, send.extras->pages, pd());

@@ -49,6 +49,7 @@ private:
     std::shared_ptr<Real> real_;
     ibv_qp_cap capacity_{};
     std::pair<ibv_ah_attr, std::shared_ptr<ibv_ah>> last_path_{};
+    std::map<Gid, FileDescriptor> memberships_;
 };
 
 } // namespace rnicsim::verbs

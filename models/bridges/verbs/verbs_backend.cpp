@@ -10,11 +10,7 @@ constexpr Duration shortest_look_interval = VerbsBackend::longest_look_interval 
 VerbsBackend::VerbsBackend(const sc_core::sc_module_name& name, SharedPort& port, std::uint16_t mtu)
     : Backend(name), port_(port), device_(port, mtu, sweep_, *this) {
     sweep_.list_queues = [this] { return device_.receive_queues_with_room(); };
-    sweep_.on_finished = [this] {
-        to_advance_.merge(awaiting_sweep_);
-        awaiting_sweep_.clear();
-        advance_qps();
-    };
+    sweep_.on_finished = [this] { sweep_finished(); };
     const int notifications = device_.channel().descriptor();
     const int events = device_.event_descriptor();
     port.event_loop.watch(
@@ -110,6 +106,11 @@ void VerbsBackend::deliver() {
         device_.apply(event);
         raise(event);
     }
+}
+
+void VerbsBackend::sweep_finished() {
+    to_advance_.merge(std::exchange(awaiting_sweep_, {}));
+    advance_qps();
 }
 
 void VerbsBackend::advance_qps() {

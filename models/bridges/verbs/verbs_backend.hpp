@@ -29,8 +29,8 @@ public:
     void post_shared_receive(SrqHandle handle, const ReceiveRequest& request, roce::Origin origin) override;
 
 protected:
-    /// Software is about to tell a peer something.
-    void fetch_receives() { sweep_.request(); }
+    ReceiveSweep& sweep() { return sweep_; }
+    virtual void sweep_finished();
 
 private:
     void complete(const Completion& completion, std::uint32_t slot, bool signalled) override;
@@ -38,6 +38,7 @@ private:
     void diagnose(const Diagnosis& diagnosis) override { results->diagnose(diagnosis); }
     void attend_to(QpHandle qp, Time at) override;
     void solicit(CqHandle cq) override { results->solicit(cq); }
+    void poll_receives() override { device_.poll_receives(); }
     void count(DatagramFate fate) override;
 
     void after_reading(int descriptor, bool succeeded);
