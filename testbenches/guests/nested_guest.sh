@@ -10,10 +10,10 @@ ip address delete 10.0.0.1/16 dev eth0
 ip address add $own/16 dev eth0
 if [ -e /sys/class/infiniband/mlx5_0 ]; then
     ip neighbour add $peer lladdr 02:00:00:00:00:01 dev eth0
-    tcp_card=eth0 listens_at=192.168.76.15
+    tcp_card=eth0 listens_at=192.168.76.15 transports=rc,uc,ud,rc-srq,ud-srq
 else
     modprobe virtio_net
-    tcp_card=eth1 listens_at=192.168.8.1
+    tcp_card=eth1 listens_at=192.168.8.1 transports=rc,ud,rc-srq,ud-srq
 fi
 ip address add 192.168.76.15/24 dev $tcp_card
 ip link set $tcp_card up
@@ -29,7 +29,7 @@ on_peer() {
 }
 
 operations=send,send-immediate,write,write-immediate,read,compare-swap,fetch-add,burst,solicited,multicast,srq-limit
-verify="verbs-check --max-size 9000 --operations $operations"
+verify="verbs-check --max-size 9000 --transports $transports --operations $operations"
 
 verify_as_client() {
     on_peer "$verify --gid-index 1 --listen 18515" &
@@ -52,7 +52,13 @@ rping_as_client() {
         says 'rdma-ping-9' client rping -c -a $peer -V -v -C 10
 }
 
-rping_as_server() { cm_serve 0 rping -s -V -C 10 && says 'rdma-ping-9' on_peer rping -c -a $own -V -v -C 10 && wait "$server"; }
+# The peer is rejected until this slow guest listens.
+rping_as_server() {
+    timeout 400 rping -s -V -C 10 &
+    server=$!
+    says 'rdma-ping-9' on_peer "timeout 400 sh -c 'until rping -c -a $own -V -v -C 10; do sleep 5; done'" &&
+        wait "$server"
+}
 
 # The example's other guest is the peer.
 nvme_on_peer() {
