@@ -23,6 +23,8 @@ public:
         if (settings_.command.empty()) throw InputError("name a program, as in: rnicsim exec -- ibv_devinfo");
         if (run_.external.verbs_backend && !run_.external.peer.empty())
             throw InputError("give --peer or --backend verbs, not both");
+        if (run_.external.verbs_backend && std::getenv(exec::directory_variable) != nullptr)
+            throw InputError("exec --backend verbs needs a device of the kernel's, and cannot run under another exec");
         const Scenario scenario = scenario_of(run_, Supervisor::defaults());
         note_command_inputs(settings_.command);
         Supervisor::check(run_, scenario);
@@ -39,7 +41,12 @@ public:
         supervisor.describe_threads = [&] { return kernel->describe_threads(); };
         supervisor.witness = [&](const HangWatch::Suspect& suspect) { return leeway_of(*kernel, suspect); };
         kernel->on_interruption([&] { supervisor.note_interruption(); });
-        kernel->on_open = [&] { session->commit_outputs(); };
+        kernel->on_open = [&](std::string_view name) {
+            session->commit_outputs();
+            if (verbs::SharedPort* port = session->system().real_port(); port != nullptr && name == "rdma_cm")
+                port->real.warn_once(
+                    "under exec, rdma_cm connects only the simulated hosts; under vm it reaches real peers");
+        };
         supervisor.simulate([&] { return kernel->exit_status().value_or(0) != 0; });
 
         kernel->check_start();
@@ -53,6 +60,11 @@ private:
         port.real.serve_other_processes();
         settings_.real_port = {{port.addresses.own_gid(false), port.addresses.own_gid(true)},
                                port.real.attributes().lid};
+        for (const unsigned index : {0, 1}) {
+            if (settings_.real_port->gids[index]) continue;
+            port.real.warn_once(fmt::format("the port has no IPv{} GID, so GID {} reaches only simulated hosts",
+                                            index == 0 ? 6 : 4, index));
+        }
         settings_.receive_delay = verbs::VerbsBackend::longest_look_interval + 100us;
     }
 

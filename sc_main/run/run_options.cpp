@@ -45,23 +45,35 @@ void refuse_unused_traffic(const RunOptions& options, const Scenario& scenario) 
     }
 }
 
-/// For the verbs backend. A preset or a scenario may describe what it leaves out.
-void refuse_unused_fabric(const RunOptions& options) {
-    constexpr std::string_view cause = "with --backend verbs no frame crosses the fabric";
-    if (!options.pcap.empty() || !options.faults.empty())
-        throw InputError(fmt::format("{}, so --pcap and --fault have nothing to act on", cause));
-    for (const RunOptions::Assignment& assignment : options.assignments) {
-        std::string_view path = assignment.path;
-        if (path.starts_with("host") && !path.starts_with("host.")) path.remove_prefix(path.find('.') + 1);
-        if (path.starts_with("link.") || path.starts_with("switch.") ||
-            (path.starts_with("adapter.roce.") && path != "adapter.roce.mtu"))
-            throw InputError(fmt::format("{}, so {} has nothing to act on", cause, assignment.path));
-    }
+bool shapes_frames(std::string_view path) {
+    if (path.starts_with("host") && !path.starts_with("host.")) path.remove_prefix(path.find('.') + 1);
+    constexpr auto groups =
+        std::to_array<std::string_view>({"link.", "switch.", "fabric.", "adapter.mac.", "adapter.roce."});
+    return path != "fabric.hosts" && path != "adapter.roce.mtu" &&
+           std::ranges::any_of(groups, [path](std::string_view group) { return path.starts_with(group); });
 }
 
 } // namespace
 
 bool RunOptions::has_outputs() const { return !outputs_of(*this).empty(); }
+
+// A preset or a scenario may describe a fabric that goes unused, but not errors that then would not happen.
+void RunOptions::check_backend(const Scenario& scenario) const {
+    if (!external.verbs_backend || scenario.external.open_ports != 0 || !external.peer.empty()) return;
+    const auto refuse = [](std::string_view what) {
+        throw InputError(
+            fmt::format("with --backend verbs no frame crosses the fabric, so {} has nothing to act on", what));
+    };
+    if (!pcap.empty()) refuse("--pcap");
+    if (!scenario.faults.empty()) refuse("a fault");
+    for (const Assignment& assignment : assignments) {
+        if (shapes_frames(assignment.path)) refuse(assignment.path);
+    }
+    for (std::size_t host = 0; host < scenario.fabric.hosts; ++host) {
+        const net::LinkParameters link = scenario.host(host).link;
+        if (link.loss > 0 || link.corruption > 0) refuse(link.loss > 0 ? "link.loss" : "link.corruption");
+    }
+}
 
 void RunOptions::check(const Scenario& scenario) const {
     const RulePolicy valid_rules(silenced_rules, fatal_rules);
@@ -70,8 +82,7 @@ void RunOptions::check(const Scenario& scenario) const {
         throw InputError("adapter.mlx5.control_plane=firmware is for Linux's driver, under 'rnicsim vm'; "
                          "this command's driver speaks the mailbox");
     }
-    if (external.verbs_backend && scenario.external.open_ports == 0 && external.peer.empty())
-        refuse_unused_fabric(*this);
+    check_backend(scenario);
     std::list<OutputFile> files;
     for (const auto& [option, path] : outputs_of(*this)) files.emplace_back(path, option);
 }

@@ -44,6 +44,8 @@ struct RunOptions {
     /// Throws InputError for an option that would have no effect, and for an output that cannot be written or that
     /// clashes with another or with a file that has been read.
     void check(const Scenario& scenario) const;
+    /// The part of that which should come before a real device is opened.
+    void check_backend(const Scenario& scenario) const;
 };
 
 } // namespace rnicsim

@@ -32,6 +32,11 @@ std::map<std::uint32_t, Node*> nodes_of(System& system) {
     return nodes;
 }
 
+const Scenario& fit_for_backend(const RunOptions& options, const Scenario& scenario) {
+    options.check_backend(scenario);
+    return scenario;
+}
+
 } // namespace
 
 Scenario scenario_of(const RunOptions& options, Scenario defaults) {
@@ -73,7 +78,7 @@ Table statistics_table() {
 
 Session::Session(RunOptions options, const Scenario& scenario, const std::function<void(System&)>& extend)
     : options_(std::move(options)), rules_(options_.silenced_rules, options_.fatal_rules),
-      time_limit_(scenario.simulation.time_limit), system_(scenario), fault_audit_(scenario),
+      time_limit_(scenario.simulation.time_limit), system_(fit_for_backend(options_, scenario)), fault_audit_(scenario),
       hang_watch_(nodes_of(system_)) {
     std::signal(SIGXFSZ, SIG_IGN); // a write beyond the file size limit then fails like one to a full disk
     if (!scenario.simulation.payload && SimulationContext::outermost().settings.payload && !options_.quiet)

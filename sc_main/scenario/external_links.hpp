@@ -19,7 +19,8 @@ struct ExternalLinks {
     bool verbs_backend = false;
     std::string ibdev; ///< empty for the first
     std::uint64_t ibport = 1;
-    std::string netdev; ///< that port's network interface, if the hosts' addresses may be added to it
+    std::string netdev;            ///< that port's network interface, if the hosts' addresses may be added to it
+    std::uint64_t real_mtu = 4096; ///< that port's, once a System has opened it
 
     /// The hosts that this process simulates, when a run is split.
     std::size_t first_host = 0;

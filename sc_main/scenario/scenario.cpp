@@ -161,7 +161,11 @@ std::uint16_t Scenario::traffic_mtu(std::size_t a, std::size_t b) const {
         throw InputError(fmt::format("traffic.mtu is {}, but adapter.roce.mtu of host{} is only {}",
                                      traffic.mtu.value_or(0), narrower, allowed));
     }
-    return static_cast<std::uint16_t>(traffic.mtu.value_or(allowed));
+    if (traffic.mtu.value_or(0) > external.real_mtu) {
+        throw InputError(fmt::format("traffic.mtu is {}, but the real port's is only {}", traffic.mtu.value_or(0),
+                                     external.real_mtu));
+    }
+    return static_cast<std::uint16_t>(traffic.mtu.value_or(std::min(allowed, external.real_mtu)));
 }
 
 bool Scenario::moves_payload() const {

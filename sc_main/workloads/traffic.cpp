@@ -405,7 +405,8 @@ Table Traffic::summary() const {
     Table table = summarise_flows(flows_, results_);
     for (std::size_t i = 0; i < events_.size(); ++i) {
         table.columns.push_back({std::string(event_columns[i].name)});
-        table.rows[0].emplace_back(events_[i]);
+        // A real device does not tell them.
+        table.rows[0].push_back(system_.scenario().external.verbs_backend ? Table::Cell{} : events_[i]);
         if (event_columns[i].name != "ecn_marks") continue;
         table.columns.push_back({"started_us", 0});
         table.rows[0].push_back(origin_ ? to_microseconds(*origin_) : Table::Cell{});

@@ -138,6 +138,19 @@ class VerbsBackend(ExecCase):
                 self.assertRegex(output, r"(?m)^read .* 2099200$")
                 self.assertRegex(output, r"host0.adapter.verbs +bytes_sent +[1-9]")
 
+    def test_traffic_follows_the_real_ports_mtu(self):
+        small = ("--set", "adapter.roce.mtu=1024")
+        output = self.shell("rnicsim run --backend verbs --log verbs 2>&1", *small)
+        self.assertRegex(output, r"(?s)QP \d+: from the real GID 1 to 10.0.0.1.*\nread .* 2099200")
+        self.assertNotIn("warning", output)
+        output = self.shell("rnicsim run --backend verbs --set traffic.pattern=incast --format json", *small)
+        self.assertIn('"retransmissions": null', output)
+        output = self.shell("rnicsim run --backend verbs --set traffic.mtu=2048 2>&1 || true", *small)
+        self.assertIn("the real port's is only 1024", output)
+
+    def test_exec_cannot_use_them(self):
+        self.assertIn("under another exec", self.shell("rnicsim exec --backend verbs -- true 2>&1 || true"))
+
     def test_a_missing_device_is_refused_with_a_list(self):
         output = self.shell("rnicsim run --backend verbs --ibdev mlx5_0 2>&1; echo status $?")
         self.assertRegex(output, "(?s)rnic1 port 1: active.*status 2")

@@ -109,7 +109,7 @@ std::span<const Node> Kernel::visible_to(const Process& process) const {
 
 Result Kernel::open(Process& process, std::string_view name) {
     require(!program_->exit_status(), ENODEV);
-    on_open();
+    on_open(name);
     if (name == "rdma_cm") return {.descriptor = files_.open(std::make_shared<CmFile>(connections_, files_), process)};
     for (const Node& node : visible_to(process)) {
         if (name != node.file_name()) continue;

@@ -27,7 +27,7 @@ public:
     };
 
     /// A process asks for one of the device files.
-    std::function<void()> on_open = [] {};
+    std::function<void(std::string_view name)> on_open = [](std::string_view) {};
 
     Kernel(const sc_core::sc_module_name& name, bridges::EventLoop& event_loop, std::vector<Host> hosts,
            Settings settings);

@@ -18,6 +18,7 @@ public:
     virtual void solicit(CqHandle cq) = 0;
     /// Takes the real device's receive completions now.
     virtual void poll_receives() = 0;
+    virtual void note(const std::string& text) = 0; ///< for the log
     virtual void count(DatagramFate fate) = 0;
 };
 

@@ -36,7 +36,8 @@ std::string list_real_ports() {
                                 ibv_port_state_str(port_attributes(context.get(), number).state));
         }
     }
-    return text.empty() ? "this machine has no RDMA device" : "this machine has:" + text;
+    return text.empty() ? "this machine has no RDMA device; docs/real-peers.md names two stand-ins"
+                        : "this machine has:" + text;
 }
 
 /// From the width and speed codes of the InfiniBand specification's PortInfo.
@@ -107,21 +108,23 @@ std::uint32_t RealPort::find_longest_inline_data() const {
 
 Capabilities RealPort::limit(Capabilities wanted) {
     const ibv_device_attr& real = limits_;
-    const auto cut = [this](std::string_view name, auto& value, std::uint64_t most) {
+    const auto cut = [&](std::string_view name, auto member, std::uint64_t most) {
+        auto& value = wanted.*member;
         if (value <= most) return;
-        warn_once(fmt::format("adapter.limits.{} is cut from {} to {}", name, value, most));
+        if (value != Capabilities{}.*member)
+            warn_once(fmt::format("adapter.limits.{} is cut from {} to {}", name, value, most));
         value = most;
     };
-    cut("pds", wanted.max_pds, real.max_pd);
-    cut("mrs", wanted.max_mrs, real.max_mr);
-    cut("mr_size", wanted.max_mr_size, real.max_mr_size);
-    cut("qps", wanted.max_qps, real.max_qp);
-    cut("srqs", wanted.max_srqs, real.max_srq);
-    cut("queue_requests", wanted.max_queue_requests,
+    cut("pds", &Capabilities::max_pds, real.max_pd);
+    cut("mrs", &Capabilities::max_mrs, real.max_mr);
+    cut("mr_size", &Capabilities::max_mr_size, real.max_mr_size);
+    cut("qps", &Capabilities::max_qps, real.max_qp);
+    cut("srqs", &Capabilities::max_srqs, real.max_srq);
+    cut("queue_requests", &Capabilities::max_queue_requests,
         std::min({real.max_qp_wr, real.max_cqe, real.max_srq != 0 ? real.max_srq_wr : real.max_qp_wr}));
-    cut("sges", wanted.max_sges, real.max_sge);
-    cut("reads", wanted.max_reads, std::min(real.max_qp_rd_atom, real.max_qp_init_rd_atom));
-    cut("multicast_groups", wanted.max_multicast_groups, real.max_mcast_grp);
+    cut("sges", &Capabilities::max_sges, real.max_sge);
+    cut("reads", &Capabilities::max_reads, std::min(real.max_qp_rd_atom, real.max_qp_init_rd_atom));
+    cut("multicast_groups", &Capabilities::max_multicast_groups, real.max_mcast_grp);
     if (real.atomic_cap == IBV_ATOMIC_NONE) warn_once("it has no atomics");
 
     // On InfiniBand a group needs a LID, which only its subnet manager gives out.

@@ -27,7 +27,7 @@ public:
     const ibv_device_attr& limits() const { return limits_; }
     std::uint32_t longest_inline_data() const { return longest_inline_data_; }
     bool is_infiniband() const { return is_infiniband_; }
-    /// Cuts `wanted` down to what the device can do, and warns once of each cut.
+    /// Cuts `wanted` down to what the device can do, and warns once of each cut to a limit that was set.
     Capabilities limit(Capabilities wanted);
 
     /// All zeros once the device has gone.

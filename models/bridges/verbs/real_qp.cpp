@@ -1,5 +1,6 @@
 #include <rnicsim/verbs/real_qp.hpp>
 
+#include <rnicsim/roce/packet.hpp>
 #include <rnicsim/verbs/errors.hpp>
 
 #include <bit>
@@ -71,7 +72,12 @@ void RealQp::modify_real(std::uint32_t mask, const QpAttributes& attributes) {
                      .timeout = attributes.timeout,
                      .retry_cnt = attributes.retry_count,
                      .rnr_retry = attributes.rnr_retry};
-    if ((mask & qp_mask::address) != 0) real.ah_attr = context().gids.real_path(attributes.address);
+    if ((mask & qp_mask::address) != 0) {
+        const ibv_ah_attr& path = real.ah_attr = context().gids.real_path(attributes.address);
+        context().listener.note(fmt::format("QP {}: from the real GID {} to {}, LID {}, QP {}", raw(number()),
+                                            path.grh.sgid_index, roce::format_gid(load<Gid>(path.grh.dgid.raw)),
+                                            path.dlid, real.dest_qp_num));
+    }
     mask &= ~(qp_mask::current_state | qp_mask::migration_state); // the firmware has checked that these change nothing
     require_success(ibv_modify_qp(real_->qp.get(), &real, static_cast<int>(mask)), "change the QP so");
     if ((mask & qp_mask::state) == 0 || attributes.state != QpState::reset) return;

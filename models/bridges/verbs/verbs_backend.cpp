@@ -1,5 +1,7 @@
 #include <rnicsim/verbs/verbs_backend.hpp>
 
+#include <rnicsim/abi/names.hpp>
+
 namespace rnicsim::verbs {
 namespace {
 
@@ -31,7 +33,10 @@ void VerbsBackend::use_memory(host::Memory& memory) {
 void VerbsBackend::post_send(QpHandle handle, const SendRequest& request, roce::Origin origin,
                              std::span<const BusAddress> pages) {
     ++posted_;
-    device_.find_qp(handle)->post_send(request, origin, pages);
+    QueuePair& qp = *device_.find_qp(handle);
+    log("QP {}: {} posted, id {:#x}, remote key {:#x}", raw(qp.number()), name_of(request.opcode), request.id,
+        raw(request.remote_key));
+    qp.post_send(request, origin, pages);
 }
 
 void VerbsBackend::post_receive(QpHandle handle, const ReceiveRequest& request, roce::Origin origin) {
@@ -50,6 +55,10 @@ void VerbsBackend::post_shared_receive(SrqHandle handle, const ReceiveRequest& r
 
 void VerbsBackend::complete(const Completion& completion, std::uint32_t slot, bool signalled) {
     ++completed_;
+    if (const QueuePair* qp = logging() ? device_.find_qp(completion.qp) : nullptr) {
+        log("QP {}: {} {}, id {:#x}, {} bytes", raw(qp->number()), name_of(completion.opcode),
+            name_of(completion.status), completion.id, completion.length);
+    }
     if (completion.status != Status::success) {
         ++errors_;
     } else {
@@ -62,6 +71,7 @@ void VerbsBackend::complete(const Completion& completion, std::uint32_t slot, bo
 
 void VerbsBackend::raise(const AsyncEvent& event) {
     ++events_raised_;
+    log("event {}", name_of(event.type));
     if (event.type == EventType::device_fatal) port_.real.warn_once("the device has failed or gone away");
     results->raise(event);
 }
@@ -72,6 +82,9 @@ void VerbsBackend::attend_to(QpHandle qp, Time at) {
 }
 
 void VerbsBackend::count(DatagramFate fate) {
+    log("QP 1: a datagram is {}", fate == DatagramFate::sent       ? "sent"
+                                  : fate == DatagramFate::received ? "received"
+                                                                   : "dropped");
     ++(fate == DatagramFate::sent       ? datagrams_sent_
        : fate == DatagramFate::received ? datagrams_received_
                                         : datagrams_dropped_);

@@ -39,6 +39,7 @@ private:
     void attend_to(QpHandle qp, Time at) override;
     void solicit(CqHandle cq) override { results->solicit(cq); }
     void poll_receives() override { device_.poll_receives(); }
+    void note(const std::string& text) override { log("{}", text); }
     void count(DatagramFate fate) override;
 
     void after_reading(int descriptor, bool succeeded);
