@@ -3,7 +3,7 @@ import csv
 import io
 import re
 
-from program import ROOT, ProgramTest
+from program import ROOT, SCENARIOS, ProgramTest
 
 
 class Mistakes(ProgramTest):
@@ -59,7 +59,7 @@ class Mistakes(ProgramTest):
                 "vm --interface mlx5 --set adapter.mlx5.control_plane=mailbox": "binds mlx5 on the mailbox",
                 "run --backend verbs --set host1.link.loss=0.1": "so host1.link.loss has nothing to act on",
                 "run --backend verbs --set adapter.roce.cnp_interval=1us": "has nothing to act on",
-                "run --backend verbs --preset lossy": "so link.loss has nothing to act on",
+                f"run --backend verbs {SCENARIOS}/faults.toml": "so a fault has nothing to act on",
                 "exec --backend verbs --peer tap:x -- true": "not both",
                 "vm --netdev lo": "--netdev needs --backend verbs",
                 "vm --backend verbs --pcap x": "no frame",

@@ -5,6 +5,7 @@
 #include "session.hpp"
 
 #include <semaphore.h>
+#include <sys/time.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
@@ -27,7 +28,22 @@ auto sending(const Transfer& transfer) {
     return result;
 }
 
-ssize_t received(ssize_t result) {
+bool has_time_out(int socket) {
+    const KeepErrno keep;
+    timeval limit{};
+    socklen_t length = sizeof limit;
+    return getsockopt(socket, SOL_SOCKET, SO_RCVTIMEO, &limit, &length) == 0 && timerisset(&limit);
+}
+
+template <typename Transfer>
+ssize_t receiving(int descriptor, const Transfer& transfer) {
+    ssize_t result = 0;
+    // Linux restarts any other read that our probe interrupts.
+    do {
+        thread.probed = false;
+        result = transfer();
+    } while (result < 0 && errno == EINTR && thread.probed && has_time_out(descriptor));
+
     if (result < 0 && thread.socket >= 0 && errno == EAGAIN && is_connected()) {
         const Time began = thread_time();
         charge(process.welcome.costs.poll_call);
@@ -76,10 +92,12 @@ HOOK(int, sem_post, sem_t* semaphore) {
     return sending([&] { return NEXT(sem_post)(semaphore); });
 }
 
-HOOK(ssize_t, read, int descriptor, void* data, size_t size) { return received(NEXT(read)(descriptor, data, size)); }
+HOOK(ssize_t, read, int descriptor, void* data, size_t size) {
+    return receiving(descriptor, [&] { return NEXT(read)(descriptor, data, size); });
+}
 
 HOOK(ssize_t, recv, int socket, void* data, size_t size, int flags) {
-    return received(NEXT(recv)(socket, data, size, flags));
+    return receiving(socket, [&] { return NEXT(recv)(socket, data, size, flags); });
 }
 
 } // namespace rnicsim::exec
