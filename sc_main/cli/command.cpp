@@ -175,7 +175,7 @@ void Options::peer_option(RunOptions& options) {
     options_.back().group = "Real world";
 }
 
-void Options::backend_options(RunOptions& options, bool with_netdev) {
+void Options::backend_options(RunOptions& options, bool for_guests) {
     const std::size_t first = options_.size();
     const auto take = [&options](const std::string& text) {
         options.external.verbs_backend = parse_choice(text, std::to_array<std::string_view>({"roce", "verbs"})) == 1;
@@ -183,8 +183,11 @@ void Options::backend_options(RunOptions& options, bool with_netdev) {
     value("--backend", "roce|verbs", take, "What carries the work out: the RoCE engine (default) or a real device");
     text("--ibdev", "NAME", options.external.ibdev, "That device (default: the first)");
     number("--ibport", options.external.ibport, {1, 255}, "Its port (default: 1)");
-    if (with_netdev)
+    if (for_guests) {
         text("--netdev", "NAME", options.external.netdev, "Add the guests' addresses to this interface of that port");
+        flag("--trust-peers", options.external.trusts_peers,
+             "Offer fast registration on Soft-RoCE, which a faulty peer can then crash");
+    }
     group_since(first, "Real world");
 }
 

@@ -46,8 +46,8 @@ public:
     void record_option(RunOptions& options);
     /// --peer
     void peer_option(RunOptions& options);
-    /// --backend, --ibdev and --ibport
-    void backend_options(RunOptions& options, bool with_netdev = false);
+    /// --backend, --ibdev and --ibport; for guests also --netdev and --trust-peers
+    void backend_options(RunOptions& options, bool for_guests = false);
 
     const std::vector<Option>& all() const { return options_; }
 

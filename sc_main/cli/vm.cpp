@@ -164,6 +164,8 @@ private:
             throw InputError("--backend verbs needs a guest with the adapter");
         if (!run_.external.netdev.empty() && !run_.external.verbs_backend)
             throw InputError("--netdev needs --backend verbs");
+        if (run_.external.trusts_peers && !run_.external.verbs_backend)
+            throw InputError("--trust-peers needs --backend verbs");
         Scenario defaults = Supervisor::defaults();
         // A guest brings its own memory, at the addresses from 0.
         defaults.every_host.node.host.memory.base = 1ULL << 48;

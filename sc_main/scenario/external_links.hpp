@@ -20,6 +20,7 @@ struct ExternalLinks {
     std::string ibdev; ///< empty for the first
     std::uint64_t ibport = 1;
     std::string netdev;            ///< that port's network interface, if the hosts' addresses may be added to it
+    bool trusts_peers = false;     ///< as verbs::RealPort::trust_peers()
     std::uint64_t real_mtu = 4096; ///< that port's, once a System has opened it
 
     /// The hosts that this process simulates, when a run is split.

@@ -52,6 +52,7 @@ void System::add_hosts(const Scenario& scenario) {
     if (external.verbs_backend) {
         real_port_ =
             std::make_unique<verbs::SharedPort>(event_loop(), external.ibdev, external.ibport, external.netdev);
+        if (external.trusts_peers) real_port_->real.trust_peers();
         scenario_.external.real_mtu = real_port_->real.query().active_mtu;
     } else if (!external.ibdev.empty() || external.ibport != 1) {
         throw InputError("--ibdev and --ibport need --backend verbs");

@@ -31,6 +31,7 @@ void connect(End& a, End& b) {
 BackendBench::BackendBench() {
     time_limit = 100s;
     scenario.external.verbs_backend = true;
+    scenario.external.trusts_peers = std::getenv("RNICSIM_REAL_DEVICE") != nullptr;
     scenario.every_host.node.interface.name = "native";
 }
 

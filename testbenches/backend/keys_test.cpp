@@ -194,6 +194,17 @@ TEST_F(Keys, AFastRegistrationOutlivesItsQp) {
     });
 }
 
+TEST_F(Keys, AFastRegistrationIsNotOfferedOnSoftRoceUnlessPeersAreTrusted) {
+    expect_diagnosis("feature-not-offered");
+    mock_port.says_soft_roce = std::getenv("RNICSIM_REAL_DEVICE") == nullptr;
+    scenario.external.trusts_peers = false;
+    simulate([&] {
+        End a(host(0));
+        EXPECT_EQ(a.device.capabilities().features & features::fast_registration, 0);
+        EXPECT_THAT(error_of([&] { MemoryRegion(a.pd, MemoryRegion::Fast{4}); }), HasSubstr("EOPNOTSUPP"));
+    });
+}
+
 TEST_F(Keys, AResetOfTheAdapterUnlocksEverything) {
     allow_diagnosis("reset-with-resources");
     simulate([&] {

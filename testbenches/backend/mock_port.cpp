@@ -72,6 +72,7 @@ void MockPort::unplug() {
 extern "C" {
 
 decltype(ibv_open_device) __real_ibv_open_device;
+decltype(ibv_query_device) __real_ibv_query_device;
 decltype(ibv_modify_qp) __real_ibv_modify_qp;
 decltype(ibv_reg_mr_iova2) __real_ibv_reg_mr_iova2;
 decltype(ibv_dereg_mr) __real_ibv_dereg_mr;
@@ -87,6 +88,12 @@ ibv_context* __wrap_ibv_open_device(ibv_device* device) {
         mock_port.event_pipes.push_back(ends[1]);
     }
     return context;
+}
+
+int __wrap_ibv_query_device(ibv_context* context, ibv_device_attr* attributes) {
+    const int error = __real_ibv_query_device(context, attributes);
+    if (mock_port.says_soft_roce) attributes->vendor_id = 0xffffff;
+    return error;
 }
 
 int __wrap_ibv_modify_qp(ibv_qp* qp, ibv_qp_attr* attributes, int mask) {

@@ -15,6 +15,7 @@ struct MockPort {
 
     // Set these before the port is opened.
     bool infiniband = false;
+    bool says_soft_roce = false;
     bool has_own_events = false; ///< those of raise(), in place of the device's
     int umad_open_error = 0;
     int umad_register_error = 0;

@@ -61,6 +61,7 @@ class Mistakes(ProgramTest):
                 "run --backend verbs --set adapter.roce.cnp_interval=1us": "has nothing to act on",
                 f"run --backend verbs {SCENARIOS}/faults.toml": "so a fault has nothing to act on",
                 "exec --backend verbs --peer tap:x -- true": "not both",
+                "vm --trust-peers": "--trust-peers needs --backend verbs",
                 "vm --netdev lo": "--netdev needs --backend verbs",
                 "vm --backend verbs --pcap x": "no frame",
                 "vm --qemu=-enable-kvm": "use --accel", "vm --qemu=-M --qemu=accel=kvm": "use --accel",

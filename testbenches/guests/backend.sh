@@ -116,7 +116,7 @@ check "verbs backend: vm says at its start that ib_cm has the class" \
     says 'modprobe -r rdma_ucm rdma_cm ib_cm' with_umad vm_at_its_start
 check "verbs backend: --netdev must be the port's" \
     says 'no GID of port 1 of rxe0 belongs to lo' exits 2 bare_vm --netdev lo
-check "verbs backend: fast registration, keys of the driver's choice, and groups" says '0 of 6 cases failed' \
+check "verbs backend: fast registration, keys of the driver's choice, and groups" says '0 of 7 cases failed' \
     env RNICSIM_REAL_DEVICE=1 backend_bench --gtest_filter='Keys.AFast*:Keys.APeerCannot*:Keys.AReset*:Netdev.APeer*:*AGroup*'
 check "verbs backend: a limit that the device cuts is warned of" \
     says 'adapter.limits.sges is cut from 64 to 32' rnicsim run --backend verbs --set adapter.limits.sges=64

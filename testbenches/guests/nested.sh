@@ -17,7 +17,7 @@ if [ "$INTERFACE" = mlx5 ]; then
     rnicsim-on 1 ip route add 192.168.76.0/24 via 192.168.8.1
     set -- --peer tap:tap0
 else
-    set -- --qemu=-netdev --qemu=user,id=tcp,net=192.168.76.0/24,hostfwd=tcp::18515-:18515 \
+    set -- --trust-peers --qemu=-netdev --qemu=user,id=tcp,net=192.168.76.0/24,hostfwd=tcp::18515-:18515 \
         --qemu=-device --qemu=virtio-net-pci,netdev=tcp,romfile=,addr=10.0
 fi
 

@@ -129,7 +129,11 @@ Capabilities RealPort::limit(Capabilities wanted) {
 
     // On InfiniBand a group needs a LID, which only its subnet manager gives out.
     const bool multicast = real.max_mcast_grp != 0 && !is_infiniband_;
-    const bool windows = (real.device_cap_flags & (IBV_DEVICE_MEM_WINDOW_TYPE_2A | IBV_DEVICE_MEM_WINDOW_TYPE_2B)) != 0;
+    // Soft-RoCE's kernel crashes if a type 2 window is invalidated while it is free, which any peer can ask for.
+    constexpr std::uint32_t soft_roce = 0xffffff;
+    const bool windows =
+        (real.device_cap_flags & (IBV_DEVICE_MEM_WINDOW_TYPE_2A | IBV_DEVICE_MEM_WINDOW_TYPE_2B)) != 0 &&
+        (real.vendor_id != soft_roce || trusts_peers_);
     wanted.features &= features::unreliable_connected | features::cq_resize | (multicast ? features::multicast : 0) |
                        (real.atomic_cap != IBV_ATOMIC_NONE ? features::atomics : 0) |
                        (windows ? features::fast_registration : 0);

@@ -27,6 +27,8 @@ public:
     const ibv_device_attr& limits() const { return limits_; }
     std::uint32_t longest_inline_data() const { return longest_inline_data_; }
     bool is_infiniband() const { return is_infiniband_; }
+    /// Before limit(): offers even what lets a faulty peer or guest crash this machine.
+    void trust_peers() { trusts_peers_ = true; }
     /// Cuts `wanted` down to what the device can do, and warns once of each cut to a limit that was set.
     Capabilities limit(Capabilities wanted);
 
@@ -53,6 +55,7 @@ private:
     std::uint32_t longest_inline_data_ = 0;
     bool is_infiniband_ = false;
     bool serves_other_processes_ = false;
+    bool trusts_peers_ = false;
     std::set<std::string> warnings_;
 };
 
