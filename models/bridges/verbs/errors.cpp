@@ -35,4 +35,15 @@ void refuse_action(std::string_view action, int code) {
                    std::string_view(std::strerror(code)), advice_on_locking(code));
 }
 
+void require_sound(const roce::Verdict& verdict) {
+    if (!verdict) return;
+    throw device::Refusal(Error::invalid, verdict->rule,
+                          (verdict->sge ? fmt::format("SGE {}: ", *verdict->sge) : "") + verdict->detail);
+}
+
+void require_offered(bool offered, std::string_view what) {
+    if (!offered)
+        device::refuse(Error::unsupported, "feature-not-offered", "the verbs backend does not offer {}", what);
+}
+
 } // namespace rnicsim::verbs

@@ -1,11 +1,16 @@
-/// What the real device refuses is thrown as a device::Refusal, whose rule is backend-refused.
+/// What the backend or the real device refuses is thrown as a device::Refusal.
 #pragma once
 
 #include <rnicsim/device/refusal.hpp>
+#include <rnicsim/roce/violation.hpp>
 
 #include <cerrno>
 
 namespace rnicsim::verbs {
+
+void require_sound(const roce::Verdict& verdict);
+/// `what` completes "the verbs backend does not offer".
+void require_offered(bool offered, std::string_view what);
 
 /// `action` completes "the real device cannot", and `code` is an errno.
 [[noreturn]] void refuse_action(std::string_view action, int code);

@@ -2,6 +2,7 @@
 
 #include <rnicsim/abi/addresses.hpp>
 #include <rnicsim/roce/packet.hpp>
+#include <rnicsim/verbs/errors.hpp>
 
 namespace rnicsim::verbs {
 namespace {
@@ -35,8 +36,7 @@ std::array<std::uint8_t, roce::grh_bytes + mad_bytes> as_received(const Manageme
 } // namespace
 
 GsiQp::GsiQp(QueueContext& context, const roce::QpSpec& spec, Domain pd) : QueuePair(context, spec, pd) {
-    if (spec.srq != no_srq)
-        device::refuse(Error::unsupported, "feature-not-offered", "the verbs backend does not offer an SRQ for QP 1");
+    require_offered(spec.srq == no_srq, "an SRQ for QP 1");
     context.port.datagrams.join(*this);
 }
 
@@ -47,7 +47,7 @@ void GsiQp::start(Send& send, Status& status_if_refused) {
         send.result = Status::success;
         return;
     }
-    device::require(!send.is_local(), "feature-not-offered", "the verbs backend does not offer UMRs");
+    require_offered(!send.is_local(), "UMRs");
     const Datagram& target = send.extras->datagram;
     const AddressVector& vector = target.address;
     const GidEntry& source = context().gids.source_of(vector);

@@ -11,17 +11,6 @@ static_assert(rights::local_write == IBV_ACCESS_LOCAL_WRITE && rights::remote_at
                   rights::zero_based == IBV_ACCESS_ZERO_BASED,
               "these pass to libibverbs unchanged");
 
-void require_sound(const roce::Verdict& verdict) {
-    if (!verdict) return;
-    throw device::Refusal(Error::invalid, verdict->rule,
-                          (verdict->sge ? fmt::format("SGE {}: ", *verdict->sge) : "") + verdict->detail);
-}
-
-void require_offered(bool offered, std::string_view what) {
-    if (!offered)
-        device::refuse(Error::unsupported, "feature-not-offered", "the verbs backend does not offer {}", what);
-}
-
 void require_same_address(const roce::KeyEntry& entry, const Registration& registration) {
     require_offered(registration.remote.iova == entry.address,
                     "remote access to a region whose address has another offset in its page than its first byte");

@@ -22,7 +22,6 @@ public:
     PostedReceives(QueueContext& context, Domain pd, std::uint32_t most_sges)
         : context_(context), pd_(pd), most_sges_(most_sges) {}
 
-    Domain pd() const { return pd_; }
     /// By the wr_id that the real device is given, which rises with each request.
     std::map<std::uint64_t, Receive>& all() { return requests_; }
     std::size_t size() const { return requests_.size(); }

@@ -201,8 +201,7 @@ void RealQp::start_key_change(Send& send) {
     } else if (send.opcode == Opcode::local_invalidate && regions.is_bound(MemoryKey{send.immediate}, pd())) {
         real.emplace(ibv_send_wr{.opcode = IBV_WR_LOCAL_INV}).invalidate_rkey = send.immediate;
     } else if (send.opcode == Opcode::local_invalidate) {
-        if (const roce::Verdict verdict = regions.invalidate(MemoryKey{send.immediate}, pd().handle))
-            throw device::Refusal(Error::invalid, verdict->rule, verdict->detail);
+        require_sound(regions.invalidate(MemoryKey{send.immediate}, pd().handle));
     }
     if (!real) {
         send.result = Status::success;
