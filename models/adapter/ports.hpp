@@ -23,6 +23,8 @@ struct QueueId {
     static QueueId of(SrqHandle srq) { return {Doorbell::Kind::shared_receive, raw(srq)}; }
     /// Where the QP takes its receive requests from.
     static QueueId feeding(const QpInfo& qp) { return qp.srq == no_srq ? receives_of(qp.handle) : of(qp.srq); }
+
+    auto operator<=>(const QueueId&) const = default;
 };
 
 class DoorbellPagesIf : public virtual sc_core::sc_interface {

@@ -29,6 +29,7 @@ public:
             if (i < system.size()) {
                 place.host = &system.node(i).host;
                 place.shared_mac = system.shared_mac(i);
+                place.fence = system.fence(i);
             } else {
                 place.bridge = &system.ethernet_bridges().at(i - system.size());
             }
@@ -137,6 +138,7 @@ public:
         const Scenario scenario = make_scenario();
         const std::size_t count = with_adapter_ + with_soft_roce_;
         settings_.settle(count, with_adapter_);
+        if (run_.external.verbs_backend) settings_.own_networks(); // refuses those that cannot be fenced
         Supervisor::check(run_, scenario);
         qemu::Job job(settings_, stations_of(count + (run_.external.peer.empty() ? 0 : 1)), count,
                       adapters_of(scenario));

@@ -84,6 +84,7 @@ void System::add_hosts(const Scenario& scenario) {
         }
         Node& node = nodes_.emplace_back(fmt::format("host{}", i).c_str(), parameters, address_of_host(i));
         if (backend != nullptr) backend->use_memory(node.host.memory);
+        fences_.push_back(backend != nullptr ? backend->fence(parameters.adapter.doorbells.latency) : nullptr);
     }
 }
 

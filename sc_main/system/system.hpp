@@ -41,6 +41,8 @@ public:
     bool has_external_links() const { return event_loop_ != nullptr && !event_loop_->stopped(); }
     /// Null without the verbs backend.
     verbs::SharedPort* real_port() { return real_port_.get(); }
+    /// Waits until the real device has the host's receives. Empty without the verbs backend.
+    const bridges::Fence& fence(std::size_t host) const { return fences_.at(host - first_host_); }
     /// The IPv4 address under which real peers reach a host: with the verbs backend, the real port's.
     std::uint32_t external_address(std::size_t host) const;
 
@@ -63,6 +65,7 @@ private:
     std::unique_ptr<verbs::SharedPort> real_port_;
     std::deque<Node> nodes_;
     std::vector<bridges::SharedMac*> shared_macs_;
+    std::vector<bridges::Fence> fences_;
     std::deque<bridges::EthernetBridge> ethernet_bridges_;
     std::unique_ptr<Fabric> fabric_;
     std::size_t started_ = 0;

@@ -59,6 +59,26 @@ TEST_P(Interfaces, CarryRcAndUd) {
     });
 }
 
+TEST_P(Interfaces, AFenceWaitsUntilTheRealDeviceHasEveryReceive) {
+    ASSERT_TRUE(enter({GetParam() == std::string_view("ocrdma") ? "ocrdma" : "mlx5"}));
+    scenario.every_host.node.interface.name = GetParam();
+    scenario.every_host.node.adapter.doorbells.latency = 100us;
+    scenario.every_host.node.host.memory.read_latency = 100us; // fetching them takes milliseconds
+    simulate([&] {
+        constexpr std::uint32_t receives = 1000;
+        End end(host(0), {.type = QpType::ud, .capacity = {.receive_requests = receives}});
+        end.qp.connect({});
+        for (std::uint64_t id = 0; id < receives; ++id) ASSERT_EQ(end.qp.post_receive({.id = id}), Error::none);
+        host(0).host.cpu.synchronize();
+        wait_for(2us);
+        ASSERT_LT(end.counted("requests"), receives);
+        std::vector<double> counts;
+        system->fence(0)(now(), [&] { counts.push_back(end.counted("requests")); });
+        wait_for(100ms);
+        EXPECT_THAT(counts, testing::ElementsAre(receives));
+    });
+}
+
 INSTANTIATE_TEST_SUITE_P(Each, Interfaces, testing::Values("pvrdma", "native", "mlx5", "ionic", "ocrdma"),
                          [](const auto& each) { return std::string(each.param); });
 

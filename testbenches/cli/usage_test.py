@@ -64,6 +64,7 @@ class Mistakes(ProgramTest):
                 "vm --trust-peers": "--trust-peers needs --backend verbs",
                 "vm --netdev lo": "--netdev needs --backend verbs",
                 "vm --backend verbs --pcap x": "no frame",
+                "vm --backend verbs --qemu=-nic --qemu=user": "-netdev TYPE,id=NAME",
                 "vm --qemu=-enable-kvm": "use --accel", "vm --qemu=-M --qemu=accel=kvm": "use --accel",
                 "vm --cpus 2 --qemu=-smp --qemu=4": "give one"}.items():
             self.assertIn(complaint, self.refused(*arguments.split()))

@@ -54,6 +54,10 @@ public:
         event_loop_.settle_soon();
     }
 
+    bool has_answer() const {
+        char first = 0;
+        return recv(link_.get(), &first, 1, MSG_DONTWAIT | MSG_PEEK) == 1;
+    }
     /// All ones if no answer comes, and from then on.
     std::uint64_t answer() {
         std::array<std::uint64_t, 3> words{};

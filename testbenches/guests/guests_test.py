@@ -5,6 +5,7 @@ A boot takes far longer than a check, so each runs many, from one of the scripts
 """
 import atexit
 import filecmp
+import itertools
 import json
 import os
 import re
@@ -31,6 +32,9 @@ MISAIMED_WRITE = "verbs-check --transports rc --operations write,access-error --
 MLX5 = "--interface mlx5 --fatal all"
 MLX5_MIXED = f"{MLX5} --guests 3 --set host2.adapter.interface=pvrdma --soft-roce 1"
 STAND_IN = "rnicsim exec --real-clocks --interface mlx5 --set fabric.hosts=1 --"  # for a real device
+USER_NETWORK = ("--qemu=-netdev --qemu=user,id=tcp,net=192.168.76.0/24,restrict=on,"
+                "guestfwd=tcp:192.168.76.100:9-unix:socket "
+                "--qemu=-device --qemu=virtio-net-pci,netdev=tcp,romfile=,addr=10.0")
 NO_KEY_CACHE = "--append mlx5_core.prof_sel=0"
 MISAIMS = "--silence rkey-range"  # as verbs-check does on purpose
 tally: Counter[str] = Counter()
@@ -40,6 +44,11 @@ def check(name: str, holds: object, evidence: object = "") -> None:
     verdict = "passed" if holds else "FAILED"
     tally[verdict] += 1
     print(f"{verdict}  {name}" + ("" if holds else f"\n{str(evidence)[-4000:]}"), flush=True)
+
+
+def children_of(process: int) -> list[int]:
+    listed = subprocess.run(["ps", "-o", "pid=", "--ppid", str(process)], capture_output=True, text=True)
+    return [int(word) for word in listed.stdout.split()]
 
 
 class Run:
@@ -238,18 +247,50 @@ def backend_peer(folder: Path) -> None:
           run.finish() == 0 and bytes([10, 0, 9, 9]) in frames and "lladdr" not in run.output, run.output + run.errors)
 
 
-def nest(folder: Path, interface: str) -> None:
-    run = Run(folder, "--guests 0 --soft-roce 2 --memory 2GiB", "env", f"INTERFACE={interface}",
+def backend_user_network(folder: Path) -> None:
+    def hears(seconds: float) -> bool:
+        peer.settimeout(seconds)
+        try:
+            return b"ready" in peer.recv(1 << 16)
+        except TimeoutError:
+            return False
+
+    script = """modprobe virtio_net; ip address add 192.168.76.15/24 dev eth1; ip link set eth1 up
+        timeout 200 sh -c 'until [ -e enough ]; do echo ready; sleep 0.05; done' >/dev/tcp/192.168.76.100/9"""
+    with socket.socket(socket.AF_UNIX) as listener:
+        listener.bind(str(folder / "socket"))
+        listener.listen()
+        listener.settimeout(PATIENCE)
+        run = Run(folder, f"--interface mlx5 --backend verbs {USER_NETWORK}", "bash", "-c", script, under=STAND_IN)
+        peer = listener.accept()[0]
+    with peer:
+        check("with the verbs backend, QEMU's user network works", hears(PATIENCE), (folder / "err").read_text())
+        simulator = children_of(run.process.pid)[0]
+        os.kill(simulator, signal.SIGSTOP)
+        heard_meanwhile = sum(1 for _ in itertools.takewhile(hears, [2] * 5))
+        os.kill(simulator, signal.SIGCONT)
+        check("its frames wait for the simulator, which fetches the receives first",
+              heard_meanwhile < 5 and hears(PATIENCE))
+        (folder / "enough").touch()
+        check("the guest then ends in order", run.finish() == 0, run.errors)
+
+
+def nest(folder: Path, interface: str, tcp_by: str) -> None:
+    run = Run(folder, "--guests 0 --soft-roce 2 --memory 2GiB", "env", f"INTERFACE={interface}", f"TCP_BY={tcp_by}",
               f"XDG_CACHE_HOME={os.environ['XDG_CACHE_HOME']}", "sh", str(HERE / "nested.sh"))
     finish_scripts(run, "nested_guest.sh", "nested.sh", seconds=4 * PATIENCE)
 
 
 def nested_pvrdma(folder: Path) -> None:
-    nest(folder, "pvrdma")
+    nest(folder, "pvrdma", "user")
 
 
 def nested_mlx5(folder: Path) -> None:
-    nest(folder, "mlx5")
+    nest(folder, "mlx5", "user")
+
+
+def nested_tap(folder: Path) -> None:
+    nest(folder, "mlx5", "tap")
 
 
 def debugger(folder: Path) -> None:
@@ -274,9 +315,8 @@ def endings(folder: Path) -> None:
     run.wait_for("ready")
     check("after a reboot with queues in use the driver works again",
           (folder / "ready").exists() and "type RC" in (folder / "qps").read_text())
-    children = subprocess.run(["ps", "-o", "pid=", "--ppid", str(run.process.pid)], capture_output=True, text=True)
-    for child in children.stdout.split():
-        os.kill(int(child), signal.SIGKILL)
+    for child in children_of(run.process.pid):
+        os.kill(child, signal.SIGKILL)
     check("killing QEMU ends the run and says so", run.finish() == 1 and "status 137" in run.errors, run.errors)
     check("that releases everything", run.holds_nothing() and not any((folder / "tmp").iterdir()), run.statistics)
 
@@ -313,9 +353,9 @@ def mlx5_hangs(folder: Path) -> None:
 def main() -> int:
     boots: dict[str, Callable[[Path], None]] = {
         boot.__name__: boot
-        for boot in (adapter, lossy, fatal, stall, backend, shared_port, backend_peer, debugger, endings, processors,
-                     bad_option, disk, mlx5, mlx5_processors, mlx5_netdev, mlx5_lossy, mlx5_recovery, mlx5_options,
-                     pvrdma_hangs, mlx5_hangs, nested_pvrdma, nested_mlx5)}
+        for boot in (adapter, lossy, fatal, stall, backend, shared_port, backend_peer, backend_user_network, debugger,
+                     endings, processors, bad_option, disk, mlx5, mlx5_processors, mlx5_netdev, mlx5_lossy, mlx5_recovery, mlx5_options,
+                     pvrdma_hangs, mlx5_hangs, nested_pvrdma, nested_mlx5, nested_tap)}
     if not set(sys.argv[1:]) <= set(boots):
         print(f"the boots are: {', '.join(boots)}", file=sys.stderr)
         return 2

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Runs in the guest that nested.sh boots.
+# Runs in the guest that nested.sh boots. The argument is its $TCP_BY.
 # shellcheck source=testbenches/guests/checks.sh
 . "$(dirname "$0")/checks.sh"
 
@@ -8,12 +8,14 @@ own=10.0.7.1
 peer=10.0.0.2
 ip address delete 10.0.0.1/16 dev eth0
 ip address add $own/16 dev eth0
-if [ -e /sys/class/infiniband/mlx5_0 ]; then
+transports=rc,ud,rc-srq,ud-srq
+[ ! -e /sys/class/infiniband/mlx5_0 ] || transports=uc,$transports
+if [ "$1" = tap ]; then
     ip neighbour add $peer lladdr 02:00:00:00:00:01 dev eth0
-    tcp_card=eth0 listens_at=192.168.76.15 transports=rc,uc,ud,rc-srq,ud-srq
+    tcp_card=eth0 listens_at=192.168.76.15
 else
     modprobe virtio_net
-    tcp_card=eth1 listens_at=192.168.8.1 transports=rc,ud,rc-srq,ud-srq
+    tcp_card=eth1 listens_at=192.168.8.1
 fi
 ip address add 192.168.76.15/24 dev $tcp_card
 ip link set $tcp_card up

@@ -39,6 +39,20 @@ BENCH(QemuLink, TheSimulationGoesOnWhileAMessageIsIncomplete) {
     EXPECT_EQ(guest.answer(), pvrdma::vendor_id);
 }
 
+BENCH(QemuLink, AStoreIsAnsweredOnlyAfterTheFence) {
+    expect_diagnosis("mmio-unmapped");
+    std::function<void()> release;
+    proxy.fence = [&](Time /*at*/, std::function<void()> done) { release = std::move(done); };
+    guest.send(QemuGuest::message(QemuGuest::bar_write, {0, 0, 4}));
+    guest.send(read_vendor);
+    wait_for(50us);
+    EXPECT_FALSE(guest.has_answer());
+    ASSERT_TRUE(release);
+    release();
+    EXPECT_EQ(guest.answer(), 0);
+    EXPECT_EQ(guest.answer(), pvrdma::vendor_id);
+}
+
 BENCH(QemuLink, AnUnknownMessageEndsTheLink) {
     guest.send(QemuGuest::message(QemuGuest::Code{99}));
     expect_hang_up("unknown message: code 99");

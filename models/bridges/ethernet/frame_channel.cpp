@@ -75,7 +75,7 @@ void FrameChannel::receive() {
     const ssize_t count = read(descriptor_.get(), &input_[input_size_], input_.size() - input_size_);
     if (count < 0 && (errno == EAGAIN || errno == EINTR)) return;
     if (count <= 0) return close("the other end has gone");
-    if (kind_ == Kind::packets) return on_frame(ConstBytes(input_).first(count));
+    if (kind_ == Kind::packets) return take(ConstBytes(input_).first(count));
     input_size_ += count;
     take_frames_from_stream();
 }
@@ -86,11 +86,21 @@ void FrameChannel::take_frames_from_stream() {
         const std::size_t length = big_endian(load<std::uint32_t>(rest.data()));
         if (length > longest_stream_frame) return close(fmt::format("a frame claims to have {} bytes", length));
         if (rest.size() < length_prefix + length) break;
-        on_frame(rest.subspan(length_prefix, length));
+        take(rest.subspan(length_prefix, length));
         rest = rest.subspan(length_prefix + length);
     }
     std::memmove(input_.data(), rest.data(), rest.size());
     input_size_ = rest.size();
+}
+
+void FrameChannel::take(ConstBytes frame) {
+    if (!fence) return on_frame(frame);
+    if (fenced_bytes_ > longest_backlog) return;
+    fenced_bytes_ += frame.size();
+    fence(now(), [this, kept = std::vector(frame.begin(), frame.end())] {
+        fenced_bytes_ -= kept.size();
+        on_frame(kept);
+    });
 }
 
 bool FrameChannel::send(ConstBytes frame) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <rnicsim/bridges/event_loop.hpp>
+#include <rnicsim/bridges/fence.hpp>
 #include <rnicsim/support/bytes.hpp>
 
 #include <deque>
@@ -18,6 +19,8 @@ public:
     std::function<void(ConstBytes frame)> on_frame;
     /// The other end has gone, or has broken the framing.
     std::function<void(const std::string& reason)> on_close;
+    /// If set, each frame waits for it before on_frame. Beyond 32 MiB of waiting frames, more are lost.
+    Fence fence;
 
     FrameChannel(EventLoop& event_loop, FileDescriptor descriptor, Kind kind);
     FrameChannel(const FrameChannel&) = delete;
@@ -33,6 +36,7 @@ public:
 private:
     void receive();
     void take_frames_from_stream();
+    void take(ConstBytes frame);
     void flush();
     void close(const std::string& reason);
 
@@ -44,6 +48,7 @@ private:
     std::size_t input_size_ = 0;
     std::deque<std::vector<std::uint8_t>> backlog_;
     std::size_t backlog_bytes_ = 0;
+    std::size_t fenced_bytes_ = 0;
 };
 
 /// Repeats each frame to all other members, at once. It carries the traffic that the fabric does not.

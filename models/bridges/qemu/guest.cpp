@@ -69,6 +69,9 @@ Guest::Guest(const Job& job, const Place& place, bridges::EventLoop& event_loop,
              "chardev:gdb"});
     }
     if (first) command_.insert(command_.end(), settings_.qemu_arguments.begin(), settings_.qemu_arguments.end());
+    if (first && place.fence) {
+        for (const std::string& id : settings_.own_networks()) fence_network(id);
+    }
 
     std::vector<int> inherited(far_ends_.size());
     std::ranges::transform(far_ends_, inherited.begin(), &FileDescriptor::get);
@@ -98,11 +101,18 @@ void Guest::add_machine() {
     add({"-m", fmt::format("{}M", settings_.memory / MiB)});
 }
 
+std::unique_ptr<bridges::FrameChannel> Guest::channel_on(FileDescriptor frames) {
+    auto channel =
+        std::make_unique<bridges::FrameChannel>(event_loop_, std::move(frames), bridges::FrameChannel::Kind::stream);
+    channel->fence = place_.fence;
+    return channel;
+}
+
 std::unique_ptr<bridges::FrameChannel> Guest::add_card(const std::string& name, const std::string& device,
                                                        const MacAddress& mac) {
     FileDescriptor frames = connect("-netdev", "socket,id=" + name + ",fd={}");
     add({"-device", fmt::format("{},netdev={},romfile=,mac={:02x}", device, name, fmt::join(mac, ":"))});
-    return std::make_unique<bridges::FrameChannel>(event_loop_, std::move(frames), bridges::FrameChannel::Kind::stream);
+    return channel_on(std::move(frames));
 }
 
 void Guest::join(bridges::Hub& hub, std::unique_ptr<bridges::FrameChannel> card) {
@@ -123,6 +133,17 @@ void Guest::add_management_network(bridges::Hub& hub) {
     join(hub, add_card("management", "virtio-net-pci,addr=1e.0", mac));
 }
 
+// QEMU hands us what the guest sends on one of the user's networks, and carries on with what we hand back.
+void Guest::fence_network(const std::string& id) {
+    const std::string name = fmt::format("detour{}", detours_.size());
+    bridges::FrameChannel* back =
+        detours_.emplace_back(channel_on(connect("-chardev", "socket,id=" + name + "in,fd={}"))).get();
+    back->on_frame = [](ConstBytes) {};
+    detours_.emplace_back(channel_on(connect("-chardev", "socket,id=" + name + "out,fd={}")))->on_frame =
+        [back](ConstBytes frame) { back->send(frame); };
+    add({"-object", fmt::format("filter-redirector,id={0},netdev={1},queue=rx,outdev={0}out,indev={0}in", name, id)});
+}
+
 void Guest::add_adapter() {
     const std::string address = job_.has_netdev(place_.number) ? "5.0" : "5.1";
     FileDescriptor device = connect("-device", "x-pci-proxy-dev,id=adapter,addr=" + address + ",fd={}");
@@ -131,6 +152,7 @@ void Guest::add_adapter() {
     proxy_ = std::make_unique<PciProxy>(fmt::format("guest{}", place_.number).c_str(), event_loop_, *place_.host,
                                         std::move(device), std::move(qtest));
     ++open_connections_;
+    proxy_->fence = place_.fence;
     proxy_->on_reset = [this] { on_start(); };
     proxy_->on_release = [this] { note_end(); };
 }
@@ -171,11 +193,15 @@ void Guest::read_from(FileDescriptor source, std::function<void(std::string_view
     event_loop_.watch(source.get(), [this, number = source.get(), take = std::move(take)] {
         std::array<char, 4096> text;
         const ssize_t count = read(number, text.data(), text.size());
-        if (count > 0) return take({text.data(), static_cast<std::size_t>(count)});
+        if (count > 0) return after_fence([take, kept = std::string(text.data(), count)] { take(kept); });
         event_loop_.unwatch(number);
-        note_end();
+        after_fence([this] { note_end(); });
     });
     sources_.push_back(std::move(source));
+}
+
+void Guest::after_fence(std::function<void()> action) {
+    place_.fence ? place_.fence(now(), std::move(action)) : action();
 }
 
 void Guest::take_console(std::string_view text) {

@@ -18,6 +18,7 @@ public:
         host::Host* host = nullptr;
         bridges::EthernetBridge* bridge = nullptr;
         bridges::SharedMac* shared_mac = nullptr; ///< takes the vmxnet3's frames, in place of the hub
+        bridges::Fence fence{};                   ///< if set, all that leaves the guest waits for it
     };
 
     /// QEMU has accepted its options, and the guest runs.
@@ -41,16 +42,19 @@ private:
     FileDescriptor connect(const std::string& flag, std::string_view option);
     void add(std::initializer_list<std::string> words) { command_.insert(command_.end(), words); }
     void add_machine();
+    std::unique_ptr<bridges::FrameChannel> channel_on(FileDescriptor frames);
     std::unique_ptr<bridges::FrameChannel> add_card(const std::string& name, const std::string& device,
                                                     const MacAddress& mac);
     void join(bridges::Hub& hub, std::unique_ptr<bridges::FrameChannel> card);
     void add_network(bridges::Hub& hub);
     void add_management_network(bridges::Hub& hub);
+    void fence_network(const std::string& id);
     void add_adapter();
     void add_system();
     void add_console();
     void add_output(const std::string& name, int destination);
     void read_from(FileDescriptor source, std::function<void(std::string_view)> take);
+    void after_fence(std::function<void()> action);
     void take_console(std::string_view text);
     void note_end();
 
@@ -63,6 +67,7 @@ private:
     std::vector<FileDescriptor> sources_;
     std::size_t open_connections_ = 0;
     std::unique_ptr<bridges::FrameChannel> card_on_hub_;
+    std::vector<std::unique_ptr<bridges::FrameChannel>> detours_;
     std::unique_ptr<PciProxy> proxy_;
     std::unique_ptr<ChildProcess> process_;
     std::deque<std::string> console_{""};

@@ -163,11 +163,17 @@ std::uint64_t PciProxy::access_bar(const Request& request) {
     const Bytes data = writable_bytes_of(access.value).first(std::clamp(access.size, 1U, 8U));
     if (request.code == Code::write_bar) {
         host_.cpu.write_mmio_and_wait(access.address, data);
+        if (fence) wait_for_fence();
         return 0;
     }
     access.value = 0;
     host_.cpu.read_mmio(access.address, data);
     return access.value;
+}
+
+void PciProxy::wait_for_fence() {
+    fence(host_.cpu.time(), [this] { fenced_store_.wake_at(now()); });
+    host_.cpu.sleep_until(fenced_store_.sleep_until(never));
 }
 
 void PciProxy::map_memory(const Request& request) {

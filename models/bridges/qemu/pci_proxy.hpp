@@ -1,6 +1,7 @@
 #pragma once
 
 #include <rnicsim/bridges/event_loop.hpp>
+#include <rnicsim/bridges/fence.hpp>
 #include <rnicsim/host/host.hpp>
 
 #include <deque>
@@ -15,6 +16,8 @@ public:
     std::function<void()> on_reset = [] {};
     /// QEMU has gone, the function has been reset, and the guest's memory is unmapped.
     std::function<void()> on_release;
+    /// If set, the guest's processor waits for it after each store to the adapter, which may have been a doorbell.
+    bridges::Fence fence;
 
     /// `device` and `qtest` are connected stream sockets.
     PciProxy(const sc_core::sc_module_name& name, bridges::EventLoop& event_loop, host::Host& host,
@@ -53,6 +56,7 @@ private:
     std::optional<std::uint64_t> perform(const Request& request);
     std::uint64_t access_config(const Request& request);
     std::uint64_t access_bar(const Request& request);
+    void wait_for_fence();
     void map_memory(const Request& request);
     bool map_region(std::uint64_t address, std::uint64_t size, int file, std::uint64_t offset);
     void unmap_memory();
@@ -67,6 +71,7 @@ private:
     std::vector<FileDescriptor> attached_; ///< to it
     std::deque<Request> requests_;
     Sleeper server_;
+    Sleeper fenced_store_;
     bool serving_ = true;
     bool connected_ = false;
     std::map<std::uint64_t, Bytes> regions_;

@@ -79,6 +79,25 @@ bool Settings::has_debugger() const {
     return !gdb_script.empty() || passes_option(*this, "gdb") || passes_option(*this, "s");
 }
 
+std::vector<std::string> Settings::own_networks() const {
+    std::vector<std::string> ids;
+    for (std::size_t i = 1; i < qemu_arguments.size(); ++i) {
+        const std::string& option = qemu_arguments[i - 1];
+        const std::string& value = qemu_arguments[i];
+        const bool is_netdev = is_qemu_option(option, "netdev");
+        const bool is_shorthand = (is_qemu_option(option, "nic") || is_qemu_option(option, "net")) && value != "none";
+        if (const std::size_t at = ("," + value).find(",id="); is_netdev && at != std::string::npos) {
+            const std::string rest = value.substr(at + 3);
+            ids.push_back(rest.substr(0, rest.find(',')));
+        } else if (is_netdev || is_shorthand) {
+            throw InputError(fmt::format("--qemu {} {}: with the verbs backend, a guest's frames must wait for its "
+                                         "receives, so give the network as -netdev TYPE,id=NAME",
+                                         option, in_quotes(value)));
+        }
+    }
+    return ids;
+}
+
 void Settings::settle(std::size_t guests, std::size_t adapters) {
     for (std::string* file : {&kernel, &disk}) require_path(*file, false);
     for (std::string& file : drivers) require_path(file, false);

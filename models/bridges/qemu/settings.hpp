@@ -28,6 +28,8 @@ struct Settings {
     void settle(std::size_t guests, std::size_t adapters);
     /// Whether the first guest has a debugger's port.
     bool has_debugger() const;
+    /// The ids of the networks among `qemu_arguments`. Throws InputError for one that has none.
+    std::vector<std::string> own_networks() const;
 };
 
 } // namespace rnicsim::qemu

@@ -24,7 +24,7 @@ public:
 
     /// By the wr_id that the real device is given, which rises with each request.
     std::map<std::uint64_t, Receive>& all() { return requests_; }
-    std::size_t size() const { return requests_.size(); }
+    std::size_t room_within(std::size_t capacity) const { return capacity - std::min(capacity, requests_.size()); }
 
     Receive& add(const ReceiveRequest& request, roce::Origin origin);
     /// Gives the newest to the real device. One at fault goes without SGEs, and so fails when a message takes it.

@@ -106,9 +106,9 @@ void QueuePair::post_receive(const ReceiveRequest& request, roce::Origin origin)
     modify(qp_mask::state, {.state = QpState::error});
 }
 
-bool QueuePair::wants_receives() const {
-    return spec_.srq == no_srq && attributes_.state != QpState::reset && attributes_.state != QpState::error &&
-           receives_.size() < spec_.capacity.receive_requests;
+std::size_t QueuePair::receive_room() const {
+    if (spec_.srq != no_srq || attributes_.state == QpState::reset || attributes_.state == QpState::error) return 0;
+    return receives_.room_within(spec_.capacity.receive_requests);
 }
 
 Send* QueuePair::started_send(std::uint64_t real_id) {

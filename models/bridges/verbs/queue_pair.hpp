@@ -33,7 +33,7 @@ public:
 
     void post_send(const SendRequest& request, roce::Origin origin, std::span<const BusAddress> pages);
     void post_receive(const ReceiveRequest& request, roce::Origin origin);
-    bool wants_receives() const;
+    std::size_t receive_room() const;
     /// Starts what may start, and reports what has finished. Says whether a request waits for a sweep.
     bool advance();
     /// The real device has put it into ERR.

@@ -118,13 +118,13 @@ RealQp& RealDevice::real_qp(QpHandle handle) {
     return *qp;
 }
 
-std::vector<adapter::QueueId> RealDevice::receive_queues_with_room() const {
-    std::vector<adapter::QueueId> queues;
+ReceiveSweep::Room RealDevice::receive_queues_with_room() const {
+    ReceiveSweep::Room queues;
     for (const auto& [handle, qp] : qps_) {
-        if (qp->wants_receives()) queues.push_back(adapter::QueueId::receives_of(handle));
+        if (const std::size_t room = qp->receive_room()) queues[adapter::QueueId::receives_of(handle)] = room;
     }
     for (const auto& [handle, srq] : srqs_) {
-        if (srq.has_room()) queues.push_back(adapter::QueueId::of(handle));
+        if (const std::size_t room = srq.room()) queues[adapter::QueueId::of(handle)] = room;
     }
     return queues;
 }

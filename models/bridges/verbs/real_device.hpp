@@ -43,7 +43,7 @@ public:
     QueuePair* find_qp(QpHandle handle);
     RealSrq& srq(SrqHandle handle) { return srqs_.at(handle); }
     bool has_queues() const { return !qps_.empty() || !srqs_.empty(); }
-    std::vector<adapter::QueueId> receive_queues_with_room() const;
+    ReceiveSweep::Room receive_queues_with_room() const;
 
     CompletionChannel& channel() { return channel_; }
     /// Reports what the real device has completed on a queue that the channel has named.

@@ -21,7 +21,7 @@ public:
     void set_limit(std::uint32_t limit);
     std::uint32_t limit() const;
 
-    bool has_room() const { return receives_.size() < capacity_; }
+    std::size_t room() const { return receives_.room_within(capacity_); }
     /// False if the device refuses the request.
     bool post(const ReceiveRequest& request, roce::Origin origin);
     /// Reports a completion of one of its QPs, which is null if that has been destroyed.

@@ -30,6 +30,12 @@ void VerbsBackend::use_memory(host::Memory& memory) {
     device_.use_memory(memory);
 }
 
+bridges::Fence VerbsBackend::fence(Duration doorbell_latency) {
+    return [this, doorbell_latency](Time at, std::function<void()> done) {
+        sweep_.request(at + doorbell_latency, std::move(done));
+    };
+}
+
 void VerbsBackend::post_send(QpHandle handle, const SendRequest& request, roce::Origin origin,
                              std::span<const BusAddress> pages) {
     ++posted_;
@@ -41,11 +47,13 @@ void VerbsBackend::post_send(QpHandle handle, const SendRequest& request, roce::
 
 void VerbsBackend::post_receive(QpHandle handle, const ReceiveRequest& request, roce::Origin origin) {
     ++posted_;
+    sweep_.note_fetched(adapter::QueueId::receives_of(handle));
     device_.find_qp(handle)->post_receive(request, origin);
 }
 
 void VerbsBackend::post_shared_receive(SrqHandle handle, const ReceiveRequest& request, roce::Origin origin) {
     ++posted_;
+    sweep_.note_fetched(adapter::QueueId::of(handle));
     if (device_.srq(handle).post(request, origin)) return;
     diagnose({"backend-refused", fmt::format("SRQ {} slot {}", raw(handle), origin.slot),
               "the real device cannot take this request", "raised SRQ_ERR"});

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <rnicsim/adapter/blocks.hpp>
+#include <rnicsim/bridges/fence.hpp>
 #include <rnicsim/verbs/real_device.hpp>
 
 namespace rnicsim::verbs {
@@ -17,6 +18,9 @@ public:
 
     /// Call it before the simulation starts. As MemoryRegions::use_memory().
     void use_memory(host::Memory& memory);
+    /// Waits until the real device has the receives that were posted. A peer that hears of one sooner would send into
+    /// nothing, and UC and UD lose such a message.
+    bridges::Fence fence(Duration doorbell_latency);
 
     Sockets sockets() override { return {}; }
     roce::Control& control() override { return device_; }
