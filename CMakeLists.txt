@@ -4,6 +4,7 @@ project(rnicsim VERSION 0.1.0 DESCRIPTION "A timed SystemC/TLM-2.0 model of an R
 option(RNICSIM_BUILD_TESTS "Build the testbenches and benchmarks" ${PROJECT_IS_TOP_LEVEL})
 option(RNICSIM_WERROR "Treat compiler warnings as errors" OFF)
 option(RNICSIM_COVERAGE "Count the lines that run, for gcov" OFF)
+option(RNICSIM_PEER_ONLY "Build only librnicsim_peer, which needs neither SystemC nor rdma-core" OFF)
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
     set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
@@ -23,9 +24,16 @@ if(RNICSIM_COVERAGE)
     include(cmake/coverage.cmake)
 endif()
 
+if(RNICSIM_PEER_ONLY)
+    foreach(folder IN ITEMS tlm/support firmware/abi models/roce models/frames models/bridges/peer)
+        add_subdirectory(${folder})
+    endforeach()
+    return()
+endif()
+
 # Lowest layer first.
 foreach(folder IN ITEMS
-        tlm/support firmware/abi tlm models/roce models/pcie models/host models/net models/fabric firmware/device
+        tlm/support firmware/abi tlm models/roce models/frames models/pcie models/host models/net models/fabric firmware/device
         models/adapter models/interfaces firmware/driver models/bridges sc_main testbenches/kit)
     add_subdirectory(${folder})
 endforeach()

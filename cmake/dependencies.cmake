@@ -1,17 +1,14 @@
 # Finds what the libraries link against. The installed package includes this file too.
 find_package(fmt REQUIRED GLOBAL)
 find_package(nlohmann_json REQUIRED GLOBAL)
-find_package(tomlplusplus REQUIRED GLOBAL)
 find_package(PkgConfig REQUIRED)
 # A project that links only the models can do without rdma-core, libnl and libpcap.
 if(PROJECT_NAME STREQUAL "rnicsim")
     set(rnicsim_for_bridges REQUIRED)
 endif()
-pkg_check_modules(rnicsim_ibverbs ${rnicsim_for_bridges} IMPORTED_TARGET GLOBAL libibverbs libibumad libnl-route-3.0)
 pkg_check_modules(rnicsim_icu REQUIRED IMPORTED_TARGET GLOBAL icu-uc)
 pkg_check_modules(rnicsim_isal REQUIRED IMPORTED_TARGET GLOBAL libisal)
 pkg_check_modules(rnicsim_pcap ${rnicsim_for_bridges} IMPORTED_TARGET GLOBAL libpcap)
-pkg_check_modules(rnicsim_systemc REQUIRED IMPORTED_TARGET GLOBAL systemc)
 
 # libcsv has neither a CMake package nor a pkg-config file.
 if(NOT TARGET rnicsim::libcsv)
@@ -19,6 +16,14 @@ if(NOT TARGET rnicsim::libcsv)
     add_library(rnicsim::libcsv UNKNOWN IMPORTED GLOBAL)
     set_target_properties(rnicsim::libcsv PROPERTIES IMPORTED_LOCATION ${RNICSIM_CSV_LIBRARY})
 endif()
+
+if(RNICSIM_PEER_ONLY)
+    return()
+endif()
+
+find_package(tomlplusplus REQUIRED GLOBAL)
+pkg_check_modules(rnicsim_ibverbs ${rnicsim_for_bridges} IMPORTED_TARGET GLOBAL libibverbs libibumad libnl-route-3.0)
+pkg_check_modules(rnicsim_systemc REQUIRED IMPORTED_TARGET GLOBAL systemc)
 
 # SystemC links only with code that claims the C++ standard which the library was built with. It names that
 # standard in a symbol.

@@ -8,9 +8,11 @@ add_dependencies(rnicsim_package rnicsim ${libraries})
 
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/rnicsim)
 write_basic_package_version_file(${PROJECT_BINARY_DIR}/rnicsim-config-version.cmake COMPATIBILITY SameMajorVersion)
+file(RELATIVE_PATH sv_from_package ${CMAKE_INSTALL_FULL_LIBDIR}/cmake/rnicsim ${CMAKE_INSTALL_FULL_DATADIR}/rnicsim/sv)
+configure_file(cmake/rnicsim-config.cmake rnicsim-config.cmake @ONLY)
 install(EXPORT rnicsim NAMESPACE rnicsim:: FILE rnicsim-targets.cmake DESTINATION ${package_folder})
-install(FILES cmake/rnicsim-config.cmake cmake/dependencies.cmake ${PROJECT_BINARY_DIR}/rnicsim-config-version.cmake
-        DESTINATION ${package_folder})
+install(FILES ${PROJECT_BINARY_DIR}/rnicsim-config.cmake ${PROJECT_BINARY_DIR}/rnicsim-config-version.cmake
+        cmake/dependencies.cmake DESTINATION ${package_folder})
 install(DIRECTORY examples waves DESTINATION ${CMAKE_INSTALL_DATADIR}/rnicsim)
 install(DIRECTORY docs/ DESTINATION ${CMAKE_INSTALL_DOCDIR})
 install(FILES LICENSE CHANGELOG.md DESTINATION ${CMAKE_INSTALL_DOCDIR})

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <rnicsim/fabric/fault_text.hpp>
+#include <rnicsim/frames/fault_text.hpp>
 #include <rnicsim/net/link.hpp>
 #include <rnicsim/net/mac.hpp>
 #include <rnicsim/net/switch.hpp>

@@ -1,1 +1,1 @@
-rnicsim_layer(USES rnicsim::tlm rnicsim::roce)
+rnicsim_layer(USES rnicsim::tlm rnicsim::frames)

@@ -8,14 +8,9 @@ namespace {
 
 namespace wire = roce::wire;
 
-constexpr std::uint16_t ethertype_mac_control = 0x8808;
 constexpr std::uint16_t opcode_pause = 0x0001;
 constexpr std::uint16_t opcode_priority_pause = 0x0101;
 constexpr std::size_t padded_frame_bytes = 60;
-
-std::uint16_t field_at(ConstBytes frame, std::size_t offset) {
-    return frame.size() >= offset + 2 ? wire::get<std::uint16_t>(&frame[offset]) : 0;
-}
 
 /// The bytes in front of the base transport header.
 std::size_t route_header_bytes(ConstBytes frame) {
@@ -54,7 +49,7 @@ unsigned priority_of(ConstBytes frame) {
 }
 
 std::optional<Pause> parse_pause(ConstBytes frame) {
-    if (field_at(frame, 12) != ethertype_mac_control) return std::nullopt;
+    if (!is_flow_control(frame)) return std::nullopt;
     Pause pause;
     if (field_at(frame, 14) == opcode_pause) {
         pause.enabled = 0xff;
@@ -86,21 +81,7 @@ std::string describe_frame(ConstBytes frame) {
         }
         return text;
     }
-    roce::Packet packet;
-    const roce::FrameFault fault = roce::parse_headers(frame, packet);
-    if (fault == roce::FrameFault::none) return roce::describe(packet);
-    return fmt::format("{} bytes, EtherType {:#06x} ({})", frame.size(), field_at(frame, 12), roce::name_of(fault));
-}
-
-unsigned frame_kind_of(ConstBytes frame) {
-    constexpr unsigned nak = raw(roce::PacketKind::cnp) + 1;
-    constexpr unsigned pause = nak + 1;
-    constexpr unsigned other = pause + 1;
-    static_assert(other + 1 == frame_kind_names.size());
-    roce::Packet packet;
-    if (roce::parse_headers(frame, packet) != roce::FrameFault::none) return parse_pause(frame) ? pause : other;
-    const roce::PacketKind kind = packet.info().kind;
-    return kind == roce::PacketKind::ack && !roce::is_ack(packet.syndrome) ? nak : raw(kind);
+    return describe_packet(frame);
 }
 
 } // namespace rnicsim::net

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <rnicsim/abi/verbs.hpp>
+#include <rnicsim/frames/kinds.hpp>
 #include <rnicsim/tlm/sockets.hpp>
 
 #include <optional>
@@ -10,8 +11,6 @@
 namespace rnicsim::net {
 
 inline constexpr unsigned priorities = 8;
-inline constexpr std::size_t shortest_frame = 14;
-inline constexpr std::size_t longest_frame = 16 * KiB;
 
 enum class Framing : std::uint8_t {
     ethernet,
@@ -48,11 +47,6 @@ Buffer build_pause(const Pause& pause, const MacAddress& source);
 
 /// One line for the log.
 [[gnu::cold]] std::string describe_frame(ConstBytes frame);
-
-/// What the waves call a frame: an index into frame_kind_names.
-unsigned frame_kind_of(ConstBytes frame);
-inline constexpr auto frame_kind_names = std::to_array<std::string_view>(
-    {"idle", "SEND", "WRITE", "READ", "ATOMIC", "READ_RESP", "ACK", "ATOMIC_ACK", "CNP", "NAK", "PAUSE", "OTHER"});
 
 /// The caller releases the transaction after its response.
 inline Transaction& make_frame(Buffer frame) {

@@ -92,7 +92,10 @@ void Lane::apply(const FaultRule& rule, Buffer frame, Time arrival, Timing timin
     case FaultAction::drop: return;
     case FaultAction::duplicate: forward(frame, arrival, timing); break;
     case FaultAction::reorder: arrival += rule.lateness; break;
-    case FaultAction::corrupt: frame = faults_.corrupted(frame.bytes()); break;
+    case FaultAction::corrupt:
+        frame = Buffer::copy_of(frame.bytes());
+        faults_.flip_a_bit(frame.bytes());
+        break;
     case FaultAction::delay: blocked_until_ = arrival += rule.lateness; break;
     }
     forward(std::move(frame), arrival, timing);

@@ -1,6 +1,7 @@
 #pragma once
 
-#include <rnicsim/net/faults.hpp>
+#include <rnicsim/frames/faults.hpp>
+#include <rnicsim/net/frame.hpp>
 #include <rnicsim/tlm/module.hpp>
 #include <rnicsim/tlm/parameters.hpp>
 

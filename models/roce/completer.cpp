@@ -76,10 +76,11 @@ void Completer::take_rnr_nak(Time now, Syndrome syndrome) {
     if (send_.rnr_deadline != never) return;
     ++port_.counters.rnr_nak_retry_err;
     const std::uint8_t allowed = qp_.attributes.rnr_retry;
-    if (allowed != for_ever && send_.rnr_retries++ >= allowed)
+    if (allowed != for_ever && send_.rnr_retries >= allowed)
         return fail(Status::rnr_retry_exceeded,
                     violation("receiver-not-ready", "QP {} at {} had no receive request, through {} retries",
                               raw(qp_.attributes.destination_qp), format_gid(qp_.route.destination), allowed));
+    if (send_.rnr_retries != UINT8_MAX) ++send_.rnr_retries;
     send_.retries = 0; // the peer is alive
     send_.repairing_gap = false;
     send_.repeats_for_rnr = true;

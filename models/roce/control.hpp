@@ -54,6 +54,7 @@ struct QpSpec {
     bool signal_all = false;
     bool privileged = false;   ///< the kernel's: may use fast registration
     bool short_number = false; ///< its number is small, so a handle that is used again has the same one
+    QpNumber number{};         ///< the owner's own choice, made for all of its QPs or for none
 };
 
 struct SrqSpec {

@@ -59,6 +59,7 @@ void put_extensions(std::uint8_t*& at, const OpcodeInfo& info, const Packet& pac
     if (info.has(trait::deth)) put<std::uint32_t>(at, packet.qkey);
     if (info.has(trait::deth | trait::xrceth)) put<std::uint32_t>(at, raw(packet.source_qp));
     if (info.has(trait::reth | trait::atomic_eth)) {
+        if (info.has(trait::feth)) put<std::uint32_t>(at, packet.immediate);
         put<std::uint64_t>(at, packet.remote_address);
         put<std::uint32_t>(at, raw(packet.remote_key));
     }

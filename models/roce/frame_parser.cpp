@@ -96,6 +96,7 @@ void parse_extensions(const std::uint8_t* at, const OpcodeInfo& info, Packet& pa
     if (info.has(trait::deth)) packet.qkey = take<std::uint32_t>(at);
     if (info.has(trait::deth | trait::xrceth)) packet.source_qp = QpNumber{take<std::uint32_t>(at) & 0xffffff};
     if (info.has(trait::reth | trait::atomic_eth)) {
+        if (info.has(trait::feth)) packet.immediate = take<std::uint32_t>(at);
         packet.remote_address = take<std::uint64_t>(at);
         packet.remote_key = MemoryKey{take<std::uint32_t>(at)};
     }

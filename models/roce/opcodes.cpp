@@ -2,10 +2,12 @@
 
 #include <fmt/core.h>
 
+#include <vector>
+
 namespace rnicsim::roce {
 namespace {
 
-constexpr std::array<OpcodeInfo, 24> operation_rows() {
+constexpr std::array<OpcodeInfo, 30> operation_rows() {
     using namespace trait;
     using Kind = PacketKind;
     return {{
@@ -33,13 +35,20 @@ constexpr std::array<OpcodeInfo, 24> operation_rows() {
         {},
         {"SEND_LAST_INV", Kind::send, last | payload | ieth},
         {"SEND_ONLY_INV", Kind::send, only | payload | ieth},
+        {},
+        {},
+        {},
+        {},
+        {"FLUSH", Kind::atomic, only | feth | reth | placement},
+        {"ATOMIC_WRITE", Kind::atomic, only | payload | reth | placement},
     }};
 }
 
 constexpr OpcodeInfo with_header_size(OpcodeInfo info, std::uint16_t extra_traits = 0) {
     using namespace trait;
     info.traits |= extra_traits;
-    constexpr std::array<std::pair<std::uint16_t, std::uint8_t>, 8> sizes{{{deth, 8},
+    constexpr std::array<std::pair<std::uint16_t, std::uint8_t>, 9> sizes{{{deth, 8},
+                                                                           {feth, 4},
                                                                            {xrceth, 4},
                                                                            {reth, 16},
                                                                            {atomic_eth, 28},
@@ -90,6 +99,30 @@ std::string_view name_of(Syndrome syndrome) {
     case Syndrome::remote_operation_error: return "NAK_REMOTE_OPERATION";
     default: return "RESERVED";
     }
+}
+
+std::span<const std::string_view> packet_opcode_names() {
+    static std::array<std::string, opcode_table.size()> texts;
+    static const std::vector<std::string_view> names = [] {
+        for (std::size_t code = 0; code < texts.size(); ++code) {
+            if (opcode_table[code].kind != PacketKind::unknown) texts[code] = name_of(static_cast<PacketOpcode>(code));
+        }
+        return std::vector<std::string_view>(texts.begin(),
+                                             &texts[raw(opcode_of(Service::xrc, Operation::atomic_write)) + 1]);
+    }();
+    return names;
+}
+
+std::span<const std::string_view> syndrome_names() {
+    static const auto names = [] {
+        std::array<std::string_view, raw(Syndrome::remote_operation_error) + 1> all{"none"};
+        for (std::size_t code = 1; code < all.size(); ++code) {
+            if (const std::string_view name = name_of(static_cast<Syndrome>(code)); name != "RESERVED")
+                all[code] = name;
+        }
+        return all;
+    }();
+    return names;
 }
 
 } // namespace rnicsim::roce

@@ -38,6 +38,8 @@ enum class Operation : std::uint8_t {
     fetch_add,
     send_last_invalidate = 0x16,
     send_only_invalidate,
+    flush = 0x1c,
+    atomic_write,
 };
 
 enum class PacketOpcode : std::uint8_t { cnp = 0x81 };
@@ -64,6 +66,9 @@ inline constexpr std::uint16_t aeth = 1U << 7;
 inline constexpr std::uint16_t atomic_ack_eth = 1U << 8;
 inline constexpr std::uint16_t immediate = 1U << 9;
 inline constexpr std::uint16_t ieth = 1U << 10;
+inline constexpr std::uint16_t feth = 1U << 11;
+/// FLUSH and ATOMIC WRITE, which an empty READ response answers. The transport offers neither.
+inline constexpr std::uint16_t placement = 1U << 12;
 } // namespace trait
 
 inline constexpr std::size_t bth_bytes = 12;
@@ -86,6 +91,9 @@ inline const OpcodeInfo& info_of(PacketOpcode opcode) { return opcode_table[raw(
 /// "RC_SEND_FIRST", "CNP", or "OPCODE_0x1f".
 std::string name_of(PacketOpcode opcode);
 
+/// By opcode, for waves; empty for a reserved one.
+std::span<const std::string_view> packet_opcode_names();
+
 /// The first byte of the acknowledge header. An ACK's low five bits hold credits, an RNR NAK's its timer.
 enum class Syndrome : std::uint8_t {
     ack = 0x1f, ///< without end-to-end credits
@@ -104,6 +112,8 @@ constexpr bool is_fatal_nak(Syndrome syndrome) {
 constexpr Syndrome rnr_nak(std::uint8_t timer) { return static_cast<Syndrome>(0x20 | (timer & 0x1f)); }
 /// "ACK", "RNR_NAK", "NAK_SEQUENCE", ..., or "RESERVED".
 std::string_view name_of(Syndrome syndrome);
+/// By syndrome, for waves, in which 0 stands for a packet without one.
+std::span<const std::string_view> syndrome_names();
 
 /// The least wait after an RNR NAK: 10 us for code 1, rising by alternate factors of 3/2 and 4/3; code 0 is longest.
 constexpr Duration rnr_delay(std::uint8_t timer) {

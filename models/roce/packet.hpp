@@ -55,7 +55,7 @@ struct Packet {
     std::uint32_t message_number = 0; ///< AETH
     std::uint32_t qkey = 0;           ///< DETH
     QpNumber source_qp{};             ///< DETH; or the SRQ of an XRCETH; or a raw frame's sender
-    std::uint32_t immediate = 0;      ///< in host byte order; or the key of an IETH
+    std::uint32_t immediate = 0;      ///< in host byte order; or the key of an IETH; or a FETH
     MemoryKey remote_key{};           ///< RETH and AtomicETH, like the next
     std::uint64_t remote_address = 0;
     std::uint32_t dma_length = 0; ///< RETH

@@ -34,6 +34,7 @@ std::string describe(const Packet& packet) {
     if (info.has(trait::atomic_ack_eth)) text += fmt::format(" original {:#x}", packet.original);
     if (info.has(trait::immediate)) text += fmt::format(" immediate {:#x}", packet.immediate);
     if (info.has(trait::ieth)) text += fmt::format(" invalidate {:#x}", packet.immediate);
+    if (info.has(trait::feth)) text += fmt::format(" feth {:#x}", packet.immediate);
     if (info.has(trait::payload)) text += fmt::format(" payload {}", packet.payload.size());
     if (packet.solicited) text += " solicited";
     if (packet.ack_requested) text += " ack-request";

@@ -90,7 +90,7 @@ void QpControl::destroy(QpHandle handle) {
     if (qp == nullptr) return;
     if (qp->is_datagram()) port_.groups.detach_from_all(handle);
     reset(*qp);
-    QueuePairTable::remove(*qp);
+    port_.qps.remove(*qp);
 }
 
 void QpControl::connect(QueuePair& qp, const Route& route) {

@@ -15,7 +15,18 @@ QueuePair& QueuePairTable::add(const QpSpec& spec) {
         qp->number = gsi_qp_number;
         gsi_ = spec.handle;
     }
+    if (spec.number != QpNumber{}) chosen_[qp->number = spec.number] = spec.handle;
     return *qp;
+}
+
+void QueuePairTable::remove(QueuePair& qp) {
+    qp.epoch = 0;
+    chosen_.erase(qp.number);
+}
+
+QueuePair* QueuePairTable::find_chosen(QpNumber number) const {
+    const auto found = chosen_.find(number);
+    return found != chosen_.end() ? find(found->second) : nullptr;
 }
 
 void QueuePairTable::reset(QueuePair& qp) {

@@ -2,6 +2,8 @@
 
 #include <rnicsim/roce/queue_pair.hpp>
 
+#include <map>
+
 namespace rnicsim::roce {
 
 /// The QPs of a port, by handle and by number.
@@ -16,7 +18,7 @@ public:
     QueuePair& add(const QpSpec& spec);
     /// Drops all that the QP holds and has been told.
     void reset(QueuePair& qp);
-    static void remove(QueuePair& qp) { qp.epoch = 0; }
+    void remove(QueuePair& qp);
     /// One more than the highest handle so far.
     std::size_t extent() const { return qps_.size(); }
 
@@ -27,11 +29,14 @@ public:
     QueuePair* find(QpNumber number) const {
         const std::uint32_t index = (raw(number) & ((1U << qp_index_bits) - 1)) - first_qp_number;
         QueuePair* qp = find(number == gsi_qp_number ? gsi_ : QpHandle{index});
-        return qp != nullptr && qp->number == number ? qp : nullptr;
+        return qp != nullptr && qp->number == number ? qp : find_chosen(number);
     }
 
 private:
+    [[gnu::cold, gnu::noinline]] QueuePair* find_chosen(QpNumber number) const;
+
     std::vector<std::unique_ptr<QueuePair>> qps_; ///< by handle; a destroyed one leaves its number behind
+    std::map<QpNumber, QpHandle> chosen_;
     QpHandle gsi_{max_qps};
     std::uint64_t last_epoch_ = 0;
 };

@@ -30,6 +30,7 @@ bool RequestChecker::is_in_opcode_sequence(const OpcodeInfo& info) const {
 Verdict RequestChecker::check_operation(const Packet& packet) const {
     const OpcodeInfo& info = packet.info();
     if (info.kind == PacketKind::unknown) return violation("request-opcode", "the opcode is reserved");
+    if (info.has(trait::placement)) return violation("request-opcode", "the adapter does not offer it");
     if (!is_in_opcode_sequence(info))
         return violation("request-opcode", "{}",
                          info.has(trait::first) ? "the previous message has not ended" : "no such message has begun");

@@ -6,6 +6,7 @@
 #include <rnicsim/roce/qp_control.hpp>
 #include <rnicsim/roce/receive_consumer.hpp>
 #include <rnicsim/roce/requester.hpp>
+#include <rnicsim/roce/response_sender.hpp>
 
 #include <stdexcept>
 
@@ -202,6 +203,14 @@ std::optional<Packet> Transport::admit(ConstBytes frame, QpHandle sender) {
     Demultiplexer{*port_}.receive(now, packet, atomic_operand);
 }
 
+void Transport::decline(QpHandle qp, Syndrome syndrome) {
+    QueuePair* found = port_->qps.find(qp);
+    if (found == nullptr) return;
+    ResponseSender responses{*port_, *found};
+    found->inbound.nak_sent = true;
+    is_fatal_nak(syndrome) ? responses.refuse(syndrome, found->inbound.expected_psn) : responses.acknowledge(syndrome);
+}
+
 Time Transport::next_deadline() const { return port_->timers.next(); }
 
 void Transport::advance(Time now) {
@@ -219,5 +228,26 @@ void Transport::advance(Time now) {
 std::vector<PortCounter> Transport::counters() const { return port_->counters.list(); }
 
 const Stalls& Transport::stalls() const { return port_->stalls; }
+
+QpProgress Transport::progress_of(QpHandle handle) const {
+    const QueuePair* qp = port_->qps.find(handle);
+    if (qp == nullptr) return {};
+    const ReceiveQueue* shared = port_->srqs.find(qp->spec.srq);
+    const SendQueue& send = qp->send;
+    return {.state = qp->state(),
+            .unacked_psn = Psn(send.unacked_psn),
+            .next_psn = Psn(send.next_psn),
+            .expected_psn = qp->inbound.expected_psn,
+            .msn = qp->inbound.msn,
+            .outstanding_reads = send.outstanding_reads,
+            .receives = static_cast<std::uint32_t>((shared != nullptr ? *shared : qp->receives).requests.size()),
+            .retries = send.retries,
+            .rnr_retries = send.rnr_retries,
+            .ack_timer = send.ack_deadline != never,
+            .rnr_timer = send.rnr_deadline != never,
+            .nak_sent = qp->inbound.nak_sent};
+}
+
+bool Transport::rename_region(MrHandle mr, MemoryKey key) { return port_->keys.rename(mr, key); }
 
 } // namespace rnicsim::roce

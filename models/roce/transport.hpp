@@ -62,6 +62,22 @@ public:
     virtual std::uint64_t unfetched_receives(SrqHandle /*srq*/) const { return 0; }
 };
 
+/// Where a QP stands, for whoever watches it.
+struct QpProgress {
+    QpState state{};
+    Psn unacked_psn;
+    Psn next_psn;
+    Psn expected_psn;
+    std::uint32_t msn = 0;
+    std::uint32_t outstanding_reads = 0;
+    std::uint32_t receives = 0; ///< that a message could take now, its SRQ's if it has one
+    std::uint8_t retries = 0;   ///< used since the last progress, like the next
+    std::uint8_t rnr_retries = 0;
+    bool ack_timer = false; ///< whether it runs, like the next
+    bool rnr_timer = false;
+    bool nak_sent = false; ///< so that later PSNs than the expected one are dropped in silence
+};
+
 struct PortCounter {
     std::string_view name; ///< as in Linux's sysfs
     std::uint64_t value = 0;
@@ -130,12 +146,20 @@ public:
     /// `atomic_operand` is the content of the atomic target; empty if reading it failed or there is none.
     void receive(Time now, const Packet& packet, std::optional<std::uint64_t> atomic_operand);
 
+    /// In place of receive(): answers the request that a reliable QP expects next with this NAK, whatever it holds.
+    void decline(QpHandle qp, Syndrome syndrome);
+
     /// When a timer runs out or a paced QP may send again. May be early, never late.
     Time next_deadline() const;
     void advance(Time now);
 
     std::vector<PortCounter> counters() const;
     const Stalls& stalls() const;
+    /// All zero for a QP that does not exist.
+    QpProgress progress_of(QpHandle qp) const;
+    /// Gives a new region a key of the owner's choice. Call it for every region or for none. False if the key's upper
+    /// 24 bits are another's.
+    bool rename_region(MrHandle mr, MemoryKey key);
 
     /// Also sizes the GID table.
     Capabilities limit(const Capabilities& wanted) override;

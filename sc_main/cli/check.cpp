@@ -16,8 +16,32 @@ std::string name_of(roce::Service service) {
     return service == rc ? "RC" : service == uc ? "UC" : service == ud ? "UD" : "XRC";
 }
 
+template <typename Number>
+Table::Cell number(std::optional<Number> value) {
+    return value ? static_cast<std::uint64_t>(*value) : Table::Cell{};
+}
+
+Table management_table(const std::vector<check::ManagementMessage>& messages) {
+    Table table{{{"frame"},
+                 {"message"},
+                 {"source"},
+                 {"destination"},
+                 {"local_id"},
+                 {"remote_id"},
+                 {"qp"},
+                 {"psn"},
+                 {"mtu"},
+                 {"detail"}},
+                {},
+                "management"};
+    for (const check::ManagementMessage& row : messages)
+        table.rows.push_back({row.frame, std::string(row.name), roce::format_gid(row.source),
+                              roce::format_gid(row.destination), std::uint64_t{row.local_id}, number(row.remote_id),
+                              number(row.qp), number(row.psn), number(row.mtu), row.detail});
+    return table;
+}
+
 Table connections_table(const std::vector<check::Connection>& connections) {
-    const auto number = [](std::optional<QpNumber> qp) { return qp ? std::uint64_t{raw(*qp)} : Table::Cell{}; };
     Table table{{{"frame"},
                  {"type"},
                  {"requester"},
@@ -89,6 +113,10 @@ public:
         std::vector<Table> tables{connections_table(report.connections)};
         if (format_ != OutputFormat::table || !findings.rows.empty()) tables.push_back(std::move(findings));
         tables.push_back(summary);
+        // People read the summary last; programs may know the tables by their places.
+        if (format_ == OutputFormat::json || !report.management.empty())
+            tables.insert(format_ == OutputFormat::table ? tables.begin() : tables.end(),
+                          management_table(report.management));
         fmt::print("{}", format_tables(tables, format_));
         return errors != 0 || (strict_ && warnings != 0) ? 1 : 0;
     }

@@ -22,6 +22,28 @@ void Testbench::replace_msix(const pcie::MsixRtl::Factory& make_rtl) {
 
 adapter::Factories& Testbench::blocks() { return state_->before_run().scenario.every_host.node.blocks; }
 
+std::size_t Testbench::attach(AnyInitiator& wire_out, AnyTarget& wire_in) {
+    Scenario& scenario = state_->before_run().scenario;
+    const std::size_t port = scenario.ports();
+    ++scenario.external.foreign_ports;
+    state_->foreign_ports.push_back({port, wire_out, wire_in});
+    return port;
+}
+
+Session& Testbench::State::open_session() {
+    for (std::size_t i = 0; i < foreign_ports.size(); ++i) {
+        if (foreign_ports[i].number != scenario.fabric.hosts + i)
+            throw InputError("fabric.hosts has changed since attach(), and with it that port's addresses");
+    }
+    session = std::make_unique<Session>(options, scenario, [this](System& system) {
+        for (const ForeignPort& port : foreign_ports) {
+            bind_sockets(port.wire_out, system.fabric().lane_from(port.number).in);
+            bind_sockets(system.fabric().lane_to(port.number).out, port.wire_in);
+        }
+    });
+    return *session;
+}
+
 void Testbench::add_program(std::size_t host, std::function<void(driver::Device&)> program) {
     if (state_->before_run().programs.emplace(host, std::move(program)).second) return;
     throw InputError(fmt::format("host{} already has a program", host));
@@ -36,7 +58,7 @@ bool Testbench::run() {
         throw InputError(fmt::format("there is no host{}, because fabric.hosts is {}", beyond->first, hosts));
     }
     state.barrier = Barrier(state.programs.size());
-    state.session = std::make_unique<Session>(state.options, state.scenario);
+    state.open_session();
     for (const auto& [host, program] : state.programs) state.session->system().spawn_driver(host, program);
     state.session->simulate();
     return state.session->finish() == 0;

@@ -6,6 +6,8 @@
 #include <rnicsim/pcie/msix_rtl.hpp>
 #include <rnicsim/support/input_error.hpp>
 
+#include <tlm>
+
 #include <functional>
 #include <memory>
 #include <string>
@@ -39,6 +41,14 @@ public:
     void replace(adapter::Factory<Block> factory) {
         blocks().replace<Block>(std::move(factory));
     }
+
+    /// Puts a module of yours on the fabric's next port, and returns that port's number, which follows the hosts'. Set
+    /// fabric.hosts first. The module has a host's addresses, and the TLM sockets `wire_out` and `wire_in`, as Nic has.
+    template <typename Foreign>
+    std::size_t attach(Foreign& module) {
+        return attach(module.wire_out, module.wire_in);
+    }
+    std::size_t attach(tlm::tlm_base_initiator_socket_b<>& wire_out, tlm::tlm_base_target_socket_b<>& wire_in);
 
     /// Gives a host its one program, which starts when the driver has brought the adapter up.
     void add_program(std::size_t host, std::function<void(driver::Device&)> program);

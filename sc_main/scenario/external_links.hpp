@@ -11,6 +11,8 @@ struct ExternalLinks {
     std::size_t open_ports = 0;
     /// "tap:NAME" or "unix:PATH": a real peer, on the port after those.
     std::string peer;
+    /// Ports after all of those, whose lanes the caller binds to modules of its own.
+    std::size_t foreign_ports = 0;
     /// Whether frames that are not RoCE cross the fabric too: a bridge's, and those of the network card that shares the
     /// port of each adapter without a netdev.
     bool all_frames_cross = false;

@@ -63,8 +63,10 @@ public:
     bool overrides(std::size_t host, std::string_view path) const;
     /// Whether any host's adapter has one.
     bool has_netdev() const;
-    /// The fabric's ports: the hosts', and those that lead to the real world.
-    std::size_t ports() const { return fabric.hosts + external.open_ports + (external.peer.empty() ? 0 : 1); }
+    /// The fabric's ports: the hosts', and those that lead to the real world or to foreign modules.
+    std::size_t ports() const {
+        return fabric.hosts + external.open_ports + (external.peer.empty() ? 0 : 1) + external.foreign_ports;
+    }
     /// The path MTU between two hosts: traffic.mtu, which their ports must allow, or else the most that they do.
     std::uint16_t traffic_mtu(std::size_t a, std::size_t b) const;
     std::uint64_t port_mtu(std::size_t index) const;

@@ -27,7 +27,7 @@ System::System(const Scenario& scenario)
     }
     fabric_ =
         std::make_unique<Fabric>("fabric", scenario.fabric, attachments, scenario.switches, scenario.every_host.link);
-    for (std::size_t i = 0; i < ports(); ++i) {
+    for (std::size_t i = 0; i < size() + ethernet_bridges_.size(); ++i) {
         if (i < size() && !simulates(i)) continue;
         bind_sockets(i < size() ? node(i).wire_out : ethernet_bridges_[i - size()].wire_out, fabric_->lane_from(i).in);
         bind_sockets(fabric_->lane_to(i).out, i < size() ? node(i).wire_in : ethernet_bridges_[i - size()].wire_in);
@@ -96,7 +96,7 @@ std::uint32_t System::external_address(std::size_t host) const {
 
 void System::add_ethernet_bridges(const Scenario& scenario) {
     const ExternalLinks& external = scenario.external;
-    const std::vector<bridges::Station> stations = stations_of(scenario.ports());
+    const std::vector<bridges::Station> stations = stations_of(scenario.ports() - external.foreign_ports);
     for (std::size_t i = size(); i < stations.size(); ++i) {
         ethernet_bridges_.emplace_back(
             fmt::format("host{}", i).c_str(), event_loop(),

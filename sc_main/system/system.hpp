@@ -29,8 +29,8 @@ public:
     Node& node(std::size_t index) { return nodes_.at(index - first_host_); }
     Fabric& fabric() { return *fabric_; }
 
-    /// The fabric's ports: the hosts', then the Ethernet bridges'.
-    std::size_t ports() const { return size() + ethernet_bridges_.size(); }
+    /// The fabric's ports: the hosts', then the Ethernet bridges', then the foreign ones.
+    std::size_t ports() const { return scenario_.ports(); }
     std::deque<bridges::EthernetBridge>& ethernet_bridges() { return ethernet_bridges_; }
     /// Null unless the host's adapter shares its port with a network card.
     bridges::SharedMac* shared_mac(std::size_t host) { return shared_macs_.at(host - first_host_); }

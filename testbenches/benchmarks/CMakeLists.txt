@@ -8,6 +8,10 @@ add_executable(empty_systemc empty_systemc.cpp)
 target_link_libraries(empty_systemc PRIVATE PkgConfig::rnicsim_systemc)
 rnicsim_compile_settings(empty_systemc)
 
+add_library(peer_share MODULE peer_share.c)
+set_target_properties(peer_share PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
+target_compile_options(peer_share PRIVATE -Wall -Wextra)
+
 # By name, because Debian's pkg-config files for ns-3 hold broken flags.
 set(ns3_libraries "")
 foreach(part IN ITEMS applications internet point-to-point network core)

@@ -9,7 +9,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from measure import PACKET, ROOT, Cost, Work, WorkFailed, htsim, instructions, self_timed, start_up, wall_time
+from measure import (PACKET, ROOT, Cost, Work, WorkFailed, htsim, instructions, peer_share, self_timed, start_up,
+                     wall_time)
 
 KIB = 1024
 MIB = 1024 * KIB
@@ -168,6 +169,13 @@ class Benchmark:
             spread = f"{min(each):.2f}-{max(each):.2f}"
             print(f"{row.text:<56}{value:>7.2f}  {spread:<15}{row.judged(value)}".rstrip())
 
+    def print_peer_share(self) -> None:
+        text = "the golden peer's share of the Verilated example's time"
+        if not self.options.only.search(f"{text} peer_share") or not (self.programs / "dpi_bench").exists():
+            return
+        share = peer_share(self.programs, self.scaled(20_000))
+        print(f"{text:<56}{share:>7.3f}  {'':<15}{Row(text, cost_ratio, '', '', at_most=0.1).judged(share)}")
+
     def instructions_within_budget(self) -> bool:
         budget = tomllib.loads(self.options.budget.read_text())
         within = True
@@ -215,6 +223,7 @@ def main() -> int:
         with tempfile.TemporaryDirectory(prefix="rnicsim-bench-") as folder:
             benchmark = Benchmark(options, Path(folder))
             benchmark.print_ratios()
+            benchmark.print_peer_share()
             return 0 if benchmark.instructions_within_budget() else 1
     except (WorkFailed, OSError, tomllib.TOMLDecodeError) as error:
         print(f"scripts/bench: {error}", file=sys.stderr)

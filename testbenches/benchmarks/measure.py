@@ -47,6 +47,13 @@ def output_of(command: Sequence[object], folder: Path | None = None) -> str:
     return result.stdout
 
 
+def peer_share(programs: Path, writes: int) -> float:
+    """Of the processor time of the example testbench, by sampling."""
+    output = output_of(["env", f"LD_PRELOAD={programs / 'libpeer_share.so'}", programs / "dpi_bench", f"+writes={writes}"])
+    in_peer, samples = map(int, re.findall(r"(\d+) of (\d+) samples", output)[0])
+    return in_peer / max(samples, 1)
+
+
 def processor_seconds(action: Callable[[], object]) -> float:
     before = resource.getrusage(resource.RUSAGE_CHILDREN)
     action()

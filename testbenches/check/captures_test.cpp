@@ -4,6 +4,7 @@
 #include <roce_rig/verbs_program.hpp>
 
 #include <rnicsim/support/input_error.hpp>
+#include <rnicsim/support/random.hpp>
 
 #include <gmock/gmock.h>
 
@@ -120,6 +121,32 @@ TEST(Captures, OurOwnUnderFaultsPassAtEitherEndOfTheLink) {
     }
     EXPECT_GT(naks, 0);
     EXPECT_GT(damaged, 0);
+}
+
+TEST(Captures, AnyPartOfOursPassesAndSoDoesOneDirection) {
+    const Seeds seeds = seeds_to_run(200);
+    for (std::uint64_t seed = seeds.first; seed < seeds.end(); ++seed) {
+        Rig rig;
+        Program program = random_program(seed, true);
+        program.faults = {.loss = program.faults.loss};
+        run_on(rig, program, seed);
+        Random random{seed, "cuts"};
+        for (const Node* node : {&rig.a, &rig.b}) {
+            const std::vector<Frame>& whole = node->capture;
+            const std::size_t first = random.below(whole.size() + 1);
+            const std::size_t end = first + random.below(whole.size() - first + 1);
+            for (const std::vector<Frame>& part : {std::vector(whole.begin() + first, whole.begin() + end),
+                                                   std::vector(whole.begin(), whole.begin() + end), node->sent}) {
+                check::Report report = check_file(pcap_file(part));
+                // A NAK that is lost, or a timer that runs out meanwhile, may draw these two.
+                std::erase_if(report.findings, [](const check::Finding& finding) {
+                    return finding.rule->name == "rnr-wait" || finding.rule->name == "nak-ignored";
+                });
+                EXPECT_EQ(findings_of(report), "") << "seed " << seed << ", " << part.size() << " frames of " << first
+                                                   << " to " << end << (node == &rig.a ? " at a" : " at b");
+            }
+        }
+    }
 }
 
 TEST(Captures, OverlappingPsnsUnderOnePortAreNotMismatched) {

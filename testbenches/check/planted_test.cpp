@@ -2,6 +2,8 @@
 
 #include <rnicsim/abi/addresses.hpp>
 
+#include <gmock/gmock.h>
+
 namespace rnicsim::rig {
 namespace {
 
@@ -9,6 +11,7 @@ using roce::Operation;
 using roce::Packet;
 using roce::Psn;
 using roce::Syndrome;
+using ::testing::MatchesRegex;
 
 /// Each case plants one violation in a sound capture, and expects that finding and no other.
 class Planted : public ::testing::Test {
@@ -41,6 +44,23 @@ protected:
         frames.push_back({frames.back().time, frames.at(number - 1).bytes});
         edit(frames.size(), change);
     }
+    /// `offset` counts from the base transport header.
+    void set_bits(std::size_t number, std::size_t offset, std::uint8_t bits) {
+        Frame& frame = frames.at(number - 1);
+        frame.bytes[42 + offset] |= bits;
+        roce::seal_frame(frame.packet(), frame.bytes);
+    }
+    void write_at(std::uint32_t psn, Duration after = 1us) {
+        repeat(15, [&](Packet& packet) { packet.psn = Psn{psn}; });
+        frames.back().time += after;
+    }
+    void nak(std::uint32_t psn) {
+        repeat(16, [&](Packet& packet) {
+            packet.psn = Psn{psn};
+            packet.syndrome = Syndrome::sequence_error;
+        });
+    }
+    std::string findings_alone() const { return findings_of(check_file(pcap_file(frames))); }
     /// They must be the same if other connections have the same QP numbers and PSNs before and after.
     std::string findings() const {
         std::vector<Frame> among_others = conversation(3500);
@@ -49,7 +69,7 @@ protected:
             among_others.insert(among_others.end(), part.begin(), part.end());
         check::Report report = check_file(pcap_file(among_others));
         for (check::Finding& finding : report.findings) finding.frame -= before;
-        std::string alone = findings_of(check_file(pcap_file(frames)));
+        std::string alone = findings_alone();
         EXPECT_EQ(findings_of(report), alone);
         return alone;
     }
@@ -252,6 +272,95 @@ TEST_F(Planted, ARetryBeforeTheRnrTimeIsUp) {
     EXPECT_EQ(findings(), "19:rnr-wait");
     frames.back().time += 1280us;
     EXPECT_EQ(findings(), "");
+}
+
+TEST_F(Planted, AnMsnThatStaysAtZero) {
+    for (const std::size_t number : {4, 8, 10, 12, 14, 16})
+        edit(number, [](Packet& packet) { packet.message_number = 0; });
+    EXPECT_THAT(findings_alone(), MatchesRegex("8:msn-count( 1[0-9]:msn-count)+"));
+}
+
+TEST_F(Planted, AnMsnThatCountsPackets) {
+    for (const std::size_t number : {4, 8, 10, 12, 14, 16})
+        edit(number, [](Packet& packet) { packet.message_number = packet.psn.value() + 1; });
+    EXPECT_THAT(findings_alone(), MatchesRegex("8:msn-count( 1[0-9]:msn-count)*"));
+}
+
+TEST_F(Planted, AResponseOfAnotherPartition) {
+    edit(8, [](Packet& packet) { packet.pkey = 0x8001; });
+    edit(16, [](Packet& packet) { packet.pkey = 0x7fff; }); // a limited member of the same one
+    EXPECT_EQ(findings(), "8:pkey-mismatch");
+}
+
+TEST_F(Planted, ReservedBits) {
+    set_bits(1, 8, 0x01);
+    set_bits(4, 12, 0x80);
+    set_bits(5, 4, 0x20);
+    set_bits(6, 4, 0xc0); // FECN and BECN
+    set_bits(17, 16, 0x10);
+    EXPECT_EQ(findings(), "1:reserved-bits 4:reserved-bits 5:reserved-variant 17:reserved-bits");
+}
+
+TEST_F(Planted, ASolicitedAck) {
+    edit(4, [](Packet& packet) { packet.solicited = true; });
+    EXPECT_EQ(findings(), "4:solicited-bit");
+}
+
+TEST_F(Planted, ANakForEachPacketBehindAGap) {
+    for (const std::uint32_t psn : {12, 13, 14}) {
+        write_at(psn);
+        nak(11);
+    }
+    EXPECT_EQ(findings_alone(), "21:nak-repeated 23:nak-repeated");
+}
+
+TEST_F(Planted, ANakAgainForAPacketThatHasComeAgain) {
+    for (int attempt = 0; attempt < 3; ++attempt) {
+        write_at(11);
+        nak(11);
+    }
+    EXPECT_EQ(findings_alone(), "");
+}
+
+TEST_F(Planted, ANakThatNamesTheLastGoodPacket) {
+    write_at(12);
+    nak(10);
+    EXPECT_EQ(findings_alone(), "19:nak-stale");
+}
+
+TEST_F(Planted, ANakThatIsNeverHeeded) {
+    write_at(12);
+    nak(11);
+    for (std::uint32_t psn = 13; psn < 20; ++psn) write_at(psn, 100ns);
+    EXPECT_EQ(findings_alone(), "") << "these were under way";
+    for (std::uint32_t psn = 20; psn < 24; ++psn) write_at(psn, 10us);
+    EXPECT_EQ(findings_alone(), "30:nak-ignored");
+    write_at(11);
+    EXPECT_EQ(findings_alone(), "");
+}
+
+TEST_F(Planted, FlushAndAtomicWriteAreAnsweredByEmptyReadResponses) {
+    std::uint32_t psn = 11;
+    for (const Operation operation : {Operation::flush, Operation::atomic_write}) {
+        repeat(15, [&](Packet& packet) {
+            packet.opcode = opcode_of(roce::Service::rc, operation);
+            packet.psn = Psn{psn};
+            if (operation == Operation::flush) packet.payload = {};
+        });
+        repeat(16, [&](Packet& packet) {
+            packet.opcode = opcode_of(roce::Service::rc, Operation::read_response_only);
+            packet.message_number = psn - 5;
+            packet.psn = Psn{psn++};
+        });
+    }
+    EXPECT_EQ(raw(frames[17].packet().opcode), 0x1c);
+    EXPECT_EQ(frames[17].bytes.size(), 42 + 12 + 4 + 16 + 4);
+    EXPECT_EQ(findings(), "");
+    edit(18, [](Packet& packet) { packet.immediate = 0x41; });
+    resize(19, 8);
+    edit(20, [](Packet& packet) { packet.remote_address += 4; });
+    relabel(21, Operation::atomic_acknowledge);
+    EXPECT_EQ(findings_alone(), "18:reserved-bits 19:read-response 20:atomic-alignment 21:response-kind");
 }
 
 } // namespace

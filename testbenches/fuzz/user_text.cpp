@@ -2,7 +2,7 @@
 /// measurements. Each gets the whole input, and may refuse it only with an InputError.
 #include "target.hpp"
 
-#include <rnicsim/fabric/fault_text.hpp>
+#include <rnicsim/frames/fault_text.hpp>
 #include <rnicsim/scenario/settings_file.hpp>
 #include <rnicsim/studies/measurements.hpp>
 #include <rnicsim/support/quantities.hpp>

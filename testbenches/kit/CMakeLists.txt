@@ -1,2 +1,2 @@
 add_subdirectory(stimulus)
-rnicsim_layer(OPTIMISE 1 USES rnicsim::platform rnicsim::stimulus PRIVATE_USES rnicsim::check)
+rnicsim_layer(OPTIMISE 1 USES rnicsim::platform rnicsim::stimulus rnicsim::conformance)

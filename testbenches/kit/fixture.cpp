@@ -1,5 +1,6 @@
 #include <rnicsim/kit/fixture.hpp>
 
+#include <rnicsim/abi/addresses.hpp>
 #include <rnicsim/kit/checkers.hpp>
 #include <rnicsim/kit/scored_traffic.hpp>
 #include <rnicsim/kit/traffic_coverage.hpp>
@@ -48,7 +49,7 @@ public:
             waves.layout = stem + ".gtkw";
             waves.before_error = waves.before_error.value_or(1s);
         }
-        Session& session = *(bench_.session = std::make_unique<Session>(bench_.options, bench_.scenario));
+        Session& session = bench_.open_session();
         session.waves().notes_retries = false; // the scoreboard knows when that is an error
         session.excuses = [this](const Diagnosis& diagnosis) { return take(diagnosis); };
         session.system().spawn(0, [this, &body] { drive(body); });
@@ -72,13 +73,19 @@ public:
     driver::Device& device(std::size_t host) {
         if (devices_ == nullptr) throw InputError("the hosts run only during the fixture's body");
         if (host < devices_->size()) return (*devices_)[host];
+        if (host < bench_.scenario.ports())
+            throw InputError(fmt::format(
+                "port {} has a module of yours, and no driver; for traffic, attach it with a design", host));
         throw InputError(fmt::format("there is no host{}, because fabric.hosts is {}", host, devices_->size()));
     }
 
     /// `round` is not played once the bench has failed.
     bool play(std::array<std::size_t, 2> hosts,
               const std::function<void(ScoredTraffic&, ScoredTraffic::Devices)>& round) {
-        const std::array devices{&device(hosts[0]), &device(hosts[1])};
+        const auto party_at = [this](std::size_t port) {
+            return designs.contains(port) ? designs.at(port) : Party(&device(port));
+        };
+        const ScoredTraffic::Devices devices{party_at(hosts[0]), party_at(hosts[1])};
         if (!passing()) return false;
         round(*traffic_, devices);
         checkers_.check_wire();
@@ -86,6 +93,7 @@ public:
     }
 
     Coverage coverage;
+    std::map<std::size_t, Party> designs;                    ///< by port
     std::map<std::string, bool, std::less<>> expected_rules; ///< and whether one has come
 
 private:
@@ -125,6 +133,12 @@ private:
 
 Fixture::Fixture(const std::string& name) : run_(std::make_unique<Run>(name, *state_)) {}
 Fixture::~Fixture() = default;
+
+std::size_t Fixture::add_design(std::size_t port, conformance::Design& design, const std::string& offer) {
+    const HostAddress address = address_of_host(port);
+    run_->designs.emplace(port, Party(design, offer, ipv4_gid(address.ipv4), address.mac));
+    return port;
+}
 
 bool Fixture::run(const std::function<void()>& body) { return run_->run(body); }
 driver::Device& Fixture::device(std::size_t host) { return run_->device(host); }

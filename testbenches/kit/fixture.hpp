@@ -1,5 +1,6 @@
 #pragma once
 
+#include <rnicsim/conformance/design.hpp>
 #include <rnicsim/kit/coverage.hpp>
 #include <rnicsim/platform/testbench.hpp>
 #include <rnicsim/stimulus/traffic.hpp>
@@ -21,12 +22,19 @@ public:
     // Before run().
     using Testbench::add_fault;
     using Testbench::apply_preset;
+    using Testbench::attach;
     using Testbench::load_scenario;
     using Testbench::replace;
     using Testbench::replace_msix;
     using Testbench::set;
     using Testbench::write_capture;
     using Testbench::write_waves;
+    /// As attach(), for a module that traffic may then name by its port, like a host. `offer` says what it can do, as
+    /// for the conformance suite.
+    template <typename Foreign>
+    std::size_t attach(Foreign& module, conformance::Design& design, const std::string& offer) {
+        return add_design(attach(module), design, offer);
+    }
 
     /// Brings the drivers up, simulates until `body` returns, and says whether the bench passed. It fails on a check,
     /// the scoreboard, a protocol violation, an unexpected diagnosis, an exception or a stall.
@@ -52,6 +60,8 @@ public:
 
 private:
     class Run;
+    std::size_t add_design(std::size_t port, conformance::Design& design, const std::string& offer);
+
     std::unique_ptr<Run> run_;
 };
 

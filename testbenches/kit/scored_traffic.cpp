@@ -62,18 +62,23 @@ ScoredTraffic::ScoredTraffic(std::uint64_t seed, Report report, Coverage* covera
 
 bool ScoredTraffic::random_round(Devices devices, const Constraints& constraints) {
     Constraints possible = constraints;
-    for (const driver::Device* device : devices) {
-        if ((device->capabilities().features & features::atomics) != 0) continue;
-        std::erase(possible.opcodes, Opcode::compare_swap);
-        std::erase(possible.opcodes, Opcode::fetch_add);
+    rig::OpcodesByHost opcodes;
+    for (std::size_t end = 0; end < 2; ++end) {
+        devices[end].narrow(possible);
+        std::ranges::copy_if(constraints.opcodes, std::back_inserter(opcodes[end]), [&](Opcode opcode) {
+            return devices[end].can(opcode, true) && devices[1 - end].can(opcode, false);
+        });
     }
+    if (!constraints.opcodes.empty() && opcodes[0].empty() && opcodes[1].empty())
+        throw InputError("the two ends have none of the constraints' opcodes in common");
     return play(devices, constraints.hosts, [&](std::uint64_t seed, bool with_inline_data) {
-        return rig::random_program(seed, with_inline_data, possible);
+        return rig::random_program(seed, with_inline_data, possible, opcodes);
     });
 }
 
 bool ScoredTraffic::send(Devices devices, const std::vector<Message>& messages, std::uint16_t mtu,
                          std::array<std::size_t, 2> hosts) {
+    for (std::size_t end = 0; end < 2; ++end) devices[end].require_offered(messages, mtu, end == 0);
     return play(devices, hosts, [&](std::uint64_t seed, bool with_inline_data) {
         return rig::directed_program(seed, with_inline_data, messages, mtu);
     });
@@ -81,12 +86,12 @@ bool ScoredTraffic::send(Devices devices, const std::vector<Message>& messages, 
 
 bool ScoredTraffic::play(Devices devices, std::array<std::size_t, 2> hosts,
                          const std::function<rig::Program(std::uint64_t, bool)>& make) {
-    if (devices[0] == devices[1]) throw InputError("traffic needs two different hosts");
+    if (devices[0].device() == devices[1].device())
+        throw InputError(devices[0].device() != nullptr ? "traffic needs two different hosts"
+                                                        : "one end of the traffic must be a host");
     const std::uint64_t round_seed = Random(seed_, fmt::format("round {}", ++rounds_)).next();
-    const rig::Program program =
-        make(round_seed, std::ranges::all_of(devices, [](const driver::Device* device) {
-                 return device->capabilities().max_inline_bytes >= rig::Program::most_inline_bytes;
-             }));
+    rig::Program program = make(round_seed, std::ranges::all_of(devices, &Party::takes_inline_data));
+    for (std::size_t end = 0; end < 2; ++end) devices[end].simplify(program, end);
     for (const rig::Connection& connection : program.connections) {
         for (const rig::Flow& flow : connection.flows)
             for (const rig::Step& step : flow.steps) provoked_rules_.insert(rule_of_mistake[raw(step.mistake)]);
@@ -96,6 +101,7 @@ bool ScoredTraffic::play(Devices devices, std::array<std::size_t, 2> hosts,
     round.run(round_seed);
     const rig::LinkFaults faults{.loss = frames_harmed() - harmed_before};
     const std::vector<Round::Outcome> outcomes = round.outcomes();
+    round.close();
     provoked_rules_.clear();
 
     bool right = true;

@@ -1,20 +1,20 @@
 #pragma once
 
-#include <rnicsim/driver/device.hpp>
 #include <rnicsim/kit/coverage.hpp>
+#include <rnicsim/kit/party.hpp>
 #include <rnicsim/stimulus/verbs_program.hpp>
 
 #include <set>
 
 namespace rnicsim::kit {
 
-/// The fixture's traffic and scoreboard, between any two reference drivers: those of a platform of your own too. Call
-/// it from one SystemC thread. Each call says whether its round was right; it throws InputError for what it cannot
-/// send.
+/// The fixture's traffic and scoreboard, between any two reference drivers, those of a platform of your own too, or
+/// between one and a design. Call it from one SystemC thread. Each call says whether its round was right; it throws
+/// InputError for what it cannot send.
 class ScoredTraffic {
 public:
     using Report = std::function<void(const std::string& complaint)>;
-    using Devices = std::array<driver::Device*, 2>;
+    using Devices = std::array<Party, 2>;
 
     /// With `coverage`, it adds the traffic's points and samples them.
     ScoredTraffic(std::uint64_t seed, Report report, Coverage* coverage = nullptr);

@@ -2,7 +2,7 @@
 
 #include <rnicsim/ethernet/frame_channel.hpp>
 #include <rnicsim/ethernet/frame_inlet.hpp>
-#include <rnicsim/ethernet/neighbours.hpp>
+#include <rnicsim/frames/neighbours.hpp>
 #include <rnicsim/net/ethernet_port.hpp>
 
 namespace rnicsim::bridges {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <rnicsim/abi/addresses.hpp>
-#include <rnicsim/ethernet/neighbours.hpp>
+#include <rnicsim/frames/neighbours.hpp>
 
 #include <optional>
 #include <string>

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <rnicsim/ethernet/neighbours.hpp>
+#include <rnicsim/frames/neighbours.hpp>
 #include <rnicsim/qemu/drivers.hpp>
 #include <rnicsim/support/output_file.hpp>
 #include <rnicsim/support/temporary_folder.hpp>

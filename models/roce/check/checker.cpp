@@ -4,9 +4,6 @@
 #include <rnicsim/check/reconnections.hpp>
 #include <rnicsim/check/response_rules.hpp>
 #include <rnicsim/check/rules.hpp>
-#include <rnicsim/roce/wire.hpp>
-
-#include <isa-l/crc.h>
 
 #include <algorithm>
 
@@ -26,38 +23,8 @@ StreamKey key_of(const roce::Packet& packet) {
             packet.info().is_response()};
 }
 
-Record record_of(const CapturedFrame& frame, const roce::Packet& packet) {
-    const bool whole = frame.captured == frame.bytes.size();
-    return {.frame = frame.number,
-            .time = frame.time,
-            .position = packet.psn.value(),
-            .address = packet.remote_address,
-            .operand = packet.swap_or_add ^ std::rotl(packet.compare, 32) ^ packet.original ^ packet.immediate,
-            .key = packet.remote_key,
-            .dma_length = packet.dma_length,
-            .message_number = packet.message_number,
-            .payload_crc = whole ? crc32_gzip_refl(0, packet.payload.data(), packet.payload.size()) : 0,
-            .icrc = load<std::uint32_t>(roce::wire::icrc_position(packet)),
-            .payload_bytes = static_cast<std::uint16_t>(packet.payload.size()),
-            .source_port = packet.route.source_port,
-            .opcode = packet.opcode,
-            .syndrome = packet.syndrome};
-}
-
-/// Whether a frame that cannot be parsed ends in a right ICRC, and so was sent as it is.
-bool was_sent_so(roce::Packet packet) {
-    const ConstBytes ip = packet.network_header;
-    if (ip.empty()) return false;
-    const std::size_t total = packet.route.network == NetworkType::ipv4
-                                  ? roce::wire::get<std::uint16_t>(&ip[2])
-                                  : roce::wire::get<std::uint16_t>(&ip[4]) + roce::grh_bytes;
-    if (total < ip.size() + roce::wire::udp_bytes + roce::bth_bytes + roce::icrc_bytes) return false;
-    packet.payload = {ip.data() + total - roce::icrc_bytes, 0};
-    packet.pad_bytes = 0;
-    return roce::wire::compute_icrc(packet) == load<std::uint32_t>(packet.payload.data());
-}
-
 void count_request(const Record& request, Connection& connection) {
+    // FLUSH and ATOMIC WRITE count as atomics.
     connection.bytes += request.kind() == PacketKind::read ? request.dma_length : request.payload_bytes;
     if (!request.is_last()) return;
     switch (request.kind()) {
@@ -103,17 +70,7 @@ void Checker::add(const CapturedFrame& frame) {
 }
 
 void Checker::add_faulty(const CapturedFrame& frame, const roce::Packet& packet, FrameFault fault) {
-    if (fault == FrameFault::unknown_opcode) {
-        findings_.add(frame.number, rules::opcode_reserved, "the opcode is {:#04x}", raw(packet.opcode));
-    } else if (fault == FrameFault::bad_version && was_sent_so(packet)) {
-        findings_.add(frame.number, rules::transport_version, "{} has a version other than 0", name_of(packet.opcode));
-    } else if (fault == FrameFault::bad_length && was_sent_so(packet)) {
-        findings_.add(frame.number, rules::frame_length,
-                      "the UDP length is wrong, or the packet is shorter than its headers or not padded to 4 bytes");
-    } else {
-        ++totals_.damaged;
-        findings_.add(frame.number, rules::damaged_frame, "{}", name_of(fault));
-    }
+    if (check_faulty_frame(frame.number, packet, fault, findings_)) ++totals_.damaged;
     if (fault != FrameFault::bad_icrc) return;
     Sender& sender = senders_[packet.route.source];
     if (sender.bad_icrcs++ == 0) sender.first_bad_frame = frame.number;
@@ -127,33 +84,51 @@ void Checker::add_sound(const CapturedFrame& frame, const roce::Packet& packet) 
         ++totals_.cnps;
         return;
     }
+    const std::size_t captured = frame.bytes.data() + frame.captured - packet.payload.data();
+    if (auto message = decode_management(frame.number, packet, captured))
+        sorter_.see(management_.emplace_back(std::move(*message)));
     sorter_.add(key_of(packet), record_of(frame, packet));
 }
 
-/// The first packet that must be one MTU long sets the MTU for all others. Returns it, or 0.
-std::uint32_t Checker::check_mtu(std::span<const Record> requests, std::span<const Record> responses) {
+/// Without an agreement, the first packet that must be one MTU long sets the MTU for all others. Returns it, or 0.
+std::uint32_t Checker::check_mtus(std::span<const Record> requests, std::span<const Record> responses,
+                                  const Agreement* agreed) {
     const Record* model = nullptr;
     for (const auto records : {requests, responses})
         for (const Record& record : records)
             if (!record.is_last() && is_path_mtu(record.payload_bytes) &&
                 (model == nullptr || record.frame < model->frame))
                 model = &record;
-    if (model == nullptr) return 0;
-    const std::uint32_t mtu = model->payload_bytes;
-    for (const auto records : {requests, responses}) {
-        for (const Record& record : records) {
-            const std::uint32_t bytes = record.payload_bytes;
-            // A size that fits no MTU has been reported already.
-            if (record.is_last() ? bytes > mtu && bytes <= largest_mtu : bytes != mtu && is_path_mtu(bytes))
-                findings_.add(record.frame, rules::path_mtu, "{} carries {} bytes; frame {} shows an MTU of {}",
-                              name_of(record.opcode), bytes, model->frame, mtu);
-        }
-    }
-    return mtu;
+    // Software may lower the MTU once the connection manager has had its say.
+    const bool follows =
+        agreed != nullptr && agreed->mtu != 0 && (model == nullptr || model->payload_bytes > agreed->mtu);
+    if (model == nullptr && !follows) return 0;
+    const std::uint32_t mtu = follows ? agreed->mtu : model->payload_bytes;
+    const std::string source =
+        fmt::format("frame {} {}", follows ? agreed->frame : model->frame, follows ? "agreed on" : "shows");
+    for (const auto records : {requests, responses})
+        for (const Record& record : records) check_mtu(record, mtu, source, findings_);
+    return model != nullptr ? model->payload_bytes : 0;
 }
 
-Connection Checker::check_connection(const StreamKey& key, std::span<const Record> requests,
-                                     std::span<const Record> responses, std::span<const Record> damaged) {
+void Checker::check_responses(const RequestLayout& layout, const Connection& connection, Traffic traffic) {
+    const Position start = layout.originals().begin()->first;
+    ResponseChecker checker{layout, connection.mtu, findings_, start};
+    if (traffic.agreed != nullptr && traffic.agreed->expected_psn == psn_at(start)) checker.know_start();
+    checker.admit_damaged(traffic.damaged, traffic.requests);
+    std::vector<Record> responses(traffic.responses.begin(), traffic.responses.end());
+    auto request = traffic.requests.begin();
+    for (Record& response : responses) {
+        for (; request != traffic.requests.end() && request->frame < response.frame; ++request)
+            checker.see_request(*request);
+        checker.see_response(response, &response != &responses.back() ? &response + 1 : nullptr);
+    }
+    for (; request != traffic.requests.end(); ++request) checker.see_request(*request);
+    checker.finish();
+}
+
+Connection Checker::check_connection(const StreamKey& key, Traffic traffic) {
+    const std::span<const Record> requests = traffic.requests;
     Connection connection{.first_frame = requests[0].frame,
                           .service = key.service,
                           .requester = key.source,
@@ -165,14 +140,14 @@ Connection Checker::check_connection(const StreamKey& key, std::span<const Recor
         for (const Record& request : requests) count_request(request, connection);
         return connection;
     }
-    count_responses(responses, connection);
-    connection.mtu = check_mtu(requests, responses);
-    const RequestLayout layout{requests, connection.mtu, findings_};
+    if (traffic.agreed != nullptr) connection.requester_qp = traffic.agreed->other_qp;
+    count_responses(traffic.responses, connection);
+    connection.mtu = check_mtus(requests, traffic.responses, traffic.agreed);
+    RequestLayout layout{connection.mtu, findings_};
+    layout.add_all(requests);
     connection.repeats = layout.repeats();
     for (const auto& [position, request] : layout.originals()) count_request(*request, connection);
-    if (!responses.empty())
-        ResponseChecker{layout, connection.mtu, damaged, findings_}.check(requests,
-                                                                          {responses.begin(), responses.end()});
+    if (!traffic.responses.empty()) check_responses(layout, connection, traffic);
     return connection;
 }
 
@@ -199,8 +174,9 @@ void Checker::check_stream(const Stream& requests, const std::vector<const Strea
         const auto own_requests = in_frames(requests.records, start, end);
         const auto own_responses = in_frames(responses, start, end);
         const auto damaged = in_frames(damaged_[requests.key], previous_request, std::min(end, requests.until));
-        Connection& connection =
-            report.connections.emplace_back(check_connection(requests.key, own_requests, own_responses, damaged));
+        const Agreement* agreed = requests.agreed && start == 0 ? &*requests.agreed : nullptr;
+        Connection& connection = report.connections.emplace_back(
+            check_connection(requests.key, {own_requests, own_responses, damaged, agreed}));
         if (!own_responses.empty())
             connection.requester_qp = std::prev(requester_qps.upper_bound(own_responses[0].frame))->second;
         start = end;
@@ -233,12 +209,14 @@ Report Checker::finish() && {
             Connection unmatched{stream.records[0].frame, stream.key.service, stream.key.destination, stream.key.source,
                                  stream.key.destination_qp};
             count_responses(stream.records, unmatched);
-            unmatched.mtu = check_mtu({}, stream.records);
+            if (stream.agreed) unmatched.responder_qp = stream.agreed->other_qp;
+            unmatched.mtu = check_mtus({}, stream.records, stream.agreed ? &*stream.agreed : nullptr);
             report.connections.push_back(unmatched);
         }
     }
     std::ranges::sort(report.connections, {}, &Connection::first_frame);
     check_senders();
+    report.management = std::move(management_);
     report.findings = std::move(findings_.list);
     std::stable_sort(report.findings.begin(), report.findings.end(),
                      [](const Finding& one, const Finding& other) { return one.frame < other.frame; });

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <rnicsim/check/capture_reader.hpp>
+#include <rnicsim/check/request_rules.hpp>
 #include <rnicsim/check/stream_sorter.hpp>
 
 #include <map>
@@ -21,16 +21,26 @@ private:
         std::uint64_t first_bad_frame = 0;
     };
 
+    /// Of one connection, in the order captured.
+    struct Traffic {
+        std::span<const Record> requests;
+        std::span<const Record> responses;
+        std::span<const Record> damaged;
+        const Agreement* agreed = nullptr;
+    };
+
     void add_faulty(const CapturedFrame& frame, const roce::Packet& packet, roce::FrameFault fault);
     void add_sound(const CapturedFrame& frame, const roce::Packet& packet);
     void check_stream(const Stream& requests, const std::vector<const Stream*>& answers, Report& report);
-    Connection check_connection(const StreamKey& key, std::span<const Record> requests,
-                                std::span<const Record> responses, std::span<const Record> damaged);
-    std::uint32_t check_mtu(std::span<const Record> requests, std::span<const Record> responses);
+    Connection check_connection(const StreamKey& key, Traffic traffic);
+    std::uint32_t check_mtus(std::span<const Record> requests, std::span<const Record> responses,
+                             const Agreement* agreed);
+    void check_responses(const RequestLayout& layout, const Connection& connection, Traffic traffic);
     void check_senders();
 
     Totals totals_;
     Findings findings_;
+    std::vector<ManagementMessage> management_;
     StreamSorter sorter_;
     std::map<StreamKey, std::vector<Record>> damaged_;
     std::map<Gid, Sender> senders_;

@@ -11,12 +11,17 @@ constexpr std::size_t sampled_responses = 16;
 /// A PSN that more streams share than this tells nothing, and would make the work quadratic.
 constexpr std::size_t most_candidates = 64;
 
+/// By source, destination and UDP source port.
+using StreamsByPort = std::multimap<std::tuple<Gid, Gid, std::uint16_t>, const Stream*>;
+
 /// Matches the streams that run between two hosts.
 class Matchmaker {
 public:
     std::vector<const Stream*> requests;
     std::vector<const Stream*> responses;
     std::map<const Stream*, const Stream*> matches; ///< by responses
+
+    explicit Matchmaker(const StreamsByPort& by_port) : by_port_(by_port) {}
 
     void match() {
         index_requests();
@@ -29,7 +34,7 @@ public:
         };
         if (requests.size() != 1 || !std::ranges::all_of(responses, to_one_qp)) return;
         for (const Stream* stream : responses)
-            if (requests[0]->records[0].frame < stream->records[0].frame) marry(*stream, requests[0]);
+            if (must_answer(*stream, *requests[0])) marry(*stream, requests[0]);
     }
 
 private:
@@ -61,8 +66,7 @@ private:
     }
 
     static bool could_answer(const Record& response, const Record& request) {
-        using enum roce::PacketKind;
-        return response.kind() == ack || request.kind() == (response.kind() == atomic_ack ? atomic : read);
+        return response.kind() == roce::PacketKind::ack || response.kind() == request.answer();
     }
 
     void index_requests() {
@@ -89,6 +93,42 @@ private:
             seen.push_back({stream, {}});
         }
         seen.back().requests.push_back(&request);
+    }
+
+    /// For the only streams between two hosts. In mid-flow they may as well be of two connections.
+    bool must_answer(const Stream& answers, const Stream& asked) const {
+        const Record& response = answers.records[0];
+        const Record& request = asked.records[0];
+        const bool is_from_start = request.is_first() && response.info().has(roce::trait::aeth) &&
+                                   response.message_number <= response.frame - request.frame;
+        return request.frame < response.frame &&
+               (request.source_port == response.source_port || (is_from_start && is_alone(answers) && is_alone(asked)));
+    }
+
+    /// Whether all that goes its way goes to its QP.
+    bool is_alone(const Stream& stream) const {
+        const StreamKey& key = stream.key;
+        return std::all_of(by_port_.lower_bound({key.source, key.destination, 0}),
+                           by_port_.upper_bound({key.source, key.destination, UINT16_MAX}), [&key](const auto& other) {
+                               return other.second->key.destination_qp == key.destination_qp;
+                           });
+    }
+
+    /// Whether either has the UDP port of a stream that comes the other way meanwhile, and from another QP.
+    bool ports_tell_apart(const Stream& one, const Stream& other) const {
+        const auto has_another = [this](const Stream& stream, const Stream& candidate) {
+            const std::uint64_t start = std::min(stream.records[0].frame, candidate.records[0].frame);
+            auto [next, end] =
+                by_port_.equal_range({stream.key.destination, stream.key.source, stream.records[0].source_port});
+            for (std::size_t seen = 0; next != end && seen < most_candidates; ++next, ++seen) {
+                if (next->second->key.destination_qp != candidate.key.destination_qp &&
+                    next->second->records.back().frame > start)
+                    return true;
+            }
+            return false;
+        };
+        return one.records[0].source_port != other.records[0].source_port &&
+               (has_another(one, other) || has_another(other, one));
     }
 
     static bool reaches_as_far(const Stream& requests, const Stream& responses) {
@@ -135,6 +175,9 @@ private:
         const auto prefer = [&ballots](const auto& is_better) {
             if (std::ranges::any_of(ballots, is_better)) std::erase_if(ballots, std::not_fn(is_better));
         };
+        std::erase_if(ballots, [&](const auto& entry) {
+            return !entry.second.same_port && ports_tell_apart(stream, *entry.first);
+        });
         // Successive connections often start at one PSN. One that ended too soon is to blame only if no other fits.
         prefer([&](const auto& entry) { return reaches_as_far(*entry.first, stream); });
         std::erase_if(ballots, [&](const auto& entry) { return is_taken(entry.first, entry.second, stream); });
@@ -152,6 +195,7 @@ private:
         last_answers_[partner] = &stream;
     }
 
+    const StreamsByPort& by_port_;
     std::map<Clue, std::vector<Sighting>> sightings_;
     std::map<const Stream*, const Stream*> last_answers_; ///< by requests
 };
@@ -159,15 +203,31 @@ private:
 } // namespace
 
 std::vector<const Stream*> pair_streams(const std::vector<Stream>& streams) {
+    StreamsByPort by_port;
+    for (const Stream& stream : streams) {
+        if (stream.key.service != roce::Service::ud)
+            by_port.insert({{stream.key.source, stream.key.destination, stream.records[0].source_port}, &stream});
+    }
     std::map<std::tuple<Gid, Gid, roce::Service>, Matchmaker> by_hosts;
+    std::map<std::tuple<std::uint64_t, Gid, QpNumber>, const Stream*> agreed_requests; // by the QP that sends them
     for (const Stream& stream : streams) {
         const StreamKey& key = stream.key;
-        if (key.responses)
-            by_hosts[{key.destination, key.source, key.service}].responses.push_back(&stream);
+        if (stream.agreed) {
+            if (!key.responses) agreed_requests[{stream.agreed->frame, key.source, stream.agreed->other_qp}] = &stream;
+        } else if (key.responses)
+            by_hosts.try_emplace({key.destination, key.source, key.service}, by_port)
+                .first->second.responses.push_back(&stream);
         else
-            by_hosts[{key.source, key.destination, key.service}].requests.push_back(&stream);
+            by_hosts.try_emplace({key.source, key.destination, key.service}, by_port)
+                .first->second.requests.push_back(&stream);
     }
     std::vector<const Stream*> partners(streams.size());
+    for (const Stream& stream : streams) {
+        if (!stream.agreed || !stream.key.responses) continue;
+        const auto found =
+            agreed_requests.find({stream.agreed->frame, stream.key.destination, stream.key.destination_qp});
+        if (found != agreed_requests.end()) partners[&stream - streams.data()] = found->second;
+    }
     for (auto& [hosts, matchmaker] : by_hosts) {
         matchmaker.match();
         for (const auto& [responses, requests] : matchmaker.matches) partners[responses - streams.data()] = requests;

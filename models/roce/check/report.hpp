@@ -29,8 +29,8 @@ struct Connection {
     roce::Service service{};
     Gid requester{};
     Gid responder{};
-    std::optional<QpNumber> requester_qp; ///< only responses and datagrams tell
-    std::optional<QpNumber> responder_qp; ///< only requests tell
+    std::optional<QpNumber> requester_qp; ///< only responses, datagrams and the connection manager tell
+    std::optional<QpNumber> responder_qp; ///< only requests and the connection manager tell
     std::uint32_t mtu = 0;                ///< 0 if no message was long enough to show it
     std::uint64_t packets = 0;
     std::uint64_t repeats = 0; ///< request packets with a PSN seen before
@@ -42,6 +42,20 @@ struct Connection {
     std::uint64_t acks = 0;
     std::uint64_t naks = 0;
     std::uint64_t rnr_naks = 0;
+};
+
+/// A datagram of the connection manager. It has the fields that its kind has.
+struct ManagementMessage {
+    std::uint64_t frame = 0;
+    Gid source{};
+    Gid destination{};
+    std::string_view name; ///< "REQ", "REP" and so on
+    std::uint32_t local_id = 0;
+    std::optional<std::uint32_t> remote_id{};
+    std::optional<QpNumber> qp{};       ///< the sender's; in a DREQ, the receiver's
+    std::optional<std::uint32_t> psn{}; ///< the first that the sender expects
+    std::optional<std::uint32_t> mtu{};
+    std::string detail{};
 };
 
 struct Totals {
@@ -57,6 +71,7 @@ struct Report {
     Totals totals;
     std::vector<Connection> connections; ///< by first frame
     std::vector<Finding> findings;       ///< by frame
+    std::vector<ManagementMessage> management;
 };
 
 } // namespace rnicsim::check

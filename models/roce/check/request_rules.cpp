@@ -7,28 +7,28 @@ namespace rnicsim::check {
 
 using roce::PacketKind;
 
-RequestLayout::RequestLayout(std::span<const Record> requests, std::uint32_t mtu, Findings& findings)
-    : mtu_(mtu), findings_(findings) {
+void RequestLayout::add_all(std::span<const Record> requests) {
     std::vector<const Record*> sorted;
     sorted.reserve(requests.size());
     for (const Record& request : requests) sorted.push_back(&request);
     std::stable_sort(sorted.begin(), sorted.end(),
                      [](auto* one, auto* other) { return one->position < other->position; });
+    for (const Record* request : sorted) add(*request);
+}
 
-    const Record* previous = nullptr;
-    for (const Record* request : sorted) {
-        const Position previous_end = previous != nullptr ? end_of(*previous, largest_mtu) : 0;
-        if (previous != nullptr && request->position < previous_end) {
-            ++repeats_;
-            check_repeat(*previous, *request);
-            continue;
-        }
-        const bool follows_on = previous != nullptr && request->position == previous_end;
-        if (follows_on) check_sequence(*previous, *request);
-        check_write_length(*request, follows_on);
-        originals_.emplace_hint(originals_.end(), request->position, request);
-        previous = request;
+void RequestLayout::add(const Record& request) {
+    const bool is_highest = originals_.empty() || originals_.rbegin()->first < request.position;
+    const auto next = is_highest ? originals_.end() : originals_.upper_bound(request.position);
+    const Record* previous = next != originals_.begin() ? std::prev(next)->second : nullptr;
+    const Position previous_end = previous != nullptr ? end_of(*previous, largest_mtu) : 0;
+    if (previous != nullptr && request.position < previous_end) {
+        ++repeats_;
+        return check_repeat(*previous, request);
     }
+    const bool follows_on = previous != nullptr && request.position == previous_end;
+    if (follows_on) check_sequence(*previous, request);
+    check_write_length(request, follows_on && previous == last_added_);
+    originals_.emplace_hint(next, request.position, last_added_ = &request);
 }
 
 Position RequestLayout::end_of(const Record& request, std::uint32_t assumed_mtu) const {
@@ -37,7 +37,8 @@ Position RequestLayout::end_of(const Record& request, std::uint32_t assumed_mtu)
 }
 
 const Record* RequestLayout::request_at(Position position) const {
-    const auto after = originals_.upper_bound(position);
+    const bool is_latest = !originals_.empty() && originals_.rbegin()->first <= position;
+    const auto after = is_latest ? originals_.end() : originals_.upper_bound(position);
     if (after == originals_.begin()) return nullptr;
     const Record* request = std::prev(after)->second;
     return position < furthest_end_of(*request) ? request : nullptr;

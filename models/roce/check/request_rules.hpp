@@ -10,7 +10,12 @@ namespace rnicsim::check {
 class RequestLayout {
 public:
     /// `mtu` is 0 if unknown.
-    RequestLayout(std::span<const Record> requests, std::uint32_t mtu, Findings& findings);
+    RequestLayout(std::uint32_t mtu, Findings& findings) : mtu_(mtu), findings_(findings) {}
+
+    /// The requests must outlive the layout.
+    void add_all(std::span<const Record> requests);
+    /// A WRITE's length is checked only if its packets come in order.
+    void add(const Record& request);
 
     /// Each request packet once, without the retries of READs.
     const std::map<Position, const Record*>& originals() const { return originals_; }
@@ -30,6 +35,7 @@ private:
     Findings& findings_;
     std::map<Position, const Record*> originals_;
     std::uint64_t repeats_ = 0;
+    const Record* last_added_ = nullptr;
     const Record* open_write_ = nullptr;
     std::uint64_t written_ = 0;
 };

@@ -1,5 +1,6 @@
 #include <rnicsim/check/response_rules.hpp>
 #include <rnicsim/check/rules.hpp>
+#include <rnicsim/roce/addressing.hpp>
 
 #include <algorithm>
 
@@ -7,28 +8,29 @@ namespace rnicsim::check {
 
 using roce::PacketKind;
 
-void ResponseChecker::check(std::span<const Record> requests, std::vector<Record> responses) {
-    start_ = gapless_end_ = sent_end_ = layout_.originals().begin()->first;
-    admit_damaged(requests);
-    auto request = requests.begin();
-    for (Record& response : responses) {
-        for (; request != requests.end() && request->frame < response.frame; ++request) see_request(*request);
-        response.position = position_near(sent_end_ - 1, psn_at(response.position));
-        if (!check_was_sent(response)) continue;
-        if (response.kind() == PacketKind::ack)
-            check_acknowledge(response);
-        else
-            check_data(response);
-    }
-    for (; request != requests.end(); ++request) see_request(*request);
+void ResponseChecker::know_start() {
+    knows_start_ = true;
+    doubtful_responses_ = 0;
+    msns_.start_at(start_);
+}
+
+void ResponseChecker::see_response(Record& response, const Record* next) {
+    response.position = position_near(sent_end_ - 1, psn_at(response.position));
+    check_pkey(response);
+    if (!check_was_sent(response, next)) return;
+    naks_.see_response(response, doubtful_responses_ != 0);
+    const std::size_t found_before = findings_.list.size();
+    if (response.kind() != PacketKind::ack) check_data(response);
+    if (response.info().has(roce::trait::aeth) && findings_.list.size() == found_before) check_msn(response);
+    if (response.kind() == PacketKind::ack) check_acknowledge(response);
 }
 
 /// Keeps the damaged frames for which the capture holds no sound twin. Their receiver must not acknowledge them.
-void ResponseChecker::admit_damaged(std::span<const Record> requests) {
-    if (damaged_.empty()) return;
+void ResponseChecker::admit_damaged(std::span<const Record> damaged, std::span<const Record> requests) {
+    if (damaged.empty()) return;
     std::set<std::uint32_t> sound_icrcs;
     for (const Record& request : requests) sound_icrcs.insert(request.icrc);
-    for (const Record& record : damaged_) {
+    for (const Record& record : damaged) {
         const auto next = std::partition_point(requests.begin(), requests.end() - 1,
                                                [&](const Record& request) { return request.frame < record.frame; });
         const Position position = position_near(next->position, psn_at(record.position));
@@ -39,16 +41,48 @@ void ResponseChecker::admit_damaged(std::span<const Record> requests) {
 
 void ResponseChecker::see_request(const Record& request) {
     const Position end = layout_.furthest_end_of(request);
+    if (first_frame_ == 0) first_frame_ = request.frame;
+    const bool is_new = request.position >= sent_end_ || (mtu_ == 0 && request.position > newest_);
+    newest_ = std::max(newest_, request.position);
+    if (!is_new) repeated_end_ = std::max(repeated_end_, end);
+    if (is_new && request.is_last()) ++messages_;
+    naks_.see_request(request, is_new);
+    pkeys_.insert(request.pkey);
     cover(request.position, end);
     if (request.kind() == PacketKind::read) read_ends_.insert(end);
-    if (rnr_nak_ == nullptr || rnr_nak_->position != request.position) return;
-    const std::chrono::nanoseconds waited = request.time - rnr_nak_->time;
-    const auto asked = std::chrono::duration_cast<std::chrono::nanoseconds>(roce::rnr_delay(raw(rnr_nak_->syndrome)));
-    if (waited < asked - 1us) // many captures count in microseconds
-        findings_.add(request.frame, rules::rnr_wait,
-                      "PSN {} comes {} us after the RNR NAK in frame {}, which asks for {}", psn_at(request.position),
-                      waited / 1us, rnr_nak_->frame, asked / 1us);
-    rnr_nak_ = nullptr;
+}
+
+void ResponseChecker::check_pkey(const Record& response) {
+    const auto matches = [&response](std::uint16_t pkey) { return roce::pkeys_match(pkey, response.pkey); };
+    if (pkeys_.empty() || (response.pkey & 0x7fff) == 0 || std::ranges::any_of(pkeys_, matches)) return;
+    findings_.add(response.frame, rules::pkey_mismatch, "{} has P_Key {:#06x}, and the requests {:#06x}",
+                  name_of(response.opcode), response.pkey, *pkeys_.rbegin());
+}
+
+void ResponseChecker::check_msn(const Record& response) {
+    const bool is_bare = response.kind() == PacketKind::ack;
+    const bool is_nak = is_bare && !is_ack(response.syndrome);
+    const bool falls = is_bare && !is_nak && furthest_ack_ != nullptr && response.position > furthest_ack_->position &&
+                       roce::Psn{response.message_number}.before(roce::Psn{furthest_ack_->message_number});
+    if (falls)
+        findings_.add(response.frame, rules::msn_order, "the MSN is {}, after {} in frame {}", response.message_number,
+                      furthest_ack_->message_number, furthest_ack_->frame);
+    // Only an ACK of a packet that has come once must be as old as its PSN. Others may carry the latest MSN.
+    const Position arrived_end = response.position + (is_nak ? 0 : 1);
+    const bool is_exact = is_bare && !is_nak && response.position >= repeated_end_;
+    if (is_exact || doubtful_responses_ == 0)
+        msns_.see(response, arrived_end, is_exact ? 0 : std::max<Position>(sent_end_ - arrived_end, 0), !falls);
+}
+
+/// A capture that begins in mid-flow lacks requests whose responses it has: any, if the requester was going back or the
+/// network reordered them. The MSN tells such a capture from one of a whole connection.
+bool ResponseChecker::may_answer_uncaptured(const Record& response, const Record* next) const {
+    if (doubtful_responses_ == 0) return false;
+    if (!response.info().has(roce::trait::aeth) || response.message_number > messages_) return true;
+    // Each duplicate gets the same ACK.
+    if (next != nullptr && psn_at(next->position) == psn_at(response.position)) return true;
+    const Record* first = layout_.request_at(start_);
+    return first != nullptr && (!first->is_first() || first->frame != first_frame_);
 }
 
 void ResponseChecker::cover(Position start, Position end) {
@@ -64,7 +98,7 @@ void ResponseChecker::cover(Position start, Position end) {
         gapless_end_ = std::max(gapless_end_, next->second);
 }
 
-bool ResponseChecker::check_was_sent(const Record& response) {
+bool ResponseChecker::check_was_sent(const Record& response, const Record* next) {
     // A sequence NAK names the first PSN that did not arrive; any other response, one that did.
     const bool names_missing =
         response.kind() == PacketKind::ack && response.syndrome == roce::Syndrome::sequence_error;
@@ -83,6 +117,13 @@ bool ResponseChecker::check_was_sent(const Record& response) {
     const std::string_view name =
         response.kind() == PacketKind::ack ? name_of(response.syndrome) : response.info().name;
     if (response.position < start_) return false;
+    if (arrived_end > gapless_end_ && may_answer_uncaptured(response, next)) {
+        cover(gapless_end_, arrived_end);
+    } else if (doubtful_responses_ != 0) {
+        const bool counts_from_start = messages_ != 0 && arrived_end == sent_end_ &&
+                                       response.message_number == messages_ && repeated_end_ == INT64_MIN;
+        doubtful_responses_ = counts_from_start ? 0 : doubtful_responses_ - 1;
+    }
     if (arrived_end > sent_end_) {
         findings_.add(response.frame, rules::ack_unsent, "{} names PSN {}; the capture has shown none after {}", name,
                       psn_at(response.position), psn_at(sent_end_ - 1));
@@ -97,7 +138,6 @@ bool ResponseChecker::check_was_sent(const Record& response) {
 }
 
 void ResponseChecker::check_acknowledge(const Record& response) {
-    if (is_rnr_nak(response.syndrome)) rnr_nak_ = &response;
     // A READ can fail after later requests have been carried out.
     const Record* request = layout_.request_at(response.position);
     if (is_fatal_nak(response.syndrome) && request != nullptr && request->kind() != PacketKind::read)
@@ -109,20 +149,23 @@ void ResponseChecker::check_acknowledge(const Record& response) {
                       psn_at(fatal_nak_->position), fatal_nak_->frame, name_of(fatal_nak_->syndrome));
         fatal_nak_ = nullptr;
     }
-    if (furthest_ack_ != nullptr && response.position <= furthest_ack_->position) return;
-    if (furthest_ack_ != nullptr && roce::Psn{response.message_number}.before(roce::Psn{furthest_ack_->message_number}))
-        findings_.add(response.frame, rules::msn_order, "the MSN is {}, after {} in frame {}", response.message_number,
-                      furthest_ack_->message_number, furthest_ack_->frame);
-    furthest_ack_ = &response;
+    if (furthest_ack_ == nullptr || response.position > furthest_ack_->position) furthest_ack_ = &response;
 }
 
 void ResponseChecker::check_data(const Record& response) {
     const Record* request = layout_.request_at(response.position);
     if (request == nullptr) return;
     const bool is_read = response.kind() == PacketKind::read_response;
-    if (request->kind() != (is_read ? PacketKind::read : PacketKind::atomic))
+    if (response.kind() != request->answer())
         return findings_.add(response.frame, rules::response_kind, "{} answers the {} in frame {}",
                              name_of(response.opcode), name_of(request->opcode), request->frame);
+    if (request->info().has(roce::trait::placement)) {
+        if (response.payload_bytes == 0 && response.is_first() && response.is_last()) return;
+        return findings_.add(response.frame, rules::read_response,
+                             "{} of {} bytes answers the {} in frame {}, which takes an empty READ_RESPONSE_ONLY",
+                             name_of(response.opcode), response.payload_bytes, name_of(request->opcode),
+                             request->frame);
+    }
     if (is_read) return check_read_response(*request, response);
     const Record& first = *atomic_results_.try_emplace(response.position, &response).first->second;
     if (first.operand != response.operand)
@@ -138,8 +181,10 @@ void ResponseChecker::check_read_response(const Record& request, const Record& r
     const bool is_final = mtu_ == 0 || left <= mtu_;
     const std::uint64_t bytes = is_final ? left : mtu_;
     const bool may_end = is_final || read_ends_.contains(response.position + 1); // a retry may ask for less
+    // The first request that a capture has may ask for the rest of a READ whose first answer is still coming.
+    const bool may_go_on = index != 0 || (!knows_start_ && layout_.request_at(request.position - 1) == nullptr);
     if (response.payload_bytes == bytes && (response.is_last() ? may_end : !is_final) &&
-        (index != 0 || response.is_first()))
+        (may_go_on || response.is_first()))
         return;
     findings_.add(response.frame, rules::read_response,
                   "{} of {} bytes stands at byte {} of the {} that frame {} asks for", name_of(response.opcode),

@@ -1,6 +1,7 @@
 #pragma once
 
-#include <rnicsim/check/request_rules.hpp>
+#include <rnicsim/check/msn_rule.hpp>
+#include <rnicsim/check/nak_rules.hpp>
 
 #include <set>
 
@@ -10,37 +11,54 @@ namespace rnicsim::check {
 /// was taken, a request passes that point before its response does.
 class ResponseChecker {
 public:
-    /// `damaged` are the frames with a bad ICRC that claim to be requests of this connection.
-    ResponseChecker(const RequestLayout& layout, std::uint32_t mtu, std::span<const Record> damaged, Findings& findings)
-        : layout_(layout), mtu_(mtu), damaged_(damaged), findings_(findings) {}
+    /// What lies before `start` may have been sent before the capture began.
+    ResponseChecker(const RequestLayout& layout, std::uint32_t mtu, Findings& findings, Position start)
+        : layout_(layout), mtu_(mtu), findings_(findings), start_(start), gapless_end_(start), sent_end_(start) {}
 
-    /// Both are in the order captured.
-    void check(std::span<const Record> requests, std::vector<Record> responses);
+    /// The connection is known to begin at `start`.
+    void know_start();
+    /// `damaged` are the frames with a bad ICRC that claim to be among the `requests`.
+    void admit_damaged(std::span<const Record> damaged, std::span<const Record> requests);
+
+    // Packets come in the order captured, and must outlive the checker.
+    void see_request(const Record& request);
+    /// Changes its position to count as the requests' do. `next` is the response after it, if that is known.
+    void see_response(Record& response, const Record* next = nullptr);
+    void finish() { naks_.finish(); }
 
 private:
-    void admit_damaged(std::span<const Record> requests);
-    void see_request(const Record& request);
+    bool may_answer_uncaptured(const Record& response, const Record* next) const;
+    void check_pkey(const Record& response);
+    void check_msn(const Record& response);
     void cover(Position start, Position end);
-    bool check_was_sent(const Record& response);
+    bool check_was_sent(const Record& response, const Record* next);
     void check_acknowledge(const Record& response);
     void check_data(const Record& response);
     void check_read_response(const Record& request, const Record& response);
 
     const RequestLayout& layout_;
     const std::uint32_t mtu_;
-    const std::span<const Record> damaged_;
     Findings& findings_;
 
-    Position start_ = 0;                      ///< what lies before may have been sent before the capture began
-    Position gapless_end_ = 0;                ///< all positions before this have been seen
-    Position sent_end_ = 0;                   ///< none from this on has
+    const Position start_;
+    Position gapless_end_;                    ///< all positions before this have been seen
+    Position sent_end_;                       ///< none from this on has
     std::map<Position, Position> beyond_gap_; ///< starts and ends
     std::set<Position> read_ends_;
     std::map<Position, const Record*> only_damaged_;
     std::map<Position, const Record*> atomic_results_;
     const Record* furthest_ack_ = nullptr;
     const Record* fatal_nak_ = nullptr;
-    const Record* rnr_nak_ = nullptr;
+    std::set<std::uint16_t> pkeys_;
+    Position repeated_end_ = INT64_MIN; ///< no request from this on has come twice
+    Position newest_ = INT64_MIN;
+    std::uint64_t first_frame_ = 0;
+    std::uint64_t messages_ = 0; ///< whose ends have been seen
+    /// How many more responses must fit the capture before it is trusted to hold all that is being answered.
+    std::uint32_t doubtful_responses_ = 16;
+    bool knows_start_ = false;
+    MsnChecker msns_{layout_, findings_};
+    NakChecker naks_{findings_};
 };
 
 } // namespace rnicsim::check

@@ -56,6 +56,19 @@ inline constexpr Rule read_response{"read-response", Severity::error,
 inline constexpr Rule atomic_repeated{"atomic-repeated", Severity::error,
                                       "Two responses to one atomic differ, so it ran twice"};
 inline constexpr Rule rnr_wait{"rnr-wait", Severity::warning, "A request is repeated before its RNR NAK's time is up"};
+inline constexpr Rule reserved_bits{"reserved-bits", Severity::error, "A reserved bit of a transport header is set"};
+inline constexpr Rule reserved_variant{"reserved-variant", Severity::warning,
+                                       "A reserved bit is set in the byte of the BTH that the ICRC leaves out"};
+inline constexpr Rule pkey_mismatch{"pkey-mismatch", Severity::error,
+                                    "A response has a P_Key that does not match its requests'"};
+inline constexpr Rule msn_count{"msn-count", Severity::error,
+                                "The message sequence number does not grow by one for each message"};
+inline constexpr Rule nak_repeated{"nak-repeated", Severity::warning,
+                                   "A NAK comes again, though the packet that it names has not"};
+inline constexpr Rule nak_stale{"nak-stale", Severity::warning,
+                                "A sequence NAK names a PSN that has been acknowledged"};
+inline constexpr Rule nak_ignored{"nak-ignored", Severity::warning,
+                                  "New requests go on after a NAK, and the requester never goes back"};
 
 inline constexpr std::array all{
     &damaged_frame,   &capture_cut,        &icrc,          &frame_length,     &transport_version,
@@ -63,6 +76,8 @@ inline constexpr std::array all{
     &qp_reserved,     &gsi_datagram,       &multicast,     &atomic_alignment, &message_length,
     &syndrome,        &opcode_sequence,    &path_mtu,      &write_length,     &psn_reused,
     &payload_changed, &read_retry,         &ack_unsent,    &ack_over_gap,     &ack_after_fatal_nak,
-    &msn_order,       &response_kind,      &read_response, &atomic_repeated,  &rnr_wait};
+    &msn_order,       &response_kind,      &read_response, &atomic_repeated,  &rnr_wait,
+    &reserved_bits,   &reserved_variant,   &pkey_mismatch, &msn_count,        &nak_repeated,
+    &nak_stale,       &nak_ignored};
 
 } // namespace rnicsim::check::rules

@@ -1,7 +1,8 @@
 /// What the checker keeps of a capture.
 #pragma once
 
-#include <rnicsim/check/report.hpp>
+#include <rnicsim/check/capture_reader.hpp>
+#include <rnicsim/check/management.hpp>
 
 #include <fmt/core.h>
 
@@ -45,6 +46,7 @@ struct Record {
     std::uint32_t icrc = 0;
     std::uint16_t payload_bytes = 0;
     std::uint16_t source_port = 0;
+    std::uint16_t pkey = 0;
     roce::PacketOpcode opcode{};
     roce::Syndrome syndrome{};
 
@@ -52,9 +54,19 @@ struct Record {
     roce::PacketKind kind() const { return info().kind; }
     bool is_first() const { return info().has(roce::trait::first); }
     bool is_last() const { return info().has(roce::trait::last); }
+    /// The kind of response that a request needs.
+    roce::PacketKind answer() const {
+        using enum roce::PacketKind;
+        return kind() == read || info().has(roce::trait::placement) ? read_response
+               : kind() == atomic                                   ? atomic_ack
+                                                                    : ack;
+    }
     /// What a retransmission must repeat.
     auto headers() const { return std::tie(opcode, payload_bytes, address, key, dma_length, operand); }
 };
+
+/// Its position is its PSN.
+Record record_of(const CapturedFrame& frame, const roce::Packet& packet);
 
 struct StreamKey {
     Gid source{};
@@ -76,6 +88,7 @@ struct Stream {
     Position lowest = 0;
     Position highest = 0; ///< as far as a READ could reach
     std::vector<Record> records;
+    std::optional<Agreement> agreed{}; ///< for the QP that it goes to
 };
 
 class Findings {

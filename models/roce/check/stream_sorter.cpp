@@ -38,6 +38,9 @@ void StreamSorter::add(const StreamKey& key, Record record) {
     Latest& latest = entry->second;
     std::uint64_t since = 0;
     bool jumps = false;
+    const Agreement* agreed =
+        key.service != roce::Service::ud ? agreements_.find(key.destination, key.destination_qp) : nullptr;
+    if (agreed != nullptr && agreed->other != key.source) agreed = nullptr;
     if (!is_new) {
         Stream& known = streams_[latest.stream];
         const Record& previous = known.records.back();
@@ -46,14 +49,21 @@ void StreamSorter::add(const StreamKey& key, Record record) {
                 record.source_port != previous.source_port;
         const bool is_far = record.position < known.lowest - new_connection_distance ||
                             record.position > known.highest + new_connection_distance;
-        is_new =
-            key.service != roce::Service::ud && (is_far || (key.responses && may_answer_another(key, latest, record)));
+        const bool newly_agreed = agreed != nullptr && (!known.agreed || known.agreed->frame != agreed->frame);
+        if (agreed != nullptr && !newly_agreed && is_far) { // the QP has been connected again, by other means
+            agreements_.forget(key.destination, key.destination_qp);
+            agreed = nullptr;
+        }
+        is_new = agreed != nullptr ? newly_agreed
+                                   : key.service != roce::Service::ud &&
+                                         (is_far || (key.responses && may_answer_another(key, latest, record)));
         since = previous.frame;
         if (is_new) known.until = record.frame;
     }
     if (is_new) {
         latest = {streams_.size(), record.position - 1};
         streams_.push_back({.key = key, .since = since, .lowest = record.position, .highest = record.position});
+        if (agreed != nullptr) streams_.back().agreed = *agreed;
     }
     if (!key.responses && key.service != roce::Service::ud && (is_new || jumps))
         last_jump_[{key.source, key.destination}] = record;

@@ -11,6 +11,7 @@ class StreamSorter {
 public:
     /// The record's position is its PSN.
     void add(const StreamKey& key, Record record);
+    void see(const ManagementMessage& message) { agreements_.see(message); }
     const std::vector<Stream>& streams() const { return streams_; }
 
 private:
@@ -22,6 +23,7 @@ private:
 
     bool may_answer_another(const StreamKey& key, const Latest& latest, const Record& response) const;
 
+    Agreements agreements_;
     std::vector<Stream> streams_;
     std::map<StreamKey, Latest> latest_;
     /// For a requester and a responder, the last request that began a stream, jumped, or came from another port.

@@ -200,7 +200,14 @@ Program random_program(std::uint64_t seed, bool with_inline_data) {
 }
 
 Program random_program(std::uint64_t seed, bool with_inline_data, const kit::Constraints& constraints) {
+    return random_program(seed, with_inline_data, constraints, {constraints.opcodes, constraints.opcodes});
+}
+
+Program random_program(std::uint64_t seed, bool with_inline_data, const kit::Constraints& constraints,
+                       const OpcodesByHost& opcodes) {
     check_constraints(constraints);
+    std::array own_constraints{constraints, constraints};
+    for (std::size_t host = 0; host < 2; ++host) own_constraints[host].opcodes = opcodes[host];
     Random random{seed, "program"};
     Program program;
     program.connections.resize(1 + random.below(constraints.most_connections));
@@ -209,7 +216,10 @@ Program random_program(std::uint64_t seed, bool with_inline_data, const kit::Con
         connection.read_depth = 1U << random.below(4);
         const std::uint64_t mistaken_flow = random.chance(constraints.mistake_rate) ? random.below(2) : 2;
         for (std::size_t host = 0; host < 2; ++host) {
-            const auto messages = MessageMaker{random, constraints, connection.mtu}.make(host == mistaken_flow);
+            const auto messages =
+                opcodes[host].empty()
+                    ? std::vector<kit::Message>{}
+                    : MessageMaker{random, own_constraints[host], connection.mtu}.make(host == mistaken_flow);
             connection.flows[host] = FlowMaker{random, with_inline_data}.make(messages);
         }
     }

@@ -73,6 +73,10 @@ struct Program {
 Program random_program(std::uint64_t seed, bool with_inline_data);
 /// These throw InputError for what they cannot make.
 Program random_program(std::uint64_t seed, bool with_inline_data, const kit::Constraints& constraints);
+/// The opcodes of each host's requests, in place of the constraints'. A host with none sends nothing.
+using OpcodesByHost = std::array<std::vector<Opcode>, 2>;
+Program random_program(std::uint64_t seed, bool with_inline_data, const kit::Constraints& constraints,
+                       const OpcodesByHost& opcodes);
 /// One connection, on which the first host sends `messages`.
 Program directed_program(std::uint64_t seed, bool with_inline_data, const std::vector<kit::Message>& messages,
                          std::uint16_t mtu);

@@ -1,8 +1,10 @@
 #pragma once
 
-#include <rnicsim/net/frame.hpp>
+#include <rnicsim/frames/kinds.hpp>
 #include <rnicsim/support/random.hpp>
+#include <rnicsim/support/time.hpp>
 
+#include <optional>
 #include <vector>
 
 namespace rnicsim::net {
@@ -41,13 +43,13 @@ public:
     FaultInjector(std::uint64_t seed, std::string_view stream) : random_(seed, stream) {}
 
     void add(const FaultRule& rule) { rules_.push_back({rule}); }
+    void clear() { rules_.clear(); }
     bool idle() const { return rules_.empty(); }
     bool has_hit(std::size_t id) const;
 
     /// The first rule that hits the frame, or null. Each rule counts its matches whatever the others do.
     const FaultRule* judge(ConstBytes frame, Time at);
-    /// A copy with one bit flipped.
-    Buffer corrupted(ConstBytes frame);
+    void flip_a_bit(Bytes frame);
 
 private:
     struct ActiveRule {

@@ -1,4 +1,4 @@
-#include <rnicsim/net/faults.hpp>
+#include <rnicsim/frames/faults.hpp>
 #include <rnicsim/roce/packet.hpp>
 
 #include <algorithm>
@@ -18,7 +18,7 @@ bool rule_matches(const FaultRule& rule, ConstBytes frame, Time at) {
 } // namespace
 
 const FaultRule* FaultInjector::judge(ConstBytes frame, Time at) {
-    if (parse_pause(frame)) return nullptr;
+    if (is_flow_control(frame)) return nullptr;
     const FaultRule* verdict = nullptr;
     for (ActiveRule& active : rules_) {
         const FaultRule& rule = active.rule;
@@ -35,12 +35,10 @@ bool FaultInjector::has_hit(std::size_t id) const {
                                [id](const ActiveRule& active) { return active.rule.id == id && active.hits != 0; });
 }
 
-Buffer FaultInjector::corrupted(ConstBytes frame) {
-    Buffer copy = Buffer::copy_of(frame);
+void FaultInjector::flip_a_bit(Bytes frame) {
     // The MAC addresses and the EtherType are spared: only the FCS covers them, and frames here have none.
     const std::size_t first = frame.size() > shortest_frame ? shortest_frame : 0;
-    copy.bytes()[first + random_.below(frame.size() - first)] ^= 1U << random_.below(8);
-    return copy;
+    frame[first + random_.below(frame.size() - first)] ^= 1U << random_.below(8);
 }
 
 } // namespace rnicsim::net

@@ -1,4 +1,4 @@
-#include <rnicsim/fabric/fault_text.hpp>
+#include <rnicsim/frames/fault_text.hpp>
 #include <rnicsim/support/quantities.hpp>
 #include <rnicsim/support/text.hpp>
 
@@ -55,8 +55,9 @@ unsigned parse_frame_kind(std::string_view word) {
     return static_cast<unsigned>(parse_choice(word, kinds)) + 1;
 }
 
-/// Splits at blanks and commas, and gives "start=10 us" its unit back.
-std::vector<std::string> fault_words(std::string_view text) {
+} // namespace
+
+std::vector<std::string> split_into_words(std::string_view text) {
     std::vector<std::string> words;
     std::istringstream stream{std::string(text)};
     for (std::string word; stream >> word;) {
@@ -74,10 +75,8 @@ std::vector<std::string> fault_words(std::string_view text) {
     return words;
 }
 
-} // namespace
-
 Fault parse_fault(std::string_view text) {
-    const std::vector<std::string> words = fault_words(text);
+    const std::vector<std::string> words = split_into_words(text);
     std::vector<std::string_view> actions(net::fault_action_names.begin(), net::fault_action_names.end());
     actions.emplace_back("down");
     const std::size_t action = parse_choice(words.empty() ? "" : words[0], actions);

@@ -1,4 +1,4 @@
-/// ARP and IPv6 neighbour discovery on behalf of simulated hosts, which have no IP stack.
+/// ARP and IPv6 neighbour discovery on behalf of stations that have no IP stack.
 #pragma once
 
 #include <rnicsim/abi/addresses.hpp>

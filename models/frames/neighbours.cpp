@@ -1,4 +1,4 @@
-#include <rnicsim/ethernet/neighbours.hpp>
+#include <rnicsim/frames/neighbours.hpp>
 
 namespace rnicsim::bridges {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <rnicsim/net/faults.hpp>
+#include <rnicsim/frames/faults.hpp>
 
 namespace rnicsim {
 
@@ -13,6 +13,9 @@ struct Fault {
     std::string text;  ///< as the user wrote it
     std::string place; ///< where the user wrote it, for errors
 };
+
+/// Splits at blanks and commas, and gives "start=10 us" its unit back.
+std::vector<std::string> split_into_words(std::string_view text);
 
 /// Reads "ACTION [KIND] [KEY=VALUE...]", such as "drop ack qp=5 nth=3". Throws InputError.
 Fault parse_fault(std::string_view text);

@@ -1,0 +1,1 @@
+rnicsim_layer(OPTIMISE 1 USES rnicsim::golden)

@@ -1,0 +1,1 @@
+rnicsim_layer(USES rnicsim::frames rnicsim::check fmt::fmt)
