@@ -38,7 +38,8 @@ public:
 /// A signal that exists only for the waves. It costs one test while nothing is attached.
 class Probe {
 public:
-    /// `value_names` are what a wave viewer should show for 0, 1, 2 and so on.
+    /// `value_names` are what a wave viewer should show for 0, 1, 2 and so on. A name like "qp18.state" puts it into
+    /// a scope within its module's.
     Probe(Module& owner, std::string_view name, unsigned bits, std::span<const std::string_view> value_names = {});
 
     void set(std::uint64_t value) {

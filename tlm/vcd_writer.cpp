@@ -66,15 +66,27 @@ void VcdWriter::declare_scopes(const std::vector<Module*>& modules) {
     };
     for (const Module* module : modules) {
         if (!module->probes().empty()) move_to(lineage_of(*module));
-        for (Probe* probe : module->probes()) declare(*probe);
+        std::string_view inner;
+        const auto enter = [&](std::string_view scope) {
+            if (scope == inner) return;
+            if (!inner.empty()) file_.buffer += "$upscope $end\n";
+            if (!scope.empty()) file_.buffer += fmt::format("$scope module {} $end\n", scope);
+            inner = scope;
+        };
+        for (Probe* probe : module->probes()) {
+            const std::size_t dot = probe->name.find('.');
+            enter(dot != std::string_view::npos ? probe->name.substr(0, dot) : "");
+            declare(*probe, probe->name.substr(dot + 1));
+        }
+        enter("");
     }
     move_to({});
 }
 
-void VcdWriter::declare(Probe& probe) {
+void VcdWriter::declare(Probe& probe, std::string_view name) {
     const std::string code = identifier_code(signals_.size());
     const bool vector = probe.bits > 1;
-    file_.buffer += fmt::format("$var wire {} {} {}{} $end\n", probe.bits, code, probe.name,
+    file_.buffer += fmt::format("$var wire {} {} {}{} $end\n", probe.bits, code, name,
                                 vector ? fmt::format(" [{}:0]", probe.bits - 1) : "");
     if (!probe.value_names.empty()) {
         file_.buffer += fmt::format("$comment values {} $end\n", fmt::join(probe.value_names, ","));

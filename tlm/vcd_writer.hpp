@@ -62,7 +62,7 @@ private:
 
     void change(std::uint32_t probe_id, Time at, std::uint64_t value) override;
     void declare_scopes(const std::vector<Module*>& modules);
-    void declare(Probe& probe);
+    void declare(Probe& probe, std::string_view name);
     void detach();
     void hold(std::span<const Change> changes);
     void skip(const Change& change) { signals_[change.signal].shown = change.value & signals_[change.signal].mask; }

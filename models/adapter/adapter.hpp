@@ -40,7 +40,7 @@ public:
 
     pcie::EndpointBlock& endpoint() const { return *endpoint_; }
     WorkQueueBlock& work_queues() const { return *work_queues_; }
-    const CqBlock& completions() const { return *completions_; }
+    CqBlock& completions() const { return *completions_; }
     const ControlPlane& control_plane() const { return *control_plane_; }
     Backend& backend() const { return *backend_; }
     const QpTable& qp_table() const { return *qp_table_; }

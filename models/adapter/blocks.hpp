@@ -9,6 +9,7 @@
 namespace rnicsim::roce {
 struct OutgoingPacket;
 struct Packet;
+class Transport;
 } // namespace rnicsim::roce
 
 namespace rnicsim::adapter {
@@ -54,6 +55,8 @@ public:
     TracePoint<QpHandle, QpNumber, const SendRequest&> request_issued;
     TracePoint<QueueId, std::uint32_t> slots_taken; ///< with their count, like the next
     TracePoint<QueueId, std::uint32_t> slots_retired;
+    TracePoint<QueueId, std::uint32_t> producer_moved; ///< with the ring's new index, like the next
+    TracePoint<QueueId, std::uint32_t> consumer_moved;
 
     // For the report of a stall.
     struct Backlog {
@@ -99,6 +102,9 @@ public:
     OptionalPort<FailureIf> failures{"failures"};
 
     TracePoint<Time> entries_held; ///< from within complete(): that request's entries are written only then
+    TracePoint<CqHandle> queue_opened;
+    TracePoint<CqHandle> queue_closed;
+    TracePoint<CqHandle, std::uint32_t, bool> queue_moved; ///< with its producer index, and whether it is armed
 
     // For the report of a hang.
     struct Attention {
@@ -150,6 +156,7 @@ public:
     TracePoint<const roce::OutgoingPacket&, Time, Time> packet_sent;
     TracePoint<const roce::Packet&, Time> packet_received; ///< just processed; with the time of its last bit
     TracePoint<QpNumber, std::size_t> payload_accepted;
+    TracePoint<const roce::Transport&> transport_moved; ///< any of its QPs may have changed
 
     void set_link_up(bool /*up*/) override {}
 

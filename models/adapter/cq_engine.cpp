@@ -84,6 +84,7 @@ public:
         arming = 0;
         told_end_ = writer_->written();
         engine_.armed_.set(0);
+        publish();
         if (engine_.notifications.size() != 0) engine_.notifications->notify(handle_);
     }
 
@@ -95,8 +96,14 @@ public:
     std::uint64_t drains = serial; ///< changes when the releases on their way become void
 
 private:
+    void publish() const {
+        if (engine_.queue_moved.heard())
+            engine_.queue_moved(handle_, writer_->written() % codec_->layout.index_modulus, armed_);
+    }
+
     void ring_moved() override {
         engine_.producer_.set(writer_->written() % codec_->layout.index_modulus);
+        publish();
         if (!armed_) return;
         const std::uint64_t known =
             std::max({told_end_, writer_->consumed(), writer_->refreshing() ? doubtful_end_ : 0});
@@ -164,12 +171,15 @@ CqEngine::~CqEngine() = default;
 void CqEngine::open(CqHandle cq, ContextHandle context, std::unique_ptr<CompletionCodec> codec) {
     if (raw(cq) >= queues_.size()) queues_.resize(raw(cq) + 1);
     queues_[raw(cq)] = std::make_unique<Queue>(*this, cq, context, std::move(codec));
+    queue_opened(cq);
 }
 
 void CqEngine::resize(CqHandle cq, std::unique_ptr<CompletionCodec> codec) { at(cq).resize(std::move(codec)); }
 
 void CqEngine::close(CqHandle cq) {
-    if (find(cq) != nullptr) queues_[raw(cq)].reset();
+    if (find(cq) == nullptr) return;
+    queues_[raw(cq)].reset();
+    queue_closed(cq);
 }
 
 void CqEngine::solicit(CqHandle cq) {

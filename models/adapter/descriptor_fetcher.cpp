@@ -74,6 +74,7 @@ bool DescriptorFetcher::advance_producer(WorkQueue& queue, Doorbell::Index meani
     }
     queue.fetch.produced += *step;
     (queue.is_send() ? send_producer_ : receive_producer_).set(queue.fetch.produced % layout.index_modulus);
+    if (engine_.producer_moved.heard()) engine_.producer_moved(queue.id, queue.fetch.produced % layout.index_modulus);
     return true;
 }
 

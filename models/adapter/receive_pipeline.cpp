@@ -58,9 +58,7 @@ void ReceivePipeline::receive() {
            dma_.unfinished_write_bytes() < parameters_.write_window && prepare(incoming_.front().packet)) {
         const roce::Packet& packet = incoming_.front().packet;
         ++packets_received_;
-        received_.pulse(1, now());
-        received_opcode_.set(raw(packet.opcode));
-        received_psn_.set(packet.psn.value());
+        if (probes_.attached()) probes_.show(packet, packet.destination_qp, now());
         if (engine_.logging()) engine_.log("receive {}", roce::describe(packet));
         effects_.begin_packet(packet, incoming_.front().arrival.frame);
         transport_.receive(now(), packet, preparation_.operand);

@@ -15,6 +15,7 @@ public:
     ReceivePipeline(Backend& engine, const RoceParameters& parameters, roce::Transport& transport, DmaPort& dma,
                     HostPacer& pacer, EffectQueue& effects, TransmitPipeline& transmitter);
 
+    void start() { probes_.show_none(); }
     /// The frame holds its place in the transmit window until it has been processed.
     void loop_back(const Buffer& frame, Time at, const roce::OutgoingPacket& packet);
     /// Something that may have held the next packet up has gone.
@@ -75,9 +76,7 @@ private:
     Resource atomics_{engine_, "atomics"};
     Stopwatch write_window_exhausted_;
     Counter packets_received_{engine_, "packets_received"};
-    Probe received_{engine_, "rx_packet", 1};
-    Probe received_opcode_{engine_, "rx_opcode", 8};
-    Probe received_psn_{engine_, "rx_psn", 24};
+    PacketProbes probes_{engine_, {"rx_packet", "rx_qp", "rx_opcode", "rx_psn", "rx_syndrome"}};
 };
 
 } // namespace rnicsim::adapter

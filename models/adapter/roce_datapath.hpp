@@ -3,6 +3,7 @@
 
 #include <rnicsim/adapter/blocks.hpp>
 #include <rnicsim/adapter/dma_port.hpp>
+#include <rnicsim/adapter/packet_probes.hpp>
 #include <rnicsim/adapter/roce_parameters.hpp>
 
 namespace rnicsim::adapter {

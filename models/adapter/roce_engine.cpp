@@ -37,6 +37,11 @@ std::vector<Statistic> RoceEngine::statistics() const {
     return result;
 }
 
+void RoceEngine::start_of_simulation() {
+    transmitter_.start();
+    receiver_.start();
+}
+
 void RoceEngine::set_link_up(bool up) {
     transport_.set_link_up(up);
     transmitter_.wake();
@@ -55,10 +60,12 @@ void RoceEngine::post_send(QpHandle qp, const SendRequest& request, roce::Origin
 
 void RoceEngine::post_receive(QpHandle qp, const ReceiveRequest& request, roce::Origin origin) {
     transport_.post_receive(qp, request, origin);
+    transport_moved(transport_);
 }
 
 void RoceEngine::post_shared_receive(SrqHandle srq, const ReceiveRequest& request, roce::Origin origin) {
     transport_.post_shared_receive(srq, request, origin);
+    transport_moved(transport_);
 }
 
 } // namespace rnicsim::adapter

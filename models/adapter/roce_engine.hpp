@@ -28,6 +28,8 @@ public:
     }
 
 private:
+    void start_of_simulation() override;
+
     const Parameters parameters_;
     DmaPort dma_{"dma"};
     HostPacer pacer_{*this, parameters_};

@@ -46,6 +46,7 @@ void TransmitPipeline::transmit() {
     time_window();
     if (closed_ != 0) transmitter_.wake_at(window_.next_return());
     watch_deadline(transport_.next_deadline());
+    engine_.transport_moved(transport_);
 }
 
 inline void TransmitPipeline::watch_deadline(Time deadline) {
@@ -53,6 +54,7 @@ inline void TransmitPipeline::watch_deadline(Time deadline) {
 }
 
 void TransmitPipeline::wake_if_needed() {
+    engine_.transport_moved(transport_);
     const Time deadline = transport_.next_deadline();
     if (deadline <= now() || (closed_ != 0 && (closed_ & ~window_.closed()) != 0) || transport_.may_have_packet(false))
         return transmitter_.wake_now();
@@ -144,9 +146,10 @@ void TransmitPipeline::send(Outgoing& outgoing) {
     const Time at = departure_of(packet);
     engine_.packet_sent(packet, outgoing.taken, at);
     ++packets_sent_;
-    sent_.pulse(1, at);
-    sent_opcode_.set(raw(packet.header.opcode), at);
-    sent_psn_.set(packet.header.psn.value(), at);
+    if (probes_.attached()) {
+        const QpInfo* qp = engine_.qps->find(packet.qp);
+        probes_.show(packet.header, qp != nullptr ? qp->number : QpNumber{}, at);
+    }
     if (engine_.logging()) engine_.log("send {}", roce::describe(packet.header));
 
     if (packet.to_self) {

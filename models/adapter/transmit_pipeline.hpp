@@ -17,6 +17,7 @@ public:
     TransmitPipeline(Backend& engine, const RoceParameters& parameters, const net::Mac::Parameters& port,
                      roce::Transport& transport, DmaPort& dma, HostPacer& pacer, ReceivePipeline& loopback);
 
+    void start() { probes_.show_none(); }
     void wake() { transmitter_.wake_now(); }
     /// After a call to the transport.
     void wake_if_needed();
@@ -74,9 +75,7 @@ private:
     Resource loopback_path_{engine_, "loopback"};
     Stopwatch prefetch_exhausted_;
     Counter packets_sent_{engine_, "packets_sent"};
-    Probe sent_{engine_, "tx_packet", 1};
-    Probe sent_opcode_{engine_, "tx_opcode", 8};
-    Probe sent_psn_{engine_, "tx_psn", 24};
+    PacketProbes probes_{engine_, {"tx_packet", "tx_qp", "tx_opcode", "tx_psn", "tx_syndrome"}};
 };
 
 } // namespace rnicsim::adapter

@@ -191,6 +191,7 @@ void WorkQueueEngine::retire(QueueId id, bool publish) {
     queue->issue.retired += queue->issue.unretired_sizes.pop();
     const auto index = static_cast<std::uint32_t>(queue->issue.retired % layout.index_modulus);
     (queue->is_send() ? send_consumer_ : receive_consumer_).set(index);
+    consumer_moved(id, index);
     if (publish && layout.consumer_index) dma.write(*layout.consumer_index, bytes_of(index));
     if (queue->codec->polled && !queue->busy() && !queue->issue.dead &&
         queue->issue.unretired_sizes.size() < parameters_.prefetch_depth) {

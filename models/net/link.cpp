@@ -77,8 +77,10 @@ void Lane::carry(Buffer frame, Time at, Timing timing) {
     const Time arrival = std::max(at + delay_, blocked_until_);
     if (!outages_.empty() && down_at(at)) [[unlikely]] {
         ++lost_while_down_;
+        frames_lost_probe_.set(++frames_lost_, at);
     } else if (const FaultRule* rule = faults_.idle() ? nullptr : faults_.judge(frame.bytes(), at)) {
         fault_probe_.pulse(raw(rule->action) + 1, at);
+        if (rule->action == FaultAction::drop) frames_lost_probe_.set(++frames_lost_, at);
         apply(*rule, std::move(frame), arrival, timing);
     } else {
         forward(std::move(frame), arrival, timing);

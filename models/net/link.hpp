@@ -66,6 +66,8 @@ private:
     Probe fault_probe_;
     std::array<Counter, fault_action_names.size()> faults_injected_;
     Counter lost_while_down_{*this, "lost_while_down"};
+    std::uint32_t frames_lost_ = 0;
+    Probe frames_lost_probe_{*this, "frames_lost", 32};
 };
 
 /// A full-duplex cable between two ports, `a` and `b`.

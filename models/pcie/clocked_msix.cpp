@@ -26,6 +26,7 @@ std::optional<std::string> ClockedMsix::mask_holding(Vector vector) const {
 }
 
 void ClockedMsix::set_msix_control(bool enabled, bool function_masked) {
+    show_control(enabled, function_masked);
     inputs_.enabled = enabled;
     inputs_.function_masked = function_masked;
     start_clock();
@@ -33,6 +34,7 @@ void ClockedMsix::set_msix_control(bool enabled, bool function_masked) {
 
 void ClockedMsix::reset_function() {
     drop_messages();
+    show_reset();
     inputs_ = {.reset = true, .moderation_cycles = inputs_.moderation_cycles};
     start_clock();
 }

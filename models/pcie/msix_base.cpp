@@ -44,6 +44,27 @@ std::string MsixBase::name_of_mask(Vector vector, bool of_function) {
     return of_function ? "MSI-X's function mask" : fmt::format("the mask bit of MSI-X vector {}", raw(vector));
 }
 
+void MsixBase::show_control(bool enabled, bool function_masked) {
+    enabled_probe_.set(enabled ? 1 : 0);
+    function_mask_probe_.set(function_masked ? 1 : 0);
+}
+
+void MsixBase::show_reset() {
+    mask_bits_.set(masks_ = UINT64_MAX);
+    show_pending(0);
+    show_control(false, false);
+}
+
+void MsixBase::show_masks(const Payload& access) {
+    constexpr std::uint64_t entry_bytes = 16;
+    const std::uint64_t vector = access.get_address() / entry_bytes;
+    const bool ends_entry = (access.get_address() + access.get_data_length()) % entry_bytes == 0;
+    if (!access.is_write() || !well_formed(access) || !ends_entry || vector >= parameters_.vectors) return;
+    const std::uint64_t masked = access.get_data_ptr()[access.get_data_length() - 4] & 1U;
+    masks_ = (masks_ & ~(1ULL << vector)) | masked << vector;
+    mask_bits_.set(masks_);
+}
+
 void MsixBase::send_message(std::uint32_t vector, std::uint64_t address, std::uint32_t data) {
     const Message message{vector, address, data, resets_};
     pipeline_.timed() ? messages_.push(pipeline_.pass(now()), message) : write(message);

@@ -39,7 +39,10 @@ protected:
     Time free_at() const { return pipeline_.free_at(); }
     /// Forgets the messages that have not left yet.
     void drop_messages() { ++resets_; }
-    void show_pending(std::uint64_t bits) { pending_bits_.set(bits & 0xff); }
+    void show_pending(std::uint64_t bits) { pending_bits_.set(bits); }
+    void show_control(bool enabled, bool function_masked);
+    /// Every vector is masked again.
+    void show_reset();
 
     const Parameters parameters_;
 
@@ -51,16 +54,25 @@ private:
         std::uint64_t resets = 0;
     };
 
+    void start_of_simulation() override { show_reset(); }
+    void show_masks(const Payload& access);
     void write(const Message& message);
 
+    std::uint64_t masks_ = 0; ///< as written, for the waves: the table itself may be inside RTL
     std::uint64_t resets_ = 0;
-    TimedQueue<Payload*> accesses_{StageOrder{1}, [this](Payload* payload) { access_table(*payload); }};
+    TimedQueue<Payload*> accesses_{StageOrder{1}, [this](Payload* payload) {
+                                       show_masks(*payload);
+                                       access_table(*payload);
+                                   }};
     TimedQueue<Message> messages_{StageOrder{2}, [this](const Message& message) { write(message); }};
     Pipeline pipeline_{*this, parameters_.pace};
     Counter interrupts_{*this, "interrupts"};
     Probe message_{*this, "message", 1};
     Probe vector_{*this, "vector", 6};
-    Probe pending_bits_{*this, "pending", 8};
+    Probe pending_bits_{*this, "pending", std::max(parameters_.vectors, 8U)};
+    Probe mask_bits_{*this, "masked", parameters_.vectors};
+    Probe enabled_probe_{*this, "enabled", 1};
+    Probe function_mask_probe_{*this, "function_masked", 1};
 };
 
 } // namespace rnicsim::pcie

@@ -10,10 +10,12 @@ void MsixController::reset_function() {
     quiet_until_.assign(parameters_.vectors, {});
     pending_ = 0;
     drop_messages();
+    show_reset();
     enabled_ = open_ = false;
 }
 
 void MsixController::set_msix_control(bool enabled, bool function_masked) {
+    show_control(enabled, function_masked);
     enabled_ = enabled;
     open_ = enabled && !function_masked;
     if (pending_ != 0) sender_.wake_now();

@@ -107,16 +107,17 @@ std::span<const std::string_view> packet_opcode_names() {
         for (std::size_t code = 0; code < texts.size(); ++code) {
             if (opcode_table[code].kind != PacketKind::unknown) texts[code] = name_of(static_cast<PacketOpcode>(code));
         }
-        return std::vector<std::string_view>(texts.begin(),
-                                             &texts[raw(opcode_of(Service::xrc, Operation::atomic_write)) + 1]);
+        texts[shown_as_none] = "none";
+        return std::vector<std::string_view>(texts.begin(), texts.end());
     }();
     return names;
 }
 
 std::span<const std::string_view> syndrome_names() {
     static const auto names = [] {
-        std::array<std::string_view, raw(Syndrome::remote_operation_error) + 1> all{"none"};
-        for (std::size_t code = 1; code < all.size(); ++code) {
+        std::array<std::string_view, shown_as_none + 1> all{};
+        all[shown_as_none] = "none";
+        for (std::size_t code = 0; code <= raw(Syndrome::remote_operation_error); ++code) {
             if (const std::string_view name = name_of(static_cast<Syndrome>(code)); name != "RESERVED")
                 all[code] = name;
         }

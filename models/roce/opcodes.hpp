@@ -91,6 +91,8 @@ inline const OpcodeInfo& info_of(PacketOpcode opcode) { return opcode_table[raw(
 /// "RC_SEND_FIRST", "CNP", or "OPCODE_0x1f".
 std::string name_of(PacketOpcode opcode);
 
+/// What waves show where there is no opcode or syndrome. The standard defines neither with this value.
+inline constexpr std::uint8_t shown_as_none = 0xff;
 /// By opcode, for waves; empty for a reserved one.
 std::span<const std::string_view> packet_opcode_names();
 
@@ -112,7 +114,7 @@ constexpr bool is_fatal_nak(Syndrome syndrome) {
 constexpr Syndrome rnr_nak(std::uint8_t timer) { return static_cast<Syndrome>(0x20 | (timer & 0x1f)); }
 /// "ACK", "RNR_NAK", "NAK_SEQUENCE", ..., or "RESERVED".
 std::string_view name_of(Syndrome syndrome);
-/// By syndrome, for waves, in which 0 stands for a packet without one.
+/// By syndrome, for waves.
 std::span<const std::string_view> syndrome_names();
 
 /// The least wait after an RNR NAK: 10 us for code 1, rising by alternate factors of 3/2 and 4/3; code 0 is longest.

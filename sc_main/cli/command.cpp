@@ -157,6 +157,8 @@ void Options::wave_options(WaveOptions& options) {
     text("--fst", "FILE", options.fst, "Write waves in GTKWave's compact format");
     text("--gtkw", "FILE", options.layout, "Also write a GTKWave layout for them, which names the states");
     value("--wave-modules", "MODULE,...", append_modules_to(options.modules), "Trace only these modules");
+    value("--wave-queues", "QUEUE,...", append_modules_to(options.queues),
+          "Give these their own signals, in place of the first few: qp18, srq1, cq2");
     time("--wave-from", options.from, "Trace from this simulated time on");
     time("--wave-to", options.to, "Trace until this simulated time");
     time("--wave-before-error", options.before_error, "Trace only this long before the first error, or before the end");

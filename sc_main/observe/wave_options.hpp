@@ -22,6 +22,7 @@ struct WaveOptions {
     std::string follow_host{};                    ///< the host that posts it, such as "host1"; empty for any
     std::vector<WaveSignal> signals{};            ///< your own, which the VCD and FST get in the scope "signals"
     sc_core::sc_trace_file* trace_file = nullptr; ///< your own, which gets the probes of `modules`
+    std::vector<std::string> queues{};            ///< --wave-queues, such as "qp18"; empty for the first few
 };
 
 } // namespace rnicsim

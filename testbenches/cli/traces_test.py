@@ -129,7 +129,8 @@ class Waves(ProgramTest):
 
     def test_the_layout_names_signals_that_exist_with_filters_that_are_up_to_date(self):
         signals = self.declarations(self.trace)
-        shown = re.findall(r"^(?:\^\d+ (\S+)\n)?(host\S+)$", (ROOT / "waves" / "write.gtkw").read_text(), re.M)
+        layouts = "".join(file.read_text() for file in (ROOT / "waves").glob("*.gtkw"))
+        shown = re.findall(r"^(?:\^\d+ (\S+)\n)?((?:host|fabric)\S+)$", layouts, re.M)
         self.assertGreater(len(shown), 20)
         for filter_file, signal_name in shown:
             names = [f"{value} {name}" for value, name in enumerate(signals[signal_name]) if name]

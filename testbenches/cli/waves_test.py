@@ -8,9 +8,10 @@ import signal
 import subprocess
 import time
 
-from program import RNICSIM, ProgramTest
+from program import RNICSIM, ROOT, ProgramTest
 
 US = 1_000_000
+ACK, NONE = 0x1f, 0xff
 ENDLESS = ("run", "--set", "traffic.pattern=incast", "--set", "traffic.size=1TiB", "--set", "traffic.message_size=8")
 WRITES = ("perf", "write_bw", "--size", "4096", "--iters", "200")
 
@@ -47,6 +48,14 @@ def cut(signals, start, end):
 
 def start_of(signals):
     return min(changes[0][0] for changes in signals.values())
+
+
+def values(changes):
+    return [value for _, value in changes]
+
+
+def scope(signals, path):
+    return {name.removeprefix(f"{path}."): changes for name, changes in signals.items() if name.startswith(f"{path}.")}
 
 
 def read_trace(test, name):
@@ -127,9 +136,68 @@ class WaveChoice(ProgramTest):
                 "did you mean 'doorbells'": "--vcd x --wave-modules dorbells", "need --vcd or --fst": "--gtkw x",
                 "must be later": "--vcd x --wave-from 2us --wave-to 1us", "no host 'host7'": "--follow host7:1",
                 "give one": "--vcd x --follow 1 --wave-before-error 1us", "same file": "--vcd x --fst x",
+                "is not like qp18": "--vcd x --wave-queues all", "24 bits": "--vcd x --wave-queues cq16777216",
+                "none of these is traced": "--vcd x --wave-queues qp18 --wave-modules pcie",
                 "cannot write missing/x": "--fst missing/x", "Is a directory": "--fst ."}.items():
             self.assertIn(complaint, self.rnicsim("run", *options.split(), status=2).stderr)
         self.assertIn("comes with GTKWave", self.rnicsim("run", "--fst", "x", status=2, env={"PATH": "/none"}).stderr)
+
+
+class WaveCauses(ProgramTest):
+    def test_a_lost_ack_shows_as_a_time_out_and_a_step_back(self):
+        for timing in ("at", "lt"):
+            signals, _ = trace(self, "run", ROOT / "waves/lost-ack.toml", "--timing", timing)
+            requester, responder = (scope(signals, f"host{host}.adapter.roce") for host in (1, 0))
+            self.assertEqual(values(requester["first_qp.state"]), [0, 1, 2, 3, 0])
+            self.assertEqual(values(requester["first_qp.unacked_psn"]), [0, 1, 2, 3, 0])
+            self.assertEqual(values(responder["first_qp.expected_psn"]), [0, 1, 2, 3, 0])
+            self.assertEqual(values(requester["first_qp.retries"]), [0, 1, 0])
+            self.assertEqual(values(signals["fabric.link.a_to_b.frames_lost"]), [0, 1])
+            (start, _), (end, _) = requester["first_qp.ack_timer"][3:5]
+            self.assertEqual((end - start, end), (8_192_000, requester["first_qp.retries"][1][0]))
+            self.assertEqual((values(requester["tx_qp"]), values(responder["tx_syndrome"])), ([0, 18], [NONE, ACK]))
+            self.assertEqual(values(requester["tx_syndrome"]), [NONE])
+
+    def test_an_rnr_wait_lasts_what_its_nak_asks_for(self):
+        signals, _ = trace(self, *"perf send_bw -n 2 -r 1 -s 64 --set host1.cpu.post_call=100us".split())
+        requester, responder = (scope(signals, f"host{host}.adapter.roce") for host in (0, 1))
+        self.assertEqual(values(requester["rx_syndrome"]), [NONE, ACK, 0x20 | 12, ACK])
+        _, (start, _), (end, _) = requester["first_qp.rnr_timer"]
+        self.assertEqual((start, end - start), (requester["rx_syndrome"][2][0], 640 * US))
+        self.assertEqual(values(requester["first_qp.rnr_retries"]), [0, 1, 0])
+        self.assertEqual(values(responder["first_qp.nak_sent"]), [0, 1, 0])
+        self.assertEqual(values(cut(responder, start, start + 200 * US)["first_qp.receives"]), [0, 1])
+
+    def test_a_qp_out_of_retries_is_in_error(self):
+        signals, _ = trace(self, "perf", "read_lat", "--fault", "drop read", status=1)
+        qp = scope(signals, "host0.adapter.roce.first_qp")
+        self.assertEqual(values(qp["retries"])[:8], list(range(8)))
+        self.assertEqual(values(qp["state"])[:5], [0, 1, 2, 3, 6])
+        self.assertEqual(max(values(qp["outstanding_reads"])), 1)
+
+    def test_the_first_queues_or_the_named_ones_have_their_own_indices(self):
+        six_qps = ("perf", "write_bw", "-q", "6", "-n", "5", "-s", "64")
+        for options, numbers in (((), {"first_qp": 18, "second_qp": 19, "third_qp": 20, "fourth_qp": 21}),
+                                 (("--wave-queues", "QP 23,0x13"), {"qp23": 23, "qp19": 19})):
+            queues = scope(trace(self, *six_qps, *options)[0], "host0.adapter.work_queues")
+            shown = {name.split(".")[0]: max(values(queues[name])) for name in queues
+                     if re.search(r"qp\d*\.number", name)}
+            self.assertEqual(shown, numbers)
+            for name in numbers:
+                for end in ("producer", "consumer"):
+                    self.assertEqual(max(values(queues[f"{name}.send_{end}_index"])), 5)
+        self.assertIn("has made qp99", trace(self, *six_qps, "--wave-queues", "qp99")[1].stderr)
+
+    def test_masks_open_before_the_first_message_and_pauses_show_their_priority(self):
+        adapter = scope(trace(self, "run")[0], "host0.adapter")
+        first_message = adapter["msix.message"][1][0]
+        before, at_it = (cut(adapter, time, time) for time in (0, first_message))
+        for name, closed in (("msix.masked", 7), ("registers.imr", 0xffffffff), ("msix.enabled", 0)):
+            self.assertEqual(values(before[name]), [closed])
+            self.assertNotEqual(values(at_it[name]), [closed])
+        signals, _ = trace(self, *"run --set traffic.pattern=incast --set fabric.hosts=5 --set traffic.priority=3 "
+                           "--wave-modules host1.adapter.mac".split())
+        self.assertEqual(set(values(signals["host1.adapter.mac.paused"])), {0, 1 << 3})
 
 
 class WaveLayout(ProgramTest):

@@ -200,6 +200,8 @@ void RegisterFile::signal_causes() {
         msix->raise(pcie::Vector{cause});
         causes_ &= ~(1U << cause);
     }
+    mask_probe_.set(mask_);
+    causes_probe_.set(causes_);
     const bool pending = (causes_ & ~mask_) != 0;
     if (!std::exchange(legacy_pending_, pending) && pending) ++legacy_interrupts_;
     function->set_legacy_interrupt(pending);

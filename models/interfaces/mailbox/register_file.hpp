@@ -43,6 +43,7 @@ public:
     std::optional<std::string_view> unread_answer() const override;
 
 private:
+    void start_of_simulation() override { mask_probe_.set(mask_); }
     void check_extras() const;
     void serve();
     void access(Payload& payload, Time at);
@@ -84,6 +85,8 @@ private:
     Probe written_{*this, "write", 1};
     Probe value_{*this, "value", 32};
     Probe busy_probe_{*this, "busy", 1};
+    Probe mask_probe_{*this, "imr", 32};
+    Probe causes_probe_{*this, "icr", interrupt_vectors};
 };
 
 } // namespace rnicsim::interfaces

@@ -17,6 +17,9 @@ constexpr std::string_view gtkw_filtered = "@2024\n";
 constexpr std::string_view gtkw_group_start = "@800200\n";
 constexpr std::string_view gtkw_group_end = "@1000200\n";
 
+/// Signals with a bit for each vector, cause or priority.
+constexpr auto bit_sets = std::to_array<std::string_view>({"pending", "masked", "icr", "paused", "pausing_peer"});
+
 std::string layout_path(const std::string& path) {
     std::string result = std::filesystem::absolute(path).lexically_normal();
     if (result.find_first_of("\"\r\n") == std::string::npos) return result;
@@ -76,7 +79,9 @@ void WaveLayout::write(const VcdWriter& trace, const std::string& trace_path, Ti
             continue;
         text += fmt::format("{}-{}\n", gtkw_group_start, module->name());
         for (const Probe* probe : module->probes()) {
-            if (active.contains(probe) || !probe->value_names.empty()) text += signal_lines(*module, *probe);
+            const bool is_of_a_queue = probe->name.find('.') != std::string_view::npos;
+            if (active.contains(probe) || (!probe->value_names.empty() && !is_of_a_queue))
+                text += signal_lines(*module, *probe);
         }
         text += fmt::format("{}-{}\n", gtkw_group_end, module->name());
     }
@@ -85,8 +90,10 @@ void WaveLayout::write(const VcdWriter& trace, const std::string& trace_path, Ti
 }
 
 std::string WaveLayout::signal_lines(const Module& module, const Probe& probe) {
-    const bool is_pattern = probe.bits == 64 || probe.name == "value" || probe.name.ends_with("offset");
-    std::string style(probe.bits == 1 ? gtkw_binary : is_pattern ? gtkw_hexadecimal : gtkw_decimal);
+    const bool is_pattern =
+        probe.bits == 64 || probe.name == "value" || probe.name == "imr" || probe.name.ends_with("offset");
+    const bool is_set = probe.bits == 1 || std::ranges::count(bit_sets, probe.name) != 0;
+    std::string style(is_set ? gtkw_binary : is_pattern ? gtkw_hexadecimal : gtkw_decimal);
     if (const Filter* filter = filter_of(probe))
         style = fmt::format("{}^{} {}\n", gtkw_filtered, filter->number, filter->path);
     return fmt::format("{}{}.{}{}\n", style, module.name(), probe.name,

@@ -14,6 +14,7 @@ Waves::Waves(WaveOptions options, RequestRecorder* recorder) : options_(std::mov
 
     if (options_.modules.empty()) options_.modules = {"all"};
     modules_ = in_context("--wave-modules", [&] { return modules_called(options_.modules); });
+    in_context("--wave-queues", [&] { queue_signals_.emplace(options_.queues, modules_); });
     for (const Module* module : modules_) {
         if (module != follower_.get()) trace_probes(options_.trace_file, *module, module->name());
     }
@@ -66,7 +67,8 @@ void Waves::check_options() const {
     const WaveOptions& asked = options_;
     const bool has_window = asked.to != never || asked.before_error || (asked.from != 0ns && !asked.follow);
     const bool has_file = !asked.vcd.empty() || !asked.fst.empty();
-    require(has_file || (asked.layout.empty() && !has_window && (asked.modules.empty() || asked.trace_file != nullptr)),
+    const bool chooses = !asked.modules.empty() || !asked.queues.empty();
+    require(has_file || (asked.layout.empty() && !has_window && (!chooses || asked.trace_file != nullptr)),
             "--gtkw and the --wave options need --vcd or --fst");
     require(has_file || asked.signals.empty(), "signals of your own need a VCD or an FST to go to");
     require(asked.from >= 0ns && asked.from < asked.to, "--wave-to must be later than --wave-from");
@@ -121,6 +123,8 @@ Waves::Outcome Waves::close() {
             fmt::format("--wave-from: there are no waves, because the run ended at {:.3f} us", to_microseconds(now())));
     }
     if (!outcome.errors.empty()) discard();
+    for (const std::string& name : queue_signals_ ? queue_signals_->never_made() : std::vector<std::string>{})
+        fmt::print(stderr, "rnicsim: warning: --wave-queues: no adapter that is traced has made {}\n", name);
     if (!trace_) return outcome;
     if (follower_) release_followed_request();
     trace_->close();

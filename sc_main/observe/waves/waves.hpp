@@ -2,6 +2,7 @@
 
 #include <rnicsim/observe/waves/fst.hpp>
 #include <rnicsim/observe/waves/layout.hpp>
+#include <rnicsim/observe/waves/queue_signals.hpp>
 #include <rnicsim/observe/waves/request_follower.hpp>
 #include <rnicsim/observe/waves/user_signals.hpp>
 
@@ -43,6 +44,7 @@ private:
     WaveOptions options_;
     std::unique_ptr<RequestFollower> follower_;
     std::unique_ptr<UserSignals> user_signals_;
+    std::optional<QueueSignals> queue_signals_;
     std::vector<Module*> modules_;
     std::unique_ptr<FstFile> fst_;
     std::unique_ptr<WaveLayout> layout_;
