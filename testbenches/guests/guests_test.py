@@ -226,6 +226,15 @@ def backend(folder: Path) -> None:
     run_script(folder, "--guests 0 --soft-roce 2", "backend.sh")
 
 
+def conformance(folder: Path) -> None:
+    run = Run(folder, "--guests 0 --soft-roce 1", "sh", str(HERE.parents[1] / "examples/peer_verbs/soft_roce.sh"))
+    run.finish()
+    verdicts = re.findall(r"^ *(\d+)  (pass|FAIL) ", run.output, re.MULTILINE)
+    failed = {int(case) for case, verdict in verdicts if verdict == "FAIL"}
+    check("Soft-RoCE fails only the conformance cases that the manual names",
+          len(verdicts) == 74 and failed <= {27, 53}, run.output + run.errors)
+
+
 def shared_port(folder: Path) -> None:
     run = Run(folder, "--guests 2 --backend verbs --set host1.adapter.interface=mlx5 --fatal all",
               "sh", str(HERE / "shared_port.sh"), under=STAND_IN)
@@ -353,9 +362,10 @@ def mlx5_hangs(folder: Path) -> None:
 def main() -> int:
     boots: dict[str, Callable[[Path], None]] = {
         boot.__name__: boot
-        for boot in (adapter, lossy, fatal, stall, backend, shared_port, backend_peer, backend_user_network, debugger,
-                     endings, processors, bad_option, disk, mlx5, mlx5_processors, mlx5_netdev, mlx5_lossy, mlx5_recovery, mlx5_options,
-                     pvrdma_hangs, mlx5_hangs, nested_pvrdma, nested_mlx5, nested_tap)}
+        for boot in (adapter, lossy, fatal, stall, backend, conformance, shared_port, backend_peer,
+                     backend_user_network, debugger, endings, processors, bad_option, disk, mlx5, mlx5_processors,
+                     mlx5_netdev, mlx5_lossy, mlx5_recovery, mlx5_options, pvrdma_hangs, mlx5_hangs, nested_pvrdma,
+                     nested_mlx5, nested_tap)}
     if not set(sys.argv[1:]) <= set(boots):
         print(f"the boots are: {', '.join(boots)}", file=sys.stderr)
         return 2
