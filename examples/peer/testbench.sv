@@ -56,7 +56,8 @@ module testbench;
     rnicsim_call_t call;
     int kind = RNICSIM_WAIT;
     void'($value$plusargs("offer=%s", more));
-    suite = rnicsim_made(rnicsim_suite_create(peer, {"responder=write patience=4us ", more}));
+    // The responder stores a whole packet before it answers.
+    suite = rnicsim_made(rnicsim_suite_create(peer, $sformatf("responder=write patience=%0dns %s", 256_000 / WIDTH, more)));
     while (kind != RNICSIM_FINISHED) begin
       @(negedge clk) kind = rnicsim_suite_next(suite, call);
       rnicsim_must(kind);

@@ -62,16 +62,17 @@ module write_responder #(
   wire [7:0] ip_version, protocol, opcode;
   wire [31:0] source_ip, destination_ip, request_key, request_length;
   wire [1:0] pad;
+  wire [3:0] version;
   wire [23:0] destination_qp, psn;
   wire ack_request;
   wire [63:0] request_address;
   /* verilator lint_off UNUSEDSIGNAL */
-  wire [116:0] other;
+  wire [112:0] other;
   /* verilator lint_on UNUSEDSIGNAL */
   assign {destination_mac, source_mac, ethertype,
           ip_version, other[7:0], ip_length, other[47:8], protocol, other[63:48], source_ip, destination_ip,
           source_port, destination_port, other[95:64],
-          opcode, other[97:96], pad, other[101:98], pkey, other[109:102], destination_qp, ack_request, other[116:110], psn,
+          opcode, other[97:96], pad, version, pkey, other[105:98], destination_qp, ack_request, other[112:106], psn,
           request_address, request_key, request_length} = headers;
 
   wire opens = opcode == FIRST || opcode == ONLY;
@@ -83,7 +84,7 @@ module write_responder #(
   wire [23:0] distance = psn - expected_psn;
 
   wire is_ours = destination_mac == MAC && ethertype == 16'h0800 && ip_version == 8'h45 && protocol == 17 &&
-                 destination_ip == IP && destination_port == 4791 && destination_qp == qp;
+                 destination_ip == IP && destination_port == 4791 && version == 0 && destination_qp == qp;
   wire is_request = opcode < 8'h20 && (opcode < 8'h0d || opcode > 8'h12);
   wire is_sound = crc == CRC_OF_SOUND_FRAME;
   wire is_member = (pkey & 16'h7fff) == 16'h7fff;

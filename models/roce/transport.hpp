@@ -66,7 +66,7 @@ public:
 struct QpProgress {
     QpState state{};
     Psn unacked_psn;
-    Psn next_psn;
+    Psn unsent_psn; ///< no packet has been made for it yet
     Psn expected_psn;
     std::uint32_t msn = 0;
     std::uint32_t outstanding_reads = 0;

@@ -63,6 +63,19 @@ class GoldenPeer(PairTest):
             self.assertEqual((self.qp.poll().length, self.peer.read(0x3000 + header, 5)), (header + 5, b"hello"))
             self.peer.close()
 
+    def test_a_datagram_keeps_to_the_mtu_and_a_qp_takes_only_its_types_keys(self):
+        self.plug()
+        self.qp, self.other_qp = self.peer.create_qp("ud", 3), self.other.create_qp("ud", 2)
+        self.assertRaisesRegex(rnicsim.Error, "timeout: this type of QP has no use", self.qp.connect, 2, timeout=3)
+        self.qp.connect(2, mtu=256)
+        self.other_qp.connect(3, mtu=512)
+        for peer in (self.peer, self.other):
+            peer.create_region(0x1000, 0x10000)
+        self.assertRaisesRegex(rnicsim.Error, "mtu of 512", self.carry_out, Opcode.SEND, 513)
+        self.qp.post_receive(0x3000, 1000)
+        self.carry_out(Opcode.SEND, 512)
+        self.assertEqual(self.rules(), ["path-mtu"])
+
     def test_its_timer_follows_the_callers_time_alone(self):
         self.plug()
         self.connect(timeout=10, retry_count=1)
@@ -169,14 +182,17 @@ class GoldenPeer(PairTest):
         peer.create_region(0x100000, 8)
         self.now = 5
         self.assertEqual(self.carry_out(Opcode.WRITE).status, Status.SUCCESS)
+        self.assertRaisesRegex(TypeError, "now must be an int", peer.step, 1e6)
+        peer.close()
         peer.close()
         self.assertRaisesRegex(rnicsim.Error, "has been destroyed", peer.take)
 
 
 class ConformanceSuite(PairTest):
     def test_a_second_peer_passes_it_in_every_framing_and_with_any_seed(self):
-        for settings, total in (({}, 74), ({"framing": "udp-payload", "seed": 2}, 74), ({"framing": "no-icrc", "seed": 3}, 72),
-                                ({"ips": ("fd00::2", "fd00::1"), "vlan": 7, "pkey": 0x8001, "seed": 4}, 73)):
+        for settings, total in (({}, 79), ({"framing": "udp-payload", "seed": 2}, 79),
+                                ({"framing": "no-icrc", "seed": 3}, 77),
+                                ({"ips": ("fd00::2", "fd00::1"), "vlan": 7, "pkey": 0x8001, "seed": 4}, 78)):
             with self.subTest(settings):
                 self.plug(**settings)
                 report = self.run_suite(**EVERYTHING, **({"alignment": 64, "lacks": "padding"} if "vlan" in settings else {}))
@@ -190,17 +206,17 @@ class ConformanceSuite(PairTest):
             self.peer.close()
             captures.append((self.folder / name).read_bytes())
         self.assertEqual(captures[0], captures[1])
-        self.assertEqual([each.number for each in report.results if each.verdict is rnicsim.Verdict.PASS], [45, 47, 49, 65, 74])
+        self.assertEqual([each.number for each in report.results if each.verdict is rnicsim.Verdict.PASS], [45, 47, 49, 65, 74, 79])
         self.assertRegex(report.text, r"\n  56  not offered .* \(needs retry\)")
 
     def test_no_case_passes_a_design_that_says_nothing(self):
         self.plug()
         self.tamper = lambda frame: None
-        self.assertEqual(len(self.run_suite(**EVERYTHING).failed), 74)
+        self.assertEqual(len(self.run_suite(**EVERYTHING).failed), 79)
 
     def test_a_requester_with_wrong_settings_fails_their_cases_alone(self):
         for wrong, cases in (({"retry_count": 7}, [60, 73]), ({"rnr_retry": 6}, [63, 64]), ({"max_reads": 9}, [69]),
-                             ({"min_rnr_timer": 1}, [32]), ({"access": 14}, [23])):
+                             ({"min_rnr_timer": 1}, [32]), ({"access": 14}, [23, 77, 78])):
             class Stubborn(PeerDesign):
                 async def connect(self, to):
                     return await super().connect(rnicsim.Connection(**{**vars(to), **wrong}))
@@ -208,6 +224,23 @@ class ConformanceSuite(PairTest):
             with self.subTest(wrong):
                 self.plug()
                 self.assertEqual(self.run_suite(Stubborn(self.other), **EVERYTHING).failed, cases)
+
+    def test_a_failure_names_what_has_come_in_place_of_the_answer(self):
+        def unended(frame):
+            self.peer.give(frame, is_last=False)
+
+        for tamper, detail in ((unended, "patience of 20 us; the design has not ended a frame, of 62 bytes"),
+                               (lambda frame: frame[:36] + b"\xb7\x12" + frame[38:], "UDP port 46866"),
+                               (lambda frame: frame[:24] + b"\x12\x34" + frame[26:], "checksum, 0x1234, is wrong")):
+            self.plug()
+            self.tamper = tamper
+            self.assertIn(detail, self.run_suite(responder="write", cases=1).text)
+
+    def test_a_requester_must_ask_for_its_ack_and_use_the_whole_key(self):
+        for tamper, case in ((changing(8, b"\x00"), 79), (changing(20, bytes(2)), 44)):
+            self.plug()
+            self.tamper = lambda frame: tamper(frame) if frame[42] in (6, 10) or case == 79 else frame
+            self.assertEqual(self.run_suite(requester="write", cases=case).failed, [case])
 
     def test_a_failure_shows_its_frames_and_an_exception_fails_only_its_case(self):
         class Clumsy(PeerDesign):

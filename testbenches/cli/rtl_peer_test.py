@@ -7,7 +7,7 @@ from package_test import install
 from program import BUILD, ROOT, ProgramTest
 
 COCOTB = BUILD / "cocotb"
-ITS_SHARE = "27 passed, 0 failed, 47 not offered"
+ITS_SHARE = "29 passed, 0 failed, 50 not offered"
 # The case that must catch it, what is there, and what takes its place.
 BUGS = {
     "an MSN that stays at 0": (1, "messages = msn + 24'(closes);", "messages = {} ? 0 : msn + 24'(closes);"),
@@ -20,6 +20,8 @@ BUGS = {
     "no check of the ICRC": (17, "crc == CRC_OF_SOUND_FRAME", "crc == CRC_OF_SOUND_FRAME || {}"),
     "an ICRC that covers the ECN bits": (18, "at == IP_AT + 1 ||", "(at == IP_AT + 1 && !({} && value != 0)) ||"),
     "a key of 24 bits": (21, "request_key == key", "({} ? request_key[23:0] == key[23:0] : request_key == key)"),
+    "an MSN of 8 bits": (75, "            syndrome, messages}};", "            syndrome, {} ? messages & 24'hff : messages}};"),
+    "a QP number of 16 bits": (1, "8'b0, peer_qp,", "8'b0, {} ? peer_qp & 24'hffff : peer_qp,"),
     "a range that is one byte too long": (22, "size - request_length}}", "size - request_length + 32'({})}}"),
 }
 

@@ -171,7 +171,8 @@ class WaveCauses(ProgramTest):
     def test_a_qp_out_of_retries_is_in_error(self):
         signals, _ = trace(self, "perf", "read_lat", "--fault", "drop read", status=1)
         qp = scope(signals, "host0.adapter.roce.first_qp")
-        self.assertEqual(values(qp["retries"])[:8], list(range(8)))
+        self.assertEqual(values(qp["retries"]), [*range(8), 0])
+        self.assertEqual((values(qp["unacked_psn"]), values(qp["unsent_psn"])), ([0], [0, 1, 0]))
         self.assertEqual(values(qp["state"])[:5], [0, 1, 2, 3, 6])
         self.assertEqual(max(values(qp["outstanding_reads"])), 1)
 

@@ -251,7 +251,7 @@ PeerSeed traffic_seed(std::uint8_t opcode, const char* type, const char* fault, 
         seed.add(PeerCall::add_region, peer, {0, 0xf1, 0x10, 0, RNICSIM_REMOTE_ALL, 9});
         seed.add(PeerCall::create_qp, peer, {}, type);
         seed.add(PeerCall::connect, peer, {17},
-                 "design_qp=17 mtu=256 timeout=1 send_psn=0xffffff receive_psn=0xffffff");
+                 *type == 0 ? "design_qp=17 mtu=256 timeout=1 send_psn=0xffffff receive_psn=0xffffff" : "design_qp=17");
         seed.add(PeerCall::post_receive, peer, {17, 0, 0, 0, 0, 0xf1, 4, 0, 0, 0, 0, 0, 0});
     }
     seed.add(PeerCall::add_fault, 0, {}, fault);
@@ -280,7 +280,7 @@ std::vector<std::vector<std::uint8_t>> fuzz_seeds() {
                                      : opcode == 1 ? "type=uc"
                                                    : "",
                                      faults[opcode % 4], settings[opcode / 2 % 4]));
-    for (int first = 1; first <= 69; first += 4) {
+    for (int first = 1; first <= 73; first += 4) {
         PeerSeed seed;
         seed.add(PeerCall::create_suite, 0, {},
                  ("responder=all requester=all mtus=256 qps=2 patience=1us cases=" + std::to_string(first) + "-" +

@@ -232,7 +232,7 @@ def conformance(folder: Path) -> None:
     verdicts = re.findall(r"^ *(\d+)  (pass|FAIL) ", run.output, re.MULTILINE)
     failed = {int(case) for case, verdict in verdicts if verdict == "FAIL"}
     check("Soft-RoCE fails only the conformance cases that the manual names",
-          len(verdicts) == 74 and failed <= {27, 53}, run.output + run.errors)
+          len(verdicts) == 79 and failed <= {27, 53}, run.output + run.errors)
 
 
 def shared_port(folder: Path) -> None:

@@ -32,7 +32,7 @@ TEST_P(OurAdapter, PassesTheWholeSuite) {
     bench.run();
     testing::internal::GetCapturedStderr();
     EXPECT_THAT(report,
-                HasSubstr(interface == "ocrdma" ? "69 passed, 0 failed, 5 not offered" : "74 passed, 0 failed"));
+                HasSubstr(interface == "ocrdma" ? "73 passed, 0 failed, 6 not offered" : "79 passed, 0 failed"));
 }
 
 INSTANTIATE_TEST_SUITE_P(Each, OurAdapter,

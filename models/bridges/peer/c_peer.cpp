@@ -119,8 +119,10 @@ int32_t rnicsim_qp_create(rnicsim_peer* peer, const char* settings) {
 }
 
 int rnicsim_qp_connect(rnicsim_peer* peer, uint32_t qp, const char* settings) {
-    return guarded(__func__, -1,
-                   [&] { peer_of(peer).connect(QpNumber{qp}, golden::parse_attributes(text_or_empty(settings))); });
+    return guarded(__func__, -1, [&] {
+        const QpType type = peer_of(peer).type_of(QpNumber{qp});
+        peer_of(peer).connect(QpNumber{qp}, golden::parse_attributes(text_or_empty(settings), type));
+    });
 }
 
 int rnicsim_qp_destroy(rnicsim_peer* peer, uint32_t qp) {

@@ -38,16 +38,16 @@ void NakChecker::check_rnr_wait(const Record& request) {
     rnr_nak_ = nullptr;
 }
 
-void NakChecker::see_response(const Record& response, bool may_be_late) {
+void NakChecker::see_response(const Record& response, std::uint32_t uncaptured_copies) {
     const bool is_nak = response.kind() == roce::PacketKind::ack && !is_ack(response.syndrome);
     if (timed_request_ != nullptr && (is_nak || response.position >= timed_request_->position))
         slowest_reaction_ = std::max(slowest_reaction_, response.time - std::exchange(timed_request_, nullptr)->time);
-    if (is_nak) return see_nak(response, may_be_late);
+    if (is_nak) return see_nak(response, uncaptured_copies);
     if (unheeded_ != nullptr && response.position >= unheeded_->position) unheeded_ = nullptr;
     if (furthest_ack_ == nullptr || response.position > furthest_ack_->position) furthest_ack_ = &response;
 }
 
-void NakChecker::see_nak(const Record& nak, bool may_be_late) {
+void NakChecker::see_nak(const Record& nak, std::uint32_t uncaptured_copies) {
     const std::string_view name = name_of(nak.syndrome);
     if (name == "RESERVED") return;
     if (is_rnr_nak(nak.syndrome)) rnr_nak_ = &nak;
@@ -63,8 +63,9 @@ void NakChecker::see_nak(const Record& nak, bool may_be_late) {
         requests_since_ = 0;
     }
     // Only another copy of the packet that a NAK names is cause for another NAK.
-    Naks& naks = naks_.try_emplace({nak.position, is_rnr_nak(nak.syndrome)}, Naks{&nak}).first->second;
-    if (naks.count <= repeats_at(nak.position) + (may_be_late && is_rnr_nak(nak.syndrome) ? 1 : 0)) {
+    const bool is_rnr = is_rnr_nak(nak.syndrome);
+    Naks& naks = naks_.try_emplace({nak.position, is_rnr}, Naks{&nak, is_rnr ? uncaptured_copies : 0}).first->second;
+    if (naks.count <= repeats_at(nak.position) + naks.uncaptured_copies) {
         ++naks.count;
         return;
     }

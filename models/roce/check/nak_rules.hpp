@@ -14,8 +14,8 @@ public:
 
     /// `is_new` if it lies beyond all earlier ones.
     void see_request(const Record& request, bool is_new);
-    /// `may_be_late` if its request may have passed before the capture began.
-    void see_response(const Record& response, bool may_be_late);
+    /// As many as `uncaptured_copies` of its request may have passed before the capture began.
+    void see_response(const Record& response, std::uint32_t uncaptured_copies);
     /// The connection has ended, or the capture.
     void finish();
     /// How often a request has come again that is not acknowledged yet.
@@ -24,10 +24,11 @@ public:
 private:
     struct Naks {
         const Record* first = nullptr;
+        std::uint32_t uncaptured_copies = 0;
         std::uint32_t count = 0;
     };
 
-    void see_nak(const Record& nak, bool may_be_late);
+    void see_nak(const Record& nak, std::uint32_t uncaptured_copies);
     void check_rnr_wait(const Record& request);
 
     Findings& findings_;

@@ -102,15 +102,18 @@ private:
         const bool is_from_start = request.is_first() && response.info().has(roce::trait::aeth) &&
                                    response.message_number <= response.frame - request.frame;
         return request.frame < response.frame &&
-               (request.source_port == response.source_port || (is_from_start && is_alone(answers) && is_alone(asked)));
+               (request.source_port == response.source_port ||
+                (is_from_start && is_alone(answers, request) && is_alone(asked, request)));
     }
 
-    /// Whether all that goes its way goes to its QP.
-    bool is_alone(const Stream& stream) const {
+    /// Whether all that goes its way goes to its QP, and has no response before `first`.
+    bool is_alone(const Stream& stream, const Record& first) const {
         const StreamKey& key = stream.key;
         return std::all_of(by_port_.lower_bound({key.source, key.destination, 0}),
-                           by_port_.upper_bound({key.source, key.destination, UINT16_MAX}), [&key](const auto& other) {
-                               return other.second->key.destination_qp == key.destination_qp;
+                           by_port_.upper_bound({key.source, key.destination, UINT16_MAX}), [&](const auto& entry) {
+                               const Stream& other = *entry.second;
+                               return other.key.destination_qp == key.destination_qp &&
+                                      !(other.key.responses && other.records[0].frame < first.frame);
                            });
     }
 

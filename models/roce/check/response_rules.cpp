@@ -18,7 +18,7 @@ void ResponseChecker::see_response(Record& response, const Record* next) {
     response.position = position_near(sent_end_ - 1, psn_at(response.position));
     check_pkey(response);
     if (!check_was_sent(response, next)) return;
-    naks_.see_response(response, doubtful_responses_ != 0);
+    naks_.see_response(response, uncaptured_copies_for(response));
     const std::size_t found_before = findings_.list.size();
     if (response.kind() != PacketKind::ack) check_data(response);
     if (response.info().has(roce::trait::aeth) && findings_.list.size() == found_before) check_msn(response);
@@ -45,7 +45,7 @@ void ResponseChecker::see_request(const Record& request) {
     const bool is_new = request.position >= sent_end_ || (mtu_ == 0 && request.position > newest_);
     newest_ = std::max(newest_, request.position);
     if (!is_new) repeated_end_ = std::max(repeated_end_, end);
-    if (is_new && request.is_last()) ++messages_;
+    if (is_new && request.is_last() && doubtful_responses_ != 0) last_packets_.push_back(request.position);
     naks_.see_request(request, is_new);
     pkeys_.insert(request.pkey);
     cover(request.position, end);
@@ -70,15 +70,29 @@ void ResponseChecker::check_msn(const Record& response) {
     // Only an ACK of a packet that has come once must be as old as its PSN. Others may carry the latest MSN.
     const Position arrived_end = response.position + (is_nak ? 0 : 1);
     const bool is_exact = is_bare && !is_nak && response.position >= repeated_end_;
-    if (is_exact || doubtful_responses_ == 0)
+    if (is_exact || !is_in_doubt())
         msns_.see(response, arrived_end, is_exact ? 0 : std::max<Position>(sent_end_ - arrived_end, 0), !falls);
+}
+
+/// Whether its MSN counts more messages than the capture has shown up to `last`.
+bool ResponseChecker::counts_uncaptured(const Record& response, Position last) const {
+    return response.info().has(roce::trait::aeth) &&
+           response.message_number > std::ranges::upper_bound(last_packets_, last) - last_packets_.begin();
+}
+
+std::uint32_t ResponseChecker::uncaptured_copies_for(const Record& response) const {
+    constexpr std::uint32_t most_tries = 8;
+    if (!is_in_doubt()) return 0;
+    return counts_uncaptured(response, response.position - 1) ? most_tries : 1;
 }
 
 /// A capture that begins in mid-flow lacks requests whose responses it has: any, if the requester was going back or the
 /// network reordered them. The MSN tells such a capture from one of a whole connection.
 bool ResponseChecker::may_answer_uncaptured(const Record& response, const Record* next) const {
     if (doubtful_responses_ == 0) return false;
-    if (!response.info().has(roce::trait::aeth) || response.message_number > messages_) return true;
+    if (counts_uncaptured(response, response.position)) return true;
+    if (counts_from_start_) return false;
+    if (!response.info().has(roce::trait::aeth)) return true;
     // Each duplicate gets the same ACK.
     if (next != nullptr && psn_at(next->position) == psn_at(response.position)) return true;
     const Record* first = layout_.request_at(start_);
@@ -119,10 +133,11 @@ bool ResponseChecker::check_was_sent(const Record& response, const Record* next)
     if (response.position < start_) return false;
     if (arrived_end > gapless_end_ && may_answer_uncaptured(response, next)) {
         cover(gapless_end_, arrived_end);
+        counts_from_start_ = false;
     } else if (doubtful_responses_ != 0) {
-        const bool counts_from_start = messages_ != 0 && arrived_end == sent_end_ &&
-                                       response.message_number == messages_ && repeated_end_ == INT64_MIN;
-        doubtful_responses_ = counts_from_start ? 0 : doubtful_responses_ - 1;
+        if (response.is_last()) --doubtful_responses_;
+        counts_from_start_ |= is_ack(response.syndrome) && !last_packets_.empty() && arrived_end == sent_end_ &&
+                              response.message_number == last_packets_.size() && repeated_end_ == INT64_MIN;
     }
     if (arrived_end > sent_end_) {
         findings_.add(response.frame, rules::ack_unsent, "{} names PSN {}; the capture has shown none after {}", name,

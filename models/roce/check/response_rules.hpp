@@ -27,6 +27,9 @@ public:
     void finish() { naks_.finish(); }
 
 private:
+    bool is_in_doubt() const { return doubtful_responses_ != 0 && !counts_from_start_; }
+    bool counts_uncaptured(const Record& response, Position last) const;
+    std::uint32_t uncaptured_copies_for(const Record& response) const;
     bool may_answer_uncaptured(const Record& response, const Record* next) const;
     void check_pkey(const Record& response);
     void check_msn(const Record& response);
@@ -53,9 +56,10 @@ private:
     Position repeated_end_ = INT64_MIN; ///< no request from this on has come twice
     Position newest_ = INT64_MIN;
     std::uint64_t first_frame_ = 0;
-    std::uint64_t messages_ = 0; ///< whose ends have been seen
-    /// How many more responses must fit the capture before it is trusted to hold all that is being answered.
+    std::vector<Position> last_packets_; ///< of the messages seen while in doubt
+    /// How many more whole responses must fit the capture before it is trusted to hold all that is being answered.
     std::uint32_t doubtful_responses_ = 16;
+    bool counts_from_start_ = false; ///< as it also seems to if the requester has gone back to its first PSN
     bool knows_start_ = false;
     MsnChecker msns_{layout_, findings_};
     NakChecker naks_{findings_};

@@ -30,7 +30,7 @@ struct SignalRow {
 constexpr std::array<SignalRow, 13> transport_signals{{{"number", 24},
                                                        {"state", 3, qp_state_names},
                                                        {"unacked_psn", 24},
-                                                       {"next_psn", 24},
+                                                       {"unsent_psn", 24},
                                                        {"outstanding_reads", 8},
                                                        {"ack_timer", 1},
                                                        {"retries", 4},
@@ -171,9 +171,12 @@ private:
         for (Slot& slot : slots_) {
             if (!slot.transport || !slot.handle) continue;
             const roce::QpProgress qp = transport.progress_of(QpHandle{*slot.handle});
-            slot.transport->show(1, {raw(qp.state), qp.unacked_psn.value(), qp.next_psn.value(), qp.outstanding_reads,
-                                     qp.ack_timer, qp.retries, qp.rnr_timer, qp.rnr_retries, qp.expected_psn.value(),
-                                     qp.msn, qp.receives, qp.nak_sent});
+            slot.transport->show(1, {raw(qp.state)});
+            // A flush acknowledges nothing, so a failed QP shows where it has stopped.
+            if (qp.state != QpState::error) slot.transport->show(2, {qp.unacked_psn.value()});
+            slot.transport->show(3,
+                                 {qp.unsent_psn.value(), qp.outstanding_reads, qp.ack_timer, qp.retries, qp.rnr_timer,
+                                  qp.rnr_retries, qp.expected_psn.value(), qp.msn, qp.receives, qp.nak_sent});
         }
     }
 

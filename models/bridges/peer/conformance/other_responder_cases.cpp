@@ -209,6 +209,29 @@ void misaligned_atomic(Trial& trial) {
     prober.expect_nak(add.psn, {Syndrome::invalid_request});
 }
 
+void read_without_right(Trial& trial) {
+    Connection connection = trial.usual();
+    connection.access = rights::remote_write;
+    Prober prober(trial, connection);
+    const roce::Packet read = prober.read(0, 8);
+    prober.send(read);
+    prober.expect_nak(read.psn, {Syndrome::remote_access_error, Syndrome::invalid_request});
+}
+
+void refused_atomics(Trial& trial) {
+    enum class Flaw : std::uint8_t { right, key, range };
+    for (const Flaw flaw : {Flaw::right, Flaw::key, Flaw::range}) {
+        Connection connection = trial.usual();
+        if (flaw == Flaw::right) connection.access = rights::remote_write | rights::remote_read;
+        Prober prober(trial, connection);
+        roce::Packet add = prober.atomic(Operation::fetch_add, flaw == Flaw::range ? connection.bytes : 0, 1);
+        if (flaw == Flaw::key) add.remote_key = MemoryKey{raw(add.remote_key) ^ 1};
+        prober.send(add);
+        prober.expect_nak(add.psn, {Syndrome::remote_access_error, Syndrome::invalid_request});
+        trial.close();
+    }
+}
+
 using namespace feature;
 
 constexpr auto cases = std::to_array<Case>({
@@ -227,6 +250,8 @@ constexpr auto cases = std::to_array<Case>({
     {41, "Atomics add, compare and swap all 64 bits", takes_atomic, atomics},
     {42, "A duplicate atomic gets its first answer again", takes_atomic, duplicate_atomic},
     {43, "A misaligned atomic is refused", takes_atomic, misaligned_atomic},
+    {77, "A READ without the right is refused", takes_read | keys, read_without_right},
+    {78, "An atomic without the right, or with a wrong key or range, is refused", takes_atomic | keys, refused_atomics},
 });
 
 } // namespace

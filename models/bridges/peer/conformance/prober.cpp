@@ -1,5 +1,7 @@
 #include <rnicsim/conformance/prober.hpp>
 
+#include <rnicsim/support/quantities.hpp>
+
 namespace rnicsim::conformance {
 namespace {
 
@@ -87,15 +89,21 @@ void Prober::post_receive(std::uint64_t id, std::uint32_t offset, std::uint32_t 
 }
 
 const roce::Packet* Prober::next_answer(roce::Psn least) {
+    passed_over_.reset();
     while (const Seen* seen = trial_.next(pair)) {
-        if (seen->packet && !(is_bare_ack(*seen->packet) && seen->packet->psn.before(least))) return &*seen->packet;
+        if (!seen->packet) continue;
+        if (!is_bare_ack(*seen->packet) || !seen->packet->psn.before(least)) return &*seen->packet;
+        passed_over_ = seen->packet->psn;
     }
     return nullptr;
 }
 
 const roce::Packet& Prober::answer(roce::Psn psn, const std::string& wanted) {
     const roce::Packet* packet = next_answer(psn);
-    if (packet == nullptr) throw Failure(fmt::format("no {} for PSN {} has come", wanted, psn.value()));
+    if (packet == nullptr)
+        throw Failure(fmt::format("no {} for PSN {} has come within the patience of {}{}", wanted, psn.value(),
+                                  format_duration(trial_.offer.patience),
+                                  passed_over_ ? fmt::format(", only an ACK for PSN {}", passed_over_->value()) : ""));
     require(packet->psn == psn, "{} has come in place of {} for PSN {}", name_of_answer(*packet), wanted, psn.value());
     return *packet;
 }

@@ -48,6 +48,7 @@ private:
 
     Trial& trial_;
     std::deque<Data> payloads_;
+    std::optional<roce::Psn> passed_over_; ///< the last earlier ACK in the latest wait
 };
 
 } // namespace rnicsim::conformance

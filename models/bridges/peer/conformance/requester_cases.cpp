@@ -312,6 +312,19 @@ void random_loss(Trial& trial) {
     }
 }
 
+// The peer acknowledges unasked, which another responder need not.
+void header_bits(Trial& trial) {
+    Asker asker(trial);
+    for (const Opcode opcode : trial.offer.opcodes(true)) {
+        if (opcode >= Opcode::read) continue;
+        asker.post(opcode, 0, asker.pair.connection.mtu + 8);
+        asker.expect_done();
+        const roce::Packet last = trial.requests(asker.pair).back()->packet.value_or(roce::Packet{});
+        require(last.ack_requested, "PSN {} is the last that was posted, and asks for no ACK", last.psn.value());
+        require(!last.solicited, "PSN {} has the solicited bit, which was not asked for", last.psn.value());
+    }
+}
+
 using namespace feature;
 
 constexpr auto cases = std::to_array<Case>({
@@ -346,6 +359,7 @@ constexpr auto cases = std::to_array<Case>({
     {72, "Its messages arrive whole through random loss", makes_message | retry, random_loss},
     {73, "Sequence NAKs use up its retries", makes_message | retry, nak_limit},
     {74, "An ACK that comes late does not take it back", makes_message, late_ack},
+    {79, "Its last packet asks for an ACK, and for no event", makes_message, header_bits},
 });
 
 } // namespace

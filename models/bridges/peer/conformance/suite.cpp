@@ -37,6 +37,7 @@ Suite::Suite(golden::Peer& peer, std::string_view offer) : peer_(peer), offer_(O
             if (offer_.cases.empty() || unknown.erase(test.number) != 0) cases_.push_back(&test);
         }
     }
+    std::ranges::sort(cases_, {}, &Case::number);
     if (!unknown.empty()) throw InputError(fmt::format("cases: there is no case {}", *unknown.begin()));
     if (std::ranges::none_of(cases_, [this](const Case* test) { return offer_.has(test->needs); }))
         throw InputError("cases: the design offers none of these");
@@ -61,6 +62,8 @@ Result Suite::run_case(const Case& test, Design& design, const Wait& wait) {
     }
     if (!trial.broken_rule().empty() && result.detail != trial.broken_rule())
         result.detail = trial.broken_rule() + "; and " + result.detail;
+    if (peer_.unended_bytes() != 0)
+        result.detail += fmt::format("; the design has not ended a frame, of {} bytes so far", peer_.unended_bytes());
     result.frames = describe_frames(trial.frames(), trial.blamed_frame());
     try {
         trial.abandon();

@@ -53,8 +53,10 @@ Connection Trial::usual(std::uint16_t mtu) {
 
 Pair& Trial::connect(Connection connection) {
     const std::uint64_t address = peer_regions + pairs_.size() * MiB;
-    const MemoryKey key = peer.add_region(address, connection.bytes, rights::remote);
-    connection.peer_qp = peer.create_qp();
+    // Both fill their fields, so that it shows if a design cuts them short.
+    const MemoryKey key{0x80000001 | static_cast<std::uint32_t>(random_.below(0x7f000000))};
+    peer.add_region(address, connection.bytes, rights::remote, key);
+    connection.peer_qp = peer.create_qp({.number = static_cast<QpNumber>(0x800000 + random_.below(0x7f0000))});
     connection.peer_address = address;
     connection.peer_key = key;
     Pair& pair = pairs_.emplace_back(

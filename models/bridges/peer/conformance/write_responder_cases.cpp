@@ -251,6 +251,10 @@ void range(Trial& trial) {
                    });
     expect_refused(trial, trial.usual(), {Syndrome::remote_access_error},
                    [step](roce::Packet& write, const Pair&) { write.remote_address -= step; });
+    for (const int bit : {32, 62}) {
+        expect_refused(trial, trial.usual(), {Syndrome::remote_access_error},
+                       [bit](roce::Packet& write, const Pair&) { write.remote_address ^= 1ULL << bit; });
+    }
 }
 
 void no_right(Trial& trial) {
@@ -287,13 +291,37 @@ void opcode_order(Trial& trial) {
 }
 
 void wrong_length(Trial& trial) {
-    expect_refused(trial, trial.usual(), {Syndrome::invalid_request, Syndrome::remote_access_error},
-                   [](roce::Packet& write, const Pair&) { write.dma_length -= 4; });
+    for (const std::int32_t excess : {-4, 1 << 16, 1 << 30}) {
+        expect_refused(trial, trial.usual(), {Syndrome::invalid_request, Syndrome::remote_access_error},
+                       [excess](roce::Packet& write, const Pair&) { write.dma_length += excess; });
+    }
 }
 
 void reserved_opcode(Trial& trial) {
     expect_refused(trial, trial.usual(), {Syndrome::invalid_request},
                    [](roce::Packet& write, const Pair&) { write.opcode = roce::PacketOpcode{0x1f}; });
+}
+
+void wide_msn(Trial& trial) {
+    Prober prober(trial);
+    for (std::uint32_t messages = 1; messages <= 272; ++messages) {
+        Prober::Packets write = prober.write(0, 4);
+        write[0].ack_requested = messages % 16 == 0;
+        prober.send(write);
+        prober.expect_stored(write);
+        const std::uint32_t msn = write[0].ack_requested ? prober.expect_ack(write[0].psn).message_number : messages;
+        require(msn == messages, "the MSN is {} after {} messages", msn, messages);
+    }
+}
+
+void other_version(Trial& trial) {
+    expect_dropped(trial, "the transport version was 1", [](roce::Packet packet) {
+        golden::Frame frame = Trial::frame_of(packet);
+        roce::parse_headers(frame, packet);
+        frame[packet.payload.data() - packet.info().header_bytes + 1 - frame.data()] |= 1;
+        roce::seal_frame(packet, frame);
+        return frame;
+    });
 }
 
 /// Here the peer's own transport is the requester.
@@ -346,9 +374,11 @@ constexpr auto cases = std::to_array<Case>({
     {23, "A WRITE without the right is refused", takes_write | keys, no_right},
     {24, "Nothing is carried out after a fatal NAK", takes_write | keys, nothing_after_fatal_nak},
     {25, "Opcodes out of order are refused", takes_write, opcode_order},
-    {26, "A WRITE that is longer than it announced is refused", takes_write, wrong_length},
+    {26, "A WRITE of another length than it announced is refused", takes_write, wrong_length},
     {27, "A reserved opcode is refused", takes_write, reserved_opcode},
     {28, "WRITEs arrive whole through random loss and duplication", takes_write, random_loss},
+    {75, "The MSN counts beyond 255", takes_write, wide_msn},
+    {76, "A request of another transport version is dropped", takes_write, other_version},
 });
 
 } // namespace

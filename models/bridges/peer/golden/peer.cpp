@@ -66,7 +66,7 @@ void Peer::accept(const Frame& bytes) {
     const std::size_t shortest = roce::bth_bytes + (settings_.framing == Framing::udp_payload ? roce::icrc_bytes : 0);
     if (is_whole ? bytes.size() < net::shortest_frame : bytes.size() < shortest || bytes.size() % 4 != 0) {
         return witness_.report(check::rules::frame_length.name, true,
-                               fmt::format("the {} bytes after it are no {}", bytes.size(),
+                               fmt::format("the design's next {} bytes are no {}", bytes.size(),
                                            is_whole ? "Ethernet frame" : "packet, padded to a multiple of 4"),
                                now_);
     }
@@ -213,6 +213,7 @@ void Peer::connect(QpNumber qp, QpAttributes attributes) {
     attributes.address.service_level = attributes.address.traffic_class >> 5;
     attributes.state = QpState::rts;
     transport_.modify_qp(own.handle, ~0U, attributes);
+    own.mtu = attributes.path_mtu;
     own.destination = {attributes.address, attributes.destination_qp, attributes.qkey};
 }
 
@@ -240,7 +241,8 @@ void Peer::post_send(QpNumber qp, const Request& request) {
             request.flags);
     const bool is_atomic = request.opcode == Opcode::compare_swap || request.opcode == Opcode::fetch_add;
     require(!is_atomic || request.length == 8, "an atomic's buffer has 8 bytes, not {}", request.length);
-    require(own.type != QpType::ud || request.length <= 4096, "a datagram has at most 4096 bytes");
+    require(own.type != QpType::ud || request.length <= own.mtu, "a datagram has at most the QP's mtu of {} bytes",
+            own.mtu);
     if (const roce::Verdict verdict = roce::check_send_opcode({.type = own.type}, {.opcode = request.opcode}))
         throw InputError(verdict->detail);
     const Sge buffer = claim_buffer(own, request);
@@ -284,6 +286,8 @@ void Peer::diagnose(const Diagnosis& diagnosis) {
 void Peer::finish() {
     for (const std::string& rule : cable_.idle_rules())
         fmt::print(stderr, "rnicsim: warning: the fault '{}' hit nothing\n", rule);
+    if (!input_.empty())
+        fmt::print(stderr, "rnicsim: warning: the design has not ended its last frame, of {} bytes\n", input_.size());
     witness_.finish(now_);
 }
 

@@ -30,6 +30,8 @@ public:
 
     /// The next bytes of the design's frame.
     void give(ConstBytes bytes, bool is_last);
+    /// Of a frame that the design has begun and not ended.
+    std::size_t unended_bytes() const { return input_.size(); }
     bool has_output() { return !output_.empty() || start_output(); }
     /// Up to `most` bytes of one frame, good until the next call. Empty if there is none.
     ConstBytes take(std::size_t most, bool& is_last);
@@ -41,6 +43,7 @@ public:
     Bytes memory(std::uint64_t address, std::uint64_t length) { return memory_.at(address, length); }
 
     QpNumber create_qp(const QpSettings& settings = {});
+    QpType type_of(QpNumber qp) { return find(qp).type; }
     void connect(QpNumber qp, QpAttributes attributes);
     void destroy_qp(QpNumber qp);
     roce::QpProgress progress_of(QpNumber qp) { return transport_.progress_of(find(qp).handle); }
@@ -61,6 +64,7 @@ private:
         QpHandle handle{};
         QpType type{};
         std::optional<Datagram> destination{}; ///< once connected
+        std::uint16_t mtu = 0;
         std::uint32_t unpolled = 0;
         std::deque<Completion> completions{};
     };

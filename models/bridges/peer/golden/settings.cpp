@@ -28,6 +28,7 @@ MacAddress parse_mac(std::string_view text) {
     ether_addr mac{};
     if (text.size() > longest || ether_aton_r(std::string(text).c_str(), &mac) == nullptr)
         throw InputError(in_quotes(text) + " is not like 02:00:0a:00:00:01");
+    if ((mac.ether_addr_octet[0] & 1) != 0) throw InputError(in_quotes(text) + " is a group's address");
     return std::bit_cast<MacAddress>(mac);
 }
 
@@ -114,8 +115,9 @@ Settings Settings::parse(std::string_view text) {
                {"ignore", [&](auto value) {
                     for (const std::string& name : parts_of(value)) settings.ignored_rules.insert(parse_rule(name));
                 }}});
-    if (settings.own.ip == settings.design.ip || settings.own.mac == settings.design.mac)
-        throw InputError("the peer and the design need different addresses");
+    if (settings.own.ip == settings.design.ip) throw InputError("the peer and the design need different addresses");
+    if (settings.own.mac == settings.design.mac)
+        throw InputError("mac and design_mac must differ; unless given, each ends as its IP address does");
     if (is_ipv4(settings.own.ip) != is_ipv4(settings.design.ip)) throw InputError("ip and design_ip differ in version");
     if (settings.pkey == 0x8000) throw InputError("pkey: partition 0 is not valid");
     if (udp_port != 0 && settings.framing == Framing::ethernet)
@@ -143,19 +145,24 @@ QpAttributes default_attributes() {
             .max_reads_incoming = 16};
 }
 
-QpAttributes parse_attributes(std::string_view text) {
+QpAttributes parse_attributes(std::string_view text, QpType type) {
     QpAttributes qp = default_attributes();
+    const auto only_if = [](bool applies, Key key) {
+        if (!applies) key.take = [](std::string_view) { throw InputError("this type of QP has no use for it"); };
+        return key;
+    };
+    const bool is_reliable = type == QpType::rc;
     read_settings(text, {number_key("design_qp", qp.destination_qp, 1, 0xfffffe),
                          {"mtu", [&](auto value) { qp.path_mtu = parse_mtu(value); }},
                          number_key("send_psn", qp.send_psn, 0, roce::Psn::mask),
-                         number_key("receive_psn", qp.receive_psn, 0, roce::Psn::mask),
-                         number_key("timeout", qp.timeout, 0, 31),
-                         number_key("retry_count", qp.retry_count, 0, 7),
-                         number_key("rnr_retry", qp.rnr_retry, 0, 7),
-                         number_key("min_rnr_timer", qp.min_rnr_timer, 0, 31),
-                         number_key("max_reads", qp.max_reads_outgoing, 1, 255),
-                         number_key("max_reads_incoming", qp.max_reads_incoming, 0, 255),
-                         number_key("qkey", qp.qkey, 0, UINT32_MAX),
+                         only_if(type != QpType::ud, number_key("receive_psn", qp.receive_psn, 0, roce::Psn::mask)),
+                         only_if(is_reliable, number_key("timeout", qp.timeout, 0, 31)),
+                         only_if(is_reliable, number_key("retry_count", qp.retry_count, 0, 7)),
+                         only_if(is_reliable, number_key("rnr_retry", qp.rnr_retry, 0, 7)),
+                         only_if(is_reliable, number_key("min_rnr_timer", qp.min_rnr_timer, 0, 31)),
+                         only_if(is_reliable, number_key("max_reads", qp.max_reads_outgoing, 1, 255)),
+                         only_if(is_reliable, number_key("max_reads_incoming", qp.max_reads_incoming, 0, 255)),
+                         only_if(type == QpType::ud, number_key("qkey", qp.qkey, 0, UINT32_MAX)),
                          number_key("traffic_class", qp.address.traffic_class, 0, 255)});
     if (qp.destination_qp == QpNumber{}) throw InputError("design_qp is missing");
     return qp;

@@ -64,6 +64,7 @@ struct QpSettings {
 
 /// The attributes with which a QP goes to RTS, but for its path.
 QpAttributes default_attributes();
-QpAttributes parse_attributes(std::string_view text);
+/// Takes only the keys that mean something to that type.
+QpAttributes parse_attributes(std::string_view text, QpType type);
 
 } // namespace rnicsim::golden

@@ -11,6 +11,20 @@
 
 namespace rnicsim::golden {
 
+namespace {
+
+std::string describe_ip_fault(ConstBytes frame) {
+    using namespace roce::wire;
+    const std::size_t ip = ethernet_bytes + (net::field_at(frame, 12) == ethertype_vlan ? vlan_bytes : 0);
+    const bool is_ipv4 = net::field_at(frame, ip - 2) == ethertype_ipv4;
+    const unsigned version = net::field_at(frame, ip) >> 12;
+    if (version != (is_ipv4 ? 4 : 6)) return fmt::format("the IP version is {}, not {}", version, is_ipv4 ? 4 : 6);
+    if ((net::field_at(frame, ip + 6) & 0x2000) != 0) return "the IP header says that more fragments follow";
+    return fmt::format("the IP header's checksum, {:#06x}, is wrong", net::field_at(frame, ip + 10));
+}
+
+} // namespace
+
 std::string Finding::text() const {
     return fmt::format("{:.3f} us  frame {}  {}[{}]  {}", to_microseconds(time), frame, is_error ? "error" : "warning",
                        rule, detail);
@@ -35,6 +49,7 @@ void Witness::connect(QpNumber qp, const QpAttributes& attributes) {
         own.of_peer = std::make_unique<check::LiveConnection>(attributes.send_psn, attributes.path_mtu, found_);
     }
     own.design_qp = other;
+    own.mtu = attributes.path_mtu;
 }
 
 void Witness::end_connection(Qp& qp, Time now) {
@@ -90,13 +105,9 @@ void Witness::see_design(ConstBytes frame, Time now) {
     } else if (fault != roce::FrameFault::not_roce && check::check_faulty_frame(frames_, packet, fault, found_)) {
         // No network lies between the design and its pins.
         found_.list.pop_back();
-        report(fault == roce::FrameFault::bad_length ? check::rules::frame_length.name
-                                                     : check::rules::damaged_frame.name,
-               true,
-               fault == roce::FrameFault::bad_length
-                   ? net::describe_packet(frame)
-                   : fmt::format("{}: a wrong checksum or version, or a fragment", name_of(fault)),
-               now);
+        report(
+            fault == roce::FrameFault::bad_length ? check::rules::frame_length.name : check::rules::damaged_frame.name,
+            true, fault == roce::FrameFault::bad_length ? net::describe_packet(frame) : describe_ip_fault(frame), now);
     }
     pass_findings_on(now);
 }
@@ -108,6 +119,9 @@ void Witness::check_sound(const check::CapturedFrame& frame, const roce::Packet&
     if (qp != nullptr && !qp->exists) return; // it is only late
     if (const std::string cause = misaddressing_of(packet, qp); !cause.empty())
         return found_.add(frames_, misaddressed, "{} {}", name_of(packet.opcode), cause);
+    if (qp->type == QpType::ud && packet.payload.size() > qp->mtu)
+        found_.add(frames_, check::rules::path_mtu, "{} carries {} bytes; the QP's mtu is {}", name_of(packet.opcode),
+                   packet.payload.size(), qp->mtu);
     if (!qp->of_design || packet.opcode == roce::PacketOpcode::cnp) return;
     (packet.info().is_response() ? qp->of_peer : qp->of_design)->add(record_of(frame, packet));
 }

@@ -55,6 +55,7 @@ private:
         QpType type{};
         bool exists = true;
         std::optional<QpNumber> design_qp{};
+        std::uint16_t mtu = 0;
         std::unique_ptr<check::LiveConnection> of_design{}; ///< as the requester, like the next
         std::unique_ptr<check::LiveConnection> of_peer{};
     };

@@ -56,6 +56,8 @@ def text_of(encoded: bytes) -> str:
 
 def fitting(value: int, name: str, bits: int = 64) -> int:
     """ctypes would cut a number down in silence."""
+    if not isinstance(value, int):
+        raise TypeError(f"{name} must be an int, not {type(value).__name__}")
     if not 0 <= value < 1 << bits:
         raise Error(f"{name} is {value}, which does not fit in {bits} bits")
     return value

@@ -35,6 +35,7 @@ class Peer:
         self._room = ctypes.create_string_buffer(LONGEST_FRAME)
         self._is_last = ctypes.c_int()
         self._errors_read = 0
+        self._is_closed = False
         try:
             if pcap is not None:
                 c.peer_capture(self.handle, os.fsencode(pcap))
@@ -54,6 +55,9 @@ class Peer:
 
     def close(self) -> None:
         """Frees the peer. Raises ProtocolError for errors that findings() has not returned."""
+        if self._is_closed:
+            return
+        self._is_closed = True
         read = self._errors_read
         first = next((f"; the first: {each.rule}: {each.detail}" for each in self.findings() if each.is_error), "")
         if (unread := c.peer_destroy(self.handle) - read) != 0:
