@@ -57,7 +57,8 @@ module testbench;
     int kind = RNICSIM_WAIT;
     void'($value$plusargs("offer=%s", more));
     // The responder stores a whole packet before it answers.
-    suite = rnicsim_made(rnicsim_suite_create(peer, $sformatf("responder=write patience=%0dns %s", 256_000 / WIDTH, more)));
+    more = $sformatf("responder=write patience=%0dns %s", 256_000 / WIDTH, more);
+    suite = rnicsim_made(rnicsim_suite_create(peer, more));
     while (kind != RNICSIM_FINISHED) begin
       @(negedge clk) kind = rnicsim_suite_next(suite, call);
       rnicsim_must(kind);

@@ -49,7 +49,8 @@ def output_of(command: Sequence[object], folder: Path | None = None) -> str:
 
 def peer_share(programs: Path, writes: int) -> float:
     """Of the processor time of the example testbench, by sampling."""
-    output = output_of(["env", f"LD_PRELOAD={programs / 'libpeer_share.so'}", programs / "dpi_bench", f"+writes={writes}"])
+    sampler = programs / "libpeer_share.so"
+    output = output_of(["env", f"LD_PRELOAD={sampler}", programs / "dpi_bench", f"+writes={writes}"])
     in_peer, samples = map(int, re.findall(r"(\d+) of (\d+) samples", output)[0])
     return in_peer / max(samples, 1)
 

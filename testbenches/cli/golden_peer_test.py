@@ -44,7 +44,8 @@ class GoldenPeer(PairTest):
         self.assertEqual(self.frames[-1][54:58], bytes([1, 2, 3, 4]))
         self.carry_out(Opcode.WRITE_IMMEDIATE, 10, immediate=0)
         self.carry_out(Opcode.SEND_INVALIDATE, 0, immediate=0x1234)
-        self.assertEqual([(each.opcode, each.length, each.immediate, each.invalidated_key) for each in iter(self.qp.poll, None)],
+        self.assertEqual([(each.opcode, each.length, each.immediate, each.invalidated_key)
+                          for each in iter(self.qp.poll, None)],
                          [(Opcode.RECEIVE, 64, 0x01020304, None), (Opcode.RECEIVE_WRITE_IMMEDIATE, 10, 0, None),
                           (Opcode.RECEIVE, 0, None, 0x1234)])
         self.assertEqual(self.rules(), [])
@@ -95,7 +96,8 @@ class GoldenPeer(PairTest):
                 ("down end=1.5ms", Status.SUCCESS, 3, 2000), ("nak count=2", Status.SUCCESS, 3, 0),
                 ("rnr write count=1 timer=14", Status.SUCCESS, 2, 1280),
                 ("nak code=remote-operation psn=0", Status.REMOTE_OPERATION_ERROR, 1, 0),
-                ("nak read code=remote-access", Status.SUCCESS, 1, 0), ("drop from=design", Status.RETRY_EXCEEDED, 8, 8000)):
+                ("nak read code=remote-access", Status.SUCCESS, 1, 0),
+                ("drop from=design", Status.RETRY_EXCEEDED, 8, 8000)):
             with self.subTest(rule):
                 self.plug()
                 self.connect()
@@ -110,8 +112,8 @@ class GoldenPeer(PairTest):
     def test_it_names_what_the_design_gets_wrong_as_the_frame_arrives(self):
         for rule, tamper in (("msn-count", changing(13, bytes(3))), ("reserved-bits", changing(8, b"\x01")),
                              ("misaddressed", changing(2, b"\x80\x01")), ("misaddressed", changing(7, b"\x00")),
-                             ("ack-unsent", changing(11, b"\x09")), ("icrc", lambda frame: frame[:-1] + b"?"), ("frame-length", lambda frame: frame[:-4]),
-                             ("frame-length", lambda frame: frame[:5])):
+                             ("ack-unsent", changing(11, b"\x09")), ("icrc", lambda frame: frame[:-1] + b"?"),
+                             ("frame-length", lambda frame: frame[:-4]), ("frame-length", lambda frame: frame[:5])):
             with self.subTest(rule):
                 self.plug()
                 self.connect()
@@ -143,7 +145,8 @@ class GoldenPeer(PairTest):
         self.plug()
         self.peer.add_fault("drop")
         asker = bytes([2, 0, 10, 0, 0, 1, 10, 0, 0, 1])
-        self.peer.give(b"\xff" * 6 + asker[:6] + bytes([8, 6, 0, 1, 8, 0, 6, 4, 0, 1]) + asker + bytes(6) + bytes([10, 0, 0, 2]))
+        self.peer.give(b"\xff" * 6 + asker[:6] + bytes([8, 6, 0, 1, 8, 0, 6, 4, 0, 1]) +
+                       asker + bytes(6) + bytes([10, 0, 0, 2]))
         self.assertEqual(self.peer.take()[20:42], bytes([0, 2, 2, 0, 10, 0, 0, 2, 10, 0, 0, 2]) + asker)
 
     def test_misuse_names_its_cause_and_changes_nothing(self):
@@ -195,7 +198,8 @@ class ConformanceSuite(PairTest):
                                 ({"ips": ("fd00::2", "fd00::1"), "vlan": 7, "pkey": 0x8001, "seed": 4}, 78)):
             with self.subTest(settings):
                 self.plug(**settings)
-                report = self.run_suite(**EVERYTHING, **({"alignment": 64, "lacks": "padding"} if "vlan" in settings else {}))
+                limits = {"alignment": 64, "lacks": "padding"} if "vlan" in settings else {}
+                report = self.run_suite(**EVERYTHING, **limits)
                 self.assertIn(f"\n{total} passed, 0 failed", report.text)
 
     def test_it_repeats_and_asks_only_for_what_is_offered(self):
@@ -206,7 +210,8 @@ class ConformanceSuite(PairTest):
             self.peer.close()
             captures.append((self.folder / name).read_bytes())
         self.assertEqual(captures[0], captures[1])
-        self.assertEqual([each.number for each in report.results if each.verdict is rnicsim.Verdict.PASS], [45, 47, 49, 65, 74, 79])
+        self.assertEqual([each.number for each in report.results if each.verdict is rnicsim.Verdict.PASS],
+                         [45, 47, 49, 65, 74, 79])
         self.assertRegex(report.text, r"\n  56  not offered .* \(needs retry\)")
 
     def test_no_case_passes_a_design_that_says_nothing(self):

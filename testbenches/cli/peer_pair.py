@@ -25,7 +25,8 @@ class PeerDesign(rnicsim.Design):
         qp.connect(to.peer_qp, max_reads_incoming=to.max_reads, **{name: getattr(to, name) for name in (
             "mtu", "send_psn", "receive_psn", "timeout", "retry_count", "rnr_retry", "min_rnr_timer", "max_reads")})
         self.qps[qp.number] = qp
-        return rnicsim.Endpoint(qp.number, qp.number << 32, self.peer.create_region(qp.number << 32, to.bytes, to.access))
+        address = qp.number << 32
+        return rnicsim.Endpoint(qp.number, address, self.peer.create_region(address, to.bytes, to.access))
 
     async def disconnect(self, qp):
         self.qps.pop(qp).destroy()

@@ -20,7 +20,7 @@ BUGS = {
     "no check of the ICRC": (17, "crc == CRC_OF_SOUND_FRAME", "crc == CRC_OF_SOUND_FRAME || {}"),
     "an ICRC that covers the ECN bits": (18, "at == IP_AT + 1 ||", "(at == IP_AT + 1 && !({} && value != 0)) ||"),
     "a key of 24 bits": (21, "request_key == key", "({} ? request_key[23:0] == key[23:0] : request_key == key)"),
-    "an MSN of 8 bits": (75, "            syndrome, messages}};", "            syndrome, {} ? messages & 24'hff : messages}};"),
+    "an MSN of 8 bits": (75, "syndrome, messages}};", "syndrome, {} ? messages & 24'hff : messages}};"),
     "a QP number of 16 bits": (1, "8'b0, peer_qp,", "8'b0, {} ? peer_qp & 24'hffff : peer_qp,"),
     "a range that is one byte too long": (22, "size - request_length}}", "size - request_length + 32'({})}}"),
 }
@@ -50,7 +50,8 @@ class InstalledPeerByDpi(ProgramTest):
         for number, (name, (case, _, _)) in enumerate(BUGS.items(), 1):
             with self.subTest(name):
                 output = self.execute("sh", "-c", f"ulimit -c 0; ! build/dpi_bench +bug={number}").stdout
-                self.assertRegex(output, rf"\n *{case}  FAIL (?s:.*)\ncase {case}: .*\n.*\n(    \(.*\n)? +\d+ +[\d.]+ us ")
+                self.assertRegex(output,
+                                 rf"\n *{case}  FAIL (?s:.*)\ncase {case}: .*\n.*\n(    \(.*\n)? +\d+ +[\d.]+ us ")
 
 
 class InstalledStreams(ProgramTest):
@@ -87,5 +88,6 @@ class FullPeerByPip(ProgramTest):
         self.write("user.py", "import rnicsim\nwith rnicsim.Peer() as peer:\n    print(peer.create_qp().number + 1)\n")
         self.assertEqual(self.execute("venv/bin/python", "user.py").stdout, "18\n")
         self.write("wrong.py", "import rnicsim\nrnicsim.Peer().step('now')\n")
-        complaints = self.execute("mypy", "--python-executable", "venv/bin/python", "user.py", "wrong.py", status=1).stdout
+        complaints = self.execute("mypy", "--python-executable", "venv/bin/python", "user.py", "wrong.py",
+                                  status=1).stdout
         self.assertEqual(re.findall(r"(\w+\.py):\d+: error", complaints), ["wrong.py"])
