@@ -24,7 +24,7 @@ struct QueueId {
     /// Where the QP takes its receive requests from.
     static QueueId feeding(const QpInfo& qp) { return qp.srq == no_srq ? receives_of(qp.handle) : of(qp.srq); }
 
-    auto operator<=>(const QueueId&) const = default;
+    bool operator<(const QueueId& other) const { return std::pair(kind, handle) < std::pair(other.kind, other.handle); }
 };
 
 class DoorbellPagesIf : public virtual sc_core::sc_interface {

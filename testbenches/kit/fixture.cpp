@@ -149,13 +149,13 @@ void Fixture::wait_for(Duration duration) {
 }
 
 bool Fixture::random_round(const Constraints& constraints) {
-    return run_->play(constraints.hosts, [&](ScoredTraffic& traffic, ScoredTraffic::Devices devices) {
+    return run_->play(constraints.hosts, [&](ScoredTraffic& traffic, const ScoredTraffic::Devices& devices) {
         traffic.random_round(devices, constraints);
     });
 }
 
 bool Fixture::send(const std::vector<Message>& messages, std::size_t from, std::size_t to, std::uint16_t mtu) {
-    return run_->play({from, to}, [&](ScoredTraffic& traffic, ScoredTraffic::Devices devices) {
+    return run_->play({from, to}, [&](ScoredTraffic& traffic, const ScoredTraffic::Devices& devices) {
         traffic.send(devices, messages, mtu, {from, to});
     });
 }
