@@ -9,7 +9,7 @@ namespace {
 
 std::string describe_lengths(ConstBytes frame) {
     using namespace roce::wire;
-    const std::size_t ip = ethernet_bytes + (field_at(frame, 12) == ethertype_vlan ? vlan_bytes : 0);
+    const std::size_t ip = network_header_at(frame);
     const bool is_ipv4 = field_at(frame, ip - 2) == ethertype_ipv4;
     const std::size_t udp = ip + (is_ipv4 ? ipv4_bytes : roce::grh_bytes);
     return fmt::format("bad length: {} bytes follow the Ethernet header, IP gives {} and UDP {}, with the opcode "
@@ -22,7 +22,7 @@ std::string describe_lengths(ConstBytes frame) {
 /// The fields that make an IP packet RoCEv2's; or nothing, for another frame.
 std::string describe_protocol(ConstBytes frame) {
     using namespace roce::wire;
-    const std::size_t ip = ethernet_bytes + (field_at(frame, 12) == ethertype_vlan ? vlan_bytes : 0);
+    const std::size_t ip = network_header_at(frame);
     const bool is_ipv4 = field_at(frame, ip - 2) == ethertype_ipv4;
     if (!is_ipv4 && field_at(frame, ip - 2) != ethertype_ipv6) return {};
     const unsigned protocol = is_ipv4 ? field_at(frame, ip + 8) & 0xff : field_at(frame, ip + 6) >> 8;
@@ -32,6 +32,11 @@ std::string describe_protocol(ConstBytes frame) {
 }
 
 } // namespace
+
+std::size_t network_header_at(ConstBytes frame) {
+    using namespace roce::wire;
+    return ethernet_bytes + (field_at(frame, 12) == ethertype_vlan ? vlan_bytes : 0);
+}
 
 unsigned frame_kind_of(ConstBytes frame) {
     constexpr unsigned nak = raw(roce::PacketKind::cnp) + 1;

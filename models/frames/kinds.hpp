@@ -22,6 +22,8 @@ inline constexpr auto frame_kind_names = std::to_array<std::string_view>(
 inline std::uint16_t field_at(ConstBytes frame, std::size_t offset) {
     return frame.size() >= offset + 2 ? big_endian(load<std::uint16_t>(&frame[offset])) : 0;
 }
+/// Where the Ethernet header ends, with one VLAN tag if it has one.
+std::size_t network_header_at(ConstBytes frame);
 inline bool is_flow_control(ConstBytes frame) { return field_at(frame, 12) == ethertype_mac_control; }
 
 /// One line: the packet, or why it is none.

@@ -14,9 +14,8 @@ namespace rnicsim::golden {
 namespace {
 
 std::string describe_ip_fault(ConstBytes frame) {
-    using namespace roce::wire;
-    const std::size_t ip = ethernet_bytes + (net::field_at(frame, 12) == ethertype_vlan ? vlan_bytes : 0);
-    const bool is_ipv4 = net::field_at(frame, ip - 2) == ethertype_ipv4;
+    const std::size_t ip = net::network_header_at(frame);
+    const bool is_ipv4 = net::field_at(frame, ip - 2) == roce::wire::ethertype_ipv4;
     const unsigned version = net::field_at(frame, ip) >> 12;
     if (version != (is_ipv4 ? 4 : 6)) return fmt::format("the IP version is {}, not {}", version, is_ipv4 ? 4 : 6);
     if ((net::field_at(frame, ip + 6) & 0x2000) != 0) return "the IP header says that more fragments follow";
