@@ -2,6 +2,7 @@
 #include <rnicsim/check/checker.hpp>
 #include <rnicsim/check/rules.hpp>
 #include <rnicsim/support/input_error.hpp>
+#include <rnicsim/support/quantities.hpp>
 #include <rnicsim/support/text.hpp>
 
 #include <set>
@@ -83,6 +84,12 @@ public:
         options.argument("FILE", file_, "A pcap or pcapng file, or - for standard input", false);
         options.value(
             "--ignore", "RULE", [this](const std::string& name) { ignore(name); }, "Leave a rule out");
+        options.value(
+            "--round-trip", "TIME",
+            [this](const std::string& text) {
+                round_trip_ = std::chrono::ceil<std::chrono::nanoseconds>(parse_duration(text));
+            },
+            "The longest that a requester takes to react to a NAK");
         options.flag("--strict", strict_, "Fail on warnings too");
         options.flag("--rules", list_rules_, "List the rules");
         options.output_format(format_);
@@ -90,7 +97,7 @@ public:
 
     int run() override {
         if (list_rules_) {
-            if (!file_.empty() || strict_ || !ignored_.empty())
+            if (!file_.empty() || strict_ || !ignored_.empty() || round_trip_)
                 throw InputError("--rules only lists the rules, and checks no capture");
             fmt::print("{}", format_tables({rules_table()}, format_));
             return 0;
@@ -134,7 +141,7 @@ private:
         std::FILE* file = file_ == "-" ? stdin : std::fopen(file_.c_str(), "rb");
         if (file == nullptr) throw InputError(fmt::format("{}: {}", file_, std::strerror(errno)));
         try {
-            check::Report report = check::check_capture(file);
+            check::Report report = check::check_capture(file, round_trip_);
             // A capture in which nothing could be checked must not pass.
             const check::Totals& totals = report.totals;
             if (totals.roce == 0) throw InputError(fmt::format("none of its {} frames is RoCE", totals.frames));
@@ -148,6 +155,7 @@ private:
 
     std::string file_;
     std::set<const check::Rule*> ignored_;
+    check::RoundTrip round_trip_;
     bool strict_ = false;
     bool list_rules_ = false;
     OutputFormat format_ = OutputFormat::table;

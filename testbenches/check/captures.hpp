@@ -9,7 +9,9 @@
 
 namespace rnicsim::rig {
 
-inline check::Report check_file(Data file) { return check::check_capture(fmemopen(file.data(), file.size(), "rb")); }
+inline check::Report check_file(Data file, check::RoundTrip round_trip = {}) {
+    return check::check_capture(fmemopen(file.data(), file.size(), "rb"), round_trip);
+}
 
 /// "3:path-mtu 7:ack-unsent"
 inline std::string findings_of(const check::Report& report, check::Severity least = check::Severity::warning) {

@@ -123,30 +123,57 @@ TEST(Captures, OurOwnUnderFaultsPassAtEitherEndOfTheLink) {
     EXPECT_GT(damaged, 0);
 }
 
-TEST(Captures, AnyPartOfOursPassesAndSoDoesOneDirection) {
-    const Seeds seeds = seeds_to_run(200);
-    for (std::uint64_t seed = seeds.first; seed < seeds.end(); ++seed) {
-        Rig rig;
-        Program program = random_program(seed, true);
-        program.faults = {.loss = program.faults.loss};
-        run_on(rig, program, seed);
-        Random random{seed, "cuts"};
-        for (const Node* node : {&rig.a, &rig.b}) {
-            const std::vector<Frame>& whole = node->capture;
-            const std::size_t first = random.below(whole.size() + 1);
-            const std::size_t end = first + random.below(whole.size() - first + 1);
-            for (const std::vector<Frame>& part : {std::vector(whole.begin() + first, whole.begin() + end),
-                                                   std::vector(whole.begin(), whole.begin() + end), node->sent}) {
-                check::Report report = check_file(pcap_file(part));
-                // A NAK that is lost, or a timer that runs out meanwhile, may draw these two.
-                std::erase_if(report.findings, [](const check::Finding& finding) {
-                    return finding.rule->name == "rnr-wait" || finding.rule->name == "nak-ignored";
-                });
-                EXPECT_EQ(findings_of(report), "") << "seed " << seed << ", " << part.size() << " frames of " << first
-                                                   << " to " << end << (node == &rig.a ? " at a" : " at b");
-            }
+std::ptrdiff_t naks_to(const Node& node, const std::vector<Frame>& frames) {
+    return std::ranges::count_if(frames, [&](const Frame& frame) {
+        const roce::Packet packet = frame.packet();
+        return packet.info().kind == roce::PacketKind::ack && !is_ack(packet.syndrome) &&
+               packet.route.destination == node.gid;
+    });
+}
+
+void check_parts(std::uint64_t seed) {
+    Rig rig;
+    Program program = random_program(seed, true);
+    program.faults = {.loss = program.faults.loss};
+    run_on(rig, program, seed);
+    Random random{seed, "cuts"};
+    for (const Node* node : {&rig.a, &rig.b}) {
+        const std::vector<Frame>& whole = node->capture;
+        const Node& other = node == &rig.a ? rig.b : rig.a;
+        const std::size_t first = random.below(whole.size() + 1);
+        const std::size_t end = first + random.below(whole.size() - first + 1);
+        // These two warnings may be the network's doing, and then no cut is to blame.
+        const bool has_lost_nak = naks_to(other, whole) != naks_to(other, other.capture);
+        const bool has_early_retry = findings_of(check_file(pcap_file(whole))).find("rnr-wait") != std::string::npos;
+        for (const std::vector<Frame>& part : {std::vector(whole.begin() + first, whole.begin() + end),
+                                               std::vector(whole.begin(), whole.begin() + end), node->sent}) {
+            check::Report report = check_file(pcap_file(part));
+            std::erase_if(report.findings, [&](const check::Finding& finding) {
+                return (has_early_retry && finding.rule->name == "rnr-wait") ||
+                       (has_lost_nak && finding.rule->name == "nak-ignored");
+            });
+            EXPECT_EQ(findings_of(report), "") << "seed " << seed << ", " << part.size() << " frames of " << first
+                                               << " to " << end << (node == &rig.a ? " at a" : " at b");
         }
     }
+}
+
+TEST(Captures, AnyPartOfOursPassesAndSoDoesOneDirection) {
+    const Seeds seeds = seeds_to_run(200);
+    for (std::uint64_t seed = seeds.first; seed < seeds.end(); ++seed) check_parts(seed);
+}
+
+TEST(Captures, OneMayBeginAsTheRequesterGoesBack) {
+    for (const std::uint64_t seed : {5762, 8880, 9465, 13553, 13765, 14439, 14468, 17512, 18278, 100494, 153784})
+        check_parts(seed);
+}
+
+TEST(Captures, AFewFramesOfTwoConnectionsAreNotTakenForOnes) {
+    for (const std::uint64_t seed : {6631, 9617, 101197, 104975, 140247}) check_parts(seed);
+}
+
+TEST(Captures, ANaksCauseOrItsAnswerMayBeMissing) {
+    for (const std::uint64_t seed : {18344, 18976, 27284, 137691}) check_parts(seed);
 }
 
 TEST(Captures, OverlappingPsnsUnderOnePortAreNotMismatched) {
@@ -219,6 +246,7 @@ TEST_F(CheckCommand, WhatCannotBeCheckedIsRefusedWithItsCause) {
     EXPECT_THAT(refusal(pcap_file({Frame{{}, Data(60)}})), HasSubstr("none of its 1 frames is RoCE"));
     EXPECT_THAT(refusal(pcap_file({}, {.link = LinkType{105}})), HasSubstr("link type is 802.11"));
     EXPECT_THAT(refusal(pcap_file(conversation(), {.snap_length = 48})), HasSubstr("capture at least 128 bytes"));
+    EXPECT_THAT(refusal({}, "--round-trip 20 -"), HasSubstr("unit"));
     EXPECT_THAT(refusal({}, "--ignore ack-unsend -"), HasSubstr("ack-unsent"));
 }
 

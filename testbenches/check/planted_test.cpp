@@ -335,6 +335,8 @@ TEST_F(Planted, ANakThatIsNeverHeeded) {
     EXPECT_EQ(findings_alone(), "") << "these were under way";
     for (std::uint32_t psn = 20; psn < 24; ++psn) write_at(psn, 10us);
     EXPECT_EQ(findings_alone(), "30:nak-ignored");
+    EXPECT_EQ(findings_of(check_file(pcap_file(frames), 41us)), "") << "so were these, on a long path";
+    EXPECT_EQ(findings_of(check_file(pcap_file(frames), 40us)), "30:nak-ignored");
     write_at(11);
     EXPECT_EQ(findings_alone(), "");
 }

@@ -144,38 +144,52 @@ TEST(Reconnections, ALateAckAtTheEndIsNone) {
     EXPECT_EQ(report.connections.size(), 1);
 }
 
+void check_random_ones(std::uint64_t seed) {
+    Random random{seed, "reconnections"};
+    Reconnector bench;
+    const double faults = seed % 2 == 0 ? 0 : 0.03;
+    bench.rig.fate = [&](Frame&) {
+        std::vector<Duration> copies(random.chance(faults) ? 0 : random.chance(faults) ? 2 : 1);
+        for (Duration& delay : copies) delay = 1ns * (random.chance(faults) ? random.below(4000) : 0);
+        return copies;
+    };
+    const std::uint64_t partners = 1 + random.below(3);
+    const std::uint64_t psn_step = std::array{0, 0, 1000, 65'000, 1 << 20}.at(random.below(5));
+    for (int turn = 0; turn < 8; ++turn) {
+        ConnectionPlan plan{.requester = random.below(partners),
+                            .responder = random.below(partners),
+                            .first_psn = static_cast<std::uint32_t>(psn_step * random.below(3)),
+                            .mtu = 256U << random.below(5),
+                            .pipelined = random.chance(0.5),
+                            .wrong_key = random.chance(0.1)};
+        constexpr std::array opcodes{Opcode::send, Opcode::write, Opcode::read, Opcode::fetch_add};
+        for (std::uint64_t left = 1 + random.below(8); left > 0; --left) {
+            // One draw to a statement, because compilers evaluate arguments in different orders.
+            const std::uint64_t bulk = random.below(3) * 1500;
+            const std::uint64_t length = bulk + random.below(3);
+            plan.messages.emplace_back(opcodes.at(random.below(4)), length);
+        }
+        bench.run(plan);
+    }
+    for (const Node* node : {&bench.rig.a, &bench.rig.b})
+        EXPECT_EQ(findings_of(check_file(pcap_file(node->capture)), check::Severity::error), "") << "seed " << seed;
+}
+
 TEST(Reconnections, RandomOnesOnAFaultyLinkHaveNoErrors) {
     const Seeds seeds = seeds_to_run(300);
-    for (std::uint64_t seed = seeds.first; seed < seeds.end(); ++seed) {
-        Random random{seed, "reconnections"};
-        Reconnector bench;
-        const double faults = seed % 2 == 0 ? 0 : 0.03;
-        bench.rig.fate = [&](Frame&) {
-            std::vector<Duration> copies(random.chance(faults) ? 0 : random.chance(faults) ? 2 : 1);
-            for (Duration& delay : copies) delay = 1ns * (random.chance(faults) ? random.below(4000) : 0);
-            return copies;
-        };
-        const std::uint64_t partners = 1 + random.below(3);
-        const std::uint64_t psn_step = std::array{0, 0, 1000, 65'000, 1 << 20}.at(random.below(5));
-        for (int turn = 0; turn < 8; ++turn) {
-            ConnectionPlan plan{.requester = random.below(partners),
-                                .responder = random.below(partners),
-                                .first_psn = static_cast<std::uint32_t>(psn_step * random.below(3)),
-                                .mtu = 256U << random.below(5),
-                                .pipelined = random.chance(0.5),
-                                .wrong_key = random.chance(0.1)};
-            constexpr std::array opcodes{Opcode::send, Opcode::write, Opcode::read, Opcode::fetch_add};
-            for (std::uint64_t left = 1 + random.below(8); left > 0; --left) {
-                // One draw to a statement, because compilers evaluate arguments in different orders.
-                const std::uint64_t bulk = random.below(3) * 1500;
-                const std::uint64_t length = bulk + random.below(3);
-                plan.messages.emplace_back(opcodes.at(random.below(4)), length);
-            }
-            bench.run(plan);
-        }
-        for (const Node* node : {&bench.rig.a, &bench.rig.b})
-            EXPECT_EQ(findings_of(check_file(pcap_file(node->capture)), check::Severity::error), "") << "seed " << seed;
-    }
+    for (std::uint64_t seed = seeds.first; seed < seeds.end(); ++seed) check_random_ones(seed);
+}
+
+TEST(Reconnections, OneMayLoseItsFirstPacketAndSeemToGoOnWithTheLast) {
+    for (const std::uint64_t seed : {5799, 5853, 18747}) check_random_ones(seed);
+}
+
+TEST(Reconnections, AnotherOnesResponsesDoNotHideOne) {
+    for (const std::uint64_t seed : {3587, 4698, 6886, 11686, 37737}) check_random_ones(seed);
+}
+
+TEST(Reconnections, AnotherUdpPortShowsOneOfASinglePacket) {
+    for (const std::uint64_t seed : {9322, 35382, 36010}) check_random_ones(seed);
 }
 
 } // namespace

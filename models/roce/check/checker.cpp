@@ -115,6 +115,8 @@ void Checker::check_responses(const RequestLayout& layout, const Connection& con
     const Position start = layout.originals().begin()->first;
     ResponseChecker checker{layout, connection.mtu, findings_, start};
     if (traffic.agreed != nullptr && traffic.agreed->expected_psn == psn_at(start)) checker.know_start();
+    if (!traffic.earlier_pass.empty())
+        checker.allow_for_pass_to(psn_at(std::ranges::max(traffic.earlier_pass, {}, &Record::position).position));
     checker.admit_damaged(traffic.damaged, traffic.requests);
     std::vector<Record> responses(traffic.responses.begin(), traffic.responses.end());
     auto request = traffic.requests.begin();
@@ -124,7 +126,7 @@ void Checker::check_responses(const RequestLayout& layout, const Connection& con
         checker.see_response(response, &response != &responses.back() ? &response + 1 : nullptr);
     }
     for (; request != traffic.requests.end(); ++request) checker.see_request(*request);
-    checker.finish();
+    checker.finish(round_trip_);
 }
 
 Connection Checker::check_connection(const StreamKey& key, Traffic traffic) {
@@ -170,15 +172,23 @@ void Checker::check_stream(const Stream& requests, const std::vector<const Strea
     ends.push_back(UINT64_MAX);
     std::uint64_t start = 0;
     std::uint64_t previous_request = requests.since;
+    std::span<const Record> earlier_pass;
+    if (const auto found = answers.empty() ? unasked_.end() : unasked_.find(answers[0]->key);
+        found != unasked_.end() && found->second->until == answers[0]->records[0].frame)
+        earlier_pass = found->second->records;
     for (const std::uint64_t end : ends) {
         const auto own_requests = in_frames(requests.records, start, end);
-        const auto own_responses = in_frames(responses, start, end);
+        const auto own_responses = in_frames(responses, std::max(start, requests.since), end);
         const auto damaged = in_frames(damaged_[requests.key], previous_request, std::min(end, requests.until));
         const Agreement* agreed = requests.agreed && start == 0 ? &*requests.agreed : nullptr;
         Connection& connection = report.connections.emplace_back(
-            check_connection(requests.key, {own_requests, own_responses, damaged, agreed}));
+            check_connection(requests.key, {own_requests, own_responses, damaged, agreed, earlier_pass}));
         if (!own_responses.empty())
             connection.requester_qp = std::prev(requester_qps.upper_bound(own_responses[0].frame))->second;
+        const auto later = in_frames(requests.records, end, UINT64_MAX);
+        const bool may_go_back =
+            start == 0 && requests.since == 0 && !later.empty() && later[0].position < own_requests[0].position;
+        earlier_pass = may_go_back ? own_requests : std::span<const Record>{};
         start = end;
         previous_request = own_requests.back().frame;
     }
@@ -198,8 +208,13 @@ Report Checker::finish() && {
     const std::vector<Stream>& streams = sorter_.streams();
     const std::vector<const Stream*> partners = pair_streams(streams);
     std::vector<std::vector<const Stream*>> answers(streams.size());
-    for (std::size_t index = 0; index < streams.size(); ++index)
-        if (partners[index] != nullptr) answers[partners[index] - streams.data()].push_back(&streams[index]);
+    for (std::size_t index = 0; index < streams.size(); ++index) {
+        const Stream& stream = streams[index];
+        if (partners[index] != nullptr)
+            answers[partners[index] - streams.data()].push_back(&stream);
+        else if (stream.key.responses && stream.since == 0)
+            unasked_[stream.key] = &stream;
+    }
 
     for (std::size_t index = 0; index < streams.size(); ++index) {
         const Stream& stream = streams[index];
@@ -223,9 +238,9 @@ Report Checker::finish() && {
     return report;
 }
 
-Report check_capture(std::FILE* file) {
+Report check_capture(std::FILE* file, RoundTrip round_trip) {
     CaptureReader reader{file};
-    Checker checker;
+    Checker checker{round_trip};
     while (const std::optional<CapturedFrame> frame = reader.next()) checker.add(*frame);
     Report report = std::move(checker).finish();
     if (reader.ended_in_mid_frame())

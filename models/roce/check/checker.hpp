@@ -1,5 +1,6 @@
 #pragma once
 
+#include <rnicsim/check/nak_rules.hpp>
 #include <rnicsim/check/request_rules.hpp>
 #include <rnicsim/check/stream_sorter.hpp>
 
@@ -11,6 +12,9 @@ namespace rnicsim::check {
 /// repeats, reorders and damages them.
 class Checker {
 public:
+    Checker() = default;
+    explicit Checker(RoundTrip round_trip) : round_trip_(round_trip) {}
+
     void add(const CapturedFrame& frame);
     Report finish() &&;
 
@@ -27,6 +31,7 @@ private:
         std::span<const Record> responses;
         std::span<const Record> damaged;
         const Agreement* agreed = nullptr;
+        std::span<const Record> earlier_pass{}; ///< what the capture began with, if that may be of this connection
     };
 
     void add_faulty(const CapturedFrame& frame, const roce::Packet& packet, roce::FrameFault fault);
@@ -38,15 +43,17 @@ private:
     void check_responses(const RequestLayout& layout, const Connection& connection, Traffic traffic);
     void check_senders();
 
+    RoundTrip round_trip_;
     Totals totals_;
     Findings findings_;
     std::vector<ManagementMessage> management_;
     StreamSorter sorter_;
     std::map<StreamKey, std::vector<Record>> damaged_;
     std::map<Gid, Sender> senders_;
+    std::map<StreamKey, const Stream*> unasked_; ///< a QP's first responses, if the capture lacks their requests
 };
 
 /// Checks a pcap or pcapng file, and closes it. Throws InputError if it cannot be read.
-Report check_capture(std::FILE* file);
+Report check_capture(std::FILE* file, RoundTrip round_trip = {});
 
 } // namespace rnicsim::check

@@ -38,12 +38,16 @@ bool History::continues(const Record& request) const {
 }
 
 bool History::is_retransmission(const Record& request) const {
+    if (!has_copy_of(request)) return false;
     const Record* original = request_before(request.position + 1);
-    if (original == nullptr || request.position >= end_of(*original, largest_mtu) || !repeats(*original, request))
-        return false;
     const bool is_answered =
         fatal_nak_ != nullptr || (furthest_ != nullptr && furthest_->position >= end_of(*original, largest_mtu) - 1);
     return request.position != original->position || !is_answered;
+}
+
+bool History::has_copy_of(const Record& request) const {
+    const Record* original = request_before(request.position + 1);
+    return original != nullptr && request.position < end_of(*original, largest_mtu) && repeats(*original, request);
 }
 
 bool History::spans(Position position) const {

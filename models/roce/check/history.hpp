@@ -27,6 +27,7 @@ public:
     bool is_retransmission(const Record& request) const;
     /// The request with the lowest PSN, or null.
     const Record* first() const { return sent_.empty() ? nullptr : sent_.begin()->second; }
+    bool has_copy_of(const Record& request) const;
     bool spans(Position position) const;
     bool has_accepted(Position position) const;
 

@@ -16,9 +16,11 @@ void NakChecker::see_request(const Record& request, bool is_new) {
         newest_request_ = &request;
         if (timed_request_ == nullptr && request.is_last()) timed_request_ = &request;
     }
-    if (!is_new || (unheeded_ != nullptr && request.position == unheeded_->position)) ++repeats_[request.position];
+    if (!is_new || naks_.contains(request.position)) ++repeats_[request.position];
     if (unheeded_ == nullptr) return;
     if (request.position > unheeded_->position) {
+        // The requester may have gone back, and the first packet been lost again.
+        if (!is_new) waiting_since_ = request.time;
         if (is_new) ++requests_since_;
         return;
     }
@@ -61,10 +63,12 @@ void NakChecker::see_nak(const Record& nak, std::uint32_t uncaptured_copies) {
     if (unheeded_ == nullptr) {
         unheeded_ = &nak;
         requests_since_ = 0;
+        waiting_since_ = nak.time;
     }
     // Only another copy of the packet that a NAK names is cause for another NAK.
     const bool is_rnr = is_rnr_nak(nak.syndrome);
-    Naks& naks = naks_.try_emplace({nak.position, is_rnr}, Naks{&nak, is_rnr ? uncaptured_copies : 0}).first->second;
+    Naks& naks = naks_[nak.position][is_rnr ? 1 : is_fatal_nak(nak.syndrome) ? 2 : 0];
+    if (naks.first == nullptr) naks = {&nak, is_rnr ? uncaptured_copies : 0};
     if (naks.count <= repeats_at(nak.position) + naks.uncaptured_copies) {
         ++naks.count;
         return;
@@ -74,17 +78,19 @@ void NakChecker::see_nak(const Record& nak, std::uint32_t uncaptured_copies) {
 }
 
 // Requests that were under way when the NAK left are no fault, and the capture may end among them.
-void NakChecker::finish() {
+void NakChecker::finish(RoundTrip round_trip) {
     constexpr std::uint64_t least_requests = 4;
     constexpr std::uint64_t least_requests_without_clock = 16;
     constexpr std::chrono::nanoseconds least_patience = 20us;
     if (unheeded_ == nullptr || requests_since_ < least_requests) return;
     const std::chrono::nanoseconds span = newest_request_->time - unheeded_->time;
+    const std::chrono::nanoseconds patience = round_trip.value_or(std::max(least_patience, 4 * slowest_reaction_));
     if (span == 0ns ? requests_since_ < least_requests_without_clock
-                    : span < std::max(least_patience, 4 * slowest_reaction_))
+                    : newest_request_->time - waiting_since_ < patience)
         return;
     findings_.add(
-        newest_request_->frame, rules::nak_ignored, "{} new requests have followed the {} in frame {}, over {} us{}",
+        newest_request_->frame, rules::nak_ignored,
+        "{} new requests have followed the {} in frame {}, over {} us{}; it was ignored, lost, or is still on its way",
         requests_since_, name_of(unheeded_->syndrome), unheeded_->frame, span / 1us,
         is_fatal_nak(unheeded_->syndrome) ? "" : fmt::format(", and not PSN {}", psn_at(unheeded_->position)));
 }

@@ -2,9 +2,13 @@
 
 #include <rnicsim/check/stream.hpp>
 
+#include <array>
 #include <map>
 
 namespace rnicsim::check {
+
+/// The longest that a requester's reaction to a NAK takes to pass the capture, where the user has stated it.
+using RoundTrip = std::optional<std::chrono::nanoseconds>;
 
 /// Checks that each NAK has a cause, and that the requester heeds it. Packets come in the order captured, and must
 /// outlive the checker.
@@ -17,7 +21,7 @@ public:
     /// As many as `uncaptured_copies` of its request may have passed before the capture began.
     void see_response(const Record& response, std::uint32_t uncaptured_copies);
     /// The connection has ended, or the capture.
-    void finish();
+    void finish(RoundTrip round_trip);
     /// How often a request has come again that is not acknowledged yet.
     std::uint32_t repeats_at(Position position) const;
 
@@ -33,12 +37,13 @@ private:
 
     Findings& findings_;
     std::map<Position, std::uint32_t> repeats_;
-    std::map<std::pair<Position, bool>, Naks> naks_; ///< the RNR NAKs apart
+    std::map<Position, std::array<Naks, 3>> naks_; ///< sequence, RNR and fatal ones
     const Record* furthest_ack_ = nullptr;
     const Record* rnr_nak_ = nullptr;
 
     const Record* unheeded_ = nullptr;
     std::uint64_t requests_since_ = 0; ///< new ones, since that NAK
+    std::chrono::nanoseconds waiting_since_{};
     const Record* newest_request_ = nullptr;
     const Record* timed_request_ = nullptr;
     std::chrono::nanoseconds slowest_reaction_{}; ///< of either end

@@ -46,6 +46,7 @@ private:
     /// What speaks for one stream of requests.
     struct Ballot {
         int votes = 0;
+        int objections = 0; ///< responses of the wrong kind for its request with their PSN
         bool same_port = false;
         bool recent = false;           ///< it asked after the previous responses to this QP number had ended
         std::uint64_t asked_in = 0;    ///< the frame of the request behind its first vote
@@ -100,10 +101,12 @@ private:
         const Record& response = answers.records[0];
         const Record& request = asked.records[0];
         const bool is_from_start = request.is_first() && response.info().has(roce::trait::aeth) &&
+                                   position_near(request.position, psn_at(response.position)) >= request.position &&
                                    response.message_number <= response.frame - request.frame;
-        return request.frame < response.frame &&
-               (request.source_port == response.source_port ||
-                (is_from_start && is_alone(answers, request) && is_alone(asked, request)));
+        const bool fits = could_answer(response, request) && response.payload_bytes <= request.dma_length;
+        return request.frame < response.frame && (request.source_port == response.source_port ||
+                                                  (is_from_start && (fits || response.position == request.position) &&
+                                                   is_alone(answers, request) && is_alone(asked, request)));
     }
 
     /// Whether all that goes its way goes to its QP, and has no response before `first`.
@@ -117,10 +120,22 @@ private:
                            });
     }
 
+    /// Of the stream, or of its connection's earlier packets that went the same way.
+    std::uint64_t first_frame_to_qp(const Stream& stream) const {
+        auto [next, end] =
+            by_port_.equal_range({stream.key.source, stream.key.destination, stream.records[0].source_port});
+        for (std::size_t seen = 0; next != end && next->second != &stream && seen < most_candidates; ++next, ++seen) {
+            const StreamKey& key = next->second->key;
+            if (stream.since == 0 && key.destination_qp == stream.key.destination_qp)
+                return next->second->records[0].frame;
+        }
+        return stream.records[0].frame;
+    }
+
     /// Whether either has the UDP port of a stream that comes the other way meanwhile, and from another QP.
     bool ports_tell_apart(const Stream& one, const Stream& other) const {
         const auto has_another = [this](const Stream& stream, const Stream& candidate) {
-            const std::uint64_t start = std::min(stream.records[0].frame, candidate.records[0].frame);
+            const std::uint64_t start = std::min(first_frame_to_qp(stream), candidate.records[0].frame);
             auto [next, end] =
                 by_port_.equal_range({stream.key.destination, stream.key.source, stream.records[0].source_port});
             for (std::size_t seen = 0; next != end && seen < most_candidates; ++next, ++seen) {
@@ -150,11 +165,13 @@ private:
                 const auto later = std::ranges::upper_bound(packets, response.frame, {}, &Record::frame);
                 if (later == packets.begin() || requests->until < response.frame) continue;
                 const Record& request = **std::prev(later);
-                if (!could_answer(response, request)) continue;
-                Ballot& ballot =
-                    ballots.try_emplace(requests, Ballot{.asked_in = request.frame, .answered_in = response.frame})
-                        .first->second;
-                ++ballot.votes;
+                Ballot& ballot = ballots[requests];
+                if (!could_answer(response, request)) {
+                    ++ballot.objections;
+                    continue;
+                }
+                if (ballot.votes++ == 0)
+                    std::tie(ballot.asked_in, ballot.answered_in) = std::pair(request.frame, response.frame);
                 ballot.same_port = ballot.same_port || request.source_port == response.source_port;
                 ballot.recent = ballot.recent || request.frame > stream.since;
             }
@@ -162,12 +179,14 @@ private:
         return ballots;
     }
 
-    /// Whether the requests have responses to another QP, unless those had ended and so were an earlier connection's.
+    /// Whether the requests have responses to another QP, unless those are an earlier or a later connection's.
     bool is_taken(const Stream* requests, const Ballot& ballot, const Stream& stream) const {
         const auto taken = last_answers_.find(requests);
         if (taken == last_answers_.end() || taken->second->key.destination_qp == stream.key.destination_qp)
             return false;
         const std::vector<Record>& others = taken->second->records;
+        const bool are_later = others[0].frame > ballot.answered_in;
+        if (are_later && ballot.same_port && others[0].source_port != stream.records[0].source_port) return false;
         const auto next = std::ranges::upper_bound(others, ballot.asked_in, {}, &Record::frame);
         return next == others.begin() || (next != others.end() && next->frame < ballot.answered_in);
     }
@@ -179,7 +198,9 @@ private:
             if (std::ranges::any_of(ballots, is_better)) std::erase_if(ballots, std::not_fn(is_better));
         };
         std::erase_if(ballots, [&](const auto& entry) {
-            return !entry.second.same_port && ports_tell_apart(stream, *entry.first);
+            const Ballot& ballot = entry.second;
+            return ballot.votes == 0 || (!ballot.same_port && (ballot.objections * 2 >= ballot.votes ||
+                                                               ports_tell_apart(stream, *entry.first)));
         });
         // Successive connections often start at one PSN. One that ended too soon is to blame only if no other fits.
         prefer([&](const auto& entry) { return reaches_as_far(*entry.first, stream); });

@@ -21,6 +21,8 @@ public:
 
 private:
     using Fit = History::Fit;
+    /// How far the packets fit, and whether a NAK for the very first is among them.
+    using Explanation = std::pair<std::size_t, bool>;
     static constexpr std::size_t most_openings = 16;
     /// How many packets a new connection must fit, once it has shown itself, to be taken as certain.
     static constexpr std::size_t horizon = 64;
@@ -31,6 +33,7 @@ private:
         std::uint64_t requests_before;
         bool jumps; ///< or else it has the very PSN that the old connection would have used next
         bool steps_back;
+        bool changes_port; ///< the first to have another UDP port than the old connection's
     };
 
     /// Where the connection after that at `start` begins, or 0.
@@ -39,36 +42,58 @@ private:
         std::vector<Opening> openings;
         std::uint64_t requests = 0;
         Position previous = 0;
+        bool has_one_port = true;
         for (std::size_t index = start; index < packets_.size(); ++index) {
             const Record& packet = *packets_[index];
             if (packet.info().is_response()) {
                 std::erase_if(openings, [&](const Opening& opening) {
-                    return packet.message_number > requests - opening.requests_before;
+                    return !opening.changes_port && packet.message_number > requests - opening.requests_before;
                 });
             } else {
                 const bool jumps = !history.continues(packet);
                 const bool may_open = requests > 0 && (jumps || packets_[index - 1]->info().is_response());
-                if (may_open && !history.is_retransmission(packet))
-                    openings.push_back({index, requests, jumps, packet.position <= previous});
+                const bool changes_port = has_one_port && packet.source_port != packets_[start]->source_port;
+                has_one_port = has_one_port && !changes_port;
+                if (changes_port || (may_open && !history.is_retransmission(packet)))
+                    openings.push_back({index, requests, jumps, packet.position <= previous, changes_port});
                 if (openings.size() > most_openings) openings.erase(openings.begin());
                 ++requests;
                 previous = packet.position;
             }
             const Record* first = history.first();
             if (history.see(packet) != Fit::impossible || first == nullptr) continue;
+            if (start == 0 && goes_back_before_capture(index, history)) continue;
             if (const std::size_t next = best_of(openings, index, history, first->position)) return next;
             openings.clear();
         }
         return 0;
     }
 
+    /// Whether the request lies before all that were captured, and leads up to a copy of one of them.
+    bool goes_back_before_capture(std::size_t index, const History& old) {
+        const Position lowest = old.first()->position;
+        if (packets_[index]->info().is_response() || packets_[index]->position >= lowest) return false;
+        constexpr Position most_lost = 8;
+        Position reach = packets_[index]->position;
+        for (; index < packets_.size() && budget_ != 0; ++index, --budget_) {
+            const Record& packet = *packets_[index];
+            if (packet.info().is_response()) continue;
+            if (packet.position > reach + most_lost) return false;
+            if (packet.position >= lowest) return old.has_copy_of(packet);
+            reach = std::max(reach, furthest_reach_of(packet));
+        }
+        return false;
+    }
+
     /// Of those that explain most, the last: a stray packet of the old connection may come just before the new one.
     std::size_t best_of(const std::vector<Opening>& openings, std::size_t misfit, const History& old, Position lowest) {
         std::size_t best = 0;
-        std::size_t furthest = 1;
+        Explanation furthest{1, false};
         for (const Opening& opening : openings) {
-            const std::size_t reach = explained_from(opening, misfit, old, lowest);
-            if (reach >= furthest) std::tie(best, furthest) = std::pair(opening.index, reach);
+            Trial trial;
+            const std::size_t reach = explained_from(opening, misfit, old, lowest, trial);
+            const Explanation explanation{reach, trial.first_was_lost};
+            if (explanation >= furthest) std::tie(best, furthest) = std::pair(opening.index, explanation);
         }
         if (packets_[misfit]->info().is_response()) return best;
         for (auto opening = openings.rbegin(); best == 0 && opening != openings.rend(); ++opening) {
@@ -96,15 +121,16 @@ private:
     };
 
     /// The index of the first packet that a connection from `opening` on cannot have. 0 if there is no such connection.
-    std::size_t explained_from(const Opening& opening, std::size_t misfit, const History& old, Position lowest) {
+    std::size_t explained_from(const Opening& opening, std::size_t misfit, const History& old, Position lowest,
+                               Trial& trial) {
         const Record& first = *packets_[opening.index];
         // One count in the midst of running PSNs may as well be a responder's mistake.
         const std::size_t counts_needed = opening.jumps ? 1 : 2;
-        Trial trial;
         // A packet may come before the first if the network lost or delayed that, but a NAK or ACK must show it.
         const auto is_shown = [&] {
-            return trial.counts >= counts_needed && (trial.history.first() == &first || trial.first_was_lost ||
-                                                     trial.history.has_accepted(first.position));
+            if (trial.first_was_lost) return trial.counts != 0;
+            return trial.counts >= counts_needed &&
+                   (trial.history.first() == &first || trial.history.has_accepted(first.position));
         };
         std::size_t stop = std::min(packets_.size(), answered_ ? SIZE_MAX : misfit + horizon);
         std::size_t index = opening.index;
@@ -118,6 +144,7 @@ private:
         const bool old_one_answers =
             index < stop && packets_[index]->info().is_response() && old.spans(packets_[index]->position);
         if (old_one_answers && !trial.history.spans(packets_[index]->position)) return 0;
+        if (opening.changes_port) return reach;
         if (trial.counts != 0) return is_shown() ? reach : 0;
 
         // With no response to go by, it takes a second packet and, as RC also steps back to retransmit, the old start.
@@ -159,7 +186,7 @@ std::vector<std::uint64_t> find_reconnections(std::span<const Record> requests, 
             latest = request->position;
         }
         response.position = position_near(latest, psn_at(response.position));
-        packets.push_back(&response);
+        if (request != requests.begin()) packets.push_back(&response); // earlier ones are of no connection here
     }
     for (; request != requests.end(); ++request) packets.push_back(&*request);
     return ReconnectionFinder(std::move(packets), !responses.empty()).find();

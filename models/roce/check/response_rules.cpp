@@ -44,6 +44,7 @@ void ResponseChecker::see_request(const Record& request) {
     if (first_frame_ == 0) first_frame_ = request.frame;
     const bool is_new = request.position >= sent_end_ || (mtu_ == 0 && request.position > newest_);
     newest_ = std::max(newest_, request.position);
+    latest_request_ = &request;
     if (!is_new) repeated_end_ = std::max(repeated_end_, end);
     if (is_new && request.is_last() && doubtful_responses_ != 0) last_packets_.push_back(request.position);
     naks_.see_request(request, is_new);
@@ -86,11 +87,21 @@ std::uint32_t ResponseChecker::uncaptured_copies_for(const Record& response) con
     return counts_uncaptured(response, response.position - 1) ? most_tries : 1;
 }
 
+/// A capture that begins as the requester goes back to its very first PSN has the MSNs of a whole one. But each
+/// duplicate gets the same ACK, whether it asks for one or not, and the requester then skips what that covers.
+bool ResponseChecker::shows_earlier_pass(const Record& response, const Record* next) const {
+    if (latest_request_ == nullptr || response.position < sent_end_) return false;
+    if (next != nullptr && psn_at(next->position) == psn_at(response.position)) return true;
+    if (!latest_request_->is_last() && !latest_request_->ack_requested) return true;
+    return layout_.request_at(response.position) == nullptr && layout_.originals().rbegin()->first > response.position;
+}
+
 /// A capture that begins in mid-flow lacks requests whose responses it has: any, if the requester was going back or the
 /// network reordered them. The MSN tells such a capture from one of a whole connection.
 bool ResponseChecker::may_answer_uncaptured(const Record& response, const Record* next) const {
+    if (gapless_end_ < passed_end_ && response.position < sent_end_) return true;
     if (doubtful_responses_ == 0) return false;
-    if (counts_uncaptured(response, response.position)) return true;
+    if (counts_uncaptured(response, response.position) || shows_earlier_pass(response, next)) return true;
     if (counts_from_start_) return false;
     if (!response.info().has(roce::trait::aeth)) return true;
     // Each duplicate gets the same ACK.
@@ -135,7 +146,8 @@ bool ResponseChecker::check_was_sent(const Record& response, const Record* next)
         cover(gapless_end_, arrived_end);
         counts_from_start_ = false;
     } else if (doubtful_responses_ != 0) {
-        if (response.is_last()) --doubtful_responses_;
+        if (response.is_last() && response.position > fitted_) --doubtful_responses_;
+        fitted_ = std::max(fitted_, response.position);
         counts_from_start_ |= is_ack(response.syndrome) && !last_packets_.empty() && arrived_end == sent_end_ &&
                               response.message_number == last_packets_.size() && repeated_end_ == INT64_MIN;
     }
@@ -169,7 +181,8 @@ void ResponseChecker::check_acknowledge(const Record& response) {
 
 void ResponseChecker::check_data(const Record& response) {
     const Record* request = layout_.request_at(response.position);
-    if (request == nullptr) return;
+    // Without an MTU, the PSNs that a READ takes after its first are a guess.
+    if (request == nullptr || (mtu_ == 0 && request->position != response.position)) return;
     const bool is_read = response.kind() == PacketKind::read_response;
     if (response.kind() != request->answer())
         return findings_.add(response.frame, rules::response_kind, "{} answers the {} in frame {}",
@@ -191,7 +204,7 @@ void ResponseChecker::check_data(const Record& response) {
 void ResponseChecker::check_read_response(const Record& request, const Record& response) {
     const Position index = response.position - request.position;
     // Without an MTU there was no first or middle packet, so only a response that stands alone can be judged.
-    if (mtu_ == 0 && (index != 0 || !response.is_first())) return;
+    if (mtu_ == 0 && !response.is_first()) return;
     const std::uint64_t left = request.dma_length - index * mtu_;
     const bool is_final = mtu_ == 0 || left <= mtu_;
     const std::uint64_t bytes = is_final ? left : mtu_;

@@ -17,6 +17,8 @@ public:
 
     /// The connection is known to begin at `start`.
     void know_start();
+    /// What seemed another connection may have been this one's earlier pass, which came as far as `psn`.
+    void allow_for_pass_to(std::uint32_t psn) { passed_end_ = position_near(start_, psn) + 1; }
     /// `damaged` are the frames with a bad ICRC that claim to be among the `requests`.
     void admit_damaged(std::span<const Record> damaged, std::span<const Record> requests);
 
@@ -24,12 +26,13 @@ public:
     void see_request(const Record& request);
     /// Changes its position to count as the requests' do. `next` is the response after it, if that is known.
     void see_response(Record& response, const Record* next = nullptr);
-    void finish() { naks_.finish(); }
+    void finish(RoundTrip round_trip = {}) { naks_.finish(round_trip); }
 
 private:
     bool is_in_doubt() const { return doubtful_responses_ != 0 && !counts_from_start_; }
     bool counts_uncaptured(const Record& response, Position last) const;
     std::uint32_t uncaptured_copies_for(const Record& response) const;
+    bool shows_earlier_pass(const Record& response, const Record* next) const;
     bool may_answer_uncaptured(const Record& response, const Record* next) const;
     void check_pkey(const Record& response);
     void check_msn(const Record& response);
@@ -55,10 +58,13 @@ private:
     std::set<std::uint16_t> pkeys_;
     Position repeated_end_ = INT64_MIN; ///< no request from this on has come twice
     Position newest_ = INT64_MIN;
+    const Record* latest_request_ = nullptr;
     std::uint64_t first_frame_ = 0;
     std::vector<Position> last_packets_; ///< of the messages seen while in doubt
     /// How many more whole responses must fit the capture before it is trusted to hold all that is being answered.
     std::uint32_t doubtful_responses_ = 16;
+    Position passed_end_ = INT64_MIN;
+    Position fitted_ = INT64_MIN;    ///< responses up to here show nothing new
     bool counts_from_start_ = false; ///< as it also seems to if the requester has gone back to its first PSN
     bool knows_start_ = false;
     MsnChecker msns_{layout_, findings_};

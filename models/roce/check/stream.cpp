@@ -21,7 +21,8 @@ Record record_of(const CapturedFrame& frame, const roce::Packet& packet) {
             .source_port = packet.route.source_port,
             .pkey = packet.pkey,
             .opcode = packet.opcode,
-            .syndrome = packet.syndrome};
+            .syndrome = packet.syndrome,
+            .ack_requested = packet.ack_requested};
 }
 
 } // namespace rnicsim::check

@@ -49,6 +49,7 @@ struct Record {
     std::uint16_t pkey = 0;
     roce::PacketOpcode opcode{};
     roce::Syndrome syndrome{};
+    bool ack_requested = false;
 
     const roce::OpcodeInfo& info() const { return info_of(opcode); }
     roce::PacketKind kind() const { return info().kind; }
@@ -64,6 +65,12 @@ struct Record {
     /// What a retransmission must repeat.
     auto headers() const { return std::tie(opcode, payload_bytes, address, key, dma_length, operand); }
 };
+
+/// With the smallest MTU.
+inline Position furthest_reach_of(const Record& record) {
+    return record.position +
+           (record.kind() == roce::PacketKind::read ? packets_in(record.dma_length, smallest_mtu) : 0);
+}
 
 /// Its position is its PSN.
 Record record_of(const CapturedFrame& frame, const roce::Packet& packet);

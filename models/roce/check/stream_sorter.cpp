@@ -8,11 +8,6 @@ namespace {
 /// A PSN this far from all that a QP has seen means that its number serves a new connection.
 constexpr Position new_connection_distance = 1 << 16;
 
-Position furthest_reach_of(const Record& record) {
-    return record.position +
-           (record.kind() == roce::PacketKind::read ? packets_in(record.dma_length, smallest_mtu) : 0);
-}
-
 } // namespace
 
 /// A wrong guess does little harm: both parts are then matched to the same requests.
@@ -21,16 +16,18 @@ bool StreamSorter::may_answer_another(const StreamKey& key, const Latest& latest
     const std::uint32_t count = response.message_number;
     const bool same_port = response.source_port == previous.source_port;
     const bool counts_anew = count == latest.message_number
-                                 ? count == 1 && response.is_first()
+                                 ? count == 1 && (response.is_first() || !same_port)
                                  : count < latest.message_number || response.position <= latest.furthest;
-    const bool restarts = response.info().has(roce::trait::aeth) && counts_anew;
+    const bool restarts = response.info().has(roce::trait::aeth) && (counts_anew || is_fatal_nak(previous.syndrome));
     if ((same_port && !restarts) || count > response.frame - previous.frame) return false;
+    if (!same_port && restarts && count < latest.message_number) return true;
     const auto found = last_jump_.find({key.destination, key.source});
     if (found == last_jump_.end() || found->second.frame < previous.frame) return false;
     const Record& jump = found->second;
     const Position ahead = position_near(jump.position, psn_at(response.position)) - jump.position;
     const bool answers_jump = ahead < static_cast<Position>(response.frame - jump.frame) && (ahead >= 0 || count == 0);
-    return !same_port || answers_jump;
+    const bool repeats = count != 0 && response.position == previous.position && !jump.is_first();
+    return !same_port || (answers_jump && !repeats);
 }
 
 void StreamSorter::add(const StreamKey& key, Record record) {
