@@ -33,6 +33,10 @@ inline constexpr unsigned device_minor = 192;
 
 inline constexpr std::uint32_t any_host = 0xffffffff;
 
+/// Host N's network interface has this name and index, with N added. No real interface is likely to.
+inline constexpr const char* interface_prefix = "roce";
+inline constexpr std::uint32_t first_interface_index = 30000;
+
 enum class Call : std::uint32_t {
     hello,     ///< Hello, with /proc/self/mem attached -> Welcome, with the SharedPage attached
     open,      ///< a name under /dev/infiniband -> Costs, with the device attached
@@ -49,6 +53,7 @@ enum class Call : std::uint32_t {
     interrupt, ///< ends a sleep, idle or spin at once
     load,      ///< Store, whose bytes are ignored -> up to 8 bytes in `value`
     pinned,    ///< PinResult, after a reply of `pin_first` -> the reply to the call that is still open
+    attribute, ///< names values in sysfs that change, and is answered once they are up to date
 };
 
 /// In place of an errno: before its write can be answered, the thread must carry out the PinRequest in the payload on

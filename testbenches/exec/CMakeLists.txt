@@ -80,3 +80,6 @@ set(script rules_test.py)
 foreach(name IN ITEMS FaultyPrograms Reports Replay)
     rnicsim_exec_test(${name})
 endforeach()
+
+add_subdirectory(connections)
+add_subdirectory(tools)

@@ -1,7 +1,6 @@
 #include <rnicsim/exec/kernel.hpp>
 
 #include <rnicsim/exec/cm/cm_file.hpp>
-#include <rnicsim/exec/sysfs/netlink.hpp>
 #include <rnicsim/exec/uverbs/verbs_file.hpp>
 
 namespace rnicsim::exec {
@@ -75,8 +74,9 @@ void Kernel::run_driver(std::uint32_t host) {
     device.on_notification = pass_on;
     device.on_event = pass_on;
 
-    if (++drivers_running_ == hosts_.size()) program_->start(nodes_, [this] { stop_when_clean(); });
-    sc_core::wait(shut_down_);
+    connections_.serve(verbs, shut_down_, [this] {
+        if (++drivers_running_ == hosts_.size()) program_->start(nodes_, [this] { stop_when_clean(); });
+    });
 }
 
 void Kernel::stop_when_clean() {
@@ -131,7 +131,8 @@ Result Kernel::dispatch(Thread& caller, Call call, std::uint64_t file, ConstByte
     case Call::map: return open_file()->map(caller, argument_in<Mapping>(payload));
     case Call::store: return open_file()->store(caller, argument_in<Store>(payload));
     case Call::load: return open_file()->load_from(caller, argument_in<Store>(payload));
-    case Call::netlink: return {.payload = answer_netlink(payload, file, visible_to(caller.process()))};
+    case Call::netlink:
+    case Call::attribute: return inspector_.answer(caller, call, file, payload);
     case Call::neighbour: {
         const auto mac = resolve_neighbour(nodes_, argument_in<Gid>(payload));
         return mac ? Result{.payload = payload_of(*mac)} : Result{EHOSTUNREACH};

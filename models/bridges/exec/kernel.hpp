@@ -2,6 +2,7 @@
 
 #include <rnicsim/exec/cm/connection_manager.hpp>
 #include <rnicsim/exec/processes/program.hpp>
+#include <rnicsim/exec/sysfs/inspector.hpp>
 #include <rnicsim/exec/uverbs/verbs_device.hpp>
 
 namespace rnicsim::exec {
@@ -69,6 +70,7 @@ private:
     Threads threads_;
     FileTable files_;
     ConnectionManager connections_;
+    Inspector inspector_{nodes_, devices_, connections_};
     std::shared_ptr<UserSpace> program_;
 };
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <rnicsim/abi/addresses.hpp>
+#include <rnicsim/abi/exec_protocol.hpp>
 #include <rnicsim/frames/neighbours.hpp>
 
 #include <optional>
@@ -41,6 +42,10 @@ struct Node {
         return {real[link_local_index].value_or(link_local_gid(mac)), real[ipv4_index].value_or(ipv4_gid(ipv4))};
     }
     std::string device_name() const { return "rnic" + std::to_string(index); }
+    std::string host_name() const { return "host" + std::to_string(index); }
+    /// Of its network interface.
+    std::string interface_name() const { return interface_prefix + std::to_string(index); }
+    std::uint32_t interface_index() const { return first_interface_index + index; }
     std::string file_name() const { return "uverbs" + std::to_string(index); }
 };
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <rnicsim/exec/cm/address_resolver.hpp>
+#include <rnicsim/exec/uverbs/verbs_device.hpp>
 
 namespace rnicsim::exec {
 
@@ -9,6 +10,12 @@ namespace rnicsim::exec {
 class ConnectionManager : public Module {
 public:
     ConnectionManager(const sc_core::sc_module_name& name, const Nodes& nodes);
+
+    /// Runs on the thread of an adapter's driver until `end`. Calls `on_ready` once programs may use that adapter.
+    void serve(VerbsDevice& /*device*/, const sc_core::sc_event& end, const std::function<void()>& on_ready) {
+        on_ready();
+        sc_core::wait(end);
+    }
 
     IdTable& ids() { return ids_; }
     AddressResolver& addresses() { return addresses_; }

@@ -1,4 +1,4 @@
-/// The stand-ins for /dev/infiniband/* and for RDMA netlink. What is written to them goes to the simulator unread.
+/// The stand-ins for /dev/infiniband/*. What is written to them goes to the simulator unread.
 #pragma once
 
 #include <cstdint>
@@ -14,9 +14,5 @@ int open_device(std::string_view name, int flags);
 std::uint64_t device_behind(int descriptor);
 
 ssize_t write_to_device(int descriptor, std::uint64_t device, const void* data, std::size_t size);
-
-bool is_rdma_netlink_request(int socket, const void* destination, const void* data, std::size_t size);
-/// Leaves the answer in the socket, as the kernel would.
-ssize_t answer_netlink_request(int socket, const void* data, std::size_t size);
 
 } // namespace rnicsim::exec

@@ -1,6 +1,7 @@
 /// Shows the run's own files in place of the kernel's RDMA entries in /sys and /dev.
 #include "devices.hpp"
 #include "hooks.hpp"
+#include "host.hpp"
 #include "session.hpp"
 
 #include <climits>
@@ -19,7 +20,7 @@ bool is_redirected(const char* path) {
     if (path == nullptr || path[0] != '/') return false;
     const std::string_view text = path;
     return (text.starts_with("/sys/class/infiniband") || text.starts_with("/sys/class/misc/rdma_cm") ||
-            text.starts_with("/dev/infiniband")) &&
+            text.starts_with("/dev/infiniband") || is_host_path(text)) &&
            run_directory() != nullptr;
 }
 

@@ -2,6 +2,7 @@
 #include "devices.hpp"
 #include "hooks.hpp"
 #include "idling.hpp"
+#include "netlink.hpp"
 #include "session.hpp"
 
 #include <semaphore.h>

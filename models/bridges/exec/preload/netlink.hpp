@@ -1,0 +1,14 @@
+/// The stand-in for RDMA netlink.
+#pragma once
+
+#include <sys/socket.h>
+
+#include <cstddef>
+
+namespace rnicsim::exec {
+
+bool is_rdma_netlink_request(int socket, const void* destination, const void* data, std::size_t size);
+/// Leaves the answer in the socket, as the kernel would.
+ssize_t answer_netlink_request(int socket, const void* data, std::size_t size);
+
+} // namespace rnicsim::exec

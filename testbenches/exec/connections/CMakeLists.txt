@@ -1,0 +1,1 @@
+# Included by ../CMakeLists.txt, whose functions it uses.
