@@ -1,16 +1,12 @@
 #include <rnicsim/check/management.hpp>
+
+#include <rnicsim/abi/mad.hpp>
 #include <rnicsim/check/stream.hpp>
-#include <rnicsim/roce/wire.hpp>
 
 namespace rnicsim::check {
 namespace {
 
-constexpr std::uint8_t connection_management_class = 0x07;
-constexpr std::size_t mad_header_bytes = 24;
-constexpr std::size_t decoded_bytes = mad_header_bytes + 52; ///< as far as a request's MTU
-constexpr std::uint16_t first_message_attribute = 0x10;
-constexpr auto message_names = std::to_array<std::string_view>(
-    {"REQ", "MRA", "REJ", "REP", "RTU", "DREQ", "DREP", "SIDR_REQ", "SIDR_REP", "LAP", "APR"});
+constexpr std::size_t decoded_bytes = mad::req::extended_transport.end();
 
 /// rdma_cm makes a service id of a port space and a port.
 std::string describe_service(std::uint64_t id) {
@@ -21,39 +17,39 @@ std::string describe_service(std::uint64_t id) {
 
 std::optional<ManagementMessage> decode_management(std::uint64_t frame, const roce::Packet& packet,
                                                    std::size_t captured) {
-    using roce::wire::get;
-    const ConstBytes mad = packet.payload;
+    using namespace mad;
+    const auto wide = [&packet](Field field) { return bit_fields::get(packet.payload, field); };
+    const auto value = [&](Field field) { return static_cast<std::uint32_t>(wide(field)); };
     if (packet.destination_qp != gsi_qp_number || service_of(packet.opcode) != roce::Service::ud ||
-        std::min(captured, mad.size()) < decoded_bytes || mad[1] != connection_management_class)
+        std::min(captured, packet.payload.size()) < decoded_bytes || value(header::management_class) != cm_class)
         return {};
-    const std::size_t kind = get<std::uint16_t>(&mad[16]) - first_message_attribute;
-    if (kind >= message_names.size()) return {};
-    const std::uint8_t* body = &mad[mad_header_bytes];
-    const auto upper_24_bits = [body](std::size_t offset) { return get<std::uint32_t>(body + offset) >> 8; };
+    const std::string_view name = name_of(static_cast<Attribute>(value(header::attribute)));
+    if (name.empty()) return {};
 
-    const std::string_view name = message_names[kind];
-    ManagementMessage message{frame, packet.route.source, packet.route.destination, name, get<std::uint32_t>(body)};
-    if (name != "REQ" && !name.starts_with("SIDR")) message.remote_id = get<std::uint32_t>(body + 4);
+    ManagementMessage message{frame, packet.route.source, packet.route.destination, name, value(local_id)};
+    if (name != "REQ" && !name.starts_with("SIDR")) message.remote_id = value(remote_id);
     if (name == "REQ") {
-        message.qp = QpNumber{upper_24_bits(32)};
-        message.psn = upper_24_bits(44);
-        if (const std::uint32_t mtu = 128U << (body[50] >> 4); is_path_mtu(mtu)) message.mtu = mtu;
+        message.qp = QpNumber{value(req::qp)};
+        message.psn = value(req::psn);
+        if (const std::uint32_t mtu = 128U << value(req::mtu); is_path_mtu(mtu)) message.mtu = mtu;
         message.detail =
             fmt::format("{}, READ depths {} out and {} in, {} retries, {} RNR retries",
-                        describe_service(get<std::uint64_t>(body + 8)), body[39], body[35], body[47] & 7, body[50] & 7);
+                        describe_service(wide(req::service_id)), value(req::initiator_depth),
+                        value(req::responder_resources), value(req::retry_count), value(req::rnr_retry_count));
     } else if (name == "REP") {
-        message.qp = QpNumber{upper_24_bits(12)};
-        message.psn = upper_24_bits(20);
-        message.detail = fmt::format("READ depths {} out and {} in", body[25], body[24]);
+        message.qp = QpNumber{value(rep::qp)};
+        message.psn = value(rep::psn);
+        message.detail =
+            fmt::format("READ depths {} out and {} in", value(rep::initiator_depth), value(rep::responder_resources));
     } else if (name == "REJ") {
-        message.detail = fmt::format("reason {}", get<std::uint16_t>(body + 10));
+        message.detail = fmt::format("reason {}", value(rej::reason));
     } else if (name == "DREQ") {
-        message.qp = QpNumber{upper_24_bits(8)};
+        message.qp = QpNumber{value(dreq::qp)};
     } else if (name == "SIDR_REQ") {
-        message.detail = describe_service(get<std::uint64_t>(body + 8));
+        message.detail = describe_service(wide(sidr_req::service_id));
     } else if (name == "SIDR_REP") {
-        message.qp = QpNumber{upper_24_bits(8)};
-        message.detail = fmt::format("status {}, Q_Key {:#x}", body[4], get<std::uint32_t>(body + 20));
+        message.qp = QpNumber{value(sidr_rep::qp)};
+        message.detail = fmt::format("status {}, Q_Key {:#x}", value(sidr_rep::status), value(sidr_rep::qkey));
     }
     return message;
 }

@@ -4,26 +4,26 @@
 
 namespace rnicsim::exec {
 
-/// An IPv4 address gives its mapped form.
-Gid gid_of(const sockaddr_in6& address);
-/// Refuses any other family of addresses.
-void require_ip(const sockaddr_in6& address);
-
 /// Binds identifiers to hosts and ports, and finds the host and the listener at an address.
 class AddressResolver {
 public:
     AddressResolver(const Nodes& nodes, IdTable& ids) : nodes_(nodes), ids_(ids) {}
 
     void bind(CmId& id, sockaddr_in6 address);
-    void listen(CmId& id);
-    /// Reports the outcome as an event.
+    void listen(CmId& id, std::uint32_t backlog);
+    /// Each reports its outcome as an event.
     void resolve(CmId& id, const rdma_ucm_resolve_ip& command);
-    /// Null if nothing listens at the client's destination.
-    CmId* find_listener(const CmId& client) const;
+    void resolve_route(CmId& id) const;
+
+    /// Null if nothing listens on that host for that service and family. AF_UNSPEC stands for either family.
+    CmId* find_listener(const Node& node, std::uint64_t service_id, sa_family_t family) const;
+    const Nodes& nodes() const { return nodes_; }
 
 private:
-    const Node* node_at(const CmId& id, const sockaddr_in6& address) const;
-    bool port_is_taken(const CmId& id, const Node* node, const sockaddr_in6& address, bool to_listen) const;
+    /// The one that the loopback address means.
+    const Node& own_node(const CmId& id) const;
+    /// The errno for binding there, or 0 if the port is free.
+    int conflict_at(const CmId& id, const Node* node, const sockaddr_in6& address, bool alone) const;
 
     const Nodes& nodes_;
     IdTable& ids_;

@@ -21,6 +21,7 @@ struct WriteEvent {
 
 /// A command on its way through a handler.
 struct CmFile::Invocation {
+    Thread& caller;
     Process& process;
     ConstBytes input;
     std::size_t output_size;
@@ -33,17 +34,21 @@ struct CmFile::Invocation {
         return command;
     }
 
+    /// An older library has room for only the first `least` bytes.
     template <typename T>
-    void give(std::uint64_t address, const T& response) const {
+    void give(std::uint64_t address, const T& response, std::size_t least = sizeof(T)) const {
+        require(output_size >= least, ENOSPC);
         require(process.copy_to(address, bytes_of(response).first(std::min(sizeof response, output_size))), EFAULT);
     }
 };
 
 Result CmFile::write(Thread& caller, ConstBytes data) {
+    // Linux wants the credentials with which the file was opened, and a child has a copy of its own.
+    require(caller.process().id() == opener(), EACCES);
     require(data.size() >= sizeof(rdma_ucm_cmd_hdr));
     const auto header = load<rdma_ucm_cmd_hdr>(data.data());
     require(header.in <= data.size() - sizeof header);
-    execute(header.cmd, {caller.process(), data.subspan(sizeof header, header.in), header.out});
+    execute(header.cmd, {caller, caller.process(), data.subspan(sizeof header, header.in), header.out});
     return {};
 }
 
@@ -51,7 +56,7 @@ void CmFile::release() {
     // Destroying a listener also destroys others, so the place is kept by number.
     for (std::uint32_t number = 0; CmId* id = manager_.ids().first_on(*this, number);) {
         number = id->number;
-        manager_.destroy(*id);
+        manager_.protocol().destroy(*id);
     }
 }
 
@@ -62,12 +67,19 @@ CmId& CmFile::find(std::uint32_t number) const {
     return *id;
 }
 
+CmId& CmFile::find_with_device(std::uint32_t number) const {
+    CmId& id = find(number);
+    require(id.node != nullptr);
+    return id;
+}
+
 void CmFile::execute(std::uint32_t command, const Invocation& call) {
+    CmProtocol& protocol = manager_.protocol();
     switch (command) {
     case RDMA_USER_CM_CMD_CREATE_ID: return create_id(call);
     case RDMA_USER_CM_CMD_QUERY_ROUTE: {
         const auto input = call.take<rdma_ucm_query>();
-        return call.give(input.response, route_of(find(input.id)));
+        return call.give(input.response, route_of(find(input.id)), offsetof(rdma_ucm_query_route_resp, ibdev_index));
     }
     case RDMA_USER_CM_CMD_INIT_QP_ATTR: {
         const auto input = call.take<rdma_ucm_init_qp_attr>();
@@ -79,13 +91,17 @@ void CmFile::execute(std::uint32_t command, const Invocation& call) {
     case WriteEvent::command: return write_event(call);
     case RDMA_USER_CM_CMD_JOIN_IP_MCAST: return join_group(call);
     case RDMA_USER_CM_CMD_LEAVE_MCAST: return leave_group(call);
-    case RDMA_USER_CM_CMD_LISTEN: return manager_.listen(find(call.take<rdma_ucm_listen>().id));
-    case RDMA_USER_CM_CMD_DISCONNECT: return manager_.disconnect(find(call.take<rdma_ucm_disconnect>().id));
+    case RDMA_USER_CM_CMD_CONNECT: return connect(call);
+    case RDMA_USER_CM_CMD_DISCONNECT: return protocol.disconnect(find(call.take<rdma_ucm_disconnect>().id));
+    case RDMA_USER_CM_CMD_LISTEN: {
+        const auto input = call.take<rdma_ucm_listen>();
+        return manager_.listen(find(input.id), input.backlog);
+    }
     case RDMA_USER_CM_CMD_DESTROY_ID: {
         const auto input = call.take<rdma_ucm_destroy_id>();
         CmId& id = find(input.id);
         const rdma_ucm_destroy_id_resp response{id.events_reported};
-        manager_.destroy(id);
+        protocol.destroy(id);
         return call.give(input.response, response);
     }
     case RDMA_USER_CM_CMD_BIND_IP: {
@@ -94,36 +110,28 @@ void CmFile::execute(std::uint32_t command, const Invocation& call) {
     }
     case RDMA_USER_CM_CMD_RESOLVE_IP: {
         const auto input = call.take<rdma_ucm_resolve_ip>();
-        return manager_.addresses().resolve(find(input.id), input);
+        return manager_.resolve(find(input.id), input);
     }
-    case RDMA_USER_CM_CMD_RESOLVE_ROUTE: {
-        CmId& id = find(call.take<rdma_ucm_resolve_route>().id);
-        require(id.state == CmState::address_resolved);
-        id.state = CmState::route_resolved;
-        return report(id, cm_event::route_resolved);
-    }
-    case RDMA_USER_CM_CMD_CONNECT: {
-        const auto input = call.take<rdma_ucm_connect>(offsetof(rdma_ucm_connect, ece));
-        return manager_.connect(find(input.id), input.conn_param);
-    }
+    case RDMA_USER_CM_CMD_RESOLVE_ROUTE:
+        return manager_.addresses().resolve_route(find(call.take<rdma_ucm_resolve_route>().id));
     case RDMA_USER_CM_CMD_ACCEPT: {
         const auto input = call.take<rdma_ucm_accept>(offsetof(rdma_ucm_accept, ece));
-        return manager_.accept(find(input.id), input);
+        return protocol.accept(find_with_device(input.id), input);
     }
     case RDMA_USER_CM_CMD_REJECT: {
         const auto input = call.take<rdma_ucm_reject>();
-        return manager_.reject(find(input.id), input);
+        return protocol.reject(find_with_device(input.id), input);
     }
     case RDMA_USER_CM_CMD_NOTIFY: {
         const auto input = call.take<rdma_ucm_notify>();
-        const CmId& id = find(input.id);
-        require(id.state != CmState::established, EISCONN);
-        require(id.state == CmState::reply_sent && input.event == communication_established);
-        return manager_.establish(id);
+        CmId& id = find(input.id);
+        require(input.event == communication_established);
+        return protocol.establish(id);
     }
     case RDMA_USER_CM_CMD_BIND:
     case RDMA_USER_CM_CMD_RESOLVE_ADDR: throw Refusal{EAFNOSUPPORT};
-    default: throw Refusal{EOPNOTSUPP};
+    case RDMA_USER_CM_CMD_GET_OPTION: throw Refusal{ENOSYS};
+    default: throw Refusal{command < WriteEvent::command ? EOPNOTSUPP : EINVAL};
     }
 }
 
@@ -135,14 +143,24 @@ void CmFile::create_id(const Invocation& call) {
     CmId& id = manager_.ids().add(*this);
     id.uid = input.uid;
     id.port_space = input.ps;
+    id.qp_type = datagrams ? QpType::ud : input.ps == RDMA_PS_IB ? QpType{input.qp_type} : QpType::rc;
     id.datagrams = datagrams;
     id.confined_to = call.process.host();
     try {
         call.give(input.response, rdma_ucm_create_id_resp{id.number});
     } catch (const Refusal&) {
-        manager_.destroy(id);
+        manager_.protocol().destroy(id);
         throw;
     }
+}
+
+void CmFile::connect(const Invocation& call) {
+    const auto input = call.take<rdma_ucm_connect>(offsetof(rdma_ucm_connect, ece));
+    const CmId& id = find(input.id);
+    require(id.state == CmState::route_resolved && input.conn_param.valid != 0);
+    manager_.await_ports(call.caller, *id.node, id.peer_node);
+    // Another thread may have destroyed it meanwhile.
+    manager_.protocol().connect(find(input.id), input);
 }
 
 void CmFile::write_event(const Invocation& call) {
@@ -170,10 +188,11 @@ void CmFile::join_group(const Invocation& call) {
 
     rdma_ucm_event_resp content{.uid = input.uid, .id = number, .event = cm_event::multicast_join};
     content.param.ud = {.qp_num = raw(multicast_qp_number), .qkey = datagram_qkey};
-    content.param.ud.ah_attr = {
-        .grh = {.sgid_index = gid_index_of(input.addr), .hop_limit = 64, .traffic_class = id.traffic_class},
-        .is_global = 1,
-        .port_num = 1};
+    content.param.ud.ah_attr = {.grh = {.sgid_index = gid_index_of(input.addr),
+                                        .hop_limit = default_hop_limit,
+                                        .traffic_class = id.traffic_class},
+                                .is_global = 1,
+                                .port_num = 1};
     std::ranges::copy(group, content.param.ud.ah_attr.grh.dgid);
     push({id.number, content});
 }
@@ -190,8 +209,11 @@ void CmFile::leave_group(const Invocation& call) {
 void CmFile::get_event(const Invocation& call) {
     const auto input = call.take<rdma_ucm_get_event>();
     require(size() != 0, EAGAIN);
-    call.give(input.response, front().content);
-    if (CmId* owner = manager_.ids().find(front().owner)) ++owner->events_reported;
+    call.give(input.response, front().content, offsetof(rdma_ucm_event_resp, reserved));
+    if (CmId* owner = manager_.ids().find(front().owner)) {
+        ++owner->events_reported;
+        if (front().content.event == cm_event::connect_request) ++owner->backlog;
+    }
     pop();
 }
 
@@ -205,9 +227,17 @@ void CmFile::set_option(const Invocation& call) {
     require(call.process.copy_from(input.optval, writable_bytes_of(value).first(input.optlen)), EFAULT);
     switch (input.optname) {
     case RDMA_OPTION_ID_TOS: id.traffic_class = value; break;
-    case RDMA_OPTION_ID_REUSEADDR: id.reuse_address = value != 0; break;
-    case RDMA_OPTION_ID_AFONLY: id.af_only = value != 0; break;
-    default: require(!id.datagrams && value < 32); id.ack_timeout = value;
+    case RDMA_OPTION_ID_REUSEADDR:
+        require(id.state == CmState::idle || (value != 0 && id.state != CmState::listening));
+        id.reuse_address = value != 0;
+        break;
+    case RDMA_OPTION_ID_AFONLY:
+        require(id.state <= CmState::bound);
+        id.af_only = value != 0;
+        break;
+    default:
+        require((id.qp_type == QpType::rc || id.qp_type == QpType::xrc_send) && value < 32);
+        id.chosen_ack_timeout = value;
     }
 }
 

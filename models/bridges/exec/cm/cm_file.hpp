@@ -20,7 +20,10 @@ private:
     void execute(std::uint32_t command, const Invocation& call);
     /// Refuses an identifier of another file.
     CmId& find(std::uint32_t number) const;
+    /// Also refuses one that has no adapter yet.
+    CmId& find_with_device(std::uint32_t number) const;
     void create_id(const Invocation& call);
+    void connect(const Invocation& call);
     void write_event(const Invocation& call);
     void join_group(const Invocation& call);
     void leave_group(const Invocation& call);

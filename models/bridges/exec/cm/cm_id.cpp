@@ -12,16 +12,14 @@ void report(const CmId& id, std::uint32_t event, int status, rdma_ucm_event_resp
 }
 
 ib_uverbs_ah_attr path_of(const CmId& id) {
-    const std::uint8_t index = gid_index_of(id.destination);
-    // Linux derives the flow label from the two ports, so that both directions take the same route.
-    const std::uint32_t ports = std::uint32_t{ntohs(id.source.sin6_port)} * ntohs(id.destination.sin6_port);
-    ib_uverbs_ah_attr path{.grh = {.flow_label = (ports ^ (ports >> 16)) & 0xfffff,
+    const std::uint8_t index = is_ipv4(id.route.source) ? Node::ipv4_index : Node::link_local_index;
+    ib_uverbs_ah_attr path{.grh = {.flow_label = id.route.flow_label,
                                    .sgid_index = index,
-                                   .hop_limit = 64,
-                                   .traffic_class = id.traffic_class},
+                                   .hop_limit = default_hop_limit,
+                                   .traffic_class = id.route.traffic_class},
                            .is_global = 1,
                            .port_num = 1};
-    std::ranges::copy(id.peer_node->gids()[index], path.grh.dgid);
+    std::ranges::copy(id.peer_node != nullptr ? id.peer_node->gids()[index] : id.route.destination, path.grh.dgid);
     return path;
 }
 
@@ -35,7 +33,7 @@ rdma_ucm_query_route_resp route_of(const CmId& id) {
         std::ranges::copy(id.node->gids()[gid_index_of(id.source)], route.sgid);
         route.pkey = 0xffff;
     }
-    if (id.node != nullptr && id.peer_node != nullptr) {
+    if (id.state >= CmState::address_resolved) {
         const ib_uverbs_ah_attr path = path_of(id);
         constexpr std::uint8_t exactly = 2;
         std::ranges::copy(path.grh.dgid, route.dgid);
@@ -45,41 +43,43 @@ rdma_ucm_query_route_resp route_of(const CmId& id) {
         route.reversible = 1;
         route.numb_path = 1;
         route.mtu_selector = route.packet_life_time_selector = exactly;
-        route.mtu = mtu_code(std::min(id.node->port.active_mtu, id.peer_node->port.active_mtu));
-        route.packet_life_time = std::max(id.ack_timeout, std::uint8_t{1}) - 1;
+        route.mtu = id.mtu;
+        route.packet_life_time = id.ack_timeout - 1;
         response.num_paths = id.state >= CmState::route_resolved ? 1 : 0;
     }
     return response;
 }
 
 ib_uverbs_qp_attr qp_attributes_of(const CmId& id, std::uint32_t qp_state) {
-    require(id.node != nullptr);
+    require(id.node != nullptr && qp_state <= raw(QpState::error));
     const bool negotiated = id.state >= CmState::request_received && id.state <= CmState::established;
     ib_uverbs_qp_attr qp{.qp_attr_mask = qp_mask::state, .qp_state = qp_state, .port_num = 1};
     if (id.datagrams) {
         qp.qp_attr_mask |= qp_mask::pkey_index | qp_mask::port | qp_mask::qkey;
         qp.qkey = datagram_qkey;
-    } else if (qp_state == raw(QpState::init) || id.state < CmState::request_sent) {
+    } else if (id.state < CmState::request_sent) {
         qp.qp_attr_mask |= qp_mask::pkey_index | qp_mask::port | qp_mask::access;
-        if (id.state >= CmState::request_sent) {
-            qp.qp_access_flags = id.conn_param.responder_resources != 0 ? rights::remote : rights::remote_write;
-        }
+    } else if (qp_state == raw(QpState::init) && id.state <= CmState::established) {
+        qp.qp_attr_mask |= qp_mask::pkey_index | qp_mask::port | qp_mask::access;
+        qp.qp_access_flags = id.conn_param.responder_resources != 0 ? rights::remote : rights::remote_write;
     } else if (qp_state == raw(QpState::rtr) && negotiated) {
-        qp.qp_attr_mask |= qp_mask::address | qp_mask::path_mtu | qp_mask::destination_qp | qp_mask::receive_psn |
-                           qp_mask::max_reads_incoming | qp_mask::min_rnr_timer;
+        qp.qp_attr_mask |= qp_mask::address | qp_mask::path_mtu | qp_mask::destination_qp | qp_mask::receive_psn;
+        if (id.qp_type == QpType::rc || id.qp_type == QpType::xrc_receive)
+            qp.qp_attr_mask |= qp_mask::max_reads_incoming | qp_mask::min_rnr_timer;
         qp.ah_attr = path_of(id);
-        qp.path_mtu = mtu_code(std::min(id.node->port.active_mtu, id.peer_node->port.active_mtu));
+        qp.path_mtu = id.mtu;
         qp.dest_qp_num = id.conn_param.qp_num;
         qp.rq_psn = id.psn;
         qp.max_dest_rd_atomic = id.conn_param.responder_resources;
     } else {
         require(qp_state == raw(QpState::rts) && negotiated);
-        qp.qp_attr_mask |= qp_mask::send_psn | qp_mask::retry_count | qp_mask::rnr_retry | qp_mask::timeout |
-                           qp_mask::max_reads_outgoing;
+        qp.qp_attr_mask |= qp_mask::send_psn | (id.qp_type != QpType::uc ? qp_mask::timeout : 0);
+        if (id.qp_type == QpType::rc || id.qp_type == QpType::xrc_send)
+            qp.qp_attr_mask |= qp_mask::retry_count | qp_mask::rnr_retry | qp_mask::max_reads_outgoing;
         qp.sq_psn = id.peer_psn;
         qp.retry_cnt = id.conn_param.retry_count;
         qp.rnr_retry = id.conn_param.rnr_retry_count;
-        qp.timeout = id.ack_timeout;
+        qp.timeout = id.chosen_ack_timeout.value_or(id.ack_timeout);
         qp.max_rd_atomic = id.conn_param.initiator_depth;
     }
     return qp;

@@ -4,10 +4,12 @@ namespace rnicsim::exec {
 
 CmId& IdTable::add(EventChannel& channel) {
     require(!is_full(), ENOMEM);
-    while (++last_number_ == 0 || ids_.contains(last_number_)) {
+    while (++last_number_ == 0 || last_number_ == id_mask_ || ids_.contains(last_number_)) {
     }
-    return ids_[last_number_] = {
-               .number = last_number_, .channel = &channel, .psn = static_cast<std::uint32_t>(random_.below(1U << 24))};
+    return ids_[last_number_] = {.number = last_number_,
+                                 .channel = &channel,
+                                 .local_id = last_number_ ^ id_mask_,
+                                 .psn = static_cast<std::uint32_t>(random_.below(1U << 24))};
 }
 
 CmId* IdTable::find(std::uint32_t number) {

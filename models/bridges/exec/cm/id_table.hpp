@@ -8,8 +8,8 @@ namespace rnicsim::exec {
 /// The identifiers of all hosts, by number.
 class IdTable {
 public:
-    /// `random` gives each identifier its first PSN.
-    explicit IdTable(Random random) : random_(random) {}
+    /// `random` gives each identifier its first PSN and its communication ID.
+    explicit IdTable(Random random) : random_(random), id_mask_(random_.next() | 1U << 31) {}
 
     bool is_full() const { return ids_.size() >= most_ids; }
     /// Refuses if the table is full.
@@ -20,6 +20,7 @@ public:
 
     /// Each is null if there is none.
     CmId* find(std::uint32_t number);
+    CmId* find_by_local_id(std::uint32_t local_id) { return find(local_id ^ id_mask_); }
     CmId* first_on(const EventChannel& channel, std::uint32_t after);
 
     auto begin() { return ids_.begin(); }
@@ -29,6 +30,7 @@ private:
     static constexpr std::size_t most_ids = 1U << 18;
 
     Random random_;
+    std::uint32_t id_mask_; ///< turns a number into a communication ID
     std::map<std::uint32_t, CmId> ids_;
     std::uint32_t last_number_ = 0;
 };
