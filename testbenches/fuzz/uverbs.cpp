@@ -256,11 +256,22 @@ public:
             wait_until([this] { return !program_->running(); }, "a request has not been answered");
             wait_until([&] { return kernel_->is_idle() && open_descriptors() == descriptors; },
                        "a file or a descriptor has leaked");
-            check_that_nothing_is_left();
+            wait_until([this] { return std::ranges::all_of(nodes, has_only_kernel_objects); }, "an object has leaked");
         });
     }
 
 private:
+    /// QP 1 stays once a connection has needed it, with one PD, MR and CQ.
+    static bool has_only_kernel_objects(const Node& node) {
+        const adapter::Adapter& adapter = node.adapter;
+        const bool has_gsi = std::ranges::any_of(
+            adapter.firmware().qps(), [&](QpHandle qp) { return adapter.qp_table().find(qp)->type == QpType::gsi; });
+        return std::ranges::all_of(adapter.firmware().census(), [&](const auto& entry) {
+            const auto& [kind, count] = entry;
+            return count == (has_gsi && (kind == "qps" || kind == "pds" || kind == "mrs" || kind == "cqs") ? 1 : 0);
+        });
+    }
+
     // Gaps this short are not paced by real time.
     void wait_until(const std::function<bool()>& condition, const char* complaint) {
         for (int round = 0; !condition(); ++round) {
@@ -385,15 +396,16 @@ std::vector<Seed> fuzz_seeds() {
                               remove(Thing::table),
                               remove(Thing::work_queue),
                               {Verb::map, 7}}}));
-    for (const std::uint8_t datagrams : {0, 1}) {
+    for (std::uint8_t host = 0; host <= raw(Provider::ocrdma); ++host) {
+        const std::uint8_t datagrams = host == raw(Provider::ionic) ? 1 : 0;
         const Steps request{{open_file, connection_manager},
                             {open_file, connection_manager, 1},
                             {create_id, datagrams},
                             set_option,
-                            Verb::bind,
+                            {Verb::bind, host},
                             Verb::listen,
                             {create_id, datagrams, 1},
-                            {resolve, 0, 1},
+                            {resolve, host, 1},
                             {resolve_route, 0, 1},
                             {query_route, 0, 1},
                             {Verb::connect, 0, 1}};

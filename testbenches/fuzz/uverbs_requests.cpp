@@ -330,7 +330,12 @@ Draft Drafter::connections(Verb verb) const {
     case Verb::destroy_id: return to_manager(RDMA_USER_CM_CMD_DESTROY_ID, rdma_ucm_destroy_id{response, id});
     case Verb::bind: return to_manager(RDMA_USER_CM_CMD_BIND_IP, rdma_ucm_bind_ip{response, server, id});
     case Verb::listen: return to_manager(RDMA_USER_CM_CMD_LISTEN, rdma_ucm_listen{id});
-    case Verb::resolve: return to_manager(RDMA_USER_CM_CMD_RESOLVE_IP, rdma_ucm_resolve_ip{{}, server, id});
+    case Verb::resolve: {
+        // No link joins the hosts, so only a client on the server's own gets an answer.
+        sockaddr_in6 client = variant_ < 4 ? server : sockaddr_in6{};
+        client.sin6_port = 0;
+        return to_manager(RDMA_USER_CM_CMD_RESOLVE_IP, rdma_ucm_resolve_ip{client, server, id});
+    }
     case Verb::resolve_route: return to_manager(RDMA_USER_CM_CMD_RESOLVE_ROUTE, rdma_ucm_resolve_route{id});
     case Verb::query_route: return to_manager(RDMA_USER_CM_CMD_QUERY_ROUTE, rdma_ucm_query{response, id});
     case Verb::connect: return to_manager(RDMA_USER_CM_CMD_CONNECT, rdma_ucm_connect{terms, id});

@@ -183,12 +183,56 @@ def mlx5_recovery(folder: Path) -> None:
     finish_scripts(run, "mlx5_recovery.sh")
 
 
-def mlx5_options(folder: Path) -> None:
+def start_peer(folder: Path, script: str, options: str = "") -> Run:
+    """Soft-RoCE for --peer unix:peer/socket."""
     (folder / "peer").mkdir()
     card = ("-netdev stream,id=peer,server=on,addr.type=unix,addr.path=socket "
             "-device virtio-net-pci,netdev=peer,romfile=,mac=52:54:00:12:34:56")
-    peer = start_scripts(folder / "peer", "--guests 0 --soft-roce 1 --qemu=" + card.replace(" ", " --qemu="), "peer.sh")
+    peer = start_scripts(folder / "peer", f"{options} --guests 0 --soft-roce 1 --qemu=" + card.replace(" ", " --qemu="),
+                         script)
     peer.wait_for("ready")
+    return peer
+
+
+def exec_peer(folder: Path) -> None:
+    def run(interface: str, script: str) -> str:
+        words = f"exec --interface {interface} --set fabric.hosts=1 --peer unix:peer/socket --pcap run.pcap".split()
+        return subprocess.run([str(PROGRAMS / "rnicsim"), *words, "--", "sh", "-c", script], cwd=folder, text=True,
+                              stdout=subprocess.PIPE, stderr=subprocess.STDOUT, timeout=PATIENCE).stdout
+
+    def on_peer(command: str) -> str:
+        """A command line that runs it there, and passes on its output and status."""
+        return (f"(echo '{command}' >peer/next; mv peer/next peer/command; until [ -e peer/status ]; do sleep 0.1; done;"
+                " cat peer/output; status=$(cat peer/status); rm peer/status; exit $status)")
+
+    def to_peer(server: str, client: str) -> str:
+        listens = "until rdma resource show cm_id | grep -q LISTEN; do sleep 0.1; done"
+        return f"{on_peer(f'{server} >/dev/null & {listens}')} && {client} 10.0.0.2 && {on_peer('wait')} && echo both"
+
+    def from_peer(server: str, client: str) -> str:
+        return f"{server} & sleep 2; {on_peer(f'{client} 10.0.0.1')} && wait $! && echo both"
+
+    peer = start_peer(folder, "obedient_peer.sh", "--accel tcg")
+    for interface in ("pvrdma", "mlx5", "ocrdma"):
+        for role, script in (("client", to_peer), ("server", from_peer)):
+            output = run(interface, script("rping -s -V -C 10", "rping -c -V -v -C 10 -a"))
+            check(f"exec on {interface}: rping -V as the {role} of Soft-RoCE", "rdma-ping-9" in output and "both" in output,
+                  output)
+            judged = subprocess.run([str(PROGRAMS / "rnicsim"), "check", "run.pcap"], cwd=folder, text=True,
+                                    capture_output=True)
+            check("its capture has the messages, and no error",
+                  judged.returncode == 0 and re.search("(?s) REQ .* REP .* RTU .* DREQ ", judged.stdout), judged.stdout)
+    for role, script in (("client", to_peer), ("server", from_peer)):
+        output = run("pvrdma", script("udaddy", "udaddy -s"))
+        check(f"exec: udaddy as the {role} of Soft-RoCE", "return status 0" in output and "both" in output, output)
+    output = run("pvrdma", "rping -c -a 10.0.0.2; " + on_peer("rping -c -a 10.0.0.1"))
+    check("each rejects the other for a port without a listener", output.count("REJECTED, error 8") == 2, output)
+    peer.process.terminate()
+    peer.finish()
+
+
+def mlx5_options(folder: Path) -> None:
+    peer = start_peer(folder, "peer.sh")
     for name in ("mlx5_core", "mlx5_ib"):
         stock = max((PROGRAMS.parent / "cache/rnicsim").rglob(f"{name}.ko"), key=os.path.getmtime)
         (folder / f"own_{name}.ko").write_bytes(stock.read_bytes().removesuffix(b"~Module signature appended~\n"))
@@ -363,9 +407,9 @@ def main() -> int:
     boots: dict[str, Callable[[Path], None]] = {
         boot.__name__: boot
         for boot in (adapter, lossy, fatal, stall, backend, conformance, shared_port, backend_peer,
-                     backend_user_network, debugger, endings, processors, bad_option, disk, mlx5, mlx5_processors,
-                     mlx5_netdev, mlx5_lossy, mlx5_recovery, mlx5_options, pvrdma_hangs, mlx5_hangs, nested_pvrdma,
-                     nested_mlx5, nested_tap)}
+                     backend_user_network, exec_peer, debugger, endings, processors, bad_option, disk, mlx5,
+                     mlx5_processors, mlx5_netdev, mlx5_lossy, mlx5_recovery, mlx5_options, pvrdma_hangs, mlx5_hangs,
+                     nested_pvrdma, nested_mlx5, nested_tap)}
     if not set(sys.argv[1:]) <= set(boots):
         print(f"the boots are: {', '.join(boots)}", file=sys.stderr)
         return 2
