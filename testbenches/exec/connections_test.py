@@ -44,6 +44,10 @@ class ConnectionWire(ConnectionCase):
             with self.subTest(interface=self.interface):
                 self.assertIn("[  PASSED  ]", self.shell("exec_inside --gtest_filter=Connection.*"))
 
+    def test_the_loopback_address_of_a_host_has_no_device(self):
+        output = self.shell("RNICSIM_HOST=0 exec_inside --gtest_filter=Connection.Loopback*")
+        self.assertIn("[  PASSED  ] 1 test", output)
+
     def test_datagram_services_are_looked_up(self):
         self.assertIn("return status 0", self.connect(server="udaddy", client="udaddy -s $RNICSIM_ADDR0"))
         self.assertEqual(self.messages(), ["SIDR_REQ", "SIDR_REP"])
@@ -123,7 +127,7 @@ class ConnectionFaults(ConnectionCase):
         script = f"""
             stdbuf -oL ibv_rc_pingpong -d rnic0 -g 1 -p {free_port()} >&2 &
             until grep -q QPN errors; do sleep 0.02; done
-            ! rping -c -a $RNICSIM_ADDR0"""
+            ! rdma_client -s $RNICSIM_ADDR0"""
         self.shell(script, "--set", "host0.adapter.limits.qps=2")
         self.assertIn("rdma_connect: Cannot allocate memory", self.errors)
 

@@ -202,7 +202,8 @@ def exec_peer(folder: Path) -> None:
 
     def on_peer(command: str) -> str:
         """A command line that runs it there, and passes on its output and status."""
-        return (f"(echo '{command}' >peer/next; mv peer/next peer/command; until [ -e peer/status ]; do sleep 0.1; done;"
+        return (f"(echo '{command}' >peer/next; mv peer/next peer/command;"
+                " until [ -e peer/status ]; do sleep 0.1; done;"
                 " cat peer/output; status=$(cat peer/status); rm peer/status; exit $status)")
 
     def to_peer(server: str, client: str) -> str:
@@ -216,8 +217,8 @@ def exec_peer(folder: Path) -> None:
     for interface in ("pvrdma", "mlx5", "ocrdma"):
         for role, script in (("client", to_peer), ("server", from_peer)):
             output = run(interface, script("rping -s -V -C 10", "rping -c -V -v -C 10 -a"))
-            check(f"exec on {interface}: rping -V as the {role} of Soft-RoCE", "rdma-ping-9" in output and "both" in output,
-                  output)
+            check(f"exec on {interface}: rping -V as the {role} of Soft-RoCE",
+                  "rdma-ping-9" in output and "both" in output, output)
             judged = subprocess.run([str(PROGRAMS / "rnicsim"), "check", "run.pcap"], cwd=folder, text=True,
                                     capture_output=True)
             check("its capture has the messages, and no error",

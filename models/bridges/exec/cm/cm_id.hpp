@@ -43,7 +43,7 @@ struct CmId {
     sockaddr_in6 source{}; ///< or a sockaddr_in, like the next
     sockaddr_in6 destination{};
     bool owns_port = false;
-    const Node* node = nullptr;      ///< none for a wildcard or loopback address
+    const Node* node = nullptr;      ///< none until an address gives it one
     const Node* peer_node = nullptr; ///< none for a real peer
 
     bool reuse_address = false;

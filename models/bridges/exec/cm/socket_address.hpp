@@ -16,7 +16,7 @@ void require_ip(const sockaddr_in6& address);
 
 bool is_wildcard(const sockaddr_in6& address);
 bool is_loopback(const sockaddr_in6& address);
-/// Whether it is one of those two, which belong to no adapter.
+/// Whether it is one of those two, which name no adapter.
 inline bool is_deviceless(const sockaddr_in6& address) { return is_wildcard(address) || is_loopback(address); }
 
 /// The GID index that goes with a socket address.
