@@ -10,7 +10,7 @@ public:
     static constexpr std::uint16_t port = 7471;
 
     ProtocolRig() {
-        for (std::uint8_t index = 0; index < nodes.size(); ++index) {
+        for (const std::uint8_t index : {0, 1}) {
             nodes[index] = {.index = index,
                             .mac = {2, 0, 0, 0, 0, index},
                             .ipv4 = 0x0a000001U + index,
