@@ -9,9 +9,9 @@ function(rnicsim_compile_settings target)
     endif()
 endfunction()
 
-# The files below the current folder that match `pattern`, but for those of a folder that is built by itself.
-function(rnicsim_own_files result pattern)
-    file(GLOB_RECURSE files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} ${pattern})
+# The files below the current folder that match one of the patterns, but for those of a folder that is built by itself.
+function(rnicsim_own_files result)
+    file(GLOB_RECURSE files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} ${ARGN})
     file(GLOB nested RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */CMakeLists.txt)
     foreach(file IN LISTS nested)
         cmake_path(GET file PARENT_PATH folder)
@@ -61,7 +61,7 @@ function(rnicsim_layer)
     endif()
 
     install(TARGETS ${target} EXPORT rnicsim)
-    rnicsim_own_files(headers *.hpp)
+    rnicsim_own_files(headers *.hpp *.h)
     foreach(header IN LISTS headers)
         cmake_path(GET header PARENT_PATH folder)
         install(FILES ${header} DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/rnicsim/${name}/${folder})

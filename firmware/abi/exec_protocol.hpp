@@ -16,7 +16,7 @@
 
 namespace rnicsim::exec {
 
-inline constexpr std::uint32_t protocol_version = 3;
+inline constexpr std::uint32_t protocol_version = 4;
 
 /// Names the run's private directory, which holds the socket and the views of sysfs.
 inline constexpr const char* directory_variable = "RNICSIM_EXEC_DIR";
@@ -54,6 +54,9 @@ enum class Call : std::uint32_t {
     load,      ///< Store, whose bytes are ignored -> up to 8 bytes in `value`
     pinned,    ///< PinResult, after a reply of `pin_first` -> the reply to the call that is still open
     attribute, ///< names values in sysfs that change, and is answered once they are up to date
+    block,     ///< Sleep, during which the thread also waits for real descriptors
+    timer,     ///< TimerSetting, with a timerfd attached -> the Alarm that it replaces, and the overruns in `value`
+    sample,    ///< addresses that a silent thread has touched -> in `value`, one that it spins on, or 0
 };
 
 /// In place of an errno: before its write can be answered, the thread must carry out the PinRequest in the payload on
@@ -129,6 +132,8 @@ struct Welcome {
     std::uint32_t reserved = 0;
     /// How long a posted receive takes to reach a real device. Zero if there is none.
     Duration receive_delay{};
+    std::uint64_t cycles_per_second = 0; ///< of the machine's cycle counter
+    double cpu_scale = 0;                ///< simulated time for each second of a thread's CPU time
 };
 
 struct SharedPage {
@@ -156,6 +161,16 @@ struct Alarm {
     Duration interval{};
 };
 
+struct TimerSetting {
+    Alarm alarm;
+    std::int32_t id = 0; ///< a POSIX timer's, or negative for a timerfd
+    std::uint32_t only_asks = 0;
+    // What a POSIX timer sends.
+    std::int32_t signal = 0;
+    std::int32_t thread_id = 0; ///< 0 for the process
+    std::uint64_t value = 0;
+};
+
 struct Sleep {
     Time until{};
 };
@@ -169,11 +184,14 @@ struct Idle {
     std::uint32_t overdue = 0; ///< the real time has been spent already
 };
 
-/// A loop that reads the same addresses on every pass.
+/// A loop that reads the same addresses on every pass and changes nothing, so that only a write to them can end it.
 struct Spin {
-    std::uint32_t stuck = 0; ///< it changes nothing, so only a write to those addresses can end it
-    std::uint32_t count = 0;
+    std::uint64_t count = 0;
     std::array<std::uint64_t, 16> addresses{};
 };
+
+inline constexpr std::size_t most_sampled_addresses = 1000;
+/// Added to a sampled address that was read several times, and not written.
+inline constexpr std::uint64_t read_repeatedly = 1ULL << 63;
 
 } // namespace rnicsim::exec

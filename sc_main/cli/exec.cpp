@@ -2,6 +2,7 @@
 #include <rnicsim/exec/kernel.hpp>
 #include <rnicsim/run/supervisor.hpp>
 #include <rnicsim/support/input_error.hpp>
+#include <rnicsim/support/quantities.hpp>
 #include <rnicsim/verbs/verbs_backend.hpp>
 
 namespace rnicsim::cli {
@@ -11,8 +12,14 @@ class Exec final : public Command {
 public:
     void declare(Options& options) override {
         options.arguments("PROGRAM", settings_.command, "The command to run, after \"--\"");
+        options.value("--hosts", "N", [this](const std::string& text) { run_.assignments.push_back({"--hosts", "fabric.hosts", text}); },
+                      "The number of hosts (default: 2)");
         options.text("--scenario", "FILE", run_.scenario_file, "Take the hosts and the fabric from this scenario");
-        options.flag("--real-clocks", settings_.real_clocks, "Leave the programs' clocks, sleeps and alarms real");
+        options.flag("--real-clocks", settings_.time.real_clocks, "Leave the programs' clocks, sleeps and alarms real");
+        options.value("--cpu-scale", "FACTOR", [this](const std::string& text) { set_cpu_scale(text); },
+                      "Charge each thread's CPU time, multiplied by this (default: 0)");
+        options.value("--patience", "TIME", [this](const std::string& text) { settings_.time.patience = parse_duration(text); },
+                      "CPU time after which a thread that makes no call is taken to be waiting");
         options.peer_option(run_);
         options.backend_options(run_);
         options.shared_options(run_);
@@ -25,6 +32,7 @@ public:
             throw InputError("give --peer or --backend verbs, not both");
         if (run_.external.verbs_backend && std::getenv(exec::directory_variable) != nullptr)
             throw InputError("exec --backend verbs needs a device of the kernel's, and cannot run under another exec");
+        settings_.time.has_real_peers = run_.external.verbs_backend || !run_.external.peer.empty();
         const Scenario scenario = scenario_of(run_, Supervisor::defaults());
         note_command_inputs(settings_.command);
         Supervisor::check(run_, scenario);
@@ -50,12 +58,30 @@ public:
         supervisor.simulate([&] { return kernel->exit_status().value_or(0) != 0; });
 
         kernel->check_start();
+        if (kernel->users() > 1 && !run_.external.verbs_backend && !has_sent_frames()) {
+            fmt::print(stderr,
+                       "rnicsim: warning: {} processes opened an adapter, but no frame was sent. If they exchanged data, it "
+                       "went through shared memory, sockets or one adapter, and their times say nothing of the network\n",
+                       kernel->users());
+        }
         const int own_status = session->finish();
         const int status = kernel->exit_status().value_or(1);
         return status != 0 ? status : own_status;
     }
 
 private:
+    void set_cpu_scale(const std::string& text) {
+        constexpr double largest = 1000;
+        const double scale = parse_real(text);
+        if (!(scale >= 0 && scale <= largest)) throw InputError(fmt::format("expected a number from 0 to {}", largest));
+        settings_.time.cpu_scale = scale;
+    }
+
+    static bool has_sent_frames() {
+        const Table::Cell frames = std::string("tx_frames");
+        return std::ranges::any_of(statistics_table().rows, [&](const auto& row) { return row[1] == frames; });
+    }
+
     void use_real_port(verbs::SharedPort& port) {
         port.real.serve_other_processes();
         settings_.real_port = {{port.addresses.own_gid(false), port.addresses.own_gid(true)},
@@ -65,7 +91,7 @@ private:
             port.real.warn_once(fmt::format("the port has no IPv{} GID, so GID {} reaches only simulated hosts",
                                             index == 0 ? 6 : 4, index));
         }
-        settings_.receive_delay = verbs::VerbsBackend::longest_look_interval + 100us;
+        settings_.time.receive_delay = verbs::VerbsBackend::longest_look_interval + 100us;
     }
 
     /// Completions may lie unpolled for good. They are a hang only if their process waits for nothing but their event.

@@ -18,7 +18,7 @@ Kernel::Kernel(const sc_core::sc_module_name& name, bridges::EventLoop& event_lo
                Settings settings)
     : Module(name), event_loop_(event_loop), hosts_(std::move(hosts)), peers_(std::move(settings.peers)),
       real_port_(settings.real_port), nodes_(hosts_.size()), devices_(hosts_.size()),
-      threads_("threads", event_loop, *this, settings.real_clocks, settings.receive_delay),
+      threads_("threads", event_loop, *this, settings.time),
       files_(event_loop, threads_, hosts_.at(0).hardware.cpu), connections_("connection_manager", nodes_),
       program_(settings.user_space ? std::move(settings.user_space)
                                    : std::make_shared<Program>(event_loop, std::move(settings.command))) {
@@ -75,7 +75,9 @@ void Kernel::run_driver(std::uint32_t host) {
     device.on_event = pass_on;
 
     connections_.serve(verbs, shut_down_, [this] {
-        if (++drivers_running_ == hosts_.size()) program_->start(nodes_, [this] { stop_when_clean(); });
+        if (++drivers_running_ != hosts_.size()) return;
+        threads_.watch_bystanders();
+        program_->start(nodes_, [this] { stop_when_clean(); });
     });
 }
 
@@ -113,6 +115,7 @@ Result Kernel::open(Process& process, std::string_view name) {
     if (name == "rdma_cm") return {.descriptor = files_.open(std::make_shared<CmFile>(connections_, files_), process)};
     for (const Node& node : visible_to(process)) {
         if (name != node.file_name()) continue;
+        users_.insert(process.id());
         return {.descriptor = files_.open(std::make_shared<VerbsFile>(*devices_[node.index]), process),
                 .payload = payload_of(costs_of(cpu_of(node.index)))};
     }

@@ -20,10 +20,9 @@ public:
 
     struct Settings {
         std::vector<std::string> command;
-        bool real_clocks = false;
+        TimeSettings time;
         std::vector<bridges::Station> peers;
-        std::optional<RealPortAddresses> real_port; ///< under the verbs backend, like the next
-        Duration receive_delay{};                   ///< the longest from a receive's posting to the real device
+        std::optional<RealPortAddresses> real_port; ///< under the verbs backend
         std::shared_ptr<UserSpace> user_space;      ///< if set, takes the place of the command
     };
 
@@ -37,6 +36,8 @@ public:
     std::optional<int> exit_status() const { return program_->exit_status(); }
     /// Whether every file has been closed, and its resources freed.
     bool is_idle() const { return !files_.busy(); }
+    /// How many processes have opened an adapter.
+    std::size_t users() const { return users_.size(); }
     /// Throws what kept the command from starting, if anything did.
     void check_start() const;
     std::vector<std::string> describe_threads() const { return threads_.describe(); }
@@ -64,6 +65,7 @@ private:
     std::optional<RealPortAddresses> real_port_;
     Nodes nodes_;
     std::vector<VerbsDevice*> devices_;
+    std::set<int> users_;
     std::size_t drivers_running_ = 0;
     sc_core::sc_event shut_down_;
     std::exception_ptr failure_;

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 
+#include <link.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/time.h>
@@ -16,14 +17,31 @@ namespace {
 
 using std::chrono::nanoseconds;
 
-/// 10 GHz. perftest trusts /proc/cpuinfo over its own calibration when they are within 2%, and no CPU is this fast.
-constexpr Duration cycle{100};
-
 /// A Duration holds 106 days.
 constexpr std::chrono::seconds longest_wait = 30 * 24h;
 
 std::array<nanoseconds, CLOCK_TAI + 1> clock_origins;
 std::uint64_t cycle_origin = 0;
+bool traps_cycle_counter = false;
+
+/// The counter keeps the machine's rate, which a program may have measured before it joined.
+std::uint64_t cycles_in(Duration length) {
+    return static_cast<std::uint64_t>(__extension__(static_cast<unsigned __int128>(length.count()) * process.welcome.cycles_per_second / Duration{1s}.count()));
+}
+
+/// Go reads its clocks and starts programs without the C library, and a new program would die of the trap.
+bool is_written_in_go() {
+    const auto has_note = [](dl_phdr_info* program, std::size_t, void*) {
+        for (const Elf64_Phdr& segment : std::span(program->dlpi_phdr, program->dlpi_phnum)) {
+            if (segment.p_type != PT_NOTE) continue;
+            const auto* notes = reinterpret_cast<const void*>(program->dlpi_addr + segment.p_vaddr);
+            constexpr std::string_view build_id{"\4\0\0\0Go\0\0", 8}; // the note's type and name
+            if (memmem(notes, segment.p_memsz, build_id.data(), build_id.size()) != nullptr) return 1;
+        }
+        return -1;
+    };
+    return dl_iterate_phdr(has_note, nullptr) == 1;
+}
 
 nanoseconds real_reading(clockid_t clock) {
     timespec reading{};
@@ -44,14 +62,9 @@ timeval to_timeval(Duration length) {
     return {parts.tv_sec, parts.tv_nsec / 1000};
 }
 
-/// Also cancels an alarm that the kernel still has from before the process joined.
 Alarm set_alarm(const Alarm& alarm) {
     Alarm previous;
     call(Call::alarm, bytes_of(alarm), 0, writable_bytes_of(previous));
-    const itimerval off{};
-    itimerval real{};
-    syscall(SYS_setitimer, ITIMER_REAL, &off, &real);
-    if (timerisset(&real.it_value)) return {from_timeval(real.it_value), from_timeval(real.it_interval)};
     return previous;
 }
 
@@ -72,8 +85,16 @@ void start_simulated_clocks() {
         // Whole microseconds, so that gettimeofday rounds alike in every run.
         clock_origins[clock] = std::chrono::ceil<std::chrono::microseconds>(real_reading(clock) - elapsed);
     }
-    cycle_origin = __builtin_ia32_rdtsc() - thread_time() / cycle;
+    cycle_origin = __builtin_ia32_rdtsc() - cycles_in(thread_time());
+    traps_cycle_counter = !is_written_in_go();
     process.simulated_clocks = true;
+}
+
+void adopt_alarm() {
+    const itimerval off{};
+    itimerval real{};
+    syscall(SYS_setitimer, ITIMER_REAL, &off, &real);
+    if (timerisset(&real.it_value)) set_alarm({from_timeval(real.it_value), from_timeval(real.it_interval)});
 }
 
 bool is_simulated(clockid_t clock) {
@@ -98,10 +119,10 @@ timespec real_reading_after(clockid_t clock, Duration length) {
 
 void trap_cycle_counter(bool trap) {
     const KeepErrno keep;
-    if (process.simulated_clocks) prctl(PR_SET_TSC, trap ? PR_TSC_SIGSEGV : PR_TSC_ENABLE);
+    if (traps_cycle_counter) prctl(PR_SET_TSC, trap ? PR_TSC_SIGSEGV : PR_TSC_ENABLE);
 }
 
-std::uint64_t simulated_cycles() { return cycle_origin + read_clock() / cycle; }
+std::uint64_t simulated_cycles() { return cycle_origin + cycles_in(read_clock()); }
 
 std::uint64_t real_cycles() {
     trap_cycle_counter(false);
@@ -173,6 +194,14 @@ HOOK(int, setitimer, int which, const itimerval* wanted, itimerval* replaced) {
     }
     const Alarm previous = set_alarm({from_timeval(wanted->it_value), from_timeval(wanted->it_interval)});
     if (replaced != nullptr) *replaced = {to_timeval(previous.interval), to_timeval(previous.delay)};
+    return 0;
+}
+
+HOOK(int, getitimer, int which, itimerval* setting) {
+    if (!process.simulated_clocks || which != ITIMER_REAL || setting == nullptr) return NEXT(getitimer)(which, setting);
+    const Alarm armed = set_alarm({});
+    set_alarm(armed);
+    *setting = {to_timeval(armed.interval), to_timeval(armed.delay)};
     return 0;
 }
 

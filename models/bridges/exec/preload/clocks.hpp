@@ -9,6 +9,8 @@
 namespace rnicsim::exec {
 
 void start_simulated_clocks();
+/// Takes over an alarm that the process has set before it joined.
+void adopt_alarm();
 
 /// False for the clocks of CPU time, and for all clocks of a process that has real ones.
 bool is_simulated(clockid_t clock);

@@ -2,13 +2,14 @@
 
 #include "hooks.hpp"
 #include "idling.hpp"
+#include "interfaces.hpp"
 #include "session.hpp"
 #include "traps.hpp"
 
 #include <rnicsim/abi/uverbs_call.hpp>
 
 #include <fcntl.h>
-#include <poll.h>
+#include <pthread.h>
 #include <rdma/ib_user_ioctl_cmds.h>
 #include <rdma/rdma_user_ioctl_cmds.h>
 #include <sys/mman.h>
@@ -25,7 +26,18 @@ bool is_device(const struct stat& status) { return status.st_mode == (S_IFIFO | 
 
 ConstBytes view(const void* data, std::size_t size) { return {static_cast<const std::uint8_t*>(data), size}; }
 
+/// UCX patches the C library's functions to keep track of memory. They are looked up at the start, because that may
+/// allocate, and an allocator may map.
+decltype(&mmap) next_mmap = nullptr;
+decltype(&munmap) next_munmap = nullptr;
+
+[[gnu::constructor]] void find_memory_functions() {
+    next_mmap = reinterpret_cast<decltype(&mmap)>(real_lookup(RTLD_NEXT, "mmap"));
+    next_munmap = reinterpret_cast<decltype(&munmap)>(real_lookup(RTLD_NEXT, "munmap"));
+}
+
 void* map_memory(void* address, size_t length, int protection, int flags, int descriptor, off_t offset) {
+    if (next_mmap != nullptr) return next_mmap(address, length, protection, flags, descriptor, offset);
     return reinterpret_cast<void*>(syscall(SYS_mmap, address, length, protection, flags, descriptor, offset));
 }
 
@@ -49,6 +61,23 @@ void* map_device(void* address, const Mapping& mapping, int protection, int flag
     syscall(SYS_munmap, pages, mapping.length);
     errno = ENOMEM;
     return MAP_FAILED;
+}
+
+void close_pipe(void* ends) {
+    for (const int end : *static_cast<std::array<int, 2>*>(ends)) syscall(SYS_close, end);
+}
+
+/// tee() waits without reading. Unlike poll(), and like Linux's own wait, it goes on after a handler with SA_RESTART.
+bool await_event(int descriptor) {
+    std::array<int, 2> ends{};
+    if (pipe2(ends.data(), O_CLOEXEC) != 0) return false;
+    int error = 0;
+    pthread_cleanup_push(close_pipe, &ends);
+    const ssize_t copied = tee(descriptor, ends[1], 1, 0);
+    error = copied > 0 ? 0 : copied == 0 ? ENODEV : errno;
+    pthread_cleanup_pop(1);
+    if (error != 0) errno = error;
+    return error == 0;
 }
 
 } // namespace
@@ -84,8 +113,7 @@ ssize_t write_to_device(int descriptor, std::uint64_t device, const void* data, 
             note_nothing_found(nullptr, began);
             return fail_with(EAGAIN);
         }
-        pollfd event{descriptor, POLLIN, 0};
-        poll(&event, 1, -1);
+        if (!await_event(descriptor)) return -1;
     }
 }
 
@@ -110,6 +138,7 @@ HOOK(int, ioctl, int descriptor, unsigned long request, void* argument) {
         if (imports || ((header->object_id | header->method_id) & UVERBS_ID_NS_MASK) != 0)
             return fail_with(EPROTONOSUPPORT);
     }
+    if (const auto result = control_interface(descriptor, request, argument)) return *result;
     return static_cast<int>(syscall(SYS_ioctl, descriptor, request, argument));
 }
 
@@ -128,7 +157,7 @@ HOOK(int, munmap, void* address, size_t length) {
     // The kernel refuses an address inside a page, and the ocrdma provider passes one.
     const auto start = reinterpret_cast<std::uintptr_t>(address);
     if (start % getpagesize() == 0) remove_windows(start, length);
-    return static_cast<int>(syscall(SYS_munmap, address, length));
+    return next_munmap != nullptr ? next_munmap(address, length) : static_cast<int>(syscall(SYS_munmap, address, length));
 }
 
 } // namespace rnicsim::exec

@@ -1,5 +1,7 @@
 #pragma once
 
+#include "lookups.hpp"
+
 #include <cerrno>
 
 #include <dlfcn.h>
@@ -18,7 +20,7 @@ namespace rnicsim::exec {
 template <auto hook>
 decltype(hook) displaced(const char* name) {
     static void* function = nullptr;
-    if (function == nullptr) function = dlsym(RTLD_NEXT, name);
+    if (function == nullptr) function = real_lookup(RTLD_NEXT, name);
     return reinterpret_cast<decltype(hook)>(function);
 }
 

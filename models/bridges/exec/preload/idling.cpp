@@ -47,17 +47,18 @@ void begin_round(const void* source, Time began) {
     watching = {};
 }
 
+/// Whether the thread has already polled it without result, ringing the same doorbell, and has done nothing since.
+bool repeats_last_poll(const void* source) {
+    return polling.idle && source == polling.anchor &&
+           (thread.held_store.size == 0 ||
+            std::ranges::equal(bytes_of(thread.held_store), bytes_of(polling.anchor_store)));
+}
+
 } // namespace
 
 void note_progress() {
     polling = {};
     watching = {};
-}
-
-bool repeats_last_poll(const void* source) {
-    return polling.idle && source == polling.anchor &&
-           (thread.held_store.size == 0 ||
-            std::ranges::equal(bytes_of(thread.held_store), bytes_of(polling.anchor_store)));
 }
 
 void note_nothing_found(const void* source, Time began) {
@@ -74,6 +75,33 @@ void note_nothing_found(const void* source, Time began) {
         return;
     }
     begin_round(source, began);
+}
+
+Time begin_poll() {
+    catch_up();
+    thread.polling = true;
+    return thread.clock;
+}
+
+void end_poll(const void* cq, Time began, int wanted, int found) {
+    thread.polling = false;
+    // Whoever has taken the latest completion has reached its time.
+    if (found > 0 && (found < wanted || wanted == 1)) thread.clock = std::max(thread.clock, thread.last_completion);
+    const Costs& costs = process.welcome.costs;
+    if (found == 0 && repeats_last_poll(cq)) {
+        // This poll stands for all that the thread sleeps through, so it delays neither the bus nor the next one.
+        thread.held_store = {};
+        charge(Duration{1});
+    } else {
+        const Duration doorbell = thread.held_store.size != 0 ? costs.store : 0ns;
+        charge(doorbell + costs.poll_call + costs.poll_completion * std::max(found, 0));
+    }
+    if (found > 0) {
+        note_progress();
+    } else {
+        note_nothing_found(cq, began);
+    }
+    if (thread.held_store.size != 0) call_idle({});
 }
 
 Time read_clock() {

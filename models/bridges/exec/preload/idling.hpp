@@ -7,12 +7,22 @@ namespace rnicsim::exec {
 
 /// The thread has done something other than wait.
 void note_progress();
-/// Whether the thread has already polled it without result, ringing the same doorbell, and has done nothing since.
-bool repeats_last_poll(const void* source);
 
 /// A poll of `source`, begun at `began`, found nothing. Once the thread has found all its sources empty, it
 /// sleeps here until the adapter writes, or for a fraction of the time that it has waited so far.
 void note_nothing_found(const void* source, Time began);
+
+/// Returns when the poll begins.
+Time begin_poll();
+void end_poll(const void* cq, Time began, int wanted, int found);
+
+/// Charges for a poll of a CQ. `poll_cq` returns how many completions it has found.
+int time_poll(const void* cq, int wanted, const auto& poll_cq) {
+    const Time began = begin_poll();
+    const int found = poll_cq();
+    end_poll(cq, began, wanted, found);
+    return found;
+}
 
 /// Charges for a reading and returns it.
 Time read_clock();

@@ -3,6 +3,8 @@
 #include "hooks.hpp"
 #include "session.hpp"
 
+#include <rnicsim/abi/exec_hints.hpp>
+
 #include <cstdarg>
 #include <cstdio>
 
@@ -46,6 +48,15 @@ auto untrapped(const Start& start) {
     return result;
 }
 
+void check_reach(const char* path, bool searches_path, const char* const* environment) {
+    const KeepErrno keep;
+    if (path != nullptr && run_directory() != nullptr)
+        hint_if_out_of_reach(path, searches_path, keeps_library(environment), run_directory());
+}
+
+/// Before the program can clear its environment.
+[[gnu::constructor]] void remember_directory() { run_directory(); }
+
 /// Gathers the arguments of execl() and its kin, and leaves `rest` behind the null that ends them.
 template <typename Start>
 int with_argument_list(const char* first, va_list rest, const Start& start) {
@@ -75,25 +86,26 @@ HOOK(int, pthread_create, pthread_t* id, const pthread_attr_t* attributes, void*
 
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments are types and parameter lists
 
-#define UNTRAPPED(Result, name, arguments, ...)                                                                        \
+#define UNTRAPPED(Result, name, check, arguments, ...)                                                                 \
     HOOK(Result, name, __VA_ARGS__) {                                                                                  \
+        check;                                                                                                         \
         return untrapped([&] { return NEXT(name) arguments; });                                                        \
     }
 
 using Strings = char* const*;
-UNTRAPPED(int, execv, (path, list), const char* path, Strings list)
-UNTRAPPED(int, execvp, (path, list), const char* path, Strings list)
-UNTRAPPED(int, execve, (path, list, environment), const char* path, Strings list, Strings environment)
-UNTRAPPED(int, execvpe, (path, list, environment), const char* path, Strings list, Strings environment)
-UNTRAPPED(int, fexecve, (program, list, environment), int program, Strings list, Strings environment)
-UNTRAPPED(int, execveat, (at, path, list, environment, flags), int at, const char* path, Strings list,
+UNTRAPPED(int, execv, check_reach(path, false, environ), (path, list), const char* path, Strings list)
+UNTRAPPED(int, execvp, check_reach(path, true, environ), (path, list), const char* path, Strings list)
+UNTRAPPED(int, execve, check_reach(path, false, environment), (path, list, environment), const char* path, Strings list, Strings environment)
+UNTRAPPED(int, execvpe, check_reach(path, true, environment), (path, list, environment), const char* path, Strings list, Strings environment)
+UNTRAPPED(int, fexecve, , (program, list, environment), int program, Strings list, Strings environment)
+UNTRAPPED(int, execveat, , (at, path, list, environment, flags), int at, const char* path, Strings list,
           Strings environment, int flags)
-UNTRAPPED(int, posix_spawn, (id, path, actions, attributes, list, environment), pid_t* id, const char* path,
+UNTRAPPED(int, posix_spawn, check_reach(path, false, environment), (id, path, actions, attributes, list, environment), pid_t* id, const char* path,
           const void* actions, const void* attributes, Strings list, Strings environment)
-UNTRAPPED(int, posix_spawnp, (id, path, actions, attributes, list, environment), pid_t* id, const char* path,
+UNTRAPPED(int, posix_spawnp, check_reach(path, true, environment), (id, path, actions, attributes, list, environment), pid_t* id, const char* path,
           const void* actions, const void* attributes, Strings list, Strings environment)
-UNTRAPPED(int, system, (command), const char* command)
-UNTRAPPED(FILE*, popen, (command, mode), const char* command, const char* mode)
+UNTRAPPED(int, system, check_reach("/bin/sh", false, environ), (command), const char* command)
+UNTRAPPED(FILE*, popen, check_reach("/bin/sh", false, environ), (command, mode), const char* command, const char* mode)
 
 #define WITH_LIST(name, start)                                                                                         \
     HOOK(int, name, const char* path, const char* first, ...) {                                                        \

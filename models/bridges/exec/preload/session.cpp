@@ -1,9 +1,11 @@
 #include "session.hpp"
 
 #include "clocks.hpp"
+#include "direct_queues.hpp"
 #include "hooks.hpp"
 #include "signals.hpp"
 #include "spin_probe.hpp"
+#include "timers.hpp"
 #include "waits.hpp"
 
 #include <rnicsim/abi/uverbs_call.hpp>
@@ -27,19 +29,22 @@ namespace {
 
 pthread_mutex_t join_lock = PTHREAD_MUTEX_INITIALIZER;
 pthread_key_t thread_exit_key;
+std::atomic<int> memory_file = -1;
 
 /// Keeps our descriptors clear of the low numbers, which programs count on.
 constexpr int lowest_socket = 512;
 
 [[noreturn]] void give_up(const char* cause) {
     dprintf(STDERR_FILENO, "rnicsim exec: %s (%d): %s: %s\n", program_invocation_short_name, getpid(), cause,
-            strerror(errno));
+            errno == EMFILE ? "it has too many open files; raise the limit with ulimit -n" : strerror(errno));
     _exit(1);
 }
 
 // These use bare system calls, which are neither hooked nor points of cancellation.
 
 void send_request(Call what, ConstBytes payload, std::uint64_t file, int descriptor = -1) {
+    if (what != Call::sample) note_call();
+    if (process.joined && process.welcome.cpu_scale != 0 && what != Call::interrupt && what != Call::sample) thread_time();
     RequestHeader header{what, static_cast<std::uint32_t>(payload.size()), thread.clock, file,
                          std::exchange(thread.worked, {})};
     if (what == Call::idle && file != 0) header.time = thread.held_at;
@@ -91,6 +96,13 @@ void after_fork() {
     join_lock = PTHREAD_MUTEX_INITIALIZER;
     process.id = getpid();
     process.welcome.process = 0;
+    if (const int parents = memory_file.exchange(-1); parents >= 0) syscall(SYS_close, parents);
+}
+
+int moved_up(long low) {
+    const long high = syscall(SYS_fcntl, low, F_DUPFD_CLOEXEC, lowest_socket);
+    if (high >= 0) syscall(SYS_close, low);
+    return static_cast<int>(high >= 0 ? high : low);
 }
 
 int connect_to_simulator() {
@@ -103,9 +115,7 @@ int connect_to_simulator() {
         give_up("cannot reach the simulator");
     }
     syscall(SYS_close, directory);
-    const long high = syscall(SYS_fcntl, low, F_DUPFD_CLOEXEC, lowest_socket);
-    if (high >= 0) syscall(SYS_close, low);
-    return static_cast<int>(high >= 0 ? high : low);
+    return moved_up(low);
 }
 
 Answer say_hello() {
@@ -119,6 +129,25 @@ Answer say_hello() {
     if (answer.error == ENODEV) give_up("RNICSIM_HOST names no host of the platform");
     if (answer.error != 0) give_up("the simulator refused the connection");
     return answer;
+}
+
+/// The last of `descriptors` becomes the thread's socket. Returns how many are ready, or -1 after a signal handler.
+int wait_among(std::span<pollfd> descriptors, Call what, ConstBytes payload, const timespec* real_limit,
+               const sigset_t* given_mask) {
+    join();
+    const KeepErrno keep;
+    const SignalsHeld held;
+    finish_wait(true);
+    send_request(what, payload, 0);
+    thread.waiting = true;
+    descriptors.back() = {thread.socket, POLLIN, 0};
+    sigset_t mask = given_mask != nullptr ? without_traps(*given_mask) : held.previous();
+    sigaddset(&mask, probe_signal);
+    const int ready = poll_for_real(descriptors, real_limit, mask);
+    finish_wait(ready <= 0 || descriptors.back().revents == 0);
+    watch_new_cqs();
+    skip_computing();
+    return ready;
 }
 
 void join_process(int shared_page) {
@@ -159,26 +188,45 @@ std::uint32_t confined_host() {
 void join() {
     if (thread.socket >= 0) return;
     const KeepErrno keep;
+    bool is_first = false;
     {
         const SignalsHeld held;
         pthread_mutex_lock(&join_lock);
         thread.socket = connect_to_simulator();
         const int shared_page = say_hello().descriptor;
-        if (!process.joined) join_process(shared_page);
+        is_first = !process.joined;
+        if (is_first) join_process(shared_page);
         syscall(SYS_close, shared_page);
         pthread_setspecific(thread_exit_key, &thread);
         pthread_mutex_unlock(&join_lock);
     }
     accept_traps();
+    skip_computing();
     trap_cycle_counter(true);
+    if (!is_first || !process.simulated_clocks) return;
+    adopt_alarm();
+    adopt_timers();
 }
 
-Answer call(Call what, ConstBytes payload, std::uint64_t file, Bytes result) {
+int own_memory() {
+    if (memory_file < 0) memory_file = moved_up(syscall(SYS_open, "/proc/self/mem", O_RDONLY | O_CLOEXEC));
+    return memory_file;
+}
+
+bool is_traced() {
+    std::array<char, 512> text{};
+    const long status = syscall(SYS_open, "/proc/self/status", O_RDONLY | O_CLOEXEC);
+    syscall(SYS_read, status, text.data(), text.size() - 1);
+    syscall(SYS_close, status);
+    return strstr(text.data(), "TracerPid:\t0\n") == nullptr;
+}
+
+Answer call(Call what, ConstBytes payload, std::uint64_t file, Bytes result, int attached) {
     join();
     const KeepErrno keep;
     const SignalsHeld held;
     finish_wait(true);
-    send_request(what, payload, file);
+    send_request(what, payload, file, attached);
     Answer answer = receive_reply(result);
     while (answer.error == pin_first && result.size() >= sizeof(PinRequest)) {
         const PinResult pinned = pin_own_memory(answer.descriptor, load<PinRequest>(result.data()));
@@ -186,7 +234,9 @@ Answer call(Call what, ConstBytes payload, std::uint64_t file, Bytes result) {
         send_request(Call::pinned, bytes_of(pinned), 0);
         answer = receive_reply(result);
     }
-    expect_spin();
+    if (what != Call::sample) watch_new_cqs();
+    if (what != Call::sample || answer.value != 0) skip_computing();
+    if (what != Call::sample) expect_spin();
     return answer;
 }
 
@@ -197,18 +247,13 @@ void call_idle(Idle idle) {
 }
 
 bool wait(Call what, ConstBytes payload, const timespec* real_limit) {
-    join();
-    const KeepErrno keep;
-    const SignalsHeld held;
-    finish_wait(true);
-    send_request(what, payload, 0);
-    thread.waiting = true;
-    pollfd reply{thread.socket, POLLIN, 0};
-    sigset_t mask = held.previous();
-    sigaddset(&mask, probe_signal);
-    const bool answered = poll_for_real(reply, real_limit, mask);
-    finish_wait(!answered);
-    return answered;
+    pollfd reply{};
+    return wait_among({&reply, 1}, what, payload, real_limit, nullptr) > 0;
+}
+
+int block(std::span<pollfd> descriptors, Time deadline, const sigset_t* mask) {
+    const int ready = wait_among(descriptors, Call::block, bytes_of(Sleep{deadline}), nullptr, mask);
+    return ready < 0 ? fail_with(EINTR) : ready - (descriptors.back().revents != 0 ? 1 : 0);
 }
 
 } // namespace rnicsim::exec

@@ -2,8 +2,14 @@
 /// for paths passes straight through.
 #pragma once
 
+#include "computing.hpp"
+
 #include <rnicsim/abi/exec_protocol.hpp>
 #include <rnicsim/support/bytes.hpp>
+
+#include <span>
+
+#include <poll.h>
 
 namespace rnicsim::exec {
 
@@ -21,6 +27,7 @@ struct ThreadState {
     Duration worked{}; ///< since the last call
     Time last_completion{};
     bool polling = false; ///< in a provider's poll, whose doorbell can share a call with the wait that follows
+    bool post_is_charged = false; ///< the next doorbell is of requests that went through the provider
     Store held_store;
     std::uint64_t held_file = 0;
     Time held_at{};
@@ -39,15 +46,23 @@ std::uint32_t confined_host();
 /// Connects the calling thread, unless it is connected. Ends the process if the simulator has gone.
 void join();
 
+/// /proc/self/mem, or -1.
+int own_memory();
+bool is_traced();
+
 struct Answer : ReplyHeader {
     int descriptor = -1;
 };
 
 /// Waits for the reply, whose payload goes to `result`, with signals held back.
-Answer call(Call what, ConstBytes payload = {}, std::uint64_t file = 0, Bytes result = {});
+Answer call(Call what, ConstBytes payload = {}, std::uint64_t file = 0, Bytes result = {}, int attached = -1);
 
 /// Like call(), but a signal handler or `real_limit` cuts the wait short, and it then returns false.
 bool wait(Call what, ConstBytes payload, const timespec* real_limit = nullptr);
+
+/// Waits until `deadline` in simulated time, with the signal mask `mask` if that is given, and returns like poll().
+/// The last of `descriptors` is left to the simulator.
+int block(std::span<pollfd> descriptors, Time deadline, const sigset_t* mask);
 
 /// Sends the held store, if there is one, and then waits as `idle` says.
 void call_idle(Idle idle);
@@ -56,6 +71,7 @@ void call_idle(Idle idle);
 inline Time thread_time() {
     const Time simulation{process.shared->now.load(std::memory_order_relaxed)};
     if (thread.clock < simulation) thread.clock = simulation;
+    if (process.welcome.cpu_scale != 0) charge_computing();
     return thread.clock;
 }
 

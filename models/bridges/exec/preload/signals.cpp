@@ -1,5 +1,6 @@
 #include "signals.hpp"
 
+#include "direct_queues.hpp"
 #include "hooks.hpp"
 #include "session.hpp"
 #include "spin_probe.hpp"
@@ -29,11 +30,17 @@ void change_mask(int how, const sigset_t* set, sigset_t* previous) {
     syscall(SYS_rt_sigprocmask, how, set, previous, _NSIG / 8);
 }
 
-/// A trap while its signal is blocked would kill the process.
-sigset_t without_traps(sigset_t set) {
-    sigdelset(&set, SIGSEGV);
-    sigdelset(&set, SIGTRAP);
-    return set;
+/// A bit for each of the shared signals that the program believes to be blocked in this thread.
+constinit thread_local unsigned seemingly_blocked = 0;
+/// The program's own probe signal has come meanwhile.
+constinit thread_local bool has_held_signal = false;
+
+constexpr unsigned probe_bit = 1U << (shared_signals.size() - 1);
+
+unsigned shared_among(const sigset_t& set) {
+    unsigned bits = 0;
+    for (std::size_t i = 0; i < shared_signals.size(); ++i) bits |= sigismember(&set, shared_signals[i]) == 1 ? 1U << i : 0;
+    return bits;
 }
 
 void pass_to_program(int number, siginfo_t* info, ucontext_t& context) {
@@ -46,6 +53,10 @@ void pass_to_program(int number, siginfo_t* info, ucontext_t& context) {
         NEXT(sigaction)(number, &fatal, nullptr);
         // A faulting instruction runs again, and so the core file shows it.
         if (sent || number != SIGSEGV) raise(number);
+        return;
+    }
+    if (number == probe_signal && (seemingly_blocked & probe_bit) != 0) {
+        has_held_signal = true;
         return;
     }
     if ((action.sa_flags & SA_RESETHAND) != 0) stored = {};
@@ -62,9 +73,8 @@ void pass_to_program(int number, siginfo_t* info, ucontext_t& context) {
 bool is_ours(int number, const siginfo_t& info, ucontext_t& context) {
     const KeepErrno keep;
     if (number == SIGSEGV) return info.si_code > 0 && emulate_fault(info, context);
-    if (number == SIGTRAP) return info.si_code == TRAP_TRACE && continue_probe(context);
-    const bool from_simulator = info.si_code == SI_TKILL && info.si_pid == process.welcome.simulator_id;
-    if (!from_simulator && !is_from_probe_timer(info)) return false;
+    if (number == SIGTRAP) return info.si_code == TRAP_TRACE && (finish_cq_step(context) || continue_probe(context));
+    if (!is_probe_request(info)) return false;
     thread.probed = true;
     begin_probe(context);
     return true;
@@ -77,12 +87,33 @@ void on_shared_signal(int number, siginfo_t* info, void* interrupted) {
 
 template <typename Function>
 int mask_without_traps(Function next, int how, const sigset_t* set, sigset_t* previous) {
-    if (!handlers_installed || set == nullptr || how == SIG_UNBLOCK) return next(how, set, previous);
-    const sigset_t allowed = without_traps(*set);
-    return next(how, &allowed, previous);
+    if (!handlers_installed) return next(how, set, previous);
+    const unsigned before = seemingly_blocked;
+    const unsigned named = set != nullptr ? shared_among(*set) : 0;
+    sigset_t allowed{};
+    if (set != nullptr) {
+        allowed = how == SIG_UNBLOCK ? *set : without_traps(*set);
+        if (how != SIG_UNBLOCK) sigdelset(&allowed, probe_signal);
+    }
+    const int result = next(how, set != nullptr ? &allowed : nullptr, previous);
+    if (result != 0) return result;
+    if (set != nullptr) seemingly_blocked = how == SIG_BLOCK ? before | named : how == SIG_UNBLOCK ? before & ~named : named;
+    for (std::size_t i = 0; previous != nullptr && i < shared_signals.size(); ++i) {
+        if ((before >> i & 1) != 0) sigaddset(previous, shared_signals[i]);
+    }
+    if ((seemingly_blocked & probe_bit) == 0 && std::exchange(has_held_signal, false)) raise(probe_signal);
+    return 0;
 }
 
 } // namespace
+
+sigset_t without_traps(sigset_t set) {
+    sigdelset(&set, SIGSEGV);
+    sigdelset(&set, SIGTRAP);
+    return set;
+}
+
+bool is_shared_signal(int number) { return program_action(number) != nullptr; }
 
 void install_signal_handlers() {
     for (int number = 1; number < NSIG; ++number) {
@@ -94,10 +125,8 @@ void install_signal_handlers() {
     struct sigaction ours {};
     ours.sa_sigaction = on_shared_signal;
     sigfillset(&ours.sa_mask);
-    for (std::size_t i = 0; i < shared_signals.size(); ++i) {
-        ours.sa_flags = SA_SIGINFO | SA_RESTART | (shared_signals[i] == SIGSEGV ? SA_ONSTACK : 0);
-        NEXT(sigaction)(shared_signals[i], &ours, &program_actions[i]);
-    }
+    ours.sa_flags = SA_SIGINFO | SA_RESTART | SA_ONSTACK; // the stacks of Go's routines have no room for a handler
+    for (std::size_t i = 0; i < shared_signals.size(); ++i) NEXT(sigaction)(shared_signals[i], &ours, &program_actions[i]);
     handlers_installed = true;
 }
 
@@ -105,7 +134,9 @@ void accept_traps() {
     sigset_t ours;
     sigemptyset(&ours);
     for (const int number : shared_signals) sigaddset(&ours, number);
-    change_mask(SIG_UNBLOCK, &ours, nullptr);
+    sigset_t previous{};
+    change_mask(SIG_UNBLOCK, &ours, &previous);
+    seemingly_blocked |= shared_among(previous);
 }
 
 SignalsHeld::SignalsHeld() {
@@ -129,15 +160,6 @@ int hook_sigaction(int number, const struct sigaction* action, struct sigaction*
     if (previous != nullptr) *previous = *stored;
     if (action != nullptr) *stored = wanted;
     return 0;
-}
-
-HOOK(sighandler_t, signal, int number, sighandler_t handler) {
-    struct sigaction* stored = program_action(number);
-    if (stored == nullptr) return NEXT(signal)(number, handler);
-    const sighandler_t previous = stored->sa_handler;
-    *stored = {};
-    stored->sa_handler = handler;
-    return previous;
 }
 
 HOOK(int, sigprocmask, int how, const sigset_t* set, sigset_t* previous) {

@@ -7,6 +7,10 @@
 namespace rnicsim::exec {
 
 void install_signal_handlers();
+/// False for all until the process has joined.
+bool is_shared_signal(int number);
+/// A trap while its signal is blocked would kill the process.
+sigset_t without_traps(sigset_t set);
 
 /// Unblocks our signals in the calling thread.
 void accept_traps();

@@ -1,6 +1,8 @@
 #include "spin_probe.hpp"
 
+#include "direct_queues.hpp"
 #include "instruction.hpp"
+#include "long_probe.hpp"
 #include "session.hpp"
 
 #include <algorithm>
@@ -14,7 +16,6 @@ extern "C" [[gnu::visibility("hidden")]] const char __ehdr_start[], __etext[];
 namespace rnicsim::exec {
 namespace {
 
-constexpr greg_t trap_flag = 0x100;
 constexpr unsigned longest_loop = 128; ///< instructions
 constexpr unsigned most_passes = 3;
 
@@ -39,8 +40,22 @@ struct ProbeState {
     unsigned passes = 0;
     std::uint64_t earlier_addresses = 0;
     Pass pass;
+    bool is_long = false;
+    Duration began{}; ///< in CPU time
 };
 constinit thread_local ProbeState probe;
+
+/// CPU time before the first long probe. It doubles, so that they add little to a computation.
+constexpr Duration first_long_probe = 20ms;
+
+/// What has happened since the thread's last call.
+struct Silence {
+    unsigned probes = 0;
+    Duration began{}; ///< in CPU time, at the first probe
+    Duration next_long_probe = first_long_probe;
+};
+constinit thread_local Silence silence;
+constinit thread_local bool spins_at_length = false;
 
 constexpr itimerspec probe_timer_delay{.it_value = {0, 30'000}};
 constexpr unsigned timed_probes_after_a_spin = 32;
@@ -78,7 +93,7 @@ bool is_in_this_library(greg_t address) {
 /// Notes what the next instruction will touch. False if it is no part of a spin.
 bool record_step(ucontext_t& context) {
     Pass& pass = probe.pass;
-    if (++pass.steps > longest_loop || is_in_this_library(context.uc_mcontext.gregs[REG_RIP])) return false;
+    if ((probe.is_long ? !sample_step() : ++pass.steps > longest_loop) || is_in_this_library(context.uc_mcontext.gregs[REG_RIP])) return false;
     const Instruction instruction(context);
     switch (instruction.mnemonic()) {
     case ZYDIS_MNEMONIC_INVALID:
@@ -90,6 +105,11 @@ bool record_step(ucontext_t& context) {
     for (const ZydisDecodedOperand& operand : instruction.operands()) {
         if (operand.type != ZYDIS_OPERAND_TYPE_MEMORY || operand.mem.type == ZYDIS_MEMOP_TYPE_AGEN) continue;
         const std::uint64_t address = instruction.address_of(operand);
+        if (probe.is_long) {
+            const bool writes = (operand.actions & ZYDIS_OPERAND_ACTION_MASK_WRITE) != 0;
+            if (operand.mem.base != ZYDIS_REGISTER_RSP && !sample_access(address, writes)) return false;
+            continue;
+        }
         pass.addresses = mix(pass.addresses, address);
         if ((operand.actions & ZYDIS_OPERAND_ACTION_MASK_WRITE) != 0) pass.stores = true;
         if ((operand.actions & ZYDIS_OPERAND_ACTION_MASK_READ) == 0 || operand.mem.base == ZYDIS_REGISTER_RSP) continue;
@@ -115,16 +135,35 @@ bool finish_pass(ucontext_t& context) {
     const bool repeats = probe.passes > 0 && finished.addresses == probe.earlier_addresses;
     probe.earlier_addresses = finished.addresses;
     probe.pass = {.registers = digest_registers(context)};
-    finished.reads.stuck = !finished.stores && finished.registers == probe.pass.registers ? 1 : 0;
     if (finished.reads.count == 0) return false;
-    if (finished.reads.stuck != 0) {
+    if (!finished.stores && finished.registers == probe.pass.registers) {
         abandon_probe(context);
+        skip_computing();
         report_stuck(finished.reads, context);
         return false;
     }
     if (!repeats) return ++probe.passes < most_passes;
-    call(Call::spin, bytes_of(finished.reads));
+    for (std::uint64_t& address : finished.reads.addresses) address |= read_repeatedly;
+    abandon_probe(context);
+    call(Call::sample, bytes_of(finished.reads.addresses).first(finished.reads.count * sizeof(std::uint64_t)));
     return false;
+}
+
+void end_probe(ucontext_t& context) {
+    const bool was_long = probe.active && probe.is_long;
+    if (was_long) spins_at_length = end_long_probe(true);
+    abandon_probe(context);
+    // Its clock has moved, so the other threads may go on as far.
+    if (was_long && !spins_at_length && process.welcome.cpu_scale != 0) catch_up();
+}
+
+bool is_time_for_long_probe() {
+    const Duration used = cpu_time();
+    if (silence.probes++ == 0) silence.began = used;
+    if (silence.probes == 2 && spins_at_length) return true;
+    if (used - silence.began < silence.next_long_probe) return false;
+    silence.next_long_probe = 2 * (used - silence.began);
+    return true;
 }
 
 } // namespace
@@ -132,18 +171,27 @@ bool finish_pass(ucontext_t& context) {
 void begin_probe(ucontext_t& context) {
     greg_t* registers = context.uc_mcontext.gregs;
     if (thread.socket < 0 || thread.waiting || (registers[REG_EFL] & trap_flag) != 0) return;
-    probe = {.loop_start = registers[REG_RIP], .pass = {.registers = digest_registers(context)}};
-    probe.active = record_step(context);
-    if (probe.active) registers[REG_EFL] |= trap_flag;
-    if (!probe.active) expect_spin();
+    end_long_probe(false); // a signal handler may have jumped out of one
+    probe = {.active = true, .loop_start = registers[REG_RIP], .pass = {.registers = digest_registers(context)}, .began = cpu_time()};
+    probe.is_long = is_time_for_long_probe() && begin_long_probe();
+    constexpr unsigned probes_after_set_up = 4;
+    if (silence.probes == probes_after_set_up) watch_new_cqs();
+    if (record_step(context)) {
+        registers[REG_EFL] |= trap_flag;
+    } else {
+        abandon_probe(context);
+        expect_spin();
+    }
 }
 
 bool continue_probe(ucontext_t& context) {
     if (probe.loop_start == 0) return false;
-    const bool looped = context.uc_mcontext.gregs[REG_RIP] == probe.loop_start;
-    if (!probe.active || (looped && !finish_pass(context)) || !record_step(context)) abandon_probe(context);
+    const bool looped = !probe.is_long && context.uc_mcontext.gregs[REG_RIP] == probe.loop_start;
+    if (!probe.active || (looped && !finish_pass(context)) || !record_step(context)) end_probe(context);
     return true;
 }
+
+void note_call() { silence = {}; }
 
 void expect_spin() {
     if (probe_timer.left == 0 || probe_timer.timer < 0) return;
@@ -151,7 +199,9 @@ void expect_spin() {
     syscall(SYS_timer_settime, probe_timer.timer, 0, &probe_timer_delay, nullptr);
 }
 
-bool is_from_probe_timer(const siginfo_t& signal) {
+bool is_probe_request(const siginfo_t& signal) {
+    // The C library's sigtimedwait() turns SI_TKILL into SI_USER.
+    if (signal.si_code == SI_TKILL || signal.si_code == SI_USER) return signal.si_pid == process.welcome.simulator_id;
     return signal.si_code == SI_TIMER && signal.si_ptr == &probe_timer;
 }
 
@@ -161,7 +211,8 @@ void forget_spins() {
 }
 
 void abandon_probe(ucontext_t& context) {
-    probe.active = false;
+    if (std::exchange(probe.active, false)) skip_computing(cpu_time() - probe.began);
+    end_long_probe(false);
     context.uc_mcontext.gregs[REG_EFL] &= ~trap_flag;
 }
 

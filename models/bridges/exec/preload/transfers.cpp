@@ -4,6 +4,7 @@
 #include "idling.hpp"
 #include "netlink.hpp"
 #include "session.hpp"
+#include "sockets.hpp"
 
 #include <semaphore.h>
 #include <sys/time.h>
@@ -68,7 +69,8 @@ HOOK(ssize_t, writev, int descriptor, const iovec* parts, int count) {
 
 HOOK(ssize_t, sendto, int socket, const void* data, size_t size, int flags, const sockaddr* to, socklen_t length) {
     if (is_rdma_netlink_request(socket, to, data, size)) return answer_netlink_request(socket, data, size);
-    return sending([&] { return NEXT(sendto)(socket, data, size, flags, to, length); });
+    const Destination real(socket, to, length);
+    return sending([&] { return NEXT(sendto)(socket, data, size, flags, real.address(), real.length()); });
 }
 
 HOOK(ssize_t, send, int socket, const void* data, size_t size, int flags) {
@@ -82,11 +84,17 @@ HOOK(ssize_t, sendmsg, int socket, const msghdr* message, int flags) {
             return answer_netlink_request(socket, whole.iov_base, whole.iov_len);
         }
     }
-    return sending([&] { return NEXT(sendmsg)(socket, message, flags); });
+    if (message == nullptr) return NEXT(sendmsg)(socket, message, flags);
+    const Destination real(socket, static_cast<const sockaddr*>(message->msg_name), message->msg_namelen);
+    msghdr copy = *message;
+    copy.msg_name = const_cast<sockaddr*>(real.address());
+    copy.msg_namelen = real.length();
+    return sending([&] { return NEXT(sendmsg)(socket, &copy, flags); });
 }
 
 HOOK(int, connect, int socket, const sockaddr* to, socklen_t length) {
-    return sending([&] { return NEXT(connect)(socket, to, length); });
+    const Destination real(socket, to, length);
+    return sending([&] { return NEXT(connect)(socket, real.address(), real.length()); });
 }
 
 HOOK(int, sem_post, sem_t* semaphore) {

@@ -1,6 +1,7 @@
 #include "traps.hpp"
 
 #include "clocks.hpp"
+#include "direct_queues.hpp"
 #include "session.hpp"
 #include "spin_probe.hpp"
 #include "write_combiner.hpp"
@@ -66,6 +67,7 @@ bool emulate_access(const Window& window, Instruction& instruction) {
     }
     // A string instruction that leaves the window goes on by itself.
     while (write && is_inside(*write)) {
+        charge_for_doorbell(*write);
         write->address = on_bus(write->address);
         combiner.add(*write, send);
         if (!window.combining) combiner.drain(send);
@@ -132,7 +134,7 @@ bool emulate_fault(const siginfo_t& fault, ucontext_t& context) {
     for (const WindowSlot& slot : used_slots()) {
         if (address - slot.window.start < slot.window.length) return emulate_or_explain(slot.window, context);
     }
-    return false;
+    return step_through_cq(fault, context);
 }
 
 } // namespace rnicsim::exec

@@ -1,5 +1,6 @@
 /// The few places where libibverbs itself is hooked: to charge for posts and polls, which make no system call, and
 /// to keep simulated addresses away from the real neighbour table.
+#include "direct_queues.hpp"
 #include "hooks.hpp"
 #include "idling.hpp"
 #include "session.hpp"
@@ -9,6 +10,8 @@
 
 #include <infiniband/verbs.h>
 #include <pthread.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 namespace rnicsim::exec {
 namespace {
@@ -55,33 +58,6 @@ void wrap(Function& function) {
     Wrapper<around, Function>::install(function);
 }
 
-/// `poll_cq` returns how many completions it has found.
-int time_poll(const void* cq, int wanted, const auto& poll_cq) {
-    catch_up();
-    const Time began = thread.clock;
-    thread.polling = true;
-    const int found = poll_cq();
-    thread.polling = false;
-    // Whoever has taken the latest completion has reached its time.
-    if (found > 0 && (found < wanted || wanted == 1)) thread.clock = std::max(thread.clock, thread.last_completion);
-    const Costs& costs = process.welcome.costs;
-    if (found == 0 && repeats_last_poll(cq)) {
-        // This poll stands for all that the thread sleeps through, so it delays neither the bus nor the next one.
-        thread.held_store = {};
-        charge(Duration{1});
-    } else {
-        const Duration doorbell = thread.held_store.size != 0 ? costs.store : 0ns;
-        charge(doorbell + costs.poll_call + costs.poll_completion * std::max(found, 0));
-    }
-    if (found > 0) {
-        note_progress();
-    } else {
-        note_nothing_found(cq, began);
-    }
-    if (thread.held_store.size != 0) call_idle({});
-    return found;
-}
-
 constexpr auto timed_poll = [](auto poll, ibv_cq* cq, int wanted, ibv_wc* completions) {
     return time_poll(cq, wanted, [&] { return poll(cq, wanted, completions); });
 };
@@ -103,21 +79,48 @@ constexpr auto timed_next_poll = [](auto next, ibv_cq_ex* cq) {
     return error;
 };
 
+/// The kernel reads the set before it finds the operation invalid.
+bool is_readable(const void* word) {
+    const KeepErrno keep;
+    return syscall(SYS_rt_sigprocmask, -1, word, nullptr, sizeof word) != 0 && errno == EINVAL;
+}
+
+/// The provider stops at the first request that it refuses, so the list may lead anywhere after that, or round in a
+/// circle. A circle is found by Brent's method.
+template <typename Request>
+std::int64_t length_of(const Request* request) {
+    const auto page_of = [](const void* address) { return reinterpret_cast<std::uintptr_t>(address) / 4096; };
+    std::uint64_t length = 0;
+    const Request* mark = nullptr;
+    for (const void* known = request; request != nullptr && request != mark; request = request->next) {
+        if (length != 0 && page_of(&request->next) != page_of(known) && !is_readable(&request->next)) break;
+        known = &request->next;
+        if (std::has_single_bit(++length)) mark = request;
+    }
+    return static_cast<std::int64_t>(length);
+}
+
 constexpr auto timed_post = [](auto post, auto* queue, auto* requests, auto** refused) {
+    constexpr bool sends = std::is_same_v<decltype(requests), ibv_send_wr*>;
     const Costs& costs = process.welcome.costs;
-    Duration cost = costs.post_call;
-    for (const auto* request = requests; request != nullptr; request = request->next) cost += costs.post_request;
-    charge(cost);
+    join(); // a thread that is older than the process's first verbs call may block the doorbell's trap
+    charge(costs.post_call + costs.post_request * length_of(requests));
     note_progress();
+    if (!sends) count_direct_receives(false);
+    thread.post_is_charged = sends;
     const int error = post(queue, requests, refused);
+    thread.post_is_charged = false;
+    if (!sends) count_direct_receives(true);
     // The program may try again and again until the adapter has made room.
     if (error != 0) catch_up();
     return error;
 };
 
 constexpr auto timed_start_post = [](auto start, ibv_qp_ex* qp) {
+    join();
     charge(process.welcome.costs.post_call);
     note_progress();
+    thread.post_is_charged = true;
     start(qp);
 };
 
@@ -162,7 +165,9 @@ void charge_for_requests(ibv_qp_ex& qp) {
 /// RTLD_NEXT does not see a libibverbs that came in through dlopen(), as it does in Python.
 template <auto hook>
 decltype(hook) from_libibverbs(const char* name, const char* library = "libibverbs.so.1") {
-    return reinterpret_cast<decltype(hook)>(dlsym(dlopen(library, RTLD_LAZY), name));
+    static void* function = nullptr;
+    if (function == nullptr) function = real_lookup(dlopen(library, RTLD_LAZY), name);
+    return reinterpret_cast<decltype(hook)>(function);
 }
 
 } // namespace
@@ -187,6 +192,32 @@ HOOK(ibv_cq_ex*, mlx5dv_create_cq, ibv_context* context, ibv_cq_init_attr_ex* at
         from_libibverbs<hook_mlx5dv_create_cq>("mlx5dv_create_cq", "libmlx5.so.1")(context, attributes, own));
 }
 
+HOOK(int, mlx5dv_init_obj, mlx5dv_obj* objects, std::uint64_t kinds) {
+    const int error = from_libibverbs<hook_mlx5dv_init_obj>("mlx5dv_init_obj", "libmlx5.so.1")(objects, kinds);
+    if (error == 0 && process.joined) add_direct_queues(*objects, kinds);
+    return error;
+}
+
+HOOK(int, ibv_destroy_cq, ibv_cq* cq) {
+    forget_direct_queue(cq);
+    return from_libibverbs<hook_ibv_destroy_cq>("ibv_destroy_cq")(cq);
+}
+
+HOOK(int, ibv_resize_cq, ibv_cq* cq, int entries) {
+    forget_direct_queue(cq);
+    return from_libibverbs<hook_ibv_resize_cq>("ibv_resize_cq")(cq, entries);
+}
+
+HOOK(int, ibv_destroy_qp, ibv_qp* qp) {
+    forget_direct_queue(qp);
+    return from_libibverbs<hook_ibv_destroy_qp>("ibv_destroy_qp")(qp);
+}
+
+HOOK(int, ibv_destroy_srq, ibv_srq* srq) {
+    forget_direct_queue(srq);
+    return from_libibverbs<hook_ibv_destroy_srq>("ibv_destroy_srq")(srq);
+}
+
 HOOK(int, ibv_resolve_eth_l2_from_gid, ibv_context* context, ibv_ah_attr* address, std::uint8_t* mac,
      std::uint16_t* vlan) {
     if (!process.joined) {
@@ -197,6 +228,22 @@ HOOK(int, ibv_resolve_eth_l2_from_gid, ibv_context* context, ibv_ah_attr* addres
     const int error = call(Call::neighbour, bytes_of(address->grh.dgid), 0, {mac, ETHERNET_LL_SIZE}).error;
     if (error != 0) errno = error;
     return -error;
+}
+
+void* verbs_hook_named(const char* name) {
+#define OFFER(function) \
+    if (strcmp(name, #function) == 0) return reinterpret_cast<void*>(hook_##function)
+    OFFER(ibv_open_device);
+    OFFER(ibv_qp_to_qp_ex);
+    OFFER(ibv_destroy_cq);
+    OFFER(ibv_resize_cq);
+    OFFER(ibv_destroy_qp);
+    OFFER(ibv_destroy_srq);
+    OFFER(mlx5dv_open_device);
+    OFFER(mlx5dv_create_cq);
+    OFFER(mlx5dv_init_obj);
+#undef OFFER
+    return nullptr;
 }
 
 } // namespace rnicsim::exec

@@ -10,13 +10,13 @@
 #include <pthread.h>
 #include <semaphore.h>
 #include <sys/epoll.h>
+#include <sys/mman.h>
 #include <sys/select.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 namespace rnicsim::exec {
 namespace {
-
-/// How late a thread whose timeout has passed in real time may notice that a real descriptor is ready.
-constexpr Duration overdue_step = 1ms;
 
 template <typename Attempt>
 int despite_probes(const Attempt& attempt, Duration timeout) {
@@ -27,24 +27,59 @@ int despite_probes(const Attempt& attempt, Duration timeout) {
     }
 }
 
-/// `attempt` waits for at most the given time, or `never`, and returns like poll().
+/// `attempt` waits for at most the given time, or `never`, and returns like poll(). `awaited` are descriptors of which one
+/// is ready when it would succeed, with room for one more.
 template <typename Attempt>
-int wait_for_descriptors(Duration timeout, const Attempt& attempt) {
+int wait_for_descriptors(Duration timeout, const sigset_t* mask, std::span<pollfd> awaited, const Attempt& attempt) {
     if (thread.socket >= 0) catch_up();
     const Time began = thread_time();
-    int ready = despite_probes(attempt, timeout);
+    const bool is_real = !process.simulated_clocks || awaited.empty() || getpid() != process.id;
+    int ready = despite_probes(attempt, is_real ? timeout : Duration::zero());
     if (ready == 0 && timeout == Duration::zero()) {
         charge(process.welcome.costs.poll_call);
         if (thread.socket >= 0) note_nothing_found(nullptr, began);
         return 0;
     }
-    while (ready == 0 && process.simulated_clocks && thread_time() - began < timeout) {
-        const Idle step{.until = std::min(began + timeout, thread.clock + overdue_step), .overdue = 1};
-        if (!wait(Call::idle, bytes_of(step))) return fail_with(EINTR);
+    for (bool is_over = is_real; ready == 0 && !is_over;) {
+        const int woken = block(awaited, timeout == never ? never : began + timeout, mask);
+        if (woken < 0) return -1;
+        is_over = woken == 0;
         ready = despite_probes(attempt, Duration::zero());
+        // poll() always reports a hang-up, and select() may not have asked for it.
+        for (pollfd& each : awaited) {
+            if ((each.revents & (POLLHUP | POLLERR)) != 0) each.fd = -1;
+        }
     }
     note_progress();
     return ready;
+}
+
+/// Room for descriptors, which is on the stack unless they are many. It is empty if there is none to be had.
+class Awaited {
+public:
+    explicit Awaited(std::size_t count) : count_(count + 1) {
+        if (count_ <= few_.size()) return;
+        const long room = syscall(SYS_mmap, nullptr, count_ * sizeof(pollfd), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0L);
+        if (room == -1) count_ = 0;
+        if (room != -1) first_ = reinterpret_cast<pollfd*>(room);
+    }
+    Awaited(const Awaited&) = delete;
+    Awaited& operator=(const Awaited&) = delete;
+    ~Awaited() {
+        if (first_ != few_.data()) syscall(SYS_munmap, first_, count_ * sizeof(pollfd));
+    }
+    std::span<pollfd> all() const { return {first_, count_}; }
+
+private:
+    std::array<pollfd, 64> few_{};
+    pollfd* first_ = few_.data();
+    std::size_t count_;
+};
+
+template <typename Attempt>
+int wait_for_epoll(int set, Duration timeout, const sigset_t* mask, const Attempt& attempt) {
+    std::array<pollfd, 2> awaited{pollfd{set, POLLIN, 0}};
+    return wait_for_descriptors(timeout, mask, awaited, attempt);
 }
 
 Duration timeout_of(int milliseconds) { return milliseconds < 0 ? never : std::chrono::milliseconds{milliseconds}; }
@@ -98,12 +133,14 @@ clockid_t likely_clock(const timespec& deadline) {
 
 HOOK(int, ppoll, pollfd* descriptors, nfds_t count, const timespec* timeout, const sigset_t* mask) {
     if (!process.joined) return NEXT(ppoll)(descriptors, count, timeout, mask);
+    const Awaited awaited(count);
+    if (!awaited.all().empty()) std::copy_n(descriptors, count, awaited.all().begin());
     return wait_for_descriptors(
-        timeout_of(timeout), [&](Duration limit) { return NEXT(ppoll)(descriptors, count, Limit(limit).get(), mask); });
+        timeout_of(timeout), mask, awaited.all(), [&](Duration limit) { return NEXT(ppoll)(descriptors, count, Limit(limit).get(), mask); });
 }
 
-bool poll_for_real(pollfd& descriptor, const timespec* limit, const sigset_t& mask) {
-    return NEXT(ppoll)(&descriptor, 1, limit, &mask) > 0;
+int poll_for_real(std::span<pollfd> descriptors, const timespec* limit, const sigset_t& mask) {
+    return NEXT(ppoll)(descriptors.data(), descriptors.size(), limit, &mask);
 }
 
 HOOK(int, poll, pollfd* descriptors, nfds_t count, int milliseconds) {
@@ -118,14 +155,14 @@ HOOK(int, __poll_chk, pollfd* descriptors, nfds_t count, int milliseconds, size_
 
 HOOK(int, epoll_pwait, int set, epoll_event* events, int count, int milliseconds, const sigset_t* mask) {
     if (!process.joined) return NEXT(epoll_pwait)(set, events, count, milliseconds, mask);
-    return wait_for_descriptors(timeout_of(milliseconds), [&](Duration limit) {
+    return wait_for_epoll(set, timeout_of(milliseconds), mask, [&](Duration limit) {
         return NEXT(epoll_pwait)(set, events, count, limit == Duration::zero() ? 0 : milliseconds, mask);
     });
 }
 
 HOOK(int, epoll_pwait2, int set, epoll_event* events, int count, const timespec* timeout, const sigset_t* mask) {
     if (!process.joined) return NEXT(epoll_pwait2)(set, events, count, timeout, mask);
-    return wait_for_descriptors(timeout_of(timeout), [&](Duration limit) {
+    return wait_for_epoll(set, timeout_of(timeout), mask, [&](Duration limit) {
         return NEXT(epoll_pwait2)(set, events, count, Limit(limit).get(), mask);
     });
 }
@@ -140,7 +177,13 @@ HOOK(int, pselect, int count, fd_set* reads, fd_set* writes, fd_set* errors, con
         return NEXT(pselect)(count, reads, writes, errors, timeout, mask);
     }
     const std::array sets{SavedSet(reads, count), SavedSet(writes, count), SavedSet(errors, count)};
-    return wait_for_descriptors(timeout_of(timeout), [&](Duration limit) {
+    const Awaited awaited(count);
+    for (int i = 0; i < count && !awaited.all().empty(); ++i) {
+        const auto wanted = [i](const fd_set* set, int event) { return set != nullptr && FD_ISSET(i, set) ? event : 0; };
+        const auto events = static_cast<short>(wanted(reads, POLLIN) | wanted(writes, POLLOUT) | wanted(errors, POLLPRI));
+        awaited.all()[i] = {events != 0 ? i : -1, events, 0};
+    }
+    return wait_for_descriptors(timeout_of(timeout), mask, awaited.all(), [&](Duration limit) {
         return NEXT(pselect)(count, sets[0].restored(), sets[1].restored(), sets[2].restored(), Limit(limit).get(),
                              mask);
     });

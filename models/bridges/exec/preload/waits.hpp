@@ -2,11 +2,13 @@
 /// to make a timeout pass in simulated time as well.
 #pragma once
 
+#include <span>
+
 #include <poll.h>
 
 namespace rnicsim::exec {
 
 /// The C library's ppoll. True if the descriptor is ready.
-bool poll_for_real(pollfd& descriptor, const timespec* limit, const sigset_t& mask);
+int poll_for_real(std::span<pollfd> descriptors, const timespec* limit, const sigset_t& mask);
 
 } // namespace rnicsim::exec

@@ -1,10 +1,13 @@
 #include <rnicsim/exec/processes/program.hpp>
 
-#include <rnicsim/abi/exec_protocol.hpp>
+#include <rnicsim/abi/exec_hints.hpp>
+#include <rnicsim/exec/processes/keeper.hpp>
 #include <rnicsim/exec/sysfs/device_tree.hpp>
 #include <rnicsim/support/own_files.hpp>
 
 #include <cstdio>
+#include <fstream>
+#include <set>
 
 #include <fcntl.h>
 #include <sched.h>
@@ -20,7 +23,7 @@ namespace rnicsim::exec {
 namespace {
 
 std::filesystem::path find_library() {
-    auto library = own_file("librnicsim-uverbs.so");
+    auto library = own_file(library_name);
     if (!exists(library)) {
         throw std::runtime_error(fmt::format("cannot find {} (it is built on x86-64 only)", library.string()));
     }
@@ -31,17 +34,6 @@ std::filesystem::path make_private_directory() {
     std::string name = absolute(std::filesystem::temp_directory_path() / "rnicsim-XXXXXX");
     checked(mkdtemp(name.data()) == nullptr ? -1 : 0, "create " + name);
     return name;
-}
-
-std::vector<int> own_children() {
-    std::vector<int> children;
-    std::error_code ignored;
-    for (const auto& entry : std::filesystem::directory_iterator("/proc", ignored)) {
-        const int id = std::atoi(entry.path().filename().c_str());
-        siginfo_t unused{};
-        if (id > 0 && waitid(P_PID, id, &unused, WEXITED | WNOHANG | WNOWAIT) == 0) children.push_back(id);
-    }
-    return children;
 }
 
 std::string prepended(const std::string& value, const char* variable) {
@@ -91,7 +83,7 @@ Program::Program(bridges::EventLoop& event_loop, std::vector<std::string> comman
 
 Program::~Program() {
     event_loop_.unwatch(signals_.get());
-    if (child_ != 0) kill_remaining();
+    if (child_ != 0) kill_descendants();
     std::error_code ignored;
     remove_all(directory_, ignored);
 }
@@ -111,6 +103,7 @@ FileDescriptor Program::open_socket() const {
 void Program::start(const Nodes& nodes, std::function<void()> on_end) {
     on_end_ = std::move(on_end);
     write_device_trees(directory_, nodes);
+    cluster_.emplace(directory_, nodes);
     // LD_PRELOAD has no way to quote its separators.
     if (library_.string().find_first_of(" :") != std::string::npos) {
         create_symlink(library_, directory_ / library_.filename());
@@ -118,23 +111,20 @@ void Program::start(const Nodes& nodes, std::function<void()> on_end) {
     }
     prctl(PR_SET_CHILD_SUBREAPER, 1);
     fflush(nullptr);
-    child_ = start_program(command_, launch_options(nodes));
+    hint_if_out_of_reach(command_.front().c_str(), true, true, directory_.c_str());
+    child_ = start_kept(command_, launch_options(), directory_);
     ask_for_prompt_wake_ups();
     raise_descriptor_limit();
 }
 
-LaunchOptions Program::launch_options(const Nodes& nodes) const {
+LaunchOptions Program::launch_options() const {
     LaunchOptions options{.signal_mask = original_mask_, .error_prefix = "rnicsim exec", .cannot_execute_status = 126};
     options.environment.emplace_back(directory_variable, directory_.string());
     options.environment.emplace_back("LD_PRELOAD", prepended(library_, "LD_PRELOAD"));
     // A program built with AddressSanitizer would insist that its runtime be loaded first.
     options.environment.emplace_back("ASAN_OPTIONS", prepended("verify_asan_link_order=0", "ASAN_OPTIONS"));
     options.environment.emplace_back("SYSFS_PATH", std::nullopt);
-    for (const Node& node : nodes) {
-        const auto octets = std::bit_cast<std::array<std::uint8_t, 4>>(big_endian(node.ipv4));
-        options.environment.emplace_back(fmt::format("RNICSIM_ADDR{}", node.index),
-                                         fmt::format("{}.{}.{}.{}", octets[0], octets[1], octets[2], octets[3]));
-    }
+    cluster_->add_to(options);
     return options;
 }
 
@@ -158,20 +148,19 @@ void Program::reap() {
     for (int ended = 0; (ended = waitpid(-1, &status, WNOHANG)) > 0;) {
         if (ended != child_ || exit_status_) continue;
         exit_status_ = exit_status_of(status);
-        kill_remaining();
+        kill_descendants();
+        show_hints();
         on_end_();
     }
 }
 
-void Program::kill_remaining() {
-    // Orphans become our children, one generation at a time.
-    while (waitpid(-1, nullptr, WNOHANG) >= 0) {
-        const std::vector<int> children = own_children();
-        for (const int child : children) {
-            // One that has changed its user is beyond our reach.
-            if (kill(child, SIGKILL) != 0) return;
-            waitpid(child, nullptr, 0);
-        }
+/// A command that has succeeded did not need what it could not see.
+void Program::show_hints() const {
+    constexpr std::size_t most_hints = 5;
+    std::ifstream file(directory_ / hints_name);
+    std::set<std::string> shown;
+    for (std::string line; exit_status_ != 0 && shown.size() < most_hints && std::getline(file, line);) {
+        if (shown.insert(line).second) fmt::print(stderr, "{}\n", line);
     }
 }
 

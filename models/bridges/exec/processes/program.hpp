@@ -1,7 +1,7 @@
 #pragma once
 
 #include <rnicsim/bridges/event_loop.hpp>
-#include <rnicsim/exec/node.hpp>
+#include <rnicsim/exec/hosts/cluster.hpp>
 #include <rnicsim/support/child_process.hpp>
 
 #include <filesystem>
@@ -43,18 +43,19 @@ public:
     std::optional<int> exit_status() const override { return exit_status_; }
 
 private:
-    LaunchOptions launch_options(const Nodes& nodes) const;
+    LaunchOptions launch_options() const;
     void take_signal();
     void reap();
-    void kill_remaining();
+    void show_hints() const;
 
     bridges::EventLoop& event_loop_;
     std::vector<std::string> command_;
     std::filesystem::path library_;
     std::filesystem::path directory_;
+    std::optional<Cluster> cluster_;
     sigset_t original_mask_{};
     FileDescriptor signals_;
-    int child_ = 0;
+    int child_ = 0; ///< the command's keeper
     unsigned requests_to_end_ = 0;
     std::optional<int> exit_status_;
     std::function<void()> on_end_;

@@ -1,5 +1,7 @@
 #include <rnicsim/exec/processes/thread.hpp>
 
+#include <rnicsim/exec/processes/cycle_counter.hpp>
+
 namespace rnicsim::exec {
 namespace {
 
@@ -9,9 +11,13 @@ constexpr std::uint32_t rounds_woken_by_data = 8;
 /// Long enough to be paced by the real clock.
 constexpr Duration spin_pause = 125us;
 
-/// The time nearest to `wanted` that a request at `from` may ask for. Many long waits must not overflow the clock.
+// A thread that makes no call may be computing, which is free, or waiting in a loop that is not seen to spin. The
+// second is likelier if a timer or another thread could end such a loop.
+constexpr Duration usual_patience = 60s;
+constexpr Duration patience_with_cause = 5s;
+
+/// The time nearest to `wanted` that a request at `from` may ask for.
 Time within_reach(Time wanted, Time from) {
-    constexpr Time last_instant{2 * longest_delay};
     return std::max(from, std::min({wanted, from + longest_delay, last_instant}));
 }
 
@@ -30,10 +36,12 @@ Costs costs_of(const host::Cpu& cpu) {
 
 Thread::Thread(const ThreadContext& context, FileDescriptor socket)
     : context_(context), socket_(context.event_loop, std::move(socket), [this] { receive(); }),
-      monitor_(context.counters.probes, context.counters.silences) {}
+      monitor_(context.counters.probes) {}
 
 Thread::~Thread() {
-    if (process_) std::erase(process_->threads, this);
+    if (!process_) return;
+    std::erase(process_->threads, this);
+    if (process_->threads.empty()) context_.timers.forget(*process_);
 }
 
 void Thread::receive() {
@@ -57,8 +65,13 @@ void Thread::receive() {
     const Time reached = within_reach(request_.time, present);
     if (last_cpu_ != nullptr && request_.worked > 0ns && reached > present)
         last_cpu_->note_work(reached - std::min(request_.worked, reached - present), reached);
-    call_proxy(request_.call == Call::spin ? present : reached);
+    call_proxy(request_.call == Call::spin || request_.call == Call::sample ? present : reached);
     wake_spinning_siblings();
+    // It may have woken another before it waits.
+    if (request_.call == Call::sleep || request_.call == Call::block) context_.request_review();
+    for (Thread* sibling : process_->threads) {
+        if (request_.call == Call::idle && sibling->monitor_.state() == State::blocked) sibling->review();
+    }
 }
 
 void Thread::hang_up() {
@@ -114,8 +127,10 @@ Result Thread::take_hello() {
     const Welcome welcome{.costs = costs_of(context_.services.cpu_of(hello->host == any_host ? 0 : hello->host)),
                           .process = hello->process,
                           .simulator_id = getpid(),
-                          .real_clocks = context_.real_clocks ? 1U : 0U,
-                          .receive_delay = context_.receive_delay};
+                          .real_clocks = context_.settings.real_clocks ? 1U : 0U,
+                          .receive_delay = context_.settings.receive_delay,
+                          .cycles_per_second = cycles_per_second(),
+                          .cpu_scale = context_.settings.cpu_scale};
     return {.descriptor = context_.clock.share(), .payload = payload_of(welcome)};
 }
 
@@ -126,6 +141,20 @@ Result Thread::carry_out() {
         const auto sleep = payload_as<Sleep>(request_);
         if (sleep) await(Awaits::time, within_reach(sleep->until, time_));
         return {sleep ? 0 : EINVAL};
+    }
+    case Call::block: {
+        const auto sleep = payload_as<Sleep>(request_);
+        if (!sleep) return {EINVAL};
+        monitor_.note_signal(true);
+        context_.event_loop.settle_soon();
+        await(Awaits::descriptors, sleep->until == never ? never : within_reach(sleep->until, time_));
+        return {};
+    }
+    case Call::sample: return judge_sample();
+    case Call::timer: {
+        const auto setting = payload_as<TimerSetting>(request_);
+        has_set_timer_ = true;
+        return setting ? context_.timers.set(*process_, time_, *setting, socket_.take_attachment()) : Result{EINVAL};
     }
     case Call::idle: {
         const auto idle = payload_as<Idle>(request_);
@@ -139,6 +168,7 @@ Result Thread::carry_out() {
     }
     case Call::alarm: {
         const auto alarm = payload_as<Alarm>(request_);
+        has_set_timer_ = true;
         return alarm ? Result{.payload = payload_of(process_->set_alarm(time_, *alarm))} : Result{EINVAL};
     }
     default:
@@ -178,15 +208,30 @@ Result Thread::await_write(const Idle& idle) {
 void Thread::await_spin(const Spin& spin) {
     ++context_.counters.spins;
     spin_ = spin;
-    if (spin.stuck == 0) return;
     spin_values_ = read_spin_values();
     // Nothing tells of a real device's writes.
-    await(Awaits::spin, context_.receive_delay > 0ns ? time_ + spin_pause : never);
+    await(Awaits::spin, context_.settings.receive_delay > 0ns ? time_ + spin_pause : never);
+}
+
+/// The thread spins if it does nothing with registered memory but read a few places again and again.
+Result Thread::judge_sample() {
+    spin_ = {};
+    for (std::size_t at = 0; at + sizeof(std::uint64_t) <= request_.size; at += sizeof(std::uint64_t)) {
+        const auto entry = load<std::uint64_t>(&request_.payload[at]);
+        if (!process_->is_pinned(entry & ~read_repeatedly)) continue;
+        if ((entry & read_repeatedly) == 0 || spin_.count == spin_.addresses.size()) {
+            spin_ = {};
+            break;
+        }
+        spin_.addresses[spin_.count++] = entry & ~read_repeatedly;
+    }
+    if (spin_.count != 0) ++context_.counters.spins;
+    return {.value = spin_.addresses[0]};
 }
 
 Thread::SpinValues Thread::read_spin_values() const {
     SpinValues values{};
-    for (std::uint32_t i = 0; i < spin_.count; ++i)
+    for (std::size_t i = 0; i < spin_.count; ++i)
         process_->copy_from(spin_.addresses[i], writable_bytes_of(values[i]));
     return values;
 }
@@ -202,15 +247,8 @@ void Thread::wake(Time at) {
 }
 
 void Thread::resume() {
-    const bool counts_as_it_spins = request_.call == Call::spin && spin_.stuck == 0;
-    const auto is_pinned = [this](std::uint64_t address) { return process_->is_pinned(address); };
-    if (!counts_as_it_spins) {
-        monitor_.restart();
-    } else if (std::any_of(spin_.addresses.begin(), spin_.addresses.begin() + spin_.count, is_pinned)) {
-        monitor_.set_state(State::spinning);
-    } else {
-        monitor_.set_state(State::running);
-    }
+    if (request_.call != Call::sample) return monitor_.restart();
+    monitor_.set_state(spin_.count != 0 ? State::spinning : State::running);
 }
 
 void Thread::reply(const Result& result) {
@@ -247,9 +285,10 @@ PinResult Thread::pin(int device, const PinRequest& request) {
 }
 
 void Thread::note_signal() {
-    if (awaits_ != Awaits::time) wake();
+    const bool is_asleep = awaits_ == Awaits::time || awaits_ == Awaits::descriptors;
+    if (!is_asleep) wake();
     if (monitor_.state() == State::spinning || monitor_.state() == State::silent) hold_time();
-    monitor_.note_signal(awaits_ == Awaits::time);
+    monitor_.note_signal(is_asleep);
     context_.request_review();
     context_.event_loop.settle_soon();
 }
@@ -262,7 +301,10 @@ void Thread::hold_time() {
 
 std::optional<Thread::RealTime> Thread::hold(RealTime real_now) {
     if (const auto limit = monitor_.hold_for_signal(real_now, interrupted_)) return limit;
-    if (monitor_.check_running(real_now)) {
+    if (monitor_.state() != State::running) return std::nullopt;
+    const ThreadMonitor::Finding finding = monitor_.check_running(real_now, patience());
+    if (finding == ThreadMonitor::Finding::silent) report_silence();
+    if (finding == ThreadMonitor::Finding::blocked) {
         // Its last act before it blocked may have been to wake another.
         context_.request_review();
         wake_spinning_siblings();
@@ -270,7 +312,24 @@ std::optional<Thread::RealTime> Thread::hold(RealTime real_now) {
     return monitor_.hold();
 }
 
+Duration Thread::patience() const {
+    const auto could_end_loop = [](const Thread* thread) {
+        return thread->has_set_timer_ || (thread->monitor_.state() == State::calling && thread->request_.call != Call::block);
+    };
+    return context_.settings.patience.value_or(std::ranges::any_of(process_->threads, could_end_loop) ? patience_with_cause : usual_patience);
+}
+
+void Thread::report_silence() const {
+    ++context_.counters.silences;
+    if (context_.counters.silences.value() != 1 || monitor_.is_traced()) return;
+    fmt::print(stderr,
+               "rnicsim: warning: thread {} of process {} has made no call in {:g} s of CPU time, and is taken to be waiting in a "
+               "loop, so times now depend on the machine. If it computes, raise --patience\n",
+               id(), process_->id(), to_seconds(patience()));
+}
+
 void Thread::review() {
+    if (awaits_ == Awaits::descriptors) monitor_.note_signal(true);
     if (process_) monitor_.review();
 }
 
@@ -278,7 +337,7 @@ std::string_view Thread::activity() const {
     if (awaits_ == Awaits::completions || awaits_ == Awaits::any_write) return "polls for completions";
     if (awaits_ == Awaits::spin || monitor_.state() == State::spinning) return "spins on memory";
     if (awaits_ == Awaits::time) return request_.call == Call::idle ? "polls for completions" : "sleeps";
-    if (monitor_.state() == State::blocked) return "is blocked in a system call";
+    if (monitor_.state() == State::blocked || awaits_ == Awaits::descriptors) return "is blocked in a system call";
     return monitor_.state() == State::calling ? "is in a verbs call" : "computes";
 }
 
@@ -286,7 +345,7 @@ bool Thread::is_at_rest() const {
     const char state = monitor_.kernel_state();
     if (state == 'T' || state == 't') return false;
     if (monitor_.state() == State::calling)
-        return request_.call == Call::idle || awaits_ == Awaits::time || awaits_ == Awaits::spin;
+        return request_.call == Call::idle || awaits_ == Awaits::time || awaits_ == Awaits::descriptors || awaits_ == Awaits::spin;
     return monitor_.state() == State::spinning || state == 'S';
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <rnicsim/exec/processes/process_table.hpp>
+#include <rnicsim/exec/processes/program_timers.hpp>
 #include <rnicsim/exec/processes/shared_clock.hpp>
 #include <rnicsim/exec/processes/thread_monitor.hpp>
 #include <rnicsim/exec/processes/thread_socket.hpp>
@@ -10,6 +11,17 @@ namespace rnicsim::exec {
 
 /// The furthest that a request may look ahead. A Duration holds 106 days.
 inline constexpr Duration longest_delay = 32 * 24h;
+/// Many long waits must not overflow the clock.
+inline constexpr Time last_instant{2 * longest_delay};
+
+/// How the programs' own time counts.
+struct TimeSettings {
+    bool real_clocks = false;
+    double cpu_scale = 0;             ///< as in the Welcome, like the next
+    Duration receive_delay{};
+    std::optional<Duration> patience; ///< CPU time for which a thread may hold time without a call
+    bool has_real_peers = false;      ///< which do not wait
+};
 
 /// Does what the kernel would, on the caller's proxy.
 class KernelServices {
@@ -34,8 +46,8 @@ struct ThreadContext {
     SharedClock& clock;
     ProcessTable& processes;
     ThreadCounters& counters;
-    bool real_clocks = false;
-    Duration receive_delay{}; ///< as in the Welcome
+    ProgramTimers& timers;
+    TimeSettings settings;
     /// Asks that the threads which hold no time be checked before it advances, because one may have been woken.
     std::function<void()> request_review;
 };
@@ -52,6 +64,7 @@ public:
     void serve();
 
     Process& process() const { return *process_; }
+    int id() const { return monitor_.thread_id(); }
 
     Time time() const { return time_; }
     /// Brings `cpu` up to the proxy's time, and charges the current request to it.
@@ -78,7 +91,7 @@ public:
 
 private:
     using State = ThreadMonitor::State;
-    enum class Awaits : std::uint8_t { nothing, request, time, completions, any_write, spin };
+    enum class Awaits : std::uint8_t { nothing, request, time, descriptors, completions, any_write, spin };
 
     using SpinValues = std::array<std::uint64_t, Spin{}.addresses.size()>;
 
@@ -87,6 +100,9 @@ private:
     void await(Awaits what, Time until);
     Result await_write(const Idle& idle);
     void await_spin(const Spin& spin);
+    Result judge_sample();
+    Duration patience() const;
+    void report_silence() const;
     void reply(const Result& result);
     void resume();
 
@@ -106,6 +122,7 @@ private:
     std::shared_ptr<Process> process_;
     Awaits awaits_ = Awaits::nothing;
     bool interrupted_ = false;
+    bool has_set_timer_ = false;
     Request request_{};
     Time due_ = never; ///< of the request
     Spin spin_;

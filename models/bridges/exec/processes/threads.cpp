@@ -7,14 +7,14 @@ namespace {
 
 /// Sets only how soon a woken thread is noticed, not what is simulated.
 constexpr bridges::RealClock::duration review_interval = 1ms;
+constexpr bridges::RealClock::duration survey_interval = 20ms;
 
 } // namespace
 
 Threads::Threads(const sc_core::sc_module_name& name, bridges::EventLoop& event_loop, KernelServices& services,
-                 bool real_clocks, Duration receive_delay)
-    : Module(name),
-      event_loop_(event_loop), context_{event_loop, services,    clock_,        processes_,
-                                        counters_,  real_clocks, receive_delay, [this] { next_review_ = {}; }} {
+                 const TimeSettings& settings)
+    : Module(name), event_loop_(event_loop),
+      context_{event_loop, services, clock_, processes_, counters_, timers_, settings, [this] { next_review_ = next_survey_ = {}; }} {
     event_loop_.add(*this);
 }
 
@@ -28,10 +28,15 @@ void Threads::listen(FileDescriptor socket) {
     event_loop_.watch(listener_.get(), [this] { accept(); });
 }
 
+void Threads::watch_bystanders() {
+    if (!context_.settings.real_clocks && !context_.settings.has_real_peers) bystanders_.emplace();
+}
+
 void Threads::accept() {
     FileDescriptor socket(accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC));
     if (!socket && (errno == EMFILE || errno == ENFILE)) checked(-1, "accept another thread of the program");
     if (!socket) return;
+    if (bystanders_) bystanders_->note_progress();
     const auto thread = threads_.emplace(threads_.end(), context_, std::move(socket));
     context_.services.cpu_of(0).spawn("program", [this, thread] {
         thread->serve();
@@ -40,7 +45,7 @@ void Threads::accept() {
 }
 
 void Threads::note_wake_up() {
-    next_review_ = {};
+    context_.request_review();
     event_loop_.settle_soon();
 }
 
@@ -54,10 +59,25 @@ std::optional<bridges::RealClock::time_point> Threads::hold() {
         }
         const std::uint64_t transfers = clock_.transfers();
         if (limit || (transfers == transfers_seen_ && real_now < next_review_)) return limit;
-        transfers_seen_ = transfers;
+        if (std::exchange(transfers_seen_, transfers) != transfers) next_survey_ = {};
+        if (const auto held = hold_for_bystanders()) {
+            next_review_ = {};
+            return held;
+        }
         for (Thread& thread : threads_) thread.review();
         next_review_ = bridges::RealClock::now() + review_interval;
     }
+}
+
+std::optional<bridges::RealClock::time_point> Threads::hold_for_bystanders() {
+    if (!bystanders_ || threads_.empty() || bridges::RealClock::now() < next_survey_) return std::nullopt;
+    std::set<int> joined;
+    for (const Thread& thread : threads_) {
+        if (thread.is_connected()) joined.insert(thread.id());
+    }
+    const auto held = bystanders_->hold(joined);
+    if (!held) next_survey_ = bridges::RealClock::now() + survey_interval;
+    return held;
 }
 
 std::vector<std::string> Threads::describe() const {

@@ -3,6 +3,7 @@
 /// the real kernel, spinning on memory, or silent for too long.
 #pragma once
 
+#include <rnicsim/exec/processes/bystanders.hpp>
 #include <rnicsim/exec/processes/thread.hpp>
 
 #include <list>
@@ -13,10 +14,12 @@ namespace rnicsim::exec {
 class Threads : public Module, private bridges::EventLoop::Party {
 public:
     Threads(const sc_core::sc_module_name& name, bridges::EventLoop& event_loop, KernelServices& services,
-            bool real_clocks, Duration receive_delay);
+            const TimeSettings& settings);
     ~Threads() override;
 
     void listen(FileDescriptor socket);
+    /// The command is about to start.
+    void watch_bystanders();
 
     /// Something has been written to a descriptor on which a thread may be blocked.
     void note_wake_up();
@@ -28,16 +31,20 @@ public:
 private:
     std::optional<bridges::RealClock::time_point> hold() override;
     void accept();
+    std::optional<bridges::RealClock::time_point> hold_for_bystanders();
 
     bridges::EventLoop& event_loop_;
     ThreadCounters counters_{{*this, "calls"}, {*this, "probes"}, {*this, "spins"}, {*this, "silences"}};
     SharedClock clock_;
     ProcessTable processes_;
+    ProgramTimers timers_{[this] { note_wake_up(); }};
     ThreadContext context_;
+    std::optional<Bystanders> bystanders_;
     FileDescriptor listener_;
     std::list<Thread> threads_;
     std::uint64_t transfers_seen_ = 0;
     bridges::RealClock::time_point next_review_{};
+    bridges::RealClock::time_point next_survey_{}; ///< of the bystanders
 };
 
 } // namespace rnicsim::exec

@@ -1,0 +1,12 @@
+/// dlsym() and dlvsym() look into the library that they are given, and would pass our hooks by.
+#pragma once
+
+namespace rnicsim::exec {
+
+/// Our hook for a function of libibverbs or a provider, or null.
+void* verbs_hook_named(const char* name);
+
+/// The C library's own dlsym().
+void* real_lookup(void* library, const char* name);
+
+} // namespace rnicsim::exec

@@ -1,0 +1,9 @@
+/// timerfd and POSIX timers. They stay the kernel's, but are never armed there: the simulator makes them expire.
+#pragma once
+
+namespace rnicsim::exec {
+
+/// Takes over those that the process has armed before it joined.
+void adopt_timers();
+
+} // namespace rnicsim::exec

@@ -1,0 +1,43 @@
+#include <rnicsim/exec/processes/task_status.hpp>
+
+#include <fmt/core.h>
+
+#include <array>
+#include <charconv>
+#include <cstdio>
+
+#include <fcntl.h>
+
+namespace rnicsim::exec {
+
+TaskFile::TaskFile(int process_id, int thread_id, std::string_view name)
+    : file_(open(fmt::format("/proc/{}/task/{}/{}", process_id, thread_id, name).c_str(), O_RDONLY | O_CLOEXEC)) {}
+
+std::string TaskFile::read() const {
+    std::array<char, 2048> room;
+    return {room.data(), static_cast<std::size_t>(std::max<ssize_t>(pread(file_.get(), room.data(), room.size(), 0), 0))};
+}
+
+TaskStatus status_in(const TaskFile& stat) {
+    const std::string text = stat.read();
+    const std::size_t name_end = text.rfind(')');
+    TaskStatus task;
+    long user_ticks = 0;
+    long system_ticks = 0;
+    if (name_end != std::string::npos) {
+        sscanf(&text[name_end], ") %c %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %ld %ld", &task.state, &user_ticks,
+               &system_ticks);
+    }
+    task.cpu_time = std::chrono::milliseconds{1000 * (user_ticks + system_ticks) / sysconf(_SC_CLK_TCK)};
+    return task;
+}
+
+std::uint64_t field_in(std::string_view text, std::string_view name, int base) {
+    const std::size_t line = text.find(fmt::format("\n{}:", name));
+    const std::size_t start = line != text.npos ? text.find_first_not_of(" \t", line + name.size() + 2) : line;
+    std::uint64_t value = 0;
+    if (start != text.npos) std::from_chars(&text[start], text.data() + text.size(), value, base);
+    return value;
+}
+
+} // namespace rnicsim::exec
