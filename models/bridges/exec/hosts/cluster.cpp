@@ -63,7 +63,8 @@ exec "$@"
                fmt::format(R"(#!/bin/sh
 host=${{1#{}}}
 shift
-exec "${{0%/*}}/rnicsim-on" "$host" sh -c "$*"
+case ${{SHELL-}} in *csh) shell=$SHELL ;; *) shell=sh ;; esac
+exec "${{0%/*}}/rnicsim-on" "$host" "$shell" -c "$*"
 )",
                            host_prefix),
                0555);
@@ -131,10 +132,11 @@ void Cluster::add_to(LaunchOptions& options) const {
         {"OMPI_MCA_rmaps_base_oversubscribe", "1"},
         {"OMPI_MCA_hwloc_base_binding_policy", "none"}, // or the first rank of every host takes the same real core
         {"OMPI_MCA_mpi_yield_when_idle", "0"},
-        {"OMPI_MCA_pml", "ucx,cm,ob1"},                 // Debian turns UCX off
-        {"OMPI_MCA_osc", "ucx,sm,rdma"},
+        {"OMPI_MCA_pml", ""},                 // Debian turns UCX off
+        {"OMPI_MCA_osc", ""},
         {"OMPI_MCA_opal_common_ucx_devices", "any"},
         {"OMPI_MCA_pml_ucx_priority", "22"}, // above TCP, and below libfabric if that is asked for
+        {"SHELL", "/bin/sh"}, // mpirun warns if it finds none
         {"UCX_TLS", "self,ib"},              // TCP and shared memory would take no simulated time
     };
     for (const auto& [name, value] : site_settings) {

@@ -56,6 +56,8 @@ void* displaced_lookup(bool has_version) {
     return function;
 }
 
+void* look_up_displaced(void* /*library*/, const char* name) { return real_lookup(RTLD_NEXT, name); }
+
 void* look_up_hook(void* library, const char* name) {
     return real_lookup(library, name) != nullptr ? verbs_hook_named(name) : nullptr;
 }
@@ -75,6 +77,9 @@ void* real_lookup(void* library, const char* name) {
 }
 
 extern "C" [[gnu::used]] void* rnicsim_choose_lookup(void* library, const char* name, bool has_version) {
+    // UCX overwrites the function that it finds, and ours must stay in front of that.
+    if (library == RTLD_DEFAULT && (strcmp(name, "mmap") == 0 || strcmp(name, "munmap") == 0))
+        return reinterpret_cast<void*>(look_up_displaced);
     if (library == RTLD_NEXT || library == RTLD_DEFAULT || verbs_hook_named(name) == nullptr)
         return displaced_lookup(has_version);
     return has_version ? reinterpret_cast<void*>(look_up_versioned_hook) : reinterpret_cast<void*>(look_up_hook);

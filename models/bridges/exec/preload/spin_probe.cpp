@@ -45,17 +45,18 @@ struct ProbeState {
 };
 constinit thread_local ProbeState probe;
 
-/// CPU time before the first long probe. It doubles, so that they add little to a computation.
+/// CPU time before a long probe. It grows with each that finds no spin, so that they add little to a computation.
 constexpr Duration first_long_probe = 20ms;
 
 /// What has happened since the thread's last call.
 struct Silence {
     unsigned probes = 0;
     Duration began{}; ///< in CPU time, at the first probe
-    Duration next_long_probe = first_long_probe;
+    bool in_short_loop = false; ///< at the last probe
 };
 constinit thread_local Silence silence;
 constinit thread_local bool spins_at_length = false;
+constinit thread_local Duration long_probe_delay = first_long_probe;
 
 constexpr itimerspec probe_timer_delay{.it_value = {0, 30'000}};
 constexpr unsigned timed_probes_after_a_spin = 32;
@@ -145,25 +146,27 @@ bool finish_pass(ucontext_t& context) {
     if (!repeats) return ++probe.passes < most_passes;
     for (std::uint64_t& address : finished.reads.addresses) address |= read_repeatedly;
     abandon_probe(context);
+    silence.in_short_loop = true;
     call(Call::sample, bytes_of(finished.reads.addresses).first(finished.reads.count * sizeof(std::uint64_t)));
     return false;
 }
 
 void end_probe(ucontext_t& context) {
     const bool was_long = probe.active && probe.is_long;
-    if (was_long) spins_at_length = end_long_probe(true);
+    if (was_long) {
+        spins_at_length = end_long_probe(true);
+        silence.began = cpu_time();
+        long_probe_delay = spins_at_length ? first_long_probe
+                                           : std::clamp<Duration>(2 * long_probe_delay + (silence.began - probe.began), 0s, 2s);
+    }
     abandon_probe(context);
-    // Its clock has moved, so the other threads may go on as far.
-    if (was_long && !spins_at_length && process.welcome.cpu_scale != 0) catch_up();
 }
 
 bool is_time_for_long_probe() {
     const Duration used = cpu_time();
     if (silence.probes++ == 0) silence.began = used;
-    if (silence.probes == 2 && spins_at_length) return true;
-    if (used - silence.began < silence.next_long_probe) return false;
-    silence.next_long_probe = 2 * (used - silence.began);
-    return true;
+    if (std::exchange(silence.in_short_loop, false)) return false;
+    return (silence.probes == 2 && spins_at_length) || used - silence.began >= long_probe_delay;
 }
 
 } // namespace
@@ -172,6 +175,8 @@ void begin_probe(ucontext_t& context) {
     greg_t* registers = context.uc_mcontext.gregs;
     if (thread.socket < 0 || thread.waiting || (registers[REG_EFL] & trap_flag) != 0) return;
     end_long_probe(false); // a signal handler may have jumped out of one
+    // If computing is charged, the other threads may go on as far as this one has come.
+    if (process.welcome.cpu_scale != 0 && silence.probes != 0 && cpu_time() - silence.began > 2 * long_probe_delay) return catch_up();
     probe = {.active = true, .loop_start = registers[REG_RIP], .pass = {.registers = digest_registers(context)}, .began = cpu_time()};
     probe.is_long = is_time_for_long_probe() && begin_long_probe();
     constexpr unsigned probes_after_set_up = 4;

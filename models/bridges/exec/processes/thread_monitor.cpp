@@ -19,7 +19,7 @@ constexpr unsigned most_extra_holds = 256;
 constexpr unsigned calls_with_short_interval = 24;
 constexpr RealClock::duration short_check_interval = 40us;
 constexpr RealClock::duration usual_check_interval = 2ms;
-constexpr RealClock::duration longest_check_interval = 10ms;
+constexpr RealClock::duration longest_check_interval = 50ms;
 
 /// A thread stopped by a debugger holds time, so the simulation stands still at a breakpoint.
 bool is_busy(char kernel_state) { return kernel_state == 'R' || kernel_state == 'D' || kernel_state == 't'; }
