@@ -19,7 +19,8 @@
 namespace rnicsim::exec {
 
 inline constexpr const char* library_name = "librnicsim-uverbs.so";
-/// In the run's directory: hints about programs that may not have wanted an adapter. They are shown if the command fails.
+/// In the run's directory: hints about programs that may not have wanted an adapter. They are shown if the command
+/// fails.
 inline constexpr const char* hints_name = "hints";
 
 inline bool keeps_library(const char* const* environment) {
@@ -75,15 +76,18 @@ inline void hint_if_out_of_reach(const char* name, bool searches_path, bool has_
         return memmem(image.data(), image.size(), word.data(), word.size()) != nullptr;
     };
     const char* cause = is_static(image) ? "is linked statically, so it sees no adapter; link it dynamically"
-                        : has_library    ? nullptr
-                                         : "is started without LD_PRELOAD or RNICSIM_EXEC_DIR, so it sees no adapter; keep both";
-    const bool is_certain = cause != nullptr && (mentions("libibverbs") || mentions("librdmacm") || mentions("infiniband_verbs"));
+                        : has_library
+                            ? nullptr
+                            : "is started without LD_PRELOAD or RNICSIM_EXEC_DIR, so it sees no adapter; keep both";
+    const bool is_certain =
+        cause != nullptr && (mentions("libibverbs") || mentions("librdmacm") || mentions("infiniband_verbs"));
     syscall(SYS_munmap, mapping, size);
     if (cause == nullptr) return;
 
     std::array<char, PATH_MAX> text;
     snprintf(text.data(), text.size(), "%s/%s", directory, hints_name);
-    const long out = is_certain ? STDERR_FILENO : syscall(SYS_open, text.data(), O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0600);
+    const long out =
+        is_certain ? STDERR_FILENO : syscall(SYS_open, text.data(), O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0600);
     snprintf(text.data(), text.size(), "rnicsim exec: hint: %.1000s %s\n", name, cause);
     syscall(SYS_write, out, text.data(), strlen(text.data()));
     if (!is_certain) syscall(SYS_close, out);

@@ -57,6 +57,7 @@ enum class Call : std::uint32_t {
     block,     ///< Sleep, during which the thread also waits for real descriptors
     timer,     ///< TimerSetting, with a timerfd attached -> the Alarm that it replaces, and the overruns in `value`
     sample,    ///< addresses that a silent thread has touched -> in `value`, one that it spins on, or 0
+    yield,     ///< returns once the threads that the caller may have woken have been noticed
 };
 
 /// In place of an errno: before its write can be answered, the thread must carry out the PinRequest in the payload on

@@ -12,14 +12,20 @@ class Exec final : public Command {
 public:
     void declare(Options& options) override {
         options.arguments("PROGRAM", settings_.command, "The command to run, after \"--\"");
-        options.value("--hosts", "N", [this](const std::string& text) { run_.assignments.push_back({"--hosts", "fabric.hosts", text}); },
-                      "The number of hosts (default: 2)");
+        options.value(
+            "--hosts", "N",
+            [this](const std::string& text) {
+                run_.assignments.push_back({"--hosts", "fabric.hosts", text});
+            },
+            "The number of hosts (default: 2)");
         options.text("--scenario", "FILE", run_.scenario_file, "Take the hosts and the fabric from this scenario");
         options.flag("--real-clocks", settings_.time.real_clocks, "Leave the programs' clocks, sleeps and alarms real");
-        options.value("--cpu-scale", "FACTOR", [this](const std::string& text) { set_cpu_scale(text); },
-                      "Charge each thread's CPU time, multiplied by this (default: 0)");
-        options.value("--patience", "TIME", [this](const std::string& text) { settings_.time.patience = parse_duration(text); },
-                      "CPU time after which a thread that makes no call is taken to be waiting");
+        options.value(
+            "--cpu-scale", "FACTOR", [this](const std::string& text) { set_cpu_scale(text); },
+            "Charge each thread's CPU time, multiplied by this (default: 0)");
+        options.value(
+            "--patience", "TIME", [this](const std::string& text) { settings_.time.patience = parse_duration(text); },
+            "CPU time after which a thread that makes no call is taken to be waiting");
         options.peer_option(run_);
         options.backend_options(run_);
         options.shared_options(run_);
@@ -59,10 +65,11 @@ public:
 
         kernel->check_start();
         if (kernel->users() > 1 && !run_.external.verbs_backend && !has_sent_frames()) {
-            fmt::print(stderr,
-                       "rnicsim: warning: {} processes opened an adapter, but no frame was sent. If they exchanged data, it "
-                       "went through shared memory, sockets or one adapter, and their times say nothing of the network\n",
-                       kernel->users());
+            fmt::print(
+                stderr,
+                "rnicsim: warning: {} processes opened an adapter, but no frame was sent. If they exchanged data, it "
+                "went through shared memory, sockets or one adapter, and their times say nothing of the network\n",
+                kernel->users());
         }
         const int own_status = session->finish();
         const int status = kernel->exit_status().value_or(1);

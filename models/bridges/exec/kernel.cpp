@@ -18,8 +18,8 @@ Kernel::Kernel(const sc_core::sc_module_name& name, bridges::EventLoop& event_lo
                Settings settings)
     : Module(name), event_loop_(event_loop), hosts_(std::move(hosts)), peers_(std::move(settings.peers)),
       real_port_(settings.real_port), nodes_(hosts_.size()), devices_(hosts_.size()),
-      threads_("threads", event_loop, *this, settings.time),
-      files_(event_loop, threads_, hosts_.at(0).hardware.cpu), connections_("connection_manager", nodes_),
+      threads_("threads", event_loop, *this, settings.time), files_(event_loop, threads_, hosts_.at(0).hardware.cpu),
+      connections_("connection_manager", nodes_),
       program_(settings.user_space ? std::move(settings.user_space)
                                    : std::make_shared<Program>(event_loop, std::move(settings.command))) {
     threads_.listen(program_->open_socket());

@@ -23,7 +23,9 @@ void write_file(const fs::path& path, std::string_view text, mode_t mode = 0444)
 }
 
 /// The usual sizes that carry a path MTU with its headers.
-std::uint32_t interface_mtu(const Node& node) { return node.port.active_mtu <= 1024 ? 1500 : node.port.active_mtu + 104; }
+std::uint32_t interface_mtu(const Node& node) {
+    return node.port.active_mtu <= 1024 ? 1500 : node.port.active_mtu + 104;
+}
 
 void write_interface(const fs::path& path, const Node& node) {
     const auto put = [&](const char* name, const auto& value) { write_file(path / name, fmt::format("{}\n", value)); };
@@ -39,13 +41,15 @@ void write_interface(const fs::path& path, const Node& node) {
 /// Libraries take processes with one boot id for neighbours that can share memory.
 void write_identity(const fs::path& view, const Node& node, std::uint32_t run) {
     write_file(view / "proc/sys/kernel/hostname", node.host_name() + "\n");
-    write_file(view / "proc/sys/kernel/random/boot_id", fmt::format("{:08x}-0000-4000-8000-{:012x}\n", run, node.index));
+    write_file(view / "proc/sys/kernel/random/boot_id",
+               fmt::format("{:08x}-0000-4000-8000-{:012x}\n", run, node.index));
 }
 
 void write_launchers(const fs::path& folder, const Nodes& nodes) {
     // Real peers must be able to reach a server that listens on every address.
     const bool own_ports = nodes.front().peers.empty() && !nodes.front().real_port;
-    write_file(folder / "rnicsim-on", fmt::format(R"(#!/bin/sh
+    write_file(folder / "rnicsim-on",
+               fmt::format(R"(#!/bin/sh
 case ${{1-}} in '' | *[!0-9]* | 0?* | ??????*) host={0} ;; *) host=$1 ;; esac
 if [ "$host" -ge {0} ]; then
     echo "usage: rnicsim-on HOST [COMMAND...], where HOST is a number from 0 to {1}" >&2
@@ -132,12 +136,13 @@ void Cluster::add_to(LaunchOptions& options) const {
         {"OMPI_MCA_rmaps_base_oversubscribe", "1"},
         {"OMPI_MCA_hwloc_base_binding_policy", "none"}, // or the first rank of every host takes the same real core
         {"OMPI_MCA_mpi_yield_when_idle", "0"},
-        {"OMPI_MCA_pml", ""},                 // Debian turns UCX off
+        {"OMPI_MCA_pml", ""}, // Debian turns UCX off
         {"OMPI_MCA_osc", ""},
         {"OMPI_MCA_opal_common_ucx_devices", "any"},
-        {"OMPI_MCA_pml_ucx_priority", "22"}, // above TCP, and below libfabric if that is asked for
-        {"SHELL", "/bin/sh"}, // mpirun warns if it finds none
-        {"UCX_TLS", "self,ib"},              // TCP and shared memory would take no simulated time
+        {"OMPI_MCA_pml_ucx_priority", "22"},  // above TCP, and below libfabric if that is asked for
+        {"SHELL", "/bin/sh"},                 // mpirun warns if it finds none
+        {"UCX_UD_VERBS_ETH_DGID_CHECK", "n"}, // UCX 1.13 reads the packet's type from a field that only mlx5 has
+        {"UCX_TLS", "self,ib"},               // TCP and shared memory would take no simulated time
     };
     for (const auto& [name, value] : site_settings) {
         if (getenv(name) == nullptr) options.environment.emplace_back(name, value);

@@ -26,7 +26,8 @@ bool traps_cycle_counter = false;
 
 /// The counter keeps the machine's rate, which a program may have measured before it joined.
 std::uint64_t cycles_in(Duration length) {
-    return static_cast<std::uint64_t>(__extension__(static_cast<unsigned __int128>(length.count()) * process.welcome.cycles_per_second / Duration{1s}.count()));
+    return static_cast<std::uint64_t>(__extension__(static_cast<unsigned __int128>(length.count()) *
+                                                    process.welcome.cycles_per_second / Duration{1s}.count()));
 }
 
 /// Go reads its clocks and starts programs without the C library, and a new program would die of the trap.

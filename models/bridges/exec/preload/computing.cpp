@@ -13,7 +13,7 @@ namespace rnicsim::exec {
 namespace {
 
 /// A shorter stretch cannot be told from the cost of a trap, and the parameters of `cpu` stand for it.
-constexpr Duration shortest_stretch = 20us;
+constexpr Duration shortest_stretch = 50us;
 
 /// Zero until the thread has called the simulator.
 constinit thread_local Duration charged_until{};

@@ -157,7 +157,8 @@ HOOK(int, munmap, void* address, size_t length) {
     // The kernel refuses an address inside a page, and the ocrdma provider passes one.
     const auto start = reinterpret_cast<std::uintptr_t>(address);
     if (start % getpagesize() == 0) remove_windows(start, length);
-    return next_munmap != nullptr ? next_munmap(address, length) : static_cast<int>(syscall(SYS_munmap, address, length));
+    return next_munmap != nullptr ? next_munmap(address, length)
+                                  : static_cast<int>(syscall(SYS_munmap, address, length));
 }
 
 } // namespace rnicsim::exec

@@ -143,16 +143,18 @@ void add_direct_queues(const mlx5dv_obj& objects, std::uint64_t kinds) {
     if ((kinds & MLX5DV_OBJ_QP) != 0) {
         const mlx5dv_qp& qp = *objects.qp.out;
         if (qp.sq.wqe_cnt != 0) {
-            send_queues.add(objects.qp.in, {static_cast<const std::uint8_t*>(qp.sq.buf), qp.sq.wqe_cnt,
-                                            objects.qp.in->qp_num, reinterpret_cast<std::uintptr_t>(qp.bf.reg), qp.bf.size,
-                                            static_cast<std::uint16_t>(big_endian(qp.dbrec[MLX5_SND_DBR]))});
+            send_queues.add(objects.qp.in,
+                            {static_cast<const std::uint8_t*>(qp.sq.buf), qp.sq.wqe_cnt, objects.qp.in->qp_num,
+                             reinterpret_cast<std::uintptr_t>(qp.bf.reg), qp.bf.size,
+                             static_cast<std::uint16_t>(big_endian(qp.dbrec[MLX5_SND_DBR]))});
         }
         if (qp.rq.wqe_cnt != 0) add_receive_queue(objects.qp.in, &qp.dbrec[MLX5_RCV_DBR]);
     }
     if ((kinds & MLX5DV_OBJ_SRQ) != 0) add_receive_queue(objects.srq.in, objects.srq.out->dbrec);
     if ((kinds & MLX5DV_OBJ_CQ) == 0) return;
     const mlx5dv_cq& given = *objects.cq.out;
-    const Cq cq{reinterpret_cast<std::uintptr_t>(given.buf), given.cqe_cnt, given.cqe_size, big_endian(given.dbrec[0]), false};
+    const Cq cq{reinterpret_cast<std::uintptr_t>(given.buf), given.cqe_cnt, given.cqe_size, big_endian(given.dbrec[0]),
+                false};
     // A debugger would take the single steps for its own.
     if (cq.start % page_bytes != 0 || is_traced() || own_memory() < 0) return;
     cqs.add(objects.cq.in, cq);
@@ -210,7 +212,8 @@ void charge_for_doorbell(const MemoryWrite& write) {
     };
     const auto last = static_cast<std::uint16_t>(big_endian(request.opmod_idx_opcode) >> 8);
     std::uint32_t requests = 1;
-    for (std::uint32_t left = static_cast<std::uint16_t>(last - queue->next); left != 0 && left < queue->block_count; ++requests) {
+    for (std::uint32_t left = static_cast<std::uint16_t>(last - queue->next); left != 0 && left < queue->block_count;
+         ++requests) {
         const std::uint8_t* block = queue->blocks + std::size_t{(last - left) % queue->block_count} * MLX5_SEND_WQE_BB;
         left -= std::min<std::uint32_t>(left, blocks_of(load<mlx5_wqe_ctrl_seg>(block)));
     }
@@ -225,7 +228,8 @@ void count_direct_receives(bool were_charged) {
     receive_queues.for_each([were_charged](ReceiveQueue& queue) {
         const std::uint16_t posted = queue.posted();
         const auto added = static_cast<std::uint16_t>(posted - std::exchange(queue.counted, posted));
-        if (added != 0 && !were_charged) charge(process.welcome.costs.post_call + process.welcome.costs.post_request * added);
+        if (added != 0 && !were_charged)
+            charge(process.welcome.costs.post_call + process.welcome.costs.post_request * added);
     });
 }
 

@@ -127,7 +127,8 @@ HOOK(hostent*, gethostbyname, const char* name) {
 
 HOOK(int, gethostbyname_r, const char* name, hostent* entry, char* room, size_t size, hostent** found, int* error) {
     const std::uint32_t host = host_named(name, host_prefix);
-    return NEXT(gethostbyname_r)(host != any_host ? address_of_host(host).data() : name, entry, room, size, found, error);
+    return NEXT(gethostbyname_r)(host != any_host ? address_of_host(host).data() : name, entry, room, size, found,
+                                 error);
 }
 
 HOOK(int, getnameinfo, const sockaddr* address, socklen_t length, char* name, socklen_t name_room, char* service,
@@ -138,7 +139,9 @@ HOOK(int, getnameinfo, const sockaddr* address, socklen_t length, char* name, so
         wants_name ? host_at(ntohl(reinterpret_cast<const sockaddr_in*>(address)->sin_addr.s_addr)) : any_host;
     if (host == any_host) return NEXT(getnameinfo)(address, length, name, name_room, service, service_room, flags);
     if (snprintf(name, name_room, "%s", name_of_host(host).data()) >= static_cast<int>(name_room)) return EAI_OVERFLOW;
-    return service != nullptr ? NEXT(getnameinfo)(address, length, nullptr, 0, service, service_room, flags & ~NI_NAMEREQD) : 0;
+    return service != nullptr
+               ? NEXT(getnameinfo)(address, length, nullptr, 0, service, service_room, flags & ~NI_NAMEREQD)
+               : 0;
 }
 
 } // namespace rnicsim::exec

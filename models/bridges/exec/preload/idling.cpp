@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <utility>
 
+#include <unistd.h>
+
 namespace rnicsim::exec {
 namespace {
 
@@ -77,7 +79,15 @@ void note_nothing_found(const void* source, Time began) {
     begin_round(source, began);
 }
 
+bool is_housekeeping() {
+    constexpr unsigned most_free_calls = 256;
+    if (thread.uses_device || gettid() == process.id || thread.calls_since_wait == most_free_calls) return false;
+    ++thread.calls_since_wait;
+    return true;
+}
+
 Time begin_poll() {
+    thread.uses_device = true;
     catch_up();
     thread.polling = true;
     return thread.clock;
@@ -105,6 +115,7 @@ void end_poll(const void* cq, Time began, int wanted, int found) {
 }
 
 Time read_clock() {
+    if (is_housekeeping()) return thread_time();
     if (watching.reads == 0) watching.since = thread_time();
     const Duration cost = process.welcome.costs.clock_read;
     if (watching.reads < clock_reads_at_full_detail) {

@@ -12,6 +12,10 @@ void note_progress();
 /// sleeps here until the adapter writes, or for a fraction of the time that it has waited so far.
 void note_nothing_found(const void* source, Time began);
 
+/// Whether a call is free: one of the first few since a helper thread, which uses no device, has woken. How many it
+/// makes depends on how the machine batches its real I/O.
+bool is_housekeeping();
+
 /// Returns when the poll begins.
 Time begin_poll();
 void end_poll(const void* cq, Time began, int wanted, int found);

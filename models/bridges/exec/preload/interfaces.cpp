@@ -182,8 +182,8 @@ HOOK(int, getifaddrs, ifaddrs** list) {
 
 HOOK(void, freeifaddrs, ifaddrs* list) {
     auto* listing = reinterpret_cast<Listing*>(list);
-    const bool is_ours =
-        list != nullptr && list->ifa_name == listing->name.data() && host_named(list->ifa_name, interface_prefix) != any_host;
+    const bool is_ours = list != nullptr && list->ifa_name == listing->name.data() &&
+                         host_named(list->ifa_name, interface_prefix) != any_host;
     NEXT(freeifaddrs)(is_ours ? listing->real : list);
     if (is_ours) free(listing);
 }

@@ -30,7 +30,8 @@ constinit thread_local std::uint64_t last_awaited = 0;
 } // namespace
 
 bool begin_long_probe() {
-    const long room = syscall(SYS_mmap, nullptr, sizeof(Sample), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0L);
+    const long room =
+        syscall(SYS_mmap, nullptr, sizeof(Sample), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0L);
     if (room != -1) sample = new (reinterpret_cast<void*>(room)) Sample;
     return room != -1;
 }

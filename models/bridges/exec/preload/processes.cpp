@@ -54,8 +54,11 @@ void check_reach(const char* path, bool searches_path, const char* const* enviro
         hint_if_out_of_reach(path, searches_path, keeps_library(environment), run_directory());
 }
 
-/// Before the program can clear its environment.
-[[gnu::constructor]] void remember_directory() { run_directory(); }
+/// The directory is noted before the program can clear its environment. A rank of a parallel job joins at once, or the
+/// real time that its start takes would decide how often it polls later.
+[[gnu::constructor]] void start_process() {
+    if (run_directory() != nullptr && getenv("PMIX_RANK") != nullptr) join();
+}
 
 /// Gathers the arguments of execl() and its kin, and leaves `rest` behind the null that ends them.
 template <typename Start>
@@ -95,15 +98,17 @@ HOOK(int, pthread_create, pthread_t* id, const pthread_attr_t* attributes, void*
 using Strings = char* const*;
 UNTRAPPED(int, execv, check_reach(path, false, environ), (path, list), const char* path, Strings list)
 UNTRAPPED(int, execvp, check_reach(path, true, environ), (path, list), const char* path, Strings list)
-UNTRAPPED(int, execve, check_reach(path, false, environment), (path, list, environment), const char* path, Strings list, Strings environment)
-UNTRAPPED(int, execvpe, check_reach(path, true, environment), (path, list, environment), const char* path, Strings list, Strings environment)
+UNTRAPPED(int, execve, check_reach(path, false, environment), (path, list, environment), const char* path, Strings list,
+          Strings environment)
+UNTRAPPED(int, execvpe, check_reach(path, true, environment), (path, list, environment), const char* path, Strings list,
+          Strings environment)
 UNTRAPPED(int, fexecve, , (program, list, environment), int program, Strings list, Strings environment)
 UNTRAPPED(int, execveat, , (at, path, list, environment, flags), int at, const char* path, Strings list,
           Strings environment, int flags)
-UNTRAPPED(int, posix_spawn, check_reach(path, false, environment), (id, path, actions, attributes, list, environment), pid_t* id, const char* path,
-          const void* actions, const void* attributes, Strings list, Strings environment)
-UNTRAPPED(int, posix_spawnp, check_reach(path, true, environment), (id, path, actions, attributes, list, environment), pid_t* id, const char* path,
-          const void* actions, const void* attributes, Strings list, Strings environment)
+UNTRAPPED(int, posix_spawn, check_reach(path, false, environment), (id, path, actions, attributes, list, environment),
+          pid_t* id, const char* path, const void* actions, const void* attributes, Strings list, Strings environment)
+UNTRAPPED(int, posix_spawnp, check_reach(path, true, environment), (id, path, actions, attributes, list, environment),
+          pid_t* id, const char* path, const void* actions, const void* attributes, Strings list, Strings environment)
 UNTRAPPED(int, system, check_reach("/bin/sh", false, environ), (command), const char* command)
 UNTRAPPED(FILE*, popen, check_reach("/bin/sh", false, environ), (command, mode), const char* command, const char* mode)
 

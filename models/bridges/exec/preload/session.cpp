@@ -44,7 +44,8 @@ constexpr int lowest_socket = 512;
 
 void send_request(Call what, ConstBytes payload, std::uint64_t file, int descriptor = -1) {
     if (what != Call::sample) note_call();
-    if (process.joined && process.welcome.cpu_scale != 0 && what != Call::interrupt && what != Call::sample) thread_time();
+    if (process.joined && process.welcome.cpu_scale != 0 && what != Call::interrupt && what != Call::sample)
+        thread_time();
     RequestHeader header{what, static_cast<std::uint32_t>(payload.size()), thread.clock, file,
                          std::exchange(thread.worked, {})};
     if (what == Call::idle && file != 0) header.time = thread.held_at;
@@ -132,18 +133,18 @@ Answer say_hello() {
 }
 
 /// The last of `descriptors` becomes the thread's socket. Returns how many are ready, or -1 after a signal handler.
-int wait_among(std::span<pollfd> descriptors, Call what, ConstBytes payload, const timespec* real_limit,
-               const sigset_t* given_mask) {
+int wait_among(std::span<pollfd> descriptors, Call what, ConstBytes payload, const sigset_t* given_mask) {
     join();
     const KeepErrno keep;
     const SignalsHeld held;
     finish_wait(true);
     send_request(what, payload, 0);
     thread.waiting = true;
+    thread.calls_since_wait = 0;
     descriptors.back() = {thread.socket, POLLIN, 0};
     sigset_t mask = given_mask != nullptr ? without_traps(*given_mask) : held.previous();
     sigaddset(&mask, probe_signal);
-    const int ready = poll_for_real(descriptors, real_limit, mask);
+    const int ready = poll_for_real(descriptors, mask);
     finish_wait(ready <= 0 || descriptors.back().revents == 0);
     watch_new_cqs();
     skip_computing();
@@ -226,6 +227,7 @@ Answer call(Call what, ConstBytes payload, std::uint64_t file, Bytes result, int
     const KeepErrno keep;
     const SignalsHeld held;
     finish_wait(true);
+    thread.uses_device = thread.uses_device || what == Call::write || what == Call::store;
     send_request(what, payload, file, attached);
     Answer answer = receive_reply(result);
     while (answer.error == pin_first && result.size() >= sizeof(PinRequest)) {
@@ -246,13 +248,14 @@ void call_idle(Idle idle) {
     call(Call::idle, bytes_of(idle), idle.store.size != 0 ? thread.held_file : 0);
 }
 
-bool wait(Call what, ConstBytes payload, const timespec* real_limit) {
+bool wait(Call what, ConstBytes payload) {
     pollfd reply{};
-    return wait_among({&reply, 1}, what, payload, real_limit, nullptr) > 0;
+    return wait_among({&reply, 1}, what, payload, nullptr) > 0;
 }
 
 int block(std::span<pollfd> descriptors, Time deadline, const sigset_t* mask) {
-    const int ready = wait_among(descriptors, Call::block, bytes_of(Sleep{deadline}), nullptr, mask);
+    thread.serves_descriptors = true;
+    const int ready = wait_among(descriptors, Call::block, bytes_of(Sleep{deadline}), mask);
     return ready < 0 ? fail_with(EINTR) : ready - (descriptors.back().revents != 0 ? 1 : 0);
 }
 

@@ -26,8 +26,12 @@ struct ThreadState {
     Time clock{};
     Duration worked{}; ///< since the last call
     Time last_completion{};
-    bool polling = false; ///< in a provider's poll, whose doorbell can share a call with the wait that follows
+    bool polling = false;         ///< in a provider's poll, whose doorbell can share a call with the wait that follows
     bool post_is_charged = false; ///< the next doorbell is of requests that went through the provider
+    bool uses_device = false;
+    unsigned calls_since_wait = 0;   ///< readings of a clock and the like, counted while it uses no device
+    bool serves_descriptors = false; ///< it has waited in poll() or the like
+    bool has_signalled = false;      ///< a condition variable, since it last unlocked a mutex
     Store held_store;
     std::uint64_t held_file = 0;
     Time held_at{};
@@ -57,8 +61,8 @@ struct Answer : ReplyHeader {
 /// Waits for the reply, whose payload goes to `result`, with signals held back.
 Answer call(Call what, ConstBytes payload = {}, std::uint64_t file = 0, Bytes result = {}, int attached = -1);
 
-/// Like call(), but a signal handler or `real_limit` cuts the wait short, and it then returns false.
-bool wait(Call what, ConstBytes payload, const timespec* real_limit = nullptr);
+/// Like call(), but a signal handler cuts the wait short, and it then returns false.
+bool wait(Call what, ConstBytes payload);
 
 /// Waits until `deadline` in simulated time, with the signal mask `mask` if that is given, and returns like poll().
 /// The last of `descriptors` is left to the simulator.

@@ -43,9 +43,7 @@ sigset_t mask_while_waiting(const sigset_t& wanted) {
 }
 
 /// The program may be waiting for the signal that we probe with.
-bool is_probe(int number, const siginfo_t& info) {
-    return number == probe_signal && is_probe_request(info);
-}
+bool is_probe(int number, const siginfo_t& info) { return number == probe_signal && is_probe_request(info); }
 
 } // namespace
 

@@ -39,7 +39,8 @@ constexpr unsigned probe_bit = 1U << (shared_signals.size() - 1);
 
 unsigned shared_among(const sigset_t& set) {
     unsigned bits = 0;
-    for (std::size_t i = 0; i < shared_signals.size(); ++i) bits |= sigismember(&set, shared_signals[i]) == 1 ? 1U << i : 0;
+    for (std::size_t i = 0; i < shared_signals.size(); ++i)
+        bits |= sigismember(&set, shared_signals[i]) == 1 ? 1U << i : 0;
     return bits;
 }
 
@@ -72,8 +73,12 @@ void pass_to_program(int number, siginfo_t* info, ucontext_t& context) {
 
 bool is_ours(int number, const siginfo_t& info, ucontext_t& context) {
     const KeepErrno keep;
-    if (number == SIGSEGV) return info.si_code > 0 && emulate_fault(info, context);
-    if (number == SIGTRAP) return info.si_code == TRAP_TRACE && (finish_cq_step(context) || continue_probe(context));
+    if (number == SIGSEGV ? info.si_code > 0 && emulate_fault(info, context)
+                          : number == SIGTRAP && info.si_code == TRAP_TRACE && finish_cq_step(context)) {
+        skip_computing();
+        return true;
+    }
+    if (number != probe_signal) return number == SIGTRAP && info.si_code == TRAP_TRACE && continue_probe(context);
     if (!is_probe_request(info)) return false;
     thread.probed = true;
     begin_probe(context);
@@ -97,7 +102,8 @@ int mask_without_traps(Function next, int how, const sigset_t* set, sigset_t* pr
     }
     const int result = next(how, set != nullptr ? &allowed : nullptr, previous);
     if (result != 0) return result;
-    if (set != nullptr) seemingly_blocked = how == SIG_BLOCK ? before | named : how == SIG_UNBLOCK ? before & ~named : named;
+    if (set != nullptr)
+        seemingly_blocked = how == SIG_BLOCK ? before | named : how == SIG_UNBLOCK ? before & ~named : named;
     for (std::size_t i = 0; previous != nullptr && i < shared_signals.size(); ++i) {
         if ((before >> i & 1) != 0) sigaddset(previous, shared_signals[i]);
     }
@@ -126,7 +132,8 @@ void install_signal_handlers() {
     ours.sa_sigaction = on_shared_signal;
     sigfillset(&ours.sa_mask);
     ours.sa_flags = SA_SIGINFO | SA_RESTART | SA_ONSTACK; // the stacks of Go's routines have no room for a handler
-    for (std::size_t i = 0; i < shared_signals.size(); ++i) NEXT(sigaction)(shared_signals[i], &ours, &program_actions[i]);
+    for (std::size_t i = 0; i < shared_signals.size(); ++i)
+        NEXT(sigaction)(shared_signals[i], &ours, &program_actions[i]);
     handlers_installed = true;
 }
 

@@ -19,9 +19,6 @@ namespace {
 constexpr unsigned longest_loop = 128; ///< instructions
 constexpr unsigned most_passes = 3;
 
-/// Another process may write to shared memory without the simulator knowing, so a stuck thread looks again.
-constexpr timespec stuck_for_at_most{0, 10'000'000};
-
 std::uint64_t mix(std::uint64_t digest, std::uint64_t value) {
     return std::rotl(digest ^ value, 27) * 0x9e3779b97f4a7c15;
 }
@@ -51,7 +48,7 @@ constexpr Duration first_long_probe = 20ms;
 /// What has happened since the thread's last call.
 struct Silence {
     unsigned probes = 0;
-    Duration began{}; ///< in CPU time, at the first probe
+    Duration began{};           ///< in CPU time, at the first probe
     bool in_short_loop = false; ///< at the last probe
 };
 constinit thread_local Silence silence;
@@ -94,7 +91,9 @@ bool is_in_this_library(greg_t address) {
 /// Notes what the next instruction will touch. False if it is no part of a spin.
 bool record_step(ucontext_t& context) {
     Pass& pass = probe.pass;
-    if ((probe.is_long ? !sample_step() : ++pass.steps > longest_loop) || is_in_this_library(context.uc_mcontext.gregs[REG_RIP])) return false;
+    if ((probe.is_long ? !sample_step() : ++pass.steps > longest_loop) ||
+        is_in_this_library(context.uc_mcontext.gregs[REG_RIP]))
+        return false;
     const Instruction instruction(context);
     switch (instruction.mnemonic()) {
     case ZYDIS_MNEMONIC_INVALID:
@@ -126,7 +125,7 @@ void report_stuck(const Spin& spin, const ucontext_t& context) {
     sigaddset(&mask, probe_signal);
     syscall(SYS_rt_sigprocmask, SIG_SETMASK, &mask, nullptr, _NSIG / 8);
     note_spin();
-    if (wait(Call::spin, bytes_of(spin), &stuck_for_at_most)) charge(process.welcome.costs.poll_call);
+    if (wait(Call::spin, bytes_of(spin))) charge(process.welcome.costs.poll_call);
     expect_spin();
 }
 
@@ -156,8 +155,9 @@ void end_probe(ucontext_t& context) {
     if (was_long) {
         spins_at_length = end_long_probe(true);
         silence.began = cpu_time();
-        long_probe_delay = spins_at_length ? first_long_probe
-                                           : std::clamp<Duration>(2 * long_probe_delay + (silence.began - probe.began), 0s, 2s);
+        long_probe_delay = spins_at_length
+                               ? first_long_probe
+                               : std::clamp<Duration>(2 * long_probe_delay + (silence.began - probe.began), 0s, 2s);
     }
     abandon_probe(context);
 }
@@ -176,8 +176,12 @@ void begin_probe(ucontext_t& context) {
     if (thread.socket < 0 || thread.waiting || (registers[REG_EFL] & trap_flag) != 0) return;
     end_long_probe(false); // a signal handler may have jumped out of one
     // If computing is charged, the other threads may go on as far as this one has come.
-    if (process.welcome.cpu_scale != 0 && silence.probes != 0 && cpu_time() - silence.began > 2 * long_probe_delay) return catch_up();
-    probe = {.active = true, .loop_start = registers[REG_RIP], .pass = {.registers = digest_registers(context)}, .began = cpu_time()};
+    if (process.welcome.cpu_scale != 0 && silence.probes != 0 && cpu_time() - silence.began > 2 * long_probe_delay)
+        return catch_up();
+    probe = {.active = true,
+             .loop_start = registers[REG_RIP],
+             .pass = {.registers = digest_registers(context)},
+             .began = cpu_time()};
     probe.is_long = is_time_for_long_probe() && begin_long_probe();
     constexpr unsigned probes_after_set_up = 4;
     if (silence.probes == probes_after_set_up) watch_new_cqs();

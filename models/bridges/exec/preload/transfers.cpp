@@ -6,7 +6,11 @@
 #include "session.hpp"
 #include "sockets.hpp"
 
+#include <utility>
+
+#include <pthread.h>
 #include <semaphore.h>
+#include <sys/syscall.h>
 #include <sys/time.h>
 #include <sys/uio.h>
 #include <unistd.h>
@@ -17,9 +21,16 @@ namespace {
 /// False in the child of a vfork(), which has its parent's variables.
 bool is_connected() { return thread.socket >= 0 && getpid() == process.id; }
 
-/// Whoever `transfer` wakes finds the simulation at the sender's time, and is noticed before time moves on.
+/// Files and terminals have no reader that could answer.
+bool may_wake_reader(int descriptor) {
+    const KeepErrno keep;
+    struct stat status {};
+    return syscall(SYS_fstat, descriptor, &status) == 0 && !S_ISREG(status.st_mode) && !S_ISCHR(status.st_mode);
+}
+
+/// Whoever `transfer` wakes finds the simulation at the sender's time, and does not race with the sender.
 template <typename Transfer>
-auto sending(const Transfer& transfer) {
+auto sending(int descriptor, const Transfer& transfer) {
     if (!process.joined) return transfer();
     // A real peer may answer at once, into a receive that has just been posted.
     const Duration delay = process.welcome.receive_delay;
@@ -27,7 +38,20 @@ auto sending(const Transfer& transfer) {
     if (lead() > Duration::zero() && is_connected()) catch_up();
     const auto result = transfer();
     ++process.shared->transfers;
+    if (process.simulated_clocks && is_connected() && (descriptor < 0 || may_wake_reader(descriptor)))
+        call(Call::yield);
     return result;
+}
+
+/// An event loop lets the thread that it has woken go first, as soon as that can take the mutex. Other threads would
+/// lose their parallelism by this.
+int signalling(const auto& signal) {
+    if (!thread.serves_descriptors || !is_connected()) return signal();
+    catch_up();
+    const int error = signal();
+    call(Call::yield);
+    thread.has_signalled = true;
+    return error;
 }
 
 bool has_time_out(int socket) {
@@ -46,7 +70,7 @@ ssize_t receiving(int descriptor, const Transfer& transfer) {
         result = transfer();
     } while (result < 0 && errno == EINTR && thread.probed && has_time_out(descriptor));
 
-    if (result < 0 && thread.socket >= 0 && errno == EAGAIN && is_connected()) {
+    if (result < 0 && thread.socket >= 0 && errno == EAGAIN && is_connected() && !is_housekeeping()) {
         const Time began = thread_time();
         charge(process.welcome.costs.poll_call);
         note_nothing_found(nullptr, began);
@@ -60,17 +84,17 @@ ssize_t receiving(int descriptor, const Transfer& transfer) {
 
 HOOK(ssize_t, write, int descriptor, const void* data, size_t size) {
     if (const std::uint64_t device = device_behind(descriptor)) return write_to_device(descriptor, device, data, size);
-    return sending([&] { return NEXT(write)(descriptor, data, size); });
+    return sending(descriptor, [&] { return NEXT(write)(descriptor, data, size); });
 }
 
 HOOK(ssize_t, writev, int descriptor, const iovec* parts, int count) {
-    return sending([&] { return NEXT(writev)(descriptor, parts, count); });
+    return sending(descriptor, [&] { return NEXT(writev)(descriptor, parts, count); });
 }
 
 HOOK(ssize_t, sendto, int socket, const void* data, size_t size, int flags, const sockaddr* to, socklen_t length) {
     if (is_rdma_netlink_request(socket, to, data, size)) return answer_netlink_request(socket, data, size);
     const Destination real(socket, to, length);
-    return sending([&] { return NEXT(sendto)(socket, data, size, flags, real.address(), real.length()); });
+    return sending(socket, [&] { return NEXT(sendto)(socket, data, size, flags, real.address(), real.length()); });
 }
 
 HOOK(ssize_t, send, int socket, const void* data, size_t size, int flags) {
@@ -89,16 +113,30 @@ HOOK(ssize_t, sendmsg, int socket, const msghdr* message, int flags) {
     msghdr copy = *message;
     copy.msg_name = const_cast<sockaddr*>(real.address());
     copy.msg_namelen = real.length();
-    return sending([&] { return NEXT(sendmsg)(socket, &copy, flags); });
+    return sending(socket, [&] { return NEXT(sendmsg)(socket, &copy, flags); });
 }
 
 HOOK(int, connect, int socket, const sockaddr* to, socklen_t length) {
     const Destination real(socket, to, length);
-    return sending([&] { return NEXT(connect)(socket, real.address(), real.length()); });
+    return sending(socket, [&] { return NEXT(connect)(socket, real.address(), real.length()); });
 }
 
 HOOK(int, sem_post, sem_t* semaphore) {
-    return sending([&] { return NEXT(sem_post)(semaphore); });
+    return sending(-1, [&] { return NEXT(sem_post)(semaphore); });
+}
+
+HOOK(int, pthread_cond_signal, pthread_cond_t* condition) {
+    return signalling([&] { return NEXT(pthread_cond_signal)(condition); });
+}
+
+HOOK(int, pthread_cond_broadcast, pthread_cond_t* condition) {
+    return signalling([&] { return NEXT(pthread_cond_broadcast)(condition); });
+}
+
+HOOK(int, pthread_mutex_unlock, pthread_mutex_t* mutex) {
+    const int error = NEXT(pthread_mutex_unlock)(mutex);
+    if (std::exchange(thread.has_signalled, false)) call(Call::yield);
+    return error;
 }
 
 HOOK(ssize_t, read, int descriptor, void* data, size_t size) {

@@ -129,6 +129,7 @@ void remove_windows(std::uintptr_t start, std::uint64_t length) {
 
 bool emulate_fault(const siginfo_t& fault, ucontext_t& context) {
     abandon_probe(context);
+    thread_time(); // charges for the computing up to here
     if (fault.si_code == SI_KERNEL) return process.simulated_clocks && emulate_cycle_counter(context);
     const auto address = reinterpret_cast<std::uintptr_t>(fault.si_addr);
     for (const WindowSlot& slot : used_slots()) {

@@ -231,7 +231,7 @@ HOOK(int, ibv_resolve_eth_l2_from_gid, ibv_context* context, ibv_ah_attr* addres
 }
 
 void* verbs_hook_named(const char* name) {
-#define OFFER(function) \
+#define OFFER(function)                                                                                                \
     if (strcmp(name, #function) == 0) return reinterpret_cast<void*>(hook_##function)
     OFFER(ibv_open_device);
     OFFER(ibv_qp_to_qp_ex);

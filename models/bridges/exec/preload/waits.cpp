@@ -27,8 +27,8 @@ int despite_probes(const Attempt& attempt, Duration timeout) {
     }
 }
 
-/// `attempt` waits for at most the given time, or `never`, and returns like poll(). `awaited` are descriptors of which one
-/// is ready when it would succeed, with room for one more.
+/// `attempt` waits for at most the given time, or `never`, and returns like poll(). `awaited` are descriptors of which
+/// one is ready when it would succeed, with room for one more.
 template <typename Attempt>
 int wait_for_descriptors(Duration timeout, const sigset_t* mask, std::span<pollfd> awaited, const Attempt& attempt) {
     if (thread.socket >= 0) catch_up();
@@ -36,6 +36,7 @@ int wait_for_descriptors(Duration timeout, const sigset_t* mask, std::span<pollf
     const bool is_real = !process.simulated_clocks || awaited.empty() || getpid() != process.id;
     int ready = despite_probes(attempt, is_real ? timeout : Duration::zero());
     if (ready == 0 && timeout == Duration::zero()) {
+        if (is_housekeeping()) return 0;
         charge(process.welcome.costs.poll_call);
         if (thread.socket >= 0) note_nothing_found(nullptr, began);
         return 0;
@@ -59,7 +60,8 @@ class Awaited {
 public:
     explicit Awaited(std::size_t count) : count_(count + 1) {
         if (count_ <= few_.size()) return;
-        const long room = syscall(SYS_mmap, nullptr, count_ * sizeof(pollfd), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0L);
+        const long room = syscall(SYS_mmap, nullptr, count_ * sizeof(pollfd), PROT_READ | PROT_WRITE,
+                                  MAP_PRIVATE | MAP_ANONYMOUS, -1, 0L);
         if (room == -1) count_ = 0;
         if (room != -1) first_ = reinterpret_cast<pollfd*>(room);
     }
@@ -135,12 +137,13 @@ HOOK(int, ppoll, pollfd* descriptors, nfds_t count, const timespec* timeout, con
     if (!process.joined) return NEXT(ppoll)(descriptors, count, timeout, mask);
     const Awaited awaited(count);
     if (!awaited.all().empty()) std::copy_n(descriptors, count, awaited.all().begin());
-    return wait_for_descriptors(
-        timeout_of(timeout), mask, awaited.all(), [&](Duration limit) { return NEXT(ppoll)(descriptors, count, Limit(limit).get(), mask); });
+    return wait_for_descriptors(timeout_of(timeout), mask, awaited.all(), [&](Duration limit) {
+        return NEXT(ppoll)(descriptors, count, Limit(limit).get(), mask);
+    });
 }
 
-int poll_for_real(std::span<pollfd> descriptors, const timespec* limit, const sigset_t& mask) {
-    return NEXT(ppoll)(descriptors.data(), descriptors.size(), limit, &mask);
+int poll_for_real(std::span<pollfd> descriptors, const sigset_t& mask) {
+    return NEXT(ppoll)(descriptors.data(), descriptors.size(), nullptr, &mask);
 }
 
 HOOK(int, poll, pollfd* descriptors, nfds_t count, int milliseconds) {
@@ -179,8 +182,11 @@ HOOK(int, pselect, int count, fd_set* reads, fd_set* writes, fd_set* errors, con
     const std::array sets{SavedSet(reads, count), SavedSet(writes, count), SavedSet(errors, count)};
     const Awaited awaited(count);
     for (int i = 0; i < count && !awaited.all().empty(); ++i) {
-        const auto wanted = [i](const fd_set* set, int event) { return set != nullptr && FD_ISSET(i, set) ? event : 0; };
-        const auto events = static_cast<short>(wanted(reads, POLLIN) | wanted(writes, POLLOUT) | wanted(errors, POLLPRI));
+        const auto wanted = [i](const fd_set* set, int event) {
+            return set != nullptr && FD_ISSET(i, set) ? event : 0;
+        };
+        const auto events =
+            static_cast<short>(wanted(reads, POLLIN) | wanted(writes, POLLOUT) | wanted(errors, POLLPRI));
         awaited.all()[i] = {events != 0 ? i : -1, events, 0};
     }
     return wait_for_descriptors(timeout_of(timeout), mask, awaited.all(), [&](Duration limit) {

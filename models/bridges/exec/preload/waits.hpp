@@ -9,6 +9,6 @@
 namespace rnicsim::exec {
 
 /// The C library's ppoll. True if the descriptor is ready.
-int poll_for_real(std::span<pollfd> descriptors, const timespec* limit, const sigset_t& mask);
+int poll_for_real(std::span<pollfd> descriptors, const sigset_t& mask);
 
 } // namespace rnicsim::exec

@@ -46,7 +46,8 @@ std::uint64_t cycles_per_second() {
         constexpr timespec span{0, 5'000'000};
         nanosleep(&span, nullptr);
         const Reading second = read_both();
-        const double megahertz = 1e3 * static_cast<double>(second.cycles - first.cycles) / static_cast<double>(second.nanoseconds - first.nanoseconds);
+        const double megahertz = 1e3 * static_cast<double>(second.cycles - first.cycles) /
+                                 static_cast<double>(second.nanoseconds - first.nanoseconds);
         return static_cast<std::uint64_t>(std::llround(megahertz)) * 1'000'000;
     }();
     return rate;
@@ -56,7 +57,8 @@ std::string steady_cpu_description() {
     std::ifstream real("/proc/cpuinfo");
     std::string text;
     for (std::string line; std::getline(real, line);)
-        text += line.starts_with("cpu MHz") ? fmt::format("cpu MHz\t\t: {}.000\n", cycles_per_second() / 1'000'000) : line + "\n";
+        text += line.starts_with("cpu MHz") ? fmt::format("cpu MHz\t\t: {}.000\n", cycles_per_second() / 1'000'000)
+                                            : line + "\n";
     return text;
 }
 

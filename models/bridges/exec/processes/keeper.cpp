@@ -1,5 +1,6 @@
 #include <rnicsim/exec/processes/keeper.hpp>
 
+#include <sys/personality.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -46,6 +47,8 @@ pid_t start_kept(const std::vector<std::string>& command, const LaunchOptions& o
     const auto keep = [&] {
         prctl(PR_SET_NAME, "exec-keeper"); // so that it outlives "pkill -9 rnicsim"
         prctl(PR_SET_CHILD_SUBREAPER, 1);
+        // Where a buffer lies decides which of the adapter's translations it shares, and so when they miss.
+        personality(personality(0xffffffff) | ADDR_NO_RANDOMIZE);
         const pid_t child = start_program(command, options);
         syscall(SYS_close_range, STDERR_FILENO + 1, ~0U, 0);
         const std::optional<int> status = await_command(child, simulator, signals);

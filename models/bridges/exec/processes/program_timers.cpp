@@ -13,7 +13,8 @@ constexpr std::size_t most_timers = 1 << 16;
 constexpr Duration shortest_interval = 100ns;
 
 void count_expiry(int timerfd) {
-    constexpr auto set_ticks = _IOW('T', 0, std::uint64_t); // TFD_IOC_SET_TICKS, whose header clashes with the C library's
+    constexpr auto set_ticks =
+        _IOW('T', 0, std::uint64_t); // TFD_IOC_SET_TICKS, whose header clashes with the C library's
     const std::string unread = TaskFile(getpid(), gettid(), fmt::format("fdinfo/{}", timerfd)).read();
     const std::uint64_t ticks = field_in(unread, "ticks") + 1;
     if (ioctl(timerfd, set_ticks, &ticks) == 0) return;
@@ -49,7 +50,8 @@ Result ProgramTimers::set(Process& process, Time from, const TimerSetting& setti
     Result result{.payload = payload_of(Alarm{})};
     if (known != timers_.end()) {
         result = {.value = known->overruns,
-                  .payload = payload_of(Alarm{std::max<Duration>(known->due - from, 1ns), known->setting.alarm.interval})};
+                  .payload =
+                      payload_of(Alarm{std::max<Duration>(known->due - from, 1ns), known->setting.alarm.interval})};
         if (setting.only_asks == 0) timers_.erase(known);
     }
     if (setting.only_asks == 0 && setting.alarm.delay > 0ns) {

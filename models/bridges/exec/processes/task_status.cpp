@@ -15,7 +15,8 @@ TaskFile::TaskFile(int process_id, int thread_id, std::string_view name)
 
 std::string TaskFile::read() const {
     std::array<char, 2048> room;
-    return {room.data(), static_cast<std::size_t>(std::max<ssize_t>(pread(file_.get(), room.data(), room.size(), 0), 0))};
+    return {room.data(),
+            static_cast<std::size_t>(std::max<ssize_t>(pread(file_.get(), room.data(), room.size(), 0), 0))};
 }
 
 TaskStatus status_in(const TaskFile& stat) {

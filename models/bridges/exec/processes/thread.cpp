@@ -10,6 +10,7 @@ constexpr std::uint32_t rounds_woken_by_data = 8;
 
 /// Long enough to be paced by the real clock.
 constexpr Duration spin_pause = 125us;
+constexpr Duration shared_memory_pause = 10ms;
 
 // A thread that makes no call may be computing, which is free, or waiting in a loop that is not seen to spin. The
 // second is likelier if a timer or another thread could end such a loop.
@@ -123,6 +124,8 @@ Result Thread::take_hello() {
     process_ = context_.processes.find_or_add(peer, *hello, socket_.take_attachment());
     if (!process_) return {EAGAIN};
     process_->threads.push_back(this);
+    time_ = context_.clock.published();
+    break_tie();
 
     const Welcome welcome{.costs = costs_of(context_.services.cpu_of(hello->host == any_host ? 0 : hello->host)),
                           .process = hello->process,
@@ -137,6 +140,10 @@ Result Thread::take_hello() {
 Result Thread::carry_out() {
     switch (request_.call) {
     case Call::catch_up: return {};
+    case Call::yield:
+        context_.request_review();
+        context_.event_loop.settle();
+        return {};
     case Call::sleep: {
         const auto sleep = payload_as<Sleep>(request_);
         if (sleep) await(Awaits::time, within_reach(sleep->until, time_));
@@ -148,6 +155,7 @@ Result Thread::carry_out() {
         monitor_.note_signal(true);
         context_.event_loop.settle_soon();
         await(Awaits::descriptors, sleep->until == never ? never : within_reach(sleep->until, time_));
+        if (interrupted_) break_tie();
         return {};
     }
     case Call::sample: return judge_sample();
@@ -175,6 +183,12 @@ Result Thread::carry_out() {
         return context_.services.carry_out(*this, request_.call, request_.file,
                                            {request_.payload.data(), request_.size});
     }
+}
+
+/// Real I/O wakes threads on many hosts at one instant, in an order that depends on the machine. A picosecond for each
+/// host puts them in order.
+void Thread::break_tie() {
+    if (process_->host() != any_host) time_ += Duration{process_->host()};
 }
 
 void Thread::await(Awaits what, Time until) {
@@ -209,8 +223,13 @@ void Thread::await_spin(const Spin& spin) {
     ++context_.counters.spins;
     spin_ = spin;
     spin_values_ = read_spin_values();
-    // Nothing tells of a real device's writes.
-    await(Awaits::spin, context_.settings.receive_delay > 0ns ? time_ + spin_pause : never);
+    // Nothing tells of another process's writes, or of a real device's.
+    if (context_.settings.receive_delay > 0ns) return await(Awaits::spin, time_ + spin_pause);
+    for (Time until = time_; time_ >= until && !interrupted_ && read_spin_values() == spin_values_;) {
+        until = within_reach(time_ + shared_memory_pause, time_);
+        await(Awaits::spin, until);
+        if (until == last_instant || monitor_.state() == State::gone) return;
+    }
 }
 
 /// The thread spins if it does nothing with registered memory but read a few places again and again.
@@ -231,8 +250,7 @@ Result Thread::judge_sample() {
 
 Thread::SpinValues Thread::read_spin_values() const {
     SpinValues values{};
-    for (std::size_t i = 0; i < spin_.count; ++i)
-        process_->copy_from(spin_.addresses[i], writable_bytes_of(values[i]));
+    for (std::size_t i = 0; i < spin_.count; ++i) process_->copy_from(spin_.addresses[i], writable_bytes_of(values[i]));
     return values;
 }
 
@@ -314,22 +332,26 @@ std::optional<Thread::RealTime> Thread::hold(RealTime real_now) {
 
 Duration Thread::patience() const {
     const auto could_end_loop = [](const Thread* thread) {
-        return thread->has_set_timer_ || (thread->monitor_.state() == State::calling && thread->request_.call != Call::block);
+        return thread->has_set_timer_ ||
+               (thread->monitor_.state() == State::calling && thread->request_.call != Call::block);
     };
-    return context_.settings.patience.value_or(std::ranges::any_of(process_->threads, could_end_loop) ? patience_with_cause : usual_patience);
+    return context_.settings.patience.value_or(
+        std::ranges::any_of(process_->threads, could_end_loop) ? patience_with_cause : usual_patience);
 }
 
 void Thread::report_silence() const {
     ++context_.counters.silences;
     if (context_.counters.silences.value() != 1 || monitor_.is_traced()) return;
     fmt::print(stderr,
-               "rnicsim: warning: thread {} of process {} has made no call in {:g} s of CPU time, and is taken to be waiting in a "
+               "rnicsim: warning: thread {} of process {} has made no call in {:g} s of CPU time, and is taken to be "
+               "waiting in a "
                "loop, so times now depend on the machine. If it computes, raise --patience\n",
                id(), process_->id(), to_seconds(patience()));
 }
 
 void Thread::review() {
     if (awaits_ == Awaits::descriptors) monitor_.note_signal(true);
+    if (awaits_ == Awaits::spin && read_spin_values() != spin_values_) wake();
     if (process_) monitor_.review();
 }
 
@@ -345,7 +367,8 @@ bool Thread::is_at_rest() const {
     const char state = monitor_.kernel_state();
     if (state == 'T' || state == 't') return false;
     if (monitor_.state() == State::calling)
-        return request_.call == Call::idle || awaits_ == Awaits::time || awaits_ == Awaits::descriptors || awaits_ == Awaits::spin;
+        return request_.call == Call::idle || awaits_ == Awaits::time || awaits_ == Awaits::descriptors ||
+               awaits_ == Awaits::spin;
     return monitor_.state() == State::spinning || state == 'S';
 }
 

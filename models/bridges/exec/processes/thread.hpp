@@ -17,7 +17,7 @@ inline constexpr Time last_instant{2 * longest_delay};
 /// How the programs' own time counts.
 struct TimeSettings {
     bool real_clocks = false;
-    double cpu_scale = 0;             ///< as in the Welcome, like the next
+    double cpu_scale = 0; ///< as in the Welcome, like the next
     Duration receive_delay{};
     std::optional<Duration> patience; ///< CPU time for which a thread may hold time without a call
     bool has_real_peers = false;      ///< which do not wait
@@ -97,6 +97,7 @@ private:
 
     Result carry_out();
     Result take_hello();
+    void break_tie();
     void await(Awaits what, Time until);
     Result await_write(const Idle& idle);
     void await_spin(const Spin& spin);

@@ -13,8 +13,9 @@ constexpr bridges::RealClock::duration survey_interval = 20ms;
 
 Threads::Threads(const sc_core::sc_module_name& name, bridges::EventLoop& event_loop, KernelServices& services,
                  const TimeSettings& settings)
-    : Module(name), event_loop_(event_loop),
-      context_{event_loop, services, clock_, processes_, counters_, timers_, settings, [this] { next_review_ = next_survey_ = {}; }} {
+    : Module(name),
+      event_loop_(event_loop), context_{event_loop, services, clock_,   processes_,
+                                        counters_,  timers_,  settings, [this] { next_review_ = next_survey_ = {}; }} {
     event_loop_.add(*this);
 }
 
