@@ -28,7 +28,12 @@ struct SrqAttributes {
 
 enum class AhHandle : std::uint32_t {};
 
-enum class MrKind : std::uint32_t { paged, physical, fast_register };
+enum class MrKind : std::uint32_t { paged, physical, fast_register, huge_paged };
+
+inline constexpr std::uint64_t huge_page_size = 2 * MiB;
+constexpr bool is_paged(MrKind kind) { return kind == MrKind::paged || kind == MrKind::huge_paged; }
+/// What each entry of such a region's directory stands for.
+constexpr std::uint64_t page_size_of(MrKind kind) { return kind == MrKind::huge_paged ? huge_page_size : page_size; }
 
 namespace command {
 

@@ -18,7 +18,7 @@ private:
     const Capabilities& limits_;
     Hardware& hardware_;
     UserContexts& contexts_;
-    HandleTable<AhHandle, ContextHandle> addresses_{"address handle"};
+    HandleTable<AhHandle, ContextHandle> addresses_{"address handle", "address_handles"};
 };
 
 } // namespace rnicsim::device

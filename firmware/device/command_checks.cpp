@@ -10,8 +10,10 @@ void require_feature(const Capabilities& limits, std::uint32_t feature, std::str
     }
 }
 
-void require_at_most(std::uint64_t value, std::uint64_t limit, std::string_view what) {
-    require(value <= limit, "size-limit", "{} is {}, above the published limit of {}", what, value, limit);
+void require_at_most(std::uint64_t value, std::uint64_t limit, std::string_view what, std::string_view parameter) {
+    if (value <= limit) return;
+    refuse(Error::invalid, "size-limit", "{} is {}, above the published limit of {}{}", what, value, limit,
+           advice_to_raise(parameter));
 }
 
 void require_unused(std::uint32_t users, std::string_view rule, std::string_view what, std::uint32_t handle) {

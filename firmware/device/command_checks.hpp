@@ -6,7 +6,8 @@
 namespace rnicsim::device {
 
 void require_feature(const Capabilities& limits, std::uint32_t feature, std::string_view what);
-void require_at_most(std::uint64_t value, std::uint64_t limit, std::string_view what);
+/// `parameter` is the name below adapter.limits that sets the limit, if one does.
+void require_at_most(std::uint64_t value, std::uint64_t limit, std::string_view what, std::string_view parameter = {});
 void require_unused(std::uint32_t users, std::string_view rule, std::string_view what, std::uint32_t handle);
 /// Passes on the backend's answer.
 void require_done(Error error);

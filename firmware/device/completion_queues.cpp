@@ -6,7 +6,7 @@ namespace rnicsim::device {
 
 Reply CompletionQueues::run(const command::CreateCq& command, std::vector<PageList>& pages) {
     contexts_.check(command.context);
-    require_at_most(command.ring.slots, limits_.max_cq_entries, "the CQ's size");
+    require_at_most(command.ring.slots, limits_.max_cq_entries, "the CQ's size", "cq_entries");
     const CqHandle cq = cqs_.next(limits_.max_cqs);
     require_done(transport_.create_cq(cq, command.ring.slots));
     program_or_undo([&] { hardware_.open_cq(cq, command.context, command.ring, std::move(pages.at(0))); },
@@ -19,7 +19,7 @@ Reply CompletionQueues::run(const command::CreateCq& command, std::vector<PageLi
 Reply CompletionQueues::run(const command::ResizeCq& command, std::vector<PageList>& pages) {
     require_feature(limits_, features::cq_resize, "CQ resizing");
     cqs_.at(command.cq);
-    require_at_most(command.ring.slots, limits_.max_cq_entries, "the CQ's size");
+    require_at_most(command.ring.slots, limits_.max_cq_entries, "the CQ's size", "cq_entries");
     hardware_.resize_cq(command.cq, command.ring, std::move(pages.at(0)));
     return {};
 }

@@ -31,7 +31,7 @@ private:
     Hardware& hardware_;
     roce::Control& transport_;
     UserContexts& contexts_;
-    HandleTable<CqHandle, Cq> cqs_{"CQ"};
+    HandleTable<CqHandle, Cq> cqs_{"CQ", "cqs"};
 };
 
 } // namespace rnicsim::device

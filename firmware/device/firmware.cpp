@@ -18,7 +18,7 @@ Reply dispatch(const auto& command, std::vector<PageList>& pages, auto& owner, a
 
 std::vector<PageDirectory> directories_of(const Command& command) {
     const auto of_region = [](const command::CreateMr& region) {
-        return region.kind == MrKind::paged ? std::vector{region.directory} : std::vector<PageDirectory>{};
+        return is_paged(region.kind) ? std::vector{region.directory} : std::vector<PageDirectory>{};
     };
     if (const auto* create = std::get_if<command::CreateMr>(&command)) return of_region(*create);
     if (const auto* change = std::get_if<command::ReregisterMr>(&command)) {

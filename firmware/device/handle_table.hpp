@@ -11,14 +11,15 @@ namespace rnicsim::device {
 template <typename Handle, typename Record>
 class HandleTable {
 public:
-    explicit HandleTable(std::string_view kind) : kind_(kind) {}
+    /// `parameter` is the name below adapter.limits that sets their number, if one does.
+    explicit HandleTable(std::string_view kind, std::string_view parameter = {}) : kind_(kind), parameter_(parameter) {}
 
     /// The handle that add() will use next. Refuses unless it is below `limit`.
     Handle next(std::uint32_t limit) const {
         const auto handle = free_.empty() ? static_cast<std::uint32_t>(records_.size()) + 1 : free_.back();
         if (handle >= limit) {
-            refuse(Error::no_resources, "resource-limit", "no {} is left: handles must stay below the published {}",
-                   kind_, limit);
+            refuse(Error::no_resources, "resource-limit", "no {} is left: handles must stay below the published {}{}",
+                   kind_, limit, advice_to_raise(parameter_));
         }
         return Handle{handle};
     }
@@ -46,7 +47,7 @@ public:
     void remove(Handle handle) {
         records_[raw(handle) - 1].reset();
         free_.push_back(raw(handle));
-        if (size() == 0) *this = HandleTable(kind_);
+        if (size() == 0) *this = HandleTable(kind_, parameter_);
     }
 
     std::vector<Handle> handles() const {
@@ -62,6 +63,7 @@ public:
 
 private:
     std::string_view kind_;
+    std::string_view parameter_;
     std::vector<std::optional<Record>> records_;
     std::vector<std::uint32_t> free_;
 };

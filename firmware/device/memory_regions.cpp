@@ -16,17 +16,19 @@ void check_region_access(std::uint32_t access) {
 roce::RegionSpec MemoryRegions::region_spec(const command::CreateMr& command, std::vector<PageList>& pages) {
     // Bits that we do not know are optional hints, such as relaxed ordering.
     roce::RegionSpec spec{.pd = command.pd, .access = command.access & (rights::all | rights::zero_based)};
-    if (command.kind == MrKind::paged) {
-        require_at_most(command.length, limits_.max_mr_size, "the region's length");
+    if (is_paged(command.kind)) {
+        require_at_most(command.length, limits_.max_mr_size, "the region's length", "mr_size");
         require(command.length != 0 && command.address + (command.length - 1) >= command.address, "mr-range",
                 "{} bytes from {:#x} are empty or wrap around", command.length, command.address);
-        const std::uint64_t needed = divide_rounding_up(command.first_byte_offset + command.length, page_size);
-        require(command.first_byte_offset < page_size && command.directory.pages >= needed, "mr-pages",
+        const std::uint64_t page_bytes = page_size_of(command.kind);
+        const std::uint64_t needed = divide_rounding_up(command.first_byte_offset + command.length, page_bytes);
+        require(command.first_byte_offset < page_bytes && command.directory.pages >= needed, "mr-pages",
                 "{} bytes from offset {} of the first page need {} pages, but the directory has {}", command.length,
                 command.first_byte_offset, needed, command.directory.pages);
         spec.address = is_zero_based(command.access) ? 0 : command.address;
         spec.length = command.length;
         spec.first_byte_offset = command.first_byte_offset;
+        spec.page_shift = std::countr_zero(page_bytes);
         spec.pages = std::move(pages.at(0));
         return spec;
     }
@@ -71,7 +73,7 @@ Reply MemoryRegions::run(const command::ReregisterMr& command, std::vector<PageL
     using Change = command::ReregisterMr;
     require_feature(limits_, features::reregistration, "re-registration");
     Mr& mr = mrs_.at(command.mr);
-    if (!mr.pd || mr.kind != MrKind::paged || command.region.kind != MrKind::paged)
+    if (!mr.pd || !is_paged(mr.kind) || !is_paged(command.region.kind))
         refuse(Error::invalid, "command-field", "only a paged region can be registered again");
     const PdHandle old_pd = *mr.pd;
 

@@ -32,7 +32,7 @@ private:
     const Capabilities& limits_;
     roce::Control& transport_;
     ProtectionDomains& pds_;
-    HandleTable<MrHandle, Mr> mrs_{"MR"};
+    HandleTable<MrHandle, Mr> mrs_{"MR", "mrs"};
 };
 
 } // namespace rnicsim::device

@@ -20,7 +20,7 @@ private:
     const Capabilities& limits_;
     roce::Control& transport_;
     ProtectionDomains& pds_;
-    HandleTable<MwHandle, PdHandle> windows_{"memory window"};
+    HandleTable<MwHandle, PdHandle> windows_{"memory window", "windows"};
 };
 
 } // namespace rnicsim::device

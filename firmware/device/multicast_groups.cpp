@@ -13,8 +13,9 @@ Reply MulticastGroups::run(const command::AttachMulticast& command) {
     if (group != members_.end() && group->second.contains(command.qp)) return {};
     if (group == members_.end() ? members_.size() >= limits_.max_multicast_groups
                                 : group->second.size() >= limits_.max_group_members) {
-        refuse(Error::no_resources, "resource-limit", "there can be {} multicast groups, each of {} QPs",
-               limits_.max_multicast_groups, limits_.max_group_members);
+        refuse(Error::no_resources, "resource-limit", "there can be {} multicast groups, each of {} QPs{}",
+               limits_.max_multicast_groups, limits_.max_group_members,
+               advice_to_raise(group == members_.end() ? "multicast_groups" : ""));
     }
     require_done(transport_.attach_multicast(command.qp, command.group));
     members_[command.group].insert(command.qp);

@@ -28,7 +28,7 @@ private:
     /// By start. Extents may overlap, so a search must look back as far as the longest could reach.
     using Extents = std::multimap<std::uint64_t, Extent>;
 
-    void assign(const Owner& owner, const std::vector<PageList>& pages);
+    void assign(const Owner& owner, const std::vector<PageList>& pages, std::uint64_t page_bytes = page_size);
 
     std::map<unsigned, Extents> by_width_; ///< of their sizes in bits, which keeps that look short
     std::map<Owner, std::vector<Extents::iterator>> by_owner_;

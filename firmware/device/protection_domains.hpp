@@ -30,7 +30,7 @@ private:
     const Capabilities& limits_;
     roce::Control& transport_;
     UserContexts& contexts_;
-    HandleTable<PdHandle, Pd> pds_{"PD"};
+    HandleTable<PdHandle, Pd> pds_{"PD", "pds"};
 };
 
 } // namespace rnicsim::device

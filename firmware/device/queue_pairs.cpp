@@ -37,12 +37,13 @@ void QueuePairs::check_creation(const command::CreateQp& command) {
     }
 
     const QpCapacity& capacity = command.capacity;
-    require_at_most(capacity.send_requests, limits_.max_queue_requests, "the send queue's size");
-    require_at_most(capacity.send_sges, limits_.max_sges, "the send queue's SGE count");
-    require_at_most(capacity.inline_bytes, limits_.max_inline_bytes, "the inline size");
+    require_at_most(capacity.send_requests, limits_.max_queue_requests, "the send queue's size", "queue_requests");
+    require_at_most(capacity.send_sges, limits_.max_sges, "the send queue's SGE count", "sges");
+    require_at_most(capacity.inline_bytes, limits_.max_inline_bytes, "the inline size", "inline_bytes");
     if (command.srq != no_srq) return;
-    require_at_most(capacity.receive_requests, limits_.max_queue_requests, "the receive queue's size");
-    require_at_most(capacity.receive_sges, limits_.max_sges, "the receive queue's SGE count");
+    require_at_most(capacity.receive_requests, limits_.max_queue_requests, "the receive queue's size",
+                    "queue_requests");
+    require_at_most(capacity.receive_sges, limits_.max_sges, "the receive queue's SGE count", "sges");
 }
 
 // Where software indexes a table by the number, one that a real device has chosen may lie beyond it.

@@ -49,7 +49,7 @@ private:
     ProtectionDomains& pds_;
     CompletionQueues& cqs_;
     SharedReceiveQueues& srqs_;
-    HandleTable<QpHandle, Qp> qps_{"QP"};
+    HandleTable<QpHandle, Qp> qps_{"QP", "qps"};
     bool has_gsi_qp_ = false;
 };
 

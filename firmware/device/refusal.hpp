@@ -17,6 +17,9 @@ struct Refusal : std::runtime_error {
     std::string_view rule; ///< a literal
 };
 
+/// The end of a diagnosis of a limit that `parameter`, a name below adapter.limits, sets. Empty if that is.
+std::string advice_to_raise(std::string_view parameter);
+
 [[noreturn]] void throw_refusal(Error error, std::string_view rule, fmt::string_view format, fmt::format_args values);
 
 template <typename... Values>

@@ -6,8 +6,8 @@ namespace rnicsim::device {
 
 Reply SharedReceiveQueues::run(const command::CreateSrq& command, std::vector<PageList>& pages) {
     const ContextHandle context = pds_.context_of(command.pd);
-    require_at_most(command.attributes.requests, limits_.max_queue_requests, "the SRQ's size");
-    require_at_most(command.attributes.sges, limits_.max_sges, "the SRQ's SGE count");
+    require_at_most(command.attributes.requests, limits_.max_queue_requests, "the SRQ's size", "queue_requests");
+    require_at_most(command.attributes.sges, limits_.max_sges, "the SRQ's SGE count", "sges");
     std::optional<PdHandle> xrc_domain;
     if (command.xrc_domain != PdHandle{}) {
         require_feature(limits_, features::xrc, "XRC");

@@ -40,7 +40,7 @@ private:
     roce::Control& transport_;
     ProtectionDomains& pds_;
     CompletionQueues& cqs_;
-    HandleTable<SrqHandle, Srq> srqs_{"SRQ"};
+    HandleTable<SrqHandle, Srq> srqs_{"SRQ", "srqs"};
 };
 
 } // namespace rnicsim::device

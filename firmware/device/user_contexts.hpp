@@ -29,7 +29,7 @@ private:
 
     const Capabilities& limits_;
     Hardware& hardware_;
-    HandleTable<ContextHandle, Context> contexts_{"user context"};
+    HandleTable<ContextHandle, Context> contexts_{"user context", "contexts"};
     std::map<std::uint32_t, std::uint32_t> doorbell_pages_; ///< first page to page count, of each context
 };
 

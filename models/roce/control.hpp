@@ -25,6 +25,7 @@ struct RegionSpec {
     std::uint32_t first_byte_offset = 0; ///< within the first page
     std::vector<BusAddress> pages;
     std::uint32_t page_capacity = 0; ///< fast_register only
+    std::uint8_t page_shift = 12;
 };
 
 /// Changes to a region that keeps its key; an empty field stays as it is.

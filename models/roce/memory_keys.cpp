@@ -21,13 +21,14 @@ bool pages_hold(std::uint64_t offset, std::uint64_t length, std::size_t pages, u
 
 bool is_sound(const RegionSpec& spec) {
     return spec.address + spec.length >= spec.address &&
-           pages_hold(spec.first_byte_offset, spec.length, spec.pages.size(), 12);
+           pages_hold(spec.first_byte_offset, spec.length, spec.pages.size(), spec.page_shift);
 }
 
 void adopt_translation(KeyEntry& entry, RegionSpec& spec) {
     entry.address = spec.address;
     entry.length = spec.length;
     entry.offset = spec.first_byte_offset;
+    entry.page_shift = spec.page_shift;
     entry.pages = std::move(spec.pages);
 }
 

@@ -52,7 +52,7 @@ void add_device(CHeader& header) {
 void add_shared_region(CHeader& header) {
     header.add_comment("Sizes");
     add_values(header, "", Radix::decimal,
-               {VALUE(page_size), VALUE(pages_per_table), VALUE(native::command_slot_size),
+               {VALUE(page_size), VALUE(huge_page_size), VALUE(pages_per_table), VALUE(native::command_slot_size),
                 VALUE(native::reply_slot_size), VALUE(native::capabilities_room), VALUE(native::send_slot_size)});
     header.add_comment("The directory holds addresses of tables, and each table addresses of pages");
     STRUCT(PageDirectory, FIELD(address), FIELD(pages), FIELD(reserved));
@@ -98,8 +98,9 @@ void add_attributes(CHeader& header) {
                {VALUE(rights::local_write), VALUE(rights::remote_write), VALUE(rights::remote_read),
                 VALUE(rights::remote_atomic), VALUE(rights::window_bind), VALUE(rights::zero_based),
                 VALUE(rights::remote), VALUE(rights::all)});
-    add_values(header, "MR_KIND_", Radix::decimal,
-               {VALUE(MrKind::paged), VALUE(MrKind::physical), VALUE(MrKind::fast_register)});
+    add_values(
+        header, "MR_KIND_", Radix::decimal,
+        {VALUE(MrKind::paged), VALUE(MrKind::physical), VALUE(MrKind::fast_register), VALUE(MrKind::huge_paged)});
     add_values(header, "MR_", Radix::hexadecimal,
                {VALUE(command::ReregisterMr::change_translation), VALUE(command::ReregisterMr::change_pd),
                 VALUE(command::ReregisterMr::change_access)});

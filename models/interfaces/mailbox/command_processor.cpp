@@ -90,7 +90,8 @@ void CommandProcessor::walk_then(std::vector<PageDirectory> directories, std::fu
     if (pages_.size() == directories.size()) return next();
 
     const PageDirectory directory = directories[pages_.size()];
-    const std::uint64_t most_pages = std::max(tables_->capabilities().max_mr_size, GiB) / page_size + 1;
+    // A longer region has huge pages.
+    const std::uint64_t most_pages = std::clamp(tables_->capabilities().max_mr_size, GiB, 64 * GiB) / page_size + 1;
     device::require(directory.pages <= most_pages, "size-limit", "the page directory claims {} pages; the most is {}",
                     directory.pages, most_pages);
     walk_pages(dma, directory, this,

@@ -56,7 +56,7 @@ private:
         require(size_code <= 1, "ring-geometry", "a CQ's entries have the size code 0 or 1, not {}", size_code);
         ring.slots = 1U << message.get(cqc::log_size);
         ring.stride = sizeof(mlx5::CompletionEntry) << size_code;
-        device::require_at_most(ring.slots, hca_.limits.max_cq_entries, "the CQ's size");
+        device::require_at_most(ring.slots, hca_.limits.max_cq_entries, "the CQ's size", "cq_entries");
         QueueBuffer buffer = queue_buffer(message, mlx5::header::page_list, message.get(cqc::log_page_size),
                                           message.get(cqc::page_offset), std::uint64_t{ring.slots} * ring.stride);
         ring.offset = buffer.offset;

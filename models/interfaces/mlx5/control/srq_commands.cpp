@@ -54,7 +54,7 @@ private:
     void create(Message& message, const SrqLayout& layout) {
         const std::uint32_t slots = 1U << message.get(layout.log_size);
         const std::uint32_t limit = message.get(layout.limit);
-        device::require_at_most(slots, hca_.limits.max_queue_requests, "the SRQ's size");
+        device::require_at_most(slots, hca_.limits.max_queue_requests, "the SRQ's size", "queue_requests");
         require(limit <= slots, "command-field", "the limit of {} is above the SRQ's size, {}", limit, slots);
         command::CreateSrq srq{.ring = {.record = message.get<BusAddress>(layout.record),
                                         .slots = slots,

@@ -55,7 +55,7 @@ RingSpec frame_ring(Message& message, const Capabilities& limits) {
     using namespace frame_queue;
     require(message.get(ring_type) == cyclic, "feature-not-offered", "the ring of an SQ or RQ can only be cyclic");
     const std::uint32_t slots = 1U << message.get(log_size);
-    device::require_at_most(slots, limits.max_queue_requests, "the queue's size");
+    device::require_at_most(slots, limits.max_queue_requests, "the queue's size", "queue_requests");
     return {.record = BusAddress{message.get<std::uint64_t>(record)},
             .slots = slots,
             .stride = 1U << message.get(log_stride)};
