@@ -8,7 +8,7 @@
 namespace rnicsim::adapter {
 
 Adapter::Adapter(const sc_core::sc_module_name& name, Design design)
-    : Module(name, design.simulation), formats_(design.interface.formats) {
+    : Module(name, design.simulation), formats_(design.interface.formats), link_parameters_(design.link) {
     if (!formats_ || !design.interface.identity || !design.interface.make_control_plane)
         throw InputError("a host interface needs an identity, queue formats and a control plane");
     in_range(design.parameters);
@@ -41,6 +41,7 @@ void Adapter::build_blocks(Design& design, Setup& setup) {
     setup.capabilities.node_guid = eui64_of(design.mac);
     setup.identity = design.interface.identity(setup.capabilities);
     if (own.pci_device_id != 0) setup.identity.device = static_cast<std::uint16_t>(own.pci_device_id);
+    identity_ = setup.identity;
     own.msix.vectors = setup.identity.msix_vectors;
 
     endpoint_ = blocks.make<pcie::EndpointBlock, pcie::Endpoint>("endpoint", setup, setup.identity, design.link);

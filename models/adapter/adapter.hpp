@@ -38,6 +38,8 @@ public:
     /// Throws InputError.
     Adapter(const sc_core::sc_module_name& name, Design design);
 
+    const pcie::Identity& identity() const { return identity_; }
+    const pcie::LinkParameters& link_parameters() const { return link_parameters_; }
     pcie::EndpointBlock& endpoint() const { return *endpoint_; }
     WorkQueueBlock& work_queues() const { return *work_queues_; }
     CqBlock& completions() const { return *completions_; }
@@ -55,6 +57,8 @@ private:
     void state_order();
 
     std::shared_ptr<QueueFormats> formats_; ///< outlives the blocks, whose codecs may refer to it
+    pcie::LinkParameters link_parameters_;
+    pcie::Identity identity_;
     std::unique_ptr<ContextCache> qp_cache_;
     std::unique_ptr<ContextCache> translation_cache_;
     std::unique_ptr<net::MacBlock> mac_;

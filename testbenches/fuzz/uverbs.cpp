@@ -244,7 +244,7 @@ public:
         sigaction(SIGALRM, nullptr, &present);
         if (present.sa_handler == SIG_DFL) std::signal(SIGALRM, SIG_IGN);
         std::vector<exec::Kernel::Host> hosts;
-        for (Node& node : nodes) hosts.push_back({node.host, node.machine(), node.address().ipv4});
+        for (Node& node : nodes) hosts.push_back({node.host, node.machine(), node.address().ipv4, node.adapter});
         kernel_.emplace("exec", event_loop_, hosts, exec::Kernel::Settings{.user_space = program_});
         simulate([this] { wait_until([this] { return program_->may_start; }, "the adapters have not come up"); });
     }

@@ -19,6 +19,7 @@ FileDescriptor File::open(Process& opener, std::function<void()> on_queued) {
                 fstat(ends[1], &status) == 0,
             EIO);
     inode_ = status.st_ino;
+    opener_ = opener.id();
     holders_ = {opener.weak_from_this()};
     return program_end;
 }

@@ -26,6 +26,8 @@ public:
     /// Our end of the pipe, which hangs up after the program's last close.
     int descriptor() const { return pipe_.get(); }
     std::uint64_t inode() const { return inode_; }
+    /// The id of the process that has opened it.
+    int opener() const { return opener_; }
 
     /// A request names its file by a number that anybody could guess, so only a process that has opened or inherited
     /// the file may use it.
@@ -39,6 +41,7 @@ public:
 private:
     FileDescriptor pipe_;
     std::uint64_t inode_ = 0;
+    int opener_ = 0;
     std::vector<std::weak_ptr<Process>> holders_;
     std::function<void()> on_queued_;
 };

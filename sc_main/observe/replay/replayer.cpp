@@ -141,8 +141,9 @@ void Replayer::repeat_trusted_diagnoses() {
         const auto [module, rule, subject, detail, reaction] = lines_of(next_->data);
         const auto* block = dynamic_cast<const Module*>(sc_core::sc_find_object(module.c_str()));
         const auto known = std::ranges::find(rule_catalogue(), rule, &Rule::name);
-        if (block == nullptr || known == rule_catalogue().end() || (known->area != "hangs" && rule != "page-freed"))
-            return;
+        if (block == nullptr || known == rule_catalogue().end()) return;
+        const bool of_software = dynamic_cast<const host::Cpu*>(block) != nullptr && rule.ends_with("-limit");
+        if (known->area != "hangs" && rule != "page-freed" && !of_software) return;
         repeating_ = true;
         block->context().observer().diagnose(*block, next_->time, {known->name, subject, detail, reaction});
         repeating_ = false;

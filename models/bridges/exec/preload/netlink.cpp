@@ -2,13 +2,112 @@
 
 #include "hooks.hpp"
 #include "session.hpp"
+#include "signals.hpp"
 
 #include <linux/netlink.h>
 #include <rdma/rdma_netlink.h>
+#include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 namespace rnicsim::exec {
+namespace {
+
+std::atomic<unsigned> backlog_count;
+
+/// An answer, mapped into memory, of which its socket has not had room for all.
+struct Backlog {
+    ino_t inode = 0; ///< of the socket, whose descriptor may be closed and used again
+    int socket = -1;
+    std::uint32_t port = 0;
+    ConstBytes messages;
+    std::size_t sent = 0;
+
+    /// The messages of a dump share a datagram, of up to a page; any other has its own.
+    std::size_t next_datagram_size() const {
+        constexpr std::size_t largest = 4096;
+        std::size_t size = 0;
+        while (sent + size < messages.size()) {
+            const auto header = load<nlmsghdr>(&messages[sent + size]);
+            const bool of_dump = (header.nlmsg_flags & NLM_F_MULTI) != 0;
+            if (size != 0 && (!of_dump || size + header.nlmsg_len > largest)) break;
+            size += header.nlmsg_len;
+            if (!of_dump || header.nlmsg_type == NLMSG_DONE) break;
+        }
+        return size;
+    }
+
+    void send() {
+        const sockaddr_nl self{.nl_family = AF_NETLINK, .nl_pid = port};
+        while (const std::size_t size = next_datagram_size()) {
+            if (syscall(SYS_sendto, socket, &messages[sent], size, MSG_DONTWAIT, &self, sizeof self) < 0) return;
+            sent += size;
+        }
+        drop();
+    }
+
+    void drop() {
+        syscall(SYS_munmap, messages.data(), messages.size());
+        messages = {};
+        --backlog_count;
+    }
+};
+
+constinit std::array<Backlog, 64> backlogs;
+
+/// The holder is named by its process, so that the child of a fork() does not wait for a thread that it lacks.
+class BacklogLock {
+public:
+    BacklogLock() {
+        const int self = getpid();
+        while (holder.exchange(self) == self) syscall(SYS_sched_yield);
+    }
+    BacklogLock(const BacklogLock&) = delete;
+    BacklogLock& operator=(const BacklogLock&) = delete;
+    ~BacklogLock() { holder = 0; }
+
+private:
+    static inline std::atomic<int> holder;
+    SignalsHeld signals_;
+};
+
+ino_t inode_of(int socket) {
+    struct stat status {};
+    return syscall(SYS_fstat, socket, &status) == 0 && S_ISSOCK(status.st_mode) ? status.st_ino : 0;
+}
+
+/// Binds the socket if need be, as a send would. 0 if that fails.
+std::uint32_t port_of(int socket) {
+    sockaddr_nl self{};
+    socklen_t length = sizeof self;
+    if (syscall(SYS_getsockname, socket, &self, &length) == 0 && self.nl_pid == 0 &&
+        syscall(SYS_bind, socket, &self, length) == 0)
+        syscall(SYS_getsockname, socket, &self, &length);
+    return self.nl_pid;
+}
+
+/// False if the socket has not been sent its last answer yet, or too many others have not.
+bool start_sending(const Backlog& answer) {
+    const KeepErrno keep;
+    const BacklogLock lock;
+    Backlog* place = nullptr;
+    bool busy = false;
+    for (Backlog& other : backlogs) {
+        if (!other.messages.empty() && other.inode != inode_of(other.socket)) other.drop();
+        if (other.messages.empty()) place = &other;
+        busy = busy || (!other.messages.empty() && other.inode == answer.inode);
+    }
+    if (place == nullptr || busy) {
+        syscall(SYS_munmap, answer.messages.data(), answer.messages.size());
+        return false;
+    }
+    ++backlog_count;
+    *place = answer;
+    place->send();
+    return true;
+}
+
+} // namespace
 
 bool is_rdma_netlink_request(int socket, const void* destination, const void* data, std::size_t size) {
     if (destination != nullptr && static_cast<const sockaddr*>(destination)->sa_family != AF_NETLINK) return false;
@@ -25,16 +124,42 @@ bool is_rdma_netlink_request(int socket, const void* destination, const void* da
 }
 
 ssize_t answer_netlink_request(int socket, const void* data, std::size_t size) {
-    sockaddr_nl self{};
-    socklen_t length = sizeof self;
-    if (getsockname(socket, reinterpret_cast<sockaddr*>(&self), &length) != 0) return -1;
-    // A long answer comes in parts, counted in the request's `file`.
-    std::array<std::uint8_t, 4096> part;
-    for (std::uint64_t index = 0;; ++index) {
-        const Answer answer = call(Call::netlink, {static_cast<const std::uint8_t*>(data), size}, index, part);
-        if (answer.size == 0) return static_cast<ssize_t>(size);
-        if (syscall(SYS_sendto, socket, part.data(), answer.size, MSG_DONTWAIT, &self, length) < 0) return -1;
+    const std::uint32_t port = port_of(socket);
+    if (port == 0) return -1;
+    const Answer answer = call(Call::netlink, {static_cast<const std::uint8_t*>(data), size}, port);
+    if (answer.error != 0) return fail_with(answer.error);
+    const long start =
+        answer.value == 0 ? 0 : syscall(SYS_mmap, nullptr, answer.value, PROT_READ, MAP_PRIVATE, answer.descriptor, 0L);
+    syscall(SYS_close, answer.descriptor);
+    if (start == -1) return fail_with(ENOBUFS);
+    if (start == 0) return static_cast<ssize_t>(size);
+
+    const Backlog backlog{inode_of(socket), socket, port, {reinterpret_cast<const std::uint8_t*>(start), answer.value}};
+    return start_sending(backlog) ? static_cast<ssize_t>(size) : fail_with(ENOBUFS);
+}
+
+void continue_netlink_answer(int socket) {
+    if (backlog_count == 0) return;
+    const KeepErrno keep;
+    const BacklogLock lock;
+    const ino_t inode = inode_of(socket);
+    for (Backlog& backlog : backlogs) {
+        if (backlog.messages.empty() || backlog.inode != inode) continue;
+        backlog.socket = socket;
+        backlog.send();
     }
+}
+
+HOOK(ssize_t, recvmsg, int socket, msghdr* message, int flags) {
+    const ssize_t result = NEXT(recvmsg)(socket, message, flags);
+    continue_netlink_answer(socket);
+    return result;
+}
+
+HOOK(ssize_t, recvfrom, int socket, void* data, size_t size, int flags, sockaddr* from, socklen_t* length) {
+    const ssize_t result = NEXT(recvfrom)(socket, data, size, flags, from, length);
+    continue_netlink_answer(socket);
+    return result;
 }
 
 /// A netlink socket of the family for user programs looks the same to libnl, and can be sent to.

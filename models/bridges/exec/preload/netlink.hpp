@@ -10,5 +10,7 @@ namespace rnicsim::exec {
 bool is_rdma_netlink_request(int socket, const void* destination, const void* data, std::size_t size);
 /// Leaves the answer in the socket, as the kernel would.
 ssize_t answer_netlink_request(int socket, const void* data, std::size_t size);
+/// Follows a receive. A socket holds only the start of a long answer, and gets more of it as room is made.
+void continue_netlink_answer(int socket);
 
 } // namespace rnicsim::exec

@@ -48,8 +48,8 @@ Process::Pin::~Pin() {
         std::find_if(first, last, [&](const auto& each) { return each.second == address_ + length_; }));
 }
 
-void Process::Pin::append_pages_to(std::vector<BusAddress>& pages) const {
-    for (std::uint64_t page = address_ - address_ % page_size; page < address_ + length_; page += page_size) {
+void Process::Pin::append_pages_to(std::vector<BusAddress>& pages, std::uint64_t page_bytes) const {
+    for (std::uint64_t page = address_ - address_ % page_bytes; page < address_ + length_; page += page_bytes) {
         pages.push_back(process_->bus_address(page));
     }
 }

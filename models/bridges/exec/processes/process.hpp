@@ -33,7 +33,7 @@ public:
         Pin& operator=(Pin&& other) noexcept;
         ~Pin();
 
-        void append_pages_to(std::vector<BusAddress>& pages) const;
+        void append_pages_to(std::vector<BusAddress>& pages, std::uint64_t page_bytes = page_size) const;
 
     private:
         std::shared_ptr<Process> process_;

@@ -41,7 +41,10 @@ public:
     }
 
     /// Pins the ranges and lists their pages one after the other. Refuses memory that the program lacks.
-    PageDirectory pin(std::initializer_list<UserRange> ranges, Use use, bool writable = true);
+    PageDirectory pin(std::initializer_list<UserRange> ranges, Use use);
+
+    /// Likewise for a memory region, in pages of any size.
+    PageDirectory pin_region(UserRange range, bool writable, std::uint64_t page_bytes);
 
     /// Likewise for a doorbell record of 8 bytes.
     BusAddress pin_record(std::uint64_t address);
@@ -116,6 +119,7 @@ struct ProviderKind {
 
 /// Throws InputError if rdma-core has no provider for the interface.
 const ProviderKind& provider_for(std::string_view interface);
+const ProviderKind& provider_of(std::uint32_t driver_id);
 
 ProviderKind ionic_provider();
 ProviderKind ocrdma_provider();

@@ -1,6 +1,8 @@
 /// The kernel's side of rdma-core's vmw_pvrdma provider.
 #include <rnicsim/exec/providers/provider.hpp>
 
+#include <rnicsim/abi/pvrdma.hpp>
+
 #include <rdma/ib_user_ioctl_verbs.h>
 #include <rdma/vmw_pvrdma-abi.h>
 
@@ -50,6 +52,12 @@ public:
         } else if (std::holds_alternative<command::CreateQp>(command)) {
             udata.give(pvrdma_create_qp_resp{.qpn = raw(reply.qp_number), .qp_handle = reply.handle});
         }
+    }
+
+    // A region that starts within a page takes one more, and must still fit a directory.
+    void describe(ib_uverbs_query_device_resp& attributes) const override {
+        attributes.max_mr_size =
+            std::min<std::uint64_t>(attributes.max_mr_size, (pvrdma::max_directory_pages - 1) * page_size);
     }
 
     std::uint32_t doorbell_page(const Mapping& mapping) override {

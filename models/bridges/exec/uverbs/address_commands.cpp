@@ -35,7 +35,10 @@ void create_address(UserContext& context, Invocation& call) {
     std::ranges::copy(route.dgid, destination.dgid);
     const command::CreateAddress command{resolve_path(context, destination), context.handle()};
     call.give(ib_uverbs_create_ah_resp{
-        context.create(ObjectType::address, command, call, {.uses = {{ObjectType::pd, input.pd_handle}}}).handle});
+        context
+            .create(ObjectType::address, command, call,
+                    {.pd = PdHandle{input.pd_handle}, .uses = {{ObjectType::pd, input.pd_handle}}})
+            .handle});
 }
 
 void attach_multicast(UserContext& context, Invocation& call) {

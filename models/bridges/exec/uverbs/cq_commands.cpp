@@ -1,10 +1,19 @@
 #include <rnicsim/exec/uverbs/cq_commands.hpp>
 
+#include <rnicsim/exec/uverbs/limits.hpp>
+
 namespace rnicsim::exec {
 namespace {
 
+void check_cq_size(const UserContext& context, std::uint32_t entries) {
+    const std::uint32_t most = context.device().node.capabilities.max_cq_entries - context.provider().spare_cq_slots();
+    require(entries > 0);
+    require_within_limit(context.device(), entries, most, "the CQ's size", "cq_entries");
+}
+
 ib_uverbs_create_cq_resp make_cq(UserContext& context, Invocation& call, const ib_uverbs_ex_create_cq& input) {
-    require(input.comp_vector == 0 && input.cqe > 0 && input.cqe <= context.device().node.capabilities.max_cq_entries);
+    require(input.comp_vector == 0);
+    check_cq_size(context, input.cqe);
     UserObject cq{.user_handle = input.user_handle};
     if (input.comp_channel >= 0) {
         cq.channel = context.device().files.find<EventFile>(call.process.file_behind(input.comp_channel));
@@ -13,8 +22,8 @@ ib_uverbs_create_cq_resp make_cq(UserContext& context, Invocation& call, const i
     command::CreateCq command{.ring = {.slots = input.cqe, .options = context.provider().cq_options(input.flags)},
                               .context = context.handle()};
     context.provider().plan(command, *call.udata);
-    return {context.create(ObjectType::cq, command, call, std::move(cq)).handle,
-            command.ring.slots - context.provider().spare_cq_slots()};
+    const std::uint32_t entries = cq.entries = command.ring.slots - context.provider().spare_cq_slots();
+    return {context.create(ObjectType::cq, command, call, std::move(cq)).handle, entries};
 }
 
 } // namespace
@@ -41,7 +50,7 @@ void create_cq_extended(UserContext& context, Invocation& call) {
 void resize_cq(UserContext& context, Invocation& call) {
     const auto input = call.take<ib_uverbs_resize_cq>();
     UserObject& cq = context.objects().find(ObjectType::cq, input.cq_handle);
-    require(input.cqe > 0 && input.cqe <= context.device().node.capabilities.max_cq_entries);
+    check_cq_size(context, input.cqe);
     // Whether the entries fit is judged after a command's time, as by the adapter, when those on their way have landed.
     context.execute(command::QueryPort{});
     command::ResizeCq command{.ring = {.slots = input.cqe}, .cq = CqHandle{input.cq_handle}};
@@ -50,7 +59,8 @@ void resize_cq(UserContext& context, Invocation& call) {
         context.provider().answer(command, context.execute(command), *call.udata);
         cq.memory = std::move(call.udata->memory);
     }
-    call.give(ib_uverbs_resize_cq_resp{command.ring.slots - context.provider().spare_cq_slots()});
+    cq.entries = command.ring.slots - context.provider().spare_cq_slots();
+    call.give(ib_uverbs_resize_cq_resp{cq.entries});
 }
 
 void destroy_cq(UserContext& context, Invocation& call) {

@@ -1,6 +1,6 @@
 #include <rnicsim/exec/uverbs/device_commands.hpp>
 
-#include <rnicsim/abi/port_speed.hpp>
+#include <rnicsim/exec/uverbs/device_attributes.hpp>
 #include <rnicsim/exec/uverbs/raw_commands.hpp>
 
 #include <rdma/ib_user_ioctl_verbs.h>
@@ -13,12 +13,9 @@ ib_uverbs_query_device_resp device_attributes(const Node& node, const Provider& 
     const auto if_offered = [&](std::uint32_t feature, std::uint32_t value) {
         return (limits.features & feature) != 0 ? value : 0;
     };
-    constexpr std::uint32_t always =
-        IB_UVERBS_DEVICE_PORT_ACTIVE_EVENT | IB_UVERBS_DEVICE_RC_RNR_NAK_GEN | IB_UVERBS_DEVICE_SYS_IMAGE_GUID;
-    constexpr std::uint32_t windows = IB_UVERBS_DEVICE_MEM_WINDOW | IB_UVERBS_DEVICE_MEM_WINDOW_TYPE_2B;
     constexpr std::uint32_t atomic_within_adapter = 1;
     ib_uverbs_query_device_resp attributes{
-        .fw_ver = 1ULL << 32,
+        .fw_ver = firmware_version,
         .node_guid = big_endian(limits.node_guid),
         .sys_image_guid = big_endian(limits.node_guid),
         .max_mr_size = limits.max_mr_size,
@@ -27,9 +24,7 @@ ib_uverbs_query_device_resp device_attributes(const Node& node, const Provider& 
         .vendor_part_id = node.device_id,
         .max_qp = limits.max_qps,
         .max_qp_wr = limits.max_queue_requests,
-        .device_cap_flags = always | if_offered(features::windows, windows) |
-                            if_offered(features::xrc, IB_UVERBS_DEVICE_XRC) |
-                            if_offered(features::raw_packet, IB_UVERBS_DEVICE_MANAGED_FLOW_STEERING),
+        .device_cap_flags = device_flags_of(node),
         .max_sge = limits.max_sges,
         .max_sge_rd = limits.max_sges,
         .max_cq = limits.max_cqs,
@@ -86,26 +81,7 @@ void query_device_extended(UserContext& context, Invocation& call) {
 
 void query_port(UserContext& context, Invocation& call) {
     require(call.take<ib_uverbs_query_port>().port_num == 1);
-    const PortAttributes port = context.execute(command::QueryPort{}).port;
-    enum : std::uint8_t { down = 1, active = 4, disabled = 3, link_up = 5, ethernet = 2 };
-    const PortSpeed rate = port_speed_of(port.bits_per_second);
-    const ib_uverbs_query_port_resp response{.port_cap_flags = IB_UVERBS_PCF_CM_SUP | IB_UVERBS_PCF_IP_BASED_GIDS,
-                                             .max_msg_sz = port.max_message_bytes,
-                                             .bad_pkey_cntr = port.bad_pkeys,
-                                             .qkey_viol_cntr = port.bad_qkeys,
-                                             .gid_tbl_len = port.gid_table_size,
-                                             .pkey_tbl_len = port.pkey_table_size,
-                                             .lid = context.device().node.real_port.value_or(RealPortAddresses{}).lid,
-                                             .state = port.active != 0 ? active : down,
-                                             .max_mtu = mtu_code(port.max_mtu),
-                                             .active_mtu = mtu_code(port.active_mtu),
-                                             .max_vl_num = 1,
-                                             .active_width = rate.width,
-                                             .active_speed = rate.speed,
-                                             .phys_state = port.active != 0 ? link_up : disabled,
-                                             .link_layer = ethernet,
-                                             .flags = IB_UVERBS_QPF_GRH_REQUIRED};
-    call.give(response);
+    call.give(port_attributes_of(context.device().node, context.execute(command::QueryPort{}).port));
 }
 
 void allocate_pd(UserContext& context, Invocation& call) {

@@ -1,5 +1,7 @@
 #include <rnicsim/exec/uverbs/memory_commands.hpp>
 
+#include <rnicsim/exec/uverbs/limits.hpp>
+
 #include <rdma/ib_user_ioctl_verbs.h>
 
 namespace rnicsim::exec {
@@ -16,13 +18,17 @@ bool allows_writing(std::uint32_t access) { return (access & (rights::local_writ
 
 command::CreateMr pin_region(UserContext& context, Invocation& call, UserRange range, std::uint64_t address,
                              std::uint32_t access) {
-    require(range.address % page_size == address % page_size &&
-            range.length <= context.device().node.capabilities.max_mr_size);
-    return {.directory = call.udata->pin({range}, Use::data, allows_writing(access)),
+    require(range.address % page_size == address % page_size);
+    require_within_limit(context.device(), range.length, context.device().node.capabilities.max_mr_size,
+                         "the region's length", "mr_size");
+    // A process is contiguous on the bus, so any of its memory can be listed in huge pages, which keeps the list short.
+    const MrKind kind = range.length > 1 * GiB ? MrKind::huge_paged : MrKind::paged;
+    return {.directory = call.udata->pin_region(range, allows_writing(access), page_size_of(kind)),
             .address = address,
             .length = range.length,
-            .first_byte_offset = static_cast<std::uint32_t>(range.address % page_size),
-            .access = access};
+            .first_byte_offset = static_cast<std::uint32_t>(range.address % page_size_of(kind)),
+            .access = access,
+            .kind = kind};
 }
 
 } // namespace
@@ -56,6 +62,7 @@ void reregister_memory(UserContext& context, Invocation& call) {
     command.region.pd = PdHandle{input.pd_handle};
     const rnicsim::Reply reply = context.execute(command);
     if (moves) region.memory = std::move(call.udata->memory);
+    if (changes(Change::change_pd)) region.pd = command.region.pd;
     region.range = range;
     region.access = access;
     call.give(ib_uverbs_rereg_mr_resp{raw(reply.local_key), raw(reply.remote_key)});

@@ -27,7 +27,10 @@ struct UserObject {
     std::uint64_t user_handle = 0;
     ObjectMemory memory;
     std::uint32_t events = 0;
-    std::shared_ptr<EventFile> channel; ///< of a CQ, like the next
+    std::optional<PdHandle> pd;
+    std::optional<CqHandle> cq; ///< of an XRC SRQ
+    std::uint32_t entries = 0;  ///< of a CQ, like the next two
+    std::shared_ptr<EventFile> channel;
     std::uint32_t completion_events = 0;
     QpCapacity capacity; ///< of a QP, like the next
     bool signal_all = false;

@@ -1,6 +1,7 @@
 #include <rnicsim/exec/uverbs/qp_commands.hpp>
 
 #include <rnicsim/exec/uverbs/address_commands.hpp>
+#include <rnicsim/exec/uverbs/limits.hpp>
 #include <rnicsim/exec/uverbs/raw_commands.hpp>
 #include <rnicsim/exec/uverbs/xrc_commands.hpp>
 
@@ -17,7 +18,8 @@ ib_uverbs_create_qp_resp make_qp(UserContext& context, Invocation& call, const i
     if (type == QpType::xrc_receive) return make_xrc_receive_qp(context, input);
     const std::uint32_t receive_cq = type == QpType::xrc_send ? input.send_cq_handle : input.recv_cq_handle;
     context.objects().find(ObjectType::pd, input.pd_handle);
-    require(std::max(input.max_send_sge, input.max_recv_sge) <= context.device().node.capabilities.max_sges);
+    require_within_limit(context.device(), std::max(input.max_send_sge, input.max_recv_sge),
+                         context.device().node.capabilities.max_sges, "the QP's SGE count", "sges");
     context.objects().find(ObjectType::cq, input.send_cq_handle);
     context.objects().find(ObjectType::cq, receive_cq);
     if (input.is_srq != 0) context.objects().find(ObjectType::srq, input.srq_handle);

@@ -1,5 +1,9 @@
 #include <rnicsim/exec/uverbs/user_context.hpp>
 
+#include <rnicsim/exec/uverbs/limits.hpp>
+
+#include <poll.h>
+
 namespace rnicsim::exec {
 namespace {
 
@@ -20,17 +24,40 @@ std::optional<Command> destruction_of(ObjectType type, std::uint32_t handle) {
     }
 }
 
+std::optional<PdHandle> pd_of(const Command& command) {
+    return std::visit(
+        [](const auto& body) -> std::optional<PdHandle> {
+            if constexpr (requires { body.pd; }) return body.pd;
+            return std::nullopt;
+        },
+        command);
+}
+
 } // namespace
 
-UserContext::UserContext(VerbsDevice& device)
-    : device_(device), provider_(device.provider.make(device.driver, device.host.memory)) {}
+UserContext::UserContext(VerbsDevice& device, const File& file)
+    : device_(device), file_(file), provider_(device.provider.make(device.driver, device.host.memory)) {}
+
+bool UserContext::is_closing() const {
+    pollfd hang_up{file_.descriptor(), 0, 0};
+    return hang_up.fd < 0 || poll(&hang_up, 1, 0) > 0;
+}
+
+std::uint32_t UserContext::reserve_doorbell_pages(std::uint32_t count) {
+    for (;;) {
+        if (const auto first = device_.driver.allocate_doorbell_pages(count)) return *first;
+        lacked_pages_ = std::ranges::none_of(device_.contexts, &UserContext::is_closing);
+        if (lacked_pages_) refuse_context(device_, count);
+        device_.host.cpu.sleep_until(device_.host.cpu.time() + 10us);
+    }
+}
 
 void UserContext::open(UserData& udata) {
+    // The mlx5 provider tries again in older formats, and reports the last error.
+    require(!lacked_pages_, ENOMEM);
     command::CreateContext command;
     provider_->plan(command, udata);
-    const auto first_page = device_.driver.allocate_doorbell_pages(command.pages);
-    if (!first_page) throw Refusal{ENOMEM};
-    command.first_page = *first_page;
+    command.first_page = reserve_doorbell_pages(command.pages);
     const rnicsim::Reply reply = device_.driver.execute(command);
     if (reply.error != Error::none) {
         device_.driver.free_doorbell_pages(command.first_page, command.pages);
@@ -38,6 +65,7 @@ void UserContext::open(UserData& udata) {
     }
     device_.contexts.push_back(this);
     doorbells_ = command;
+    owner_ = udata.process().id();
     handle_ = ContextHandle{reply.handle};
     provider_->answer(command, reply, udata);
 }
@@ -82,6 +110,7 @@ rnicsim::Reply UserContext::execute(const Command& command) {
 rnicsim::Reply UserContext::create(ObjectType type, const Command& command, Invocation& call, UserObject object) {
     const rnicsim::Reply reply = execute(command);
     object.memory = std::move(call.udata->memory);
+    if (!object.pd) object.pd = pd_of(command);
     objects_.add(type, reply.handle, std::move(object));
     provider_->answer(command, reply, *call.udata);
     return reply;

@@ -10,19 +10,23 @@ namespace rnicsim::exec {
 /// only the objects that it has created. A command that fails is thrown as a Refusal.
 class UserContext {
 public:
-    explicit UserContext(VerbsDevice& device);
+    UserContext(VerbsDevice& device, const File& file);
     UserContext(const UserContext&) = delete;
     UserContext& operator=(const UserContext&) = delete;
 
     /// Creates the context in the adapter.
     void open(UserData& udata);
     bool is_open() const { return handle_.has_value(); }
+    /// Whether its file has been closed. On Linux it would be gone, but here close() does not wait for that.
+    bool is_closing() const;
     /// Destroys it with all of its objects.
     void close();
 
     const VerbsDevice& device() const { return device_; }
     Provider& provider() const { return *provider_; }
     ContextHandle handle() const { return handle_.value_or(kernel_context); }
+    /// The id of the process that has opened it.
+    int owner() const { return owner_; }
     ObjectTable& objects() { return objects_; }
     const std::shared_ptr<EventFile>& async_events() const { return events_; }
     void require_feature(std::uint32_t feature) const;
@@ -45,12 +49,17 @@ public:
     void notify(const AsyncEvent& event);
 
 private:
+    /// Returns the first. Refuses if there is no room.
+    std::uint32_t reserve_doorbell_pages(std::uint32_t count);
     /// Says whether another context still has the object.
     bool drop_share(ObjectType type, std::uint32_t handle);
 
     VerbsDevice& device_;
+    const File& file_;
     std::unique_ptr<Provider> provider_;
     std::optional<ContextHandle> handle_;
+    int owner_ = 0;
+    bool lacked_pages_ = false;
     command::CreateContext doorbells_{.pages = 0};
     std::shared_ptr<EventFile> events_ = std::make_shared<EventFile>(sizeof(ib_uverbs_async_event_desc));
     ObjectTable objects_;

@@ -7,7 +7,7 @@ namespace rnicsim::exec {
 /// An open /dev/infiniband/uverbsN. It takes the system calls on one context, and runs its commands one at a time.
 class VerbsFile : public File {
 public:
-    explicit VerbsFile(VerbsDevice& device) : device_(device), context_(device) {}
+    explicit VerbsFile(VerbsDevice& device) : device_(device), context_(device, *this) {}
 
     Result write(Thread& caller, ConstBytes data) override;
     Result map(Thread& caller, const Mapping& mapping) override;

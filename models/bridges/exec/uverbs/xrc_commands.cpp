@@ -50,7 +50,8 @@ void create_xrc_srq(UserContext& context, Invocation& call) {
                                .xrc_domain = PdHandle{input.xrcd_handle},
                                .cq = CqHandle{input.cq_handle}};
     context.provider().plan(command, *call.udata);
-    UserObject object{.user_handle = input.user_handle, .uses = {{ObjectType::xrc_domain, input.xrcd_handle}}};
+    UserObject object{
+        .user_handle = input.user_handle, .cq = command.cq, .uses = {{ObjectType::xrc_domain, input.xrcd_handle}}};
     const std::uint32_t srq = context.create(ObjectType::srq, command, call, std::move(object)).handle;
     call.give(ib_uverbs_create_srq_resp{srq, command.attributes.requests, command.attributes.sges, srq});
 }
