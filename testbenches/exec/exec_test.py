@@ -301,7 +301,7 @@ class RdmaCoreSuite(ExecCase):
     least_passes = 45
     # The suite has cases that expect each of these errors.
     provoked = {"atomic-alignment", "command-field", "lkey-pd", "lkey-range", "lkey-unknown", "mr-access", "qp-rights",
-                "rkey-invalidated", "rkey-rights", "rkey-unknown"}
+                "rkey-invalidated", "rkey-rights", "rkey-unknown", "size-limit"}
 
     def test_has_no_failure_that_is_ours(self):
         if not (self.source / "run_tests.py").exists():

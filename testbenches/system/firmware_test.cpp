@@ -86,6 +86,12 @@ BENCH(FirmwareBench, ChecksARegionsSizePagesAndRights) {
     };
     EXPECT_EQ(refused_for("size-limit", side.device, region(64 * KiB + 1, 17)), Error::invalid);
     EXPECT_EQ(refused_for("mr-pages", side.device, region(4096, 1)), Error::invalid);
+    command::CreateMr huge = region(4096, 1);
+    huge.kind = MrKind::huge_paged;
+    huge.first_byte_offset = huge_page_size - 4095;
+    EXPECT_EQ(refused_for("mr-pages", side.device, huge), Error::invalid);
+    --huge.first_byte_offset;
+    side.device.require(command::DestroyMr{MrHandle{side.device.require(huge).handle}});
     EXPECT_EQ(refused_for("mr-range", side.device, region(0, 1)), Error::invalid);
     EXPECT_EQ(refused_for("mr-access", side.device, region(1, 1, rights::remote_write)), Error::invalid);
     EXPECT_EQ(refused_for("page-directory", side.device, region(1, 33)), Error::invalid);

@@ -8,6 +8,17 @@
 namespace rnicsim::exec {
 namespace {
 
+void check_capacity(const VerbsDevice& device, const ib_uverbs_ex_create_qp& input) {
+    const Capabilities& limits = device.node.capabilities;
+    require_within_limit(device, std::max(input.max_send_sge, input.max_recv_sge), limits.max_sges,
+                         "the QP's SGE count", "sges");
+    require_within_limit(device, std::max(input.max_send_wr, input.is_srq != 0 ? 0 : input.max_recv_wr),
+                         limits.max_queue_requests, "the queue's size", "queue_requests");
+    // An adapter without inline data grants none, whatever is asked.
+    if (limits.max_inline_bytes != 0)
+        require_within_limit(device, input.max_inline_data, limits.max_inline_bytes, "the inline size", "inline_bytes");
+}
+
 ib_uverbs_create_qp_resp make_qp(UserContext& context, Invocation& call, const ib_uverbs_ex_create_qp& input) {
     const QpType type{input.qp_type};
     if (is_xrc(type) || type == QpType::raw_packet) {
@@ -18,8 +29,7 @@ ib_uverbs_create_qp_resp make_qp(UserContext& context, Invocation& call, const i
     if (type == QpType::xrc_receive) return make_xrc_receive_qp(context, input);
     const std::uint32_t receive_cq = type == QpType::xrc_send ? input.send_cq_handle : input.recv_cq_handle;
     context.objects().find(ObjectType::pd, input.pd_handle);
-    require_within_limit(context.device(), std::max(input.max_send_sge, input.max_recv_sge),
-                         context.device().node.capabilities.max_sges, "the QP's SGE count", "sges");
+    check_capacity(context.device(), input);
     context.objects().find(ObjectType::cq, input.send_cq_handle);
     context.objects().find(ObjectType::cq, receive_cq);
     if (input.is_srq != 0) context.objects().find(ObjectType::srq, input.srq_handle);
