@@ -1,4 +1,4 @@
-"""What administrators' tools see under `rnicsim exec`, and the limits that programs meet. Each class is one CTest test."""
+"""What tools see under `rnicsim exec`, and the limits that programs meet. Each class is one CTest test."""
 import json
 import re
 import shutil
@@ -38,7 +38,8 @@ class Tools(ToolsCase):
         self.assertEqual(re.findall(r"\tstate:\s+(.*)", output), ["4: ACTIVE"] * 2)
 
     def test_rdma_lists_devices_and_links(self):
-        self.assertRegex(self.shell("rdma dev show rnic1"), "^1: rnic1: node_type ca fw 1.0.0 node_guid 0000:0aff:fe00:0002")
+        self.assertRegex(self.shell("rdma dev show rnic1"),
+                         "^1: rnic1: node_type ca fw 1.0.0 node_guid 0000:0aff:fe00:0002")
         self.assertEqual(self.shell("RNICSIM_HOST=1 rdma link").strip(),
                          "link rnic1/1 state ACTIVE physical_state LINK_UP netdev lo")
         self.assertIn("copy-on-fork on", self.shell("rdma system"))
@@ -62,7 +63,8 @@ class Tools(ToolsCase):
         self.assertEqual(output.split(), "4: ACTIVE 0 ACTIVE 1: DOWN 1 DOWN 4: ACTIVE 1 ACTIVE".split())
 
     def test_the_pci_function_is_the_models(self):
-        output = self.shell("cd /sys/class/infiniband/rnic0/device; cat numa_node current_link_speed current_link_width;"
+        output = self.shell("cd /sys/class/infiniband/rnic0/device;"
+                            "cat numa_node current_link_speed current_link_width;"
                             "cmp local_cpulist /sys/devices/system/cpu/online",
                             "--set", "pcie.generation=3", "--set", "pcie.lanes=8")
         self.assertEqual(output, "-1\n8.0 GT/s PCIe\n8\n")
@@ -129,7 +131,7 @@ class Resources(ToolsCase):
     def test_the_objects_of_a_process_are_shown(self):
         for interface in INTERFACES:
             with self.subTest(interface):
-                self.inside("Shown.*:Listener.*" + ("" if interface == "mlx5" else "-*Overflows*"), "--interface", interface)
+                self.inside("Shown.*:Listener.*", "--interface", interface)
 
 
 class Limits(ToolsCase):
@@ -143,14 +145,16 @@ class Limits(ToolsCase):
 
     @needs("ibv_devinfo")
     def test_mlx5_offers_regions_of_a_tebibyte(self):
-        self.assertRegex(self.shell("ibv_devinfo -v -d rnic0", "--interface", "mlx5"), rf"max_mr_size:\s+{1 << 40:#x}\n")
+        self.assertRegex(self.shell("ibv_devinfo -v -d rnic0", "--interface", "mlx5"),
+                         rf"max_mr_size:\s+{1 << 40:#x}\n")
 
     def test_each_limit_names_its_parameter(self):
         limits = {"contexts": 64, "pds": 8, "cqs": 8, "qps": 8, "mrs": 8, "mr_size": "1MiB", "cq_entries": 64}
         for interface in INTERFACES:
             for name, value in limits.items():
                 with self.subTest(interface=interface, limit=name):
-                    self.inside(f"AtTheLimit.{name}", "--interface", interface, "--set", f"adapter.limits.{name}={value}")
+                    self.inside(f"AtTheLimit.{name}", "--interface", interface,
+                                "--set", f"adapter.limits.{name}={value}")
                     self.assertIn(f"raise adapter.limits.{name},", self.errors)
 
     def test_a_replay_repeats_the_kernels_diagnosis_and_takes_huge_pages(self):

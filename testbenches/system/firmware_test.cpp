@@ -86,16 +86,26 @@ BENCH(FirmwareBench, ChecksARegionsSizePagesAndRights) {
     };
     EXPECT_EQ(refused_for("size-limit", side.device, region(64 * KiB + 1, 17)), Error::invalid);
     EXPECT_EQ(refused_for("mr-pages", side.device, region(4096, 1)), Error::invalid);
-    command::CreateMr huge = region(4096, 1);
-    huge.kind = MrKind::huge_paged;
-    huge.first_byte_offset = huge_page_size - 4095;
-    EXPECT_EQ(refused_for("mr-pages", side.device, huge), Error::invalid);
-    --huge.first_byte_offset;
-    side.device.require(command::DestroyMr{MrHandle{side.device.require(huge).handle}});
     EXPECT_EQ(refused_for("mr-range", side.device, region(0, 1)), Error::invalid);
     EXPECT_EQ(refused_for("mr-access", side.device, region(1, 1, rights::remote_write)), Error::invalid);
     EXPECT_EQ(refused_for("page-directory", side.device, region(1, 33)), Error::invalid);
     EXPECT_EQ(objects_left(), 3);
+}
+
+class HugePageBench : public Pair {
+protected:
+    HugePageBench() : Pair({.interface = {.name = "native"}}) {}
+};
+
+BENCH(HugePageBench, ARegionNeedsAnEntryForEachHugePageThatItTouches) {
+    Side side(host0);
+    const HostBuffer buffer(host0.machine(), page_size);
+    const PageTables tables(host0.machine(), buffer.pages());
+    command::CreateMr region{tables.directory(), 0, huge_page_size, 0, side.pd.handle(), 0, MrKind::huge_paged};
+    side.device.require(command::DestroyMr{MrHandle{side.device.require(region).handle}});
+    region.first_byte_offset = 1;
+    expect_diagnosis("mr-pages");
+    EXPECT_EQ(side.device.execute(region).error, Error::invalid);
 }
 
 BENCH(FirmwareBench, RefusesToDestroyWhatIsInUseOrGone) {

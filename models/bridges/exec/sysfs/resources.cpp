@@ -21,7 +21,8 @@ void for_each_object(const VerbsDevice& device, const auto& visit) {
 /// An object that several contexts have open is listed once.
 Entries in_order(Entries entries) {
     std::ranges::stable_sort(entries, {}, &ResourceEntry::id);
-    entries.erase(std::ranges::unique(entries, {}, &ResourceEntry::id).begin(), entries.end());
+    const auto same = [](const ResourceEntry& a, const ResourceEntry& b) { return a.id == b.id; };
+    entries.erase(std::unique(entries.begin(), entries.end(), same), entries.end());
     return entries;
 }
 
