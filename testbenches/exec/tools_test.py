@@ -41,12 +41,12 @@ class Tools(ToolsCase):
         self.assertRegex(self.shell("rdma dev show rnic1"),
                          "^1: rnic1: node_type ca fw 1.0.0 node_guid 0000:0aff:fe00:0002")
         self.assertEqual(self.shell("RNICSIM_HOST=1 rdma link").strip(),
-                         "link rnic1/1 state ACTIVE physical_state LINK_UP netdev lo")
+                         "link rnic1/1 state ACTIVE physical_state LINK_UP netdev roce1")
         self.assertIn("copy-on-fork on", self.shell("rdma system"))
 
     def test_netlink_and_sysfs_name_the_same_interface(self):
         output = self.shell(f"cat {PORT}/gid_attrs/ndevs/1; ls {PORT}/../../device/net")
-        self.assertEqual(output, "lo\nlo\n")
+        self.assertEqual(output, "roce0\nroce0\n")
 
     def test_a_change_is_refused(self):
         self.shell("! rdma dev set rnic0 name other && ! rdma statistic qp set link rnic0/1 auto type on")

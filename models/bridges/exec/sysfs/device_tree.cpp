@@ -118,7 +118,7 @@ private:
                          {"max_link_speed", speed},
                          {"current_link_width", std::to_string(link.lanes)},
                          {"max_link_width", std::to_string(link.lanes)}});
-        function.add("net/lo");
+        function.add("net/" + node.interface_name());
     }
 
     void write_port(const Folder& port, const Node& node) {
@@ -154,7 +154,7 @@ private:
             types.write(name, node.gid_type == GidType::roce_v2 ? "RoCE v2" : "IB/RoCE v1", texts_);
             if (index < gids.size()) {
                 table.write(name, in_groups(gids[index]));
-                interfaces.write(name, "lo", texts_);
+                interfaces.write(name, node.interface_name(), texts_);
             } else {
                 table.write(name, unused, texts_);
             }

@@ -69,8 +69,8 @@ AttributeList describe_port(const Query& query) {
     return about_port(node)
         .put_u8(RDMA_NLDEV_ATTR_PORT_STATE, port.state)
         .put_u8(RDMA_NLDEV_ATTR_PORT_PHYS_STATE, port.phys_state)
-        .put_u32(RDMA_NLDEV_ATTR_NDEV_INDEX, 1)
-        .put_text(RDMA_NLDEV_ATTR_NDEV_NAME, "lo");
+        .put_u32(RDMA_NLDEV_ATTR_NDEV_INDEX, node.interface_index())
+        .put_text(RDMA_NLDEV_ATTR_NDEV_NAME, node.interface_name());
 }
 
 AttributeList describe_file(const Query& query) {
