@@ -1,5 +1,6 @@
 #include "command.hpp"
 #include <rnicsim/exec/kernel.hpp>
+#include <rnicsim/exec/uverbs/limits.hpp>
 #include <rnicsim/run/supervisor.hpp>
 #include <rnicsim/support/input_error.hpp>
 #include <rnicsim/support/quantities.hpp>
@@ -39,7 +40,9 @@ public:
         if (run_.external.verbs_backend && std::getenv(exec::directory_variable) != nullptr)
             throw InputError("exec --backend verbs needs a device of the kernel's, and cannot run under another exec");
         settings_.time.has_real_peers = run_.external.verbs_backend || !run_.external.peer.empty();
-        const Scenario scenario = scenario_of(run_, Supervisor::defaults());
+        Scenario defaults = Supervisor::defaults();
+        exec::raise_default_limits(defaults.every_host.node.adapter.limits);
+        const Scenario scenario = scenario_of(run_, defaults);
         note_command_inputs(settings_.command);
         Supervisor::check(run_, scenario);
         SimulationContext::outermost().settings.run_ahead = true;
@@ -117,7 +120,7 @@ private:
         std::vector<exec::Kernel::Host> hosts;
         for (std::size_t i = 0; i < system.size(); ++i) {
             Node& node = system.node(i);
-            hosts.push_back({node.host, node.machine(), node.address().ipv4});
+            hosts.push_back({node.host, node.machine(), node.address().ipv4, node.adapter});
         }
         return hosts;
     }

@@ -33,7 +33,8 @@ public:
     Result operator()(const command::CreatePd& create) const { return put(Code::create_pd, create); }
     Result operator()(const command::DestroyPd& destroy) const { return put(Code::destroy_pd, destroy); }
     Result operator()(const command::CreateMr& create) const {
-        if (create.first_byte_offset != create.address % page_size) return std::nullopt;
+        if (create.kind == MrKind::huge_paged || create.first_byte_offset != create.address % page_size)
+            return std::nullopt;
         const std::uint32_t flags = create.kind == MrKind::physical        ? pvrdma::CreateMr::physical
                                     : create.kind == MrKind::fast_register ? pvrdma::CreateMr::fast_register
                                                                            : 0;

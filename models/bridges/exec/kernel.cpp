@@ -53,7 +53,8 @@ Node Kernel::describe(std::uint32_t host, driver::Device& device, const Provider
               .capabilities = device.capabilities(),
               .port = device.require(command::QueryPort{}).port,
               .peers = peers_,
-              .real_port = real_port_};
+              .real_port = real_port_,
+              .adapter = &hosts_[host].adapter};
     for (std::uint32_t index = 0; index < node.port.pkey_table_size; ++index) {
         node.pkeys.push_back(device.require(command::QueryPkey{.index = index}).pkey);
     }

@@ -16,6 +16,7 @@ public:
         host::Host& hardware;
         driver::Machine& machine;
         std::uint32_t ipv4 = 0; ///< in host byte order
+        const adapter::Adapter& adapter;
     };
 
     struct Settings {

@@ -2,6 +2,7 @@
 
 #include <rnicsim/abi/addresses.hpp>
 #include <rnicsim/abi/exec_protocol.hpp>
+#include <rnicsim/adapter/adapter.hpp>
 #include <rnicsim/frames/neighbours.hpp>
 
 #include <optional>
@@ -31,6 +32,7 @@ struct Node {
     std::vector<std::uint16_t> pkeys;
     std::vector<bridges::Station> peers; ///< real ones on its network
     std::optional<RealPortAddresses> real_port;
+    const adapter::Adapter* adapter = nullptr; ///< only to be looked at, which takes no simulated time
 
     static constexpr std::uint8_t channel_adapter = 1; ///< its node type
     static constexpr std::uint8_t link_local_index = 0;

@@ -20,9 +20,6 @@
 namespace rnicsim::exec {
 namespace {
 
-constexpr unsigned interface_flags = IFF_UP | IFF_BROADCAST | IFF_RUNNING | IFF_MULTICAST;
-constexpr std::uint32_t netmask = ~0U << (32 - network_prefix_length);
-
 /// The hosts whose interfaces are listed.
 struct HostRange {
     std::uint32_t first = 0;
@@ -34,14 +31,7 @@ HostRange listed_hosts() {
     return {0, process.joined ? static_cast<std::uint32_t>(hosts().entries.size()) : 0};
 }
 
-std::uint32_t if_visible(std::uint32_t host) {
-    const bool exists = host < hosts().entries.size();
-    return exists && (own_host() == any_host || own_host() == host) ? host : any_host;
-}
-
 bool is_hidden(const char* real_name) { return own_host() != any_host && strcmp(real_name, "lo") != 0; }
-
-void name_interface(std::uint32_t host, char* name) { snprintf(name, IFNAMSIZ, "%s%u", interface_prefix, host); }
 
 sockaddr socket_address(std::uint32_t ipv4) {
     return std::bit_cast<sockaddr>(sockaddr_in{.sin_family = AF_INET, .sin_addr = {htonl(ipv4)}});
@@ -114,6 +104,13 @@ int describe_interface(std::uint32_t host, unsigned long request, ifreq& answer)
 }
 
 } // namespace
+
+std::uint32_t if_visible(std::uint32_t host) {
+    const bool exists = host < hosts().entries.size();
+    return exists && (own_host() == any_host || own_host() == host) ? host : any_host;
+}
+
+void name_interface(std::uint32_t host, char* name) { snprintf(name, IFNAMSIZ, "%s%u", interface_prefix, host); }
 
 std::optional<int> control_interface(int socket, unsigned long request, void* argument) {
     if (request < SIOCGIFNAME || request > SIOCGIFMAP || argument == nullptr) return std::nullopt;

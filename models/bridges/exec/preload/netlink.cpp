@@ -3,6 +3,7 @@
 #include "hooks.hpp"
 #include "session.hpp"
 #include "signals.hpp"
+#include "sockets.hpp"
 
 #include <linux/netlink.h>
 #include <rdma/rdma_netlink.h>
@@ -112,14 +113,9 @@ bool start_sending(const Backlog& answer) {
 bool is_rdma_netlink_request(int socket, const void* destination, const void* data, std::size_t size) {
     if (destination != nullptr && static_cast<const sockaddr*>(destination)->sa_family != AF_NETLINK) return false;
     const KeepErrno keep;
-    const auto option = [socket](int name) {
-        int value = -1;
-        socklen_t length = sizeof value;
-        getsockopt(socket, SOL_SOCKET, name, &value, &length);
-        return value;
-    };
     return process.joined && size >= sizeof(nlmsghdr) && size <= sizeof(Request::payload) &&
-           option(SO_DOMAIN) == AF_NETLINK && option(SO_PROTOCOL) == NETLINK_USERSOCK &&
+           option_of(socket, SOL_SOCKET, SO_DOMAIN) == AF_NETLINK &&
+           option_of(socket, SOL_SOCKET, SO_PROTOCOL) == NETLINK_USERSOCK &&
            RDMA_NL_GET_CLIENT(load<nlmsghdr>(static_cast<const std::uint8_t*>(data)).nlmsg_type) == RDMA_NL_NLDEV;
 }
 
@@ -148,18 +144,6 @@ void continue_netlink_answer(int socket) {
         backlog.socket = socket;
         backlog.send();
     }
-}
-
-HOOK(ssize_t, recvmsg, int socket, msghdr* message, int flags) {
-    const ssize_t result = NEXT(recvmsg)(socket, message, flags);
-    continue_netlink_answer(socket);
-    return result;
-}
-
-HOOK(ssize_t, recvfrom, int socket, void* data, size_t size, int flags, sockaddr* from, socklen_t* length) {
-    const ssize_t result = NEXT(recvfrom)(socket, data, size, flags, from, length);
-    continue_netlink_answer(socket);
-    return result;
 }
 
 /// A netlink socket of the family for user programs looks the same to libnl, and can be sent to.

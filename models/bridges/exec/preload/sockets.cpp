@@ -2,6 +2,8 @@
 
 #include "hooks.hpp"
 #include "host.hpp"
+#include "netlink.hpp"
+#include "route_netlink.hpp"
 #include "session.hpp"
 
 #include <cstdlib>
@@ -49,13 +51,6 @@ bool has_own_ports() {
     return text != nullptr && *text == '1' && own_host() != any_host;
 }
 
-int option_of(int socket, int level, int name) {
-    int value = 0;
-    socklen_t length = sizeof value;
-    getsockopt(socket, level, name, &value, &length);
-    return value;
-}
-
 /// Whether a server has this address, which is found by trying to take it.
 bool is_taken(const sockaddr* address, int type) {
     const long probe = syscall(SYS_socket, address->sa_family, type | SOCK_CLOEXEC, 0);
@@ -89,6 +84,13 @@ auto showing_host(sockaddr* address, const socklen_t* length, const Call& call) 
 }
 
 } // namespace
+
+int option_of(int socket, int level, int name) {
+    int value = 0;
+    socklen_t length = sizeof value;
+    getsockopt(socket, level, name, &value, &length);
+    return value;
+}
 
 Destination::Destination(int socket, const sockaddr* given, socklen_t length) : address_(given), length_(length) {
     const auto ipv4 = ipv4_in(given, length);
@@ -131,13 +133,19 @@ HOOK(int, accept4, int socket, sockaddr* address, socklen_t* length, int flags) 
 HOOK(int, accept, int socket, sockaddr* address, socklen_t* length) { return hook_accept4(socket, address, length, 0); }
 
 HOOK(ssize_t, recvfrom, int socket, void* data, size_t size, int flags, sockaddr* from, socklen_t* length) {
-    return showing_host(from, length, [&] { return NEXT(recvfrom)(socket, data, size, flags, from, length); });
+    const ssize_t result =
+        showing_host(from, length, [&] { return NEXT(recvfrom)(socket, data, size, flags, from, length); });
+    continue_netlink_answer(socket);
+    return with_route_answer(socket, {data, size}, flags, result);
 }
 
 HOOK(ssize_t, recvmsg, int socket, msghdr* message, int flags) {
     if (message == nullptr) return NEXT(recvmsg)(socket, message, flags);
-    return showing_host(static_cast<sockaddr*>(message->msg_name), &message->msg_namelen,
-                        [&] { return NEXT(recvmsg)(socket, message, flags); });
+    const ssize_t result = showing_host(static_cast<sockaddr*>(message->msg_name), &message->msg_namelen,
+                                        [&] { return NEXT(recvmsg)(socket, message, flags); });
+    continue_netlink_answer(socket);
+    return result >= 0 && message->msg_iovlen == 1 ? with_route_answer(socket, *message->msg_iov, flags, result)
+                                                   : result;
 }
 
 } // namespace rnicsim::exec

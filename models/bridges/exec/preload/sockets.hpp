@@ -6,6 +6,9 @@
 
 namespace rnicsim::exec {
 
+/// 0 if the socket lacks it.
+int option_of(int socket, int level, int name);
+
 /// The address that the real kernel is given for one that a program sends or connects to.
 class Destination {
 public:

@@ -1,8 +1,10 @@
 /// Real input and output. It takes no simulated time, but a message must not arrive before it was sent.
+#include "attributes.hpp"
 #include "devices.hpp"
 #include "hooks.hpp"
 #include "idling.hpp"
 #include "netlink.hpp"
+#include "route_netlink.hpp"
 #include "session.hpp"
 #include "sockets.hpp"
 
@@ -70,6 +72,7 @@ ssize_t receiving(int descriptor, const Transfer& transfer) {
         result = transfer();
     } while (result < 0 && errno == EINTR && thread.probed && has_time_out(descriptor));
 
+    continue_netlink_answer(descriptor);
     if (result < 0 && thread.socket >= 0 && errno == EAGAIN && is_connected() && !is_housekeeping()) {
         const Time began = thread_time();
         charge(process.welcome.costs.poll_call);
@@ -93,6 +96,7 @@ HOOK(ssize_t, writev, int descriptor, const iovec* parts, int count) {
 
 HOOK(ssize_t, sendto, int socket, const void* data, size_t size, int flags, const sockaddr* to, socklen_t length) {
     if (is_rdma_netlink_request(socket, to, data, size)) return answer_netlink_request(socket, data, size);
+    if (take_route_request(socket, data, size)) return static_cast<ssize_t>(size);
     const Destination real(socket, to, length);
     return sending(socket, [&] { return NEXT(sendto)(socket, data, size, flags, real.address(), real.length()); });
 }
@@ -107,6 +111,7 @@ HOOK(ssize_t, sendmsg, int socket, const msghdr* message, int flags) {
         if (is_rdma_netlink_request(socket, message->msg_name, whole.iov_base, whole.iov_len)) {
             return answer_netlink_request(socket, whole.iov_base, whole.iov_len);
         }
+        if (take_route_request(socket, whole.iov_base, whole.iov_len)) return static_cast<ssize_t>(whole.iov_len);
     }
     if (message == nullptr) return NEXT(sendmsg)(socket, message, flags);
     const Destination real(socket, static_cast<const sockaddr*>(message->msg_name), message->msg_namelen);
@@ -140,11 +145,13 @@ HOOK(int, pthread_mutex_unlock, pthread_mutex_t* mutex) {
 }
 
 HOOK(ssize_t, read, int descriptor, void* data, size_t size) {
+    refresh_before_reading(descriptor);
     return receiving(descriptor, [&] { return NEXT(read)(descriptor, data, size); });
 }
 
 HOOK(ssize_t, recv, int socket, void* data, size_t size, int flags) {
-    return receiving(socket, [&] { return NEXT(recv)(socket, data, size, flags); });
+    const ssize_t result = receiving(socket, [&] { return NEXT(recv)(socket, data, size, flags); });
+    return with_route_answer(socket, {data, size}, flags, result);
 }
 
 } // namespace rnicsim::exec

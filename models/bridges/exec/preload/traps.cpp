@@ -20,7 +20,7 @@ struct WindowSlot {
     std::atomic<bool> taken;
     Window window;
 };
-std::array<WindowSlot, 4096> window_slots;
+std::array<WindowSlot, 32768> window_slots;
 std::atomic<std::size_t> window_slots_used;
 
 std::span<WindowSlot> used_slots() { return {window_slots.data(), window_slots_used.load()}; }
