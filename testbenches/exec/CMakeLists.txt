@@ -67,7 +67,7 @@ foreach(name IN ITEMS VerbsCheckFull PerftestFull FiguresFull)
 endforeach()
 
 set(script mlx5_test.py)
-foreach(name IN ITEMS Mlx5 Mlx5Middleware Mlx5Suite)
+foreach(name IN ITEMS Mlx5 Mlx5Suite)
     rnicsim_exec_test(${name})
 endforeach()
 rnicsim_exec_test(Mlx5Full LABELS full TIMEOUT 3600)
@@ -83,3 +83,4 @@ endforeach()
 
 add_subdirectory(connections)
 add_subdirectory(tools)
+add_subdirectory(cluster)

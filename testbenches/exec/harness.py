@@ -57,13 +57,27 @@ class ExecCase(unittest.TestCase):
     def tearDown(self) -> None:
         self.assertEqual(list(self.home.glob("rnicsim-*")), [], "a run left its directory behind")
 
-    def start(self, *arguments: str, **streams: Any) -> subprocess.Popen[str]:
+    def start(self, *arguments: str, own_network: bool = False, **streams: Any) -> subprocess.Popen[str]:
         drops_root = os.getuid() == 0 and not COUNTS_LINES
         user: dict[str, Any] = {"user": NOBODY, "group": NOBODY, "extra_groups": []} if drops_root else {}
         environment = {"PATH": f"{self.prefix}/bin:{os.defpath}:/usr/sbin", "HOME": str(self.home),
                        "TMPDIR": str(self.home)}
-        return subprocess.Popen([self.prefix / "bin/rnicsim", *arguments], cwd=self.home, env=environment, text=True,
-                                stdin=subprocess.DEVNULL, **streams, **user)
+        command = [str(self.prefix / "bin/rnicsim"), *arguments]
+        if own_network:
+            command, user = self.in_own_network(environment) + command, {}
+        return subprocess.Popen(command, cwd=self.home, env=environment, text=True, stdin=subprocess.DEVNULL, **streams,
+                                **user)
+
+    def in_own_network(self, environment: dict[str, str]) -> list[str]:
+        """The start of a command that runs as an ordinary user with only a loopback interface."""
+        if os.getuid() == 0 and not COUNTS_LINES:
+            enter, leave = ["unshare", "--net"], f"setpriv --reuid {NOBODY} --regid {NOBODY} --clear-groups"
+        else:
+            enter, leave = ["unshare", "--net", "--map-root-user"], f"unshare --map-user {NOBODY} --map-group {NOBODY}"
+        start = [*enter, "sh", "-c", f'ip link set lo up && exec {leave} "$@"', "sh"]
+        if subprocess.run([*start, "true"], env=environment, capture_output=True).returncode != 0:
+            self.skipTest("this user cannot make a network namespace")
+        return start
 
     def rnicsim(self, *arguments: str, status: int = 0) -> str:
         """Returns standard output. Standard error is in self.errors, and in the file `errors` during the run."""

@@ -4,7 +4,7 @@ import shutil
 from pathlib import Path
 
 import exec_test
-from harness import BUILD, ExecCase, free_port, main, needs
+from harness import BUILD, ExecCase, main, needs
 
 TWO_HOSTS = "--device rnic0 --peer-device rnic1 --max-size 70000"
 
@@ -23,11 +23,6 @@ class Mlx5Case(ExecCase):
             self.skipTest("/tmp/xrc_domain* belongs to another run")
         for file in files:
             self.addCleanup(file.unlink, missing_ok=True)
-
-    def pair_on_port(self, server, client, *options):
-        port = free_port()
-        return self.pair(server.format(port=port), f"grep -qs ':{port:04X} 0*:0000 0A' /proc/net/tcp*",
-                         client.format(port=port), *options)
 
 
 @needs("ibv_devinfo", "ib_send_bw")
@@ -101,23 +96,6 @@ class Mlx5Full(Mlx5Case):
                             for kind in ("lat", "bw")):
                 with self.subTest(command=command):
                     self.assertGreater(self.perftest(f"{command} -n 200")[3], 0)
-
-
-class Mlx5Middleware(Mlx5Case):
-    @needs("fi_pingpong")
-    def test_libfabric(self):
-        for endpoint, client_host in (("msg", 0), ("dgram", 1)):
-            command = f"fi_pingpong -p verbs -e {endpoint} -I 20 -S 1024 -c"
-            output = self.pair_on_port(f"RNICSIM_HOST=0 {command} -B {{port}}",
-                                       f"RNICSIM_HOST={client_host} {command} -P {{port}} 127.0.0.1")
-            self.assertRegex(output, r"1k +20 +=20")
-
-    @needs("ucx_perftest")
-    def test_ucx(self):
-        for transport in ("rc_verbs", "rc_mlx5"):
-            command = f"UCX_MEM_EVENTS=no ucx_perftest -p {{port}} -x {transport} -t am_lat -n 4 -w 1"
-            output = self.pair_on_port(f"{command} -d rnic0:1", f"{command} -d rnic1:1 127.0.0.1")
-            self.assertRegex(output, r"Final: +4 ")
 
 
 class Mlx5Suite(Mlx5Case, exec_test.RdmaCoreSuite):

@@ -17,6 +17,21 @@ namespace {
 using namespace std::chrono_literals;
 using Clock = std::chrono::steady_clock;
 
+/// Measured before the process has looked for a device. A reading that was interrupted is taken again.
+const double real_cycles_per_millisecond = [] {
+    const auto read_both = [] {
+        for (;;) {
+            const auto before = Clock::now();
+            const auto cycles = __builtin_ia32_rdtsc();
+            if (Clock::now() - before < 10us) return std::pair{cycles, before};
+        }
+    };
+    const auto first = read_both();
+    usleep(5000);
+    const auto second = read_both();
+    return static_cast<double>(second.first - first.first) / ((second.second - first.second) / 1.0ms);
+}();
+
 class Process : public testing::Test {
 protected:
     template <typename Action>
@@ -55,10 +70,11 @@ TEST_F(Process, ComputingTakesNoSimulatedTime) {
               1us);
 }
 
-TEST_F(Process, CycleCounterRunsAtTenGigahertz) {
+TEST_F(Process, CycleCounterKeepsTheRateThatItHadAtTheStart) {
     const auto start = __builtin_ia32_rdtsc();
     usleep(1000);
-    EXPECT_NEAR(static_cast<double>(__builtin_ia32_rdtsc() - start), 1e7, 1e3);
+    EXPECT_NEAR(static_cast<double>(__builtin_ia32_rdtsc() - start), real_cycles_per_millisecond,
+                real_cycles_per_millisecond / 100);
 }
 
 TEST_F(Process, AlarmCutsASleepShort) {

@@ -92,8 +92,8 @@ TEST_F(Direct, MemcpyPushesADescriptorForTheCostOfOneFence) {
         const auto start = std::chrono::steady_clock::now();
         std::memcpy(qp.bf.reg, descriptor, size);
         __builtin_ia32_sfence();
-        // cpu.mmio_write, cpu.combined_line and cpu.clock_read.
-        EXPECT_EQ((std::chrono::steady_clock::now() - start).count(), 40 + 20 * (blocks - 1) + 8);
+        // cpu.post_call, cpu.post_request, cpu.mmio_write, cpu.combined_line and cpu.clock_read.
+        EXPECT_EQ((std::chrono::steady_clock::now() - start).count(), 25 + 15 + 40 + 20 * (blocks - 1) + 8);
         EXPECT_EQ(take(b.cq.get()).byte_len, length);
         EXPECT_TRUE(arrived(blocks, 0, length));
     }

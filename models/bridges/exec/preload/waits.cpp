@@ -216,6 +216,16 @@ HOOK(int, sched_yield) {
     return NEXT(sched_yield)();
 }
 
+HOOK(pid_t, waitpid, pid_t child, int* status, int options) {
+    const pid_t ended = NEXT(waitpid)(child, status, options);
+    if (ended == 0 && thread.socket >= 0 && getpid() == process.id) {
+        const Time began = thread_time();
+        charge(process.welcome.costs.poll_call);
+        note_nothing_found(nullptr, began);
+    }
+    return ended;
+}
+
 HOOK(int, pthread_cond_clockwait, pthread_cond_t* condition, pthread_mutex_t* mutex, clockid_t clock,
      const timespec* deadline) {
     return wait_for_lock(clock, *deadline, [&](const timespec& real) {

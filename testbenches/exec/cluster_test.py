@@ -1,0 +1,228 @@
+"""Judges `rnicsim exec` as a cluster, by the programs that run on one. Each class is one CTest test."""
+import json
+import os
+import re
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from contextlib import ExitStack
+from pathlib import Path
+
+from harness import BUILD, ExecCase, free_port, main, needs
+
+# Run by Python, these lines put the process on simulated time.
+JOIN = "import ctypes, time; verbs = ctypes.CDLL('libibverbs.so.1'); verbs.ibv_get_device_list(None)\n"
+
+
+def listens(port):
+    return f"grep -qs ':{port:04X} 0*:0000 0A' /proc/net/tcp*"
+
+
+class ClusterCase(ExecCase):
+    def write(self, name, text):
+        (self.home / name).write_text(text)
+
+    def perf(self, arguments, column):
+        output = self.rnicsim("perf", *arguments.split(), "--interface", "mlx5", "--format", "csv")
+        titles, values = (line.split(",") for line in output.split())
+        return float(values[titles.index(column)])
+
+    def assert_close(self, found, wanted, tolerance=0.15):
+        self.assertAlmostEqual(found, wanted, delta=tolerance * wanted)
+
+
+@needs("python3", "ip", "ibv_devices")
+class Hosts(ClusterCase):
+    def test_a_host_has_its_own_name_adapter_and_interface(self):
+        output = self.shell("rnicsim-on 2 sh -c 'hostname; uname -n; hostname -I; ls /sys/class/net /sys/class/infiniband'",
+                            "--hosts", "3")
+        self.assertEqual(re.findall(r"^[\w.]+\b(?!:)", output, re.MULTILINE),
+                         ["host2", "host2", "10.0.0.3", "rnic2", "lo", "roce2"])
+
+    def test_ip_lists_the_interface(self):
+        links = json.loads(self.shell("rnicsim-on 1 ip -j address"))
+        self.assertEqual([(link["ifname"], link["addr_info"][0]["local"]) for link in links],
+                         [("lo", "127.0.0.1"), ("roce1", "10.0.0.2")])
+        self.assertRegex(self.shell("rnicsim-on 1 ip route"), r"^10.0.0.0/16 dev roce1 .*src 10.0.0.2")
+
+    def test_each_host_has_its_own_boot_id(self):
+        output = self.shell("for host in 0 1; do rnicsim-on $host cat /proc/sys/kernel/random/boot_id; done")
+        self.assertEqual(len(set(output.split())), 2)
+
+    def test_rnicsim_on_returns_the_status_and_refuses_a_missing_host(self):
+        self.shell("rnicsim-on 1 sh -c 'exit 9'", status=9)
+        for host in ("2", "x", "99999999999999999999"):
+            self.shell(f"rnicsim-on {host} true", status=2)
+            self.assertIn("a number from 0 to 1", self.errors)
+
+    def test_two_hosts_listen_on_one_port_and_see_who_calls(self):
+        self.write("server.py", "import socket, sys\nserver = socket.create_server(('', int(sys.argv[1])))\n"
+                   "open(socket.gethostname(), 'w')\nfor _ in range(2):\n    link, (peer, _) = server.accept()\n"
+                   "    link.send(f'{peer}>{link.getsockname()[0]}'.encode())\n")
+        self.write("client.py", "import socket, sys\n"
+                   "print(socket.create_connection((sys.argv[2], int(sys.argv[1]))).recv(99).decode())\n")
+        port = free_port()
+        output = self.shell(f"for host in 0 1; do rnicsim-on $host python3 server.py {port} & done\n"
+                            "until [ -e host0 -a -e host1 ]; do sleep 0.02; done\n"
+                            f"for to in host0 $RNICSIM_ADDR1; do rnicsim-on 2 python3 client.py {port} $to; done\n"
+                            f"rnicsim-on 1 python3 client.py {port} localhost", "--hosts", "3")
+        self.assertEqual(output.split(), ["10.0.0.3>10.0.0.1", "10.0.0.3>10.0.0.2", "127.0.0.1>10.0.0.2"])
+
+    def test_a_run_without_frames_says_so(self):
+        for script, warns in (("ibv_devinfo", False), ("verbs-check --operations write --max-size 9", True),
+                              ("verbs-check --operations write --max-size 9 --peer-device rnic1", False)):
+            self.shell(script)
+            self.assertEqual("no frame was sent" in self.errors, warns, script)
+
+
+@needs("python3")
+class OwnTime(ClusterCase):
+    def python(self, script, *options):
+        return self.rnicsim("exec", *options, "--", "python3", "-c", JOIN + script)
+
+    def test_cpu_time_is_charged_at_the_scale_given(self):
+        script = ("start, cpu = time.monotonic(), time.thread_time()\nwhile time.thread_time() < cpu + 0.03: pass\n"
+                  "print(time.monotonic() - start)")
+        self.assertLess(float(self.python(script)), 1e-6)
+        # The thread's own count includes the probes for a spin, which are not charged.
+        self.assert_close(float(self.python(script, "--cpu-scale", "10")), 0.2, 0.55)
+        self.rnicsim("exec", "--cpu-scale", "-1", "--", "true", status=2)
+
+    def test_a_loop_that_only_a_timer_ends_is_released_with_a_warning(self):
+        self.python("import signal\nsignal.signal(signal.SIGALRM, lambda *_: exit())\n"
+                    "signal.setitimer(signal.ITIMER_REAL, 0.001)\nwhile True: pass", "--patience", "100ms")
+        self.assertRegex(self.errors, r"no call in 0.1 s of CPU time.*--patience")
+
+    def test_a_timer_from_before_the_first_verbs_call_becomes_simulated(self):
+        script = ("import signal, time\nsignal.signal(signal.SIGALRM, lambda *_: None)\nstart = time.monotonic()\n"
+                  f"signal.setitimer(signal.ITIMER_REAL, 2)\n{JOIN}"
+                  "ctypes.CDLL(None).rnicsim_exec_compute(ctypes.c_uint64(10 ** 9))\n"
+                  "print(signal.getitimer(signal.ITIMER_REAL)[0] + time.monotonic() - start)")
+        self.assert_close(float(self.rnicsim("exec", "--", "python3", "-c", script)), 2, 0.05)
+
+
+class Strangers(ClusterCase):
+    """Programs that the preloaded library must not harm, or cannot reach."""
+
+    def compile(self, *command):
+        subprocess.run(command, cwd=self.home, check=True,
+                       env={**os.environ, "GOCACHE": str(self.root / "cache"), "GOPROXY": "off", "HOME": str(self.root)})
+
+    @needs("go", "gcc")
+    def test_go_collects_garbage_and_starts_programs(self):
+        self.write("main.go", 'package main\n// #cgo LDFLAGS: -libverbs\n// #include <infiniband/verbs.h>\nimport "C"\n'
+                   'import ("fmt"; "os/exec"; "runtime")\nfunc main() {\n  runtime.LockOSThread()\n  var count C.int\n'
+                   '  C.ibv_get_device_list(&count)\n  for i := 0; i < 50; i++ { runtime.GC() }\n'
+                   '  fmt.Println(count, exec.Command("/bin/true").Run())\n}\n')
+        self.compile("go", "build", "-o", "collector", "main.go")
+        self.assertEqual(self.shell("./collector"), "2 <nil>\n")
+
+    @needs("gcc", "ibv_devices")
+    def test_a_static_program_and_a_cleared_environment_get_a_hint(self):
+        self.write("main.c", "int main(int count, char** arguments) { return count - 1; }")
+        self.compile("gcc", "-static", "-o", "static", "main.c")
+        for script, status, hint in (("./static", 0, "^$"), ("./static fail", 1, "static is linked statically"),
+                                     ("env -i ibv_devices; true", 0, "ibv_devices is started without LD_PRELOAD"),
+                                     ("env -i true", 0, "^$")):
+            self.shell(script, status=status)
+            self.assertRegex(self.errors, hint)
+
+    def test_nothing_outlives_a_killed_simulator(self):
+        script = "setsid env -i sleep 600 & echo $! $$; wait"
+        with self.start("exec", "--", "sh", "-c", script, stdout=subprocess.PIPE) as simulator:
+            left = [Path("/proc", process) for process in simulator.stdout.readline().split()]
+            simulator.send_signal(signal.SIGKILL)
+        for _ in range(600):
+            if any(path.exists() for path in left) or any(self.home.glob("rnicsim-*")):
+                time.sleep(0.05)
+        self.assertEqual([path.exists() for path in left], [False, False])
+
+    @needs("python3", "prlimit")
+    def test_running_out_of_descriptors_is_said_plainly(self):
+        threads = JOIN + "import threading\nfor _ in range(99): threading.Thread(target=time.sleep, args=[9]).start()"
+        self.write("threads.py", threads)
+        for script in ("prlimit --nofile=40 python3 threads.py", "prlimit --nofile=99 rnicsim exec -- python3 threads.py"):
+            self.shell(script, status=1)
+            self.assertRegex(self.errors, "too many open files.*ulimit -n")
+
+
+class NetworkCase(ClusterCase):
+    """Middleware listens on every interface, so it runs in a network namespace of its own."""
+
+    def start(self, *arguments, **streams):
+        return super().start(*arguments, **streams, own_network=True)
+
+
+@needs("mpirun")
+class MpiCase(NetworkCase):
+    over_ucx = "--mca pml ucx"
+    over_libfabric = "--mca pml cm --mca mtl ofi"
+
+    def setUp(self):
+        super().setUp()
+        if not (BUILD / "bin/mpi_check").exists():
+            self.skipTest("mpi_check was not built")
+        shutil.copy(BUILD / "bin/mpi_check", self.prefix / "bin")
+
+    def mpi(self, hosts, options, interface="mlx5"):
+        output = self.shell(f"mpirun -n {hosts} {options} mpi_check", "--hosts", str(hosts), "--interface", interface)
+        print(hosts, options, interface, output.split("\n")[1:])
+        self.assertEqual(self.errors, "")
+        lines = output.splitlines()
+        self.assertEqual(lines[0].split()[1:], [str(host) for host in range(hosts)])
+        return {name: float(value) for name, value in (line.rsplit(" ", 1) for line in lines[1:])}
+
+    def check_latency_and_repeat_under_load(self, hosts, options):
+        first = self.mpi(hosts, options)
+        self.assert_close(first["ping-pong 8"], self.perf(f"send_lat -s 8 --set fabric.hosts={hosts}", "lat_typical_us"))
+        with ExitStack() as stack:
+            for _ in range(2):
+                stack.callback(stack.enter_context(subprocess.Popen([sys.executable, "-c", "while True: pass"])).kill)
+            return first, self.mpi(hosts, options)
+
+
+class Mpi(MpiCase):
+    def test_two_hosts_over_ucx(self):
+        self.assertEqual(*self.check_latency_and_repeat_under_load(2, self.over_ucx))
+
+    def test_two_hosts_over_libfabric(self):
+        self.assertEqual(*self.check_latency_and_repeat_under_load(2, self.over_libfabric))
+
+    def test_plain_mpirun_uses_the_wire_on_the_default_interface(self):
+        self.assertGreater(self.mpi(4, "", "pvrdma")["ping-pong 65536"], 65536 * 8 / 100e3)
+
+
+class MpiFull(MpiCase):
+    time_limit = 1200
+
+    def test_more_hosts(self):
+        for hosts in (4, 16):
+            for options in (self.over_ucx, self.over_libfabric):
+                with self.subTest(hosts=hosts, options=options):
+                    self.assertEqual(*self.check_latency_and_repeat_under_load(hosts, options))
+
+
+class Middleware(NetworkCase):
+    def across(self, server, port, client):
+        return self.pair(f"rnicsim-on 0 {server}", listens(port), f"rnicsim-on 1 {client}", "--interface", "mlx5")
+
+    @needs("ucx_perftest")
+    def test_ucx_perftest(self):
+        # The server takes the client's options, and then those of its batch file.
+        self.write("own-device", "test -d rnic0:1\n")
+        latency = self.perf("send_lat -s 8", "lat_typical_us")
+        bandwidth = self.perf("write_bw -s 65536", "bw_avg_gbps")
+        for transport in ("rc_verbs", "rc_mlx5"):
+            def final(test):
+                output = self.across("ucx_perftest -b own-device", 13337,
+                                     f"ucx_perftest host0 -x {transport} -d rnic1:1 {test} -n 200 -w 20")
+                return [float(cell) for cell in re.findall(r"Final:(.*)", output)[0].split()]
+            with self.subTest(transport=transport):
+                self.assert_close(final("-t am_lat")[1], latency)
+                self.assert_close(final("-t put_bw -D zcopy -s 65536 -O 32")[4] * 8 * 2 ** 20 / 1e9, bandwidth)
+
+
+if __name__ == "__main__":
+    main()

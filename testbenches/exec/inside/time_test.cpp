@@ -1,0 +1,140 @@
+/// Timers, waits and computing, in simulated time. These cases run under `rnicsim exec`.
+#include "../verbs_check/endpoint.hpp"
+
+#include <rnicsim/abi/compute.h>
+
+#include <gtest/gtest.h>
+
+#include <csignal>
+#include <thread>
+
+#include <semaphore.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+#include <sys/time.h>
+#include <sys/timerfd.h>
+
+namespace {
+
+using namespace std::chrono_literals;
+
+class OwnTime : public testing::Test {
+protected:
+    /// Since the test began.
+    void expect_elapsed(std::chrono::microseconds wanted) const {
+        const std::chrono::nanoseconds elapsed = std::chrono::steady_clock::now() - start_;
+        EXPECT_GE(elapsed.count(), std::chrono::nanoseconds{wanted}.count());
+        EXPECT_LT(elapsed.count(), std::chrono::nanoseconds{wanted + 1us}.count());
+    }
+
+    static std::uint64_t read_count(int descriptor) {
+        std::uint64_t count = 0;
+        return read(descriptor, &count, sizeof count) == sizeof count ? count : 0;
+    }
+
+    static timer_t start_timer(sigevent event, const itimerspec& setting) {
+        timer_t timer{};
+        EXPECT_EQ(timer_create(CLOCK_MONOTONIC, &event, &timer), 0);
+        EXPECT_EQ(timer_settime(timer, 0, &setting, nullptr), 0);
+        return timer;
+    }
+
+private:
+    check::Device device_{"rnic0", 0};
+    std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
+};
+
+TEST_F(OwnTime, ALongComputationCostsNothingWhileAnotherThreadSleeps) {
+    const std::jthread sleeper([] { usleep(10); });
+    for (const std::clock_t start = std::clock(); std::clock() - start < CLOCKS_PER_SEC / 4;) {
+        for (volatile int step = 0; step < 100'000;) step = step + 1;
+    }
+    expect_elapsed(0us);
+}
+
+TEST_F(OwnTime, StatedSpansOfTwoThreadsOverlap) {
+    std::jthread other([] { rnicsim_compute(200'000); });
+    rnicsim_compute(300'000);
+    other.join();
+    expect_elapsed(300us);
+}
+
+TEST_F(OwnTime, ATimerfdCountsItsExpiries) {
+    const int timer = timerfd_create(CLOCK_MONOTONIC, 0);
+    itimerspec setting{{0, 100'000}, {0, 250'000}};
+    ASSERT_EQ(timerfd_settime(timer, 0, &setting, nullptr), 0);
+    EXPECT_EQ(read_count(timer), 1);
+    expect_elapsed(250us);
+    usleep(330);
+    EXPECT_EQ(read_count(timer), 3);
+    timerfd_gettime(timer, &setting);
+    EXPECT_NEAR(setting.it_value.tv_nsec, 70'000, 1000);
+    EXPECT_EQ(setting.it_interval.tv_nsec, 100'000);
+    close(timer);
+}
+
+TEST_F(OwnTime, ATimerfdWakesEpollAtAnInstantAndNotOnceItIsClosed) {
+    const int set = epoll_create1(0);
+    const int timer = timerfd_create(CLOCK_REALTIME, TFD_NONBLOCK);
+    epoll_event event{EPOLLIN};
+    epoll_ctl(set, EPOLL_CTL_ADD, timer, &event);
+    const auto instant = (std::chrono::system_clock::now() + 40us).time_since_epoch();
+    const itimerspec setting{{0, 1000}, {instant / 1s, (instant % 1s).count()}};
+    timerfd_settime(timer, TFD_TIMER_ABSTIME, &setting, nullptr);
+    EXPECT_EQ(epoll_wait(set, &event, 1, 1000), 1);
+    expect_elapsed(40us);
+    close(timer);
+    EXPECT_EQ(epoll_wait(set, &event, 1, 2), 0);
+    expect_elapsed(2040us);
+    close(set);
+}
+
+TEST_F(OwnTime, APosixTimerSendsItsValueAndCountsOverruns) {
+    sigset_t wanted;
+    sigemptyset(&wanted);
+    sigaddset(&wanted, SIGRTMIN);
+    sigprocmask(SIG_BLOCK, &wanted, nullptr);
+    timer_t timer = start_timer({.sigev_value = {42}, .sigev_signo = SIGRTMIN}, {{0, 50'000}, {0, 50'000}});
+    siginfo_t signal{};
+    EXPECT_EQ(sigwaitinfo(&wanted, &signal), SIGRTMIN);
+    expect_elapsed(50us);
+    EXPECT_EQ(std::tie(signal.si_code, signal.si_int), std::tuple(SI_TIMER, 42));
+    usleep(220);
+    EXPECT_EQ(sigwaitinfo(&wanted, &signal), SIGRTMIN);
+    EXPECT_EQ(timer_getoverrun(timer), 3);
+    timer_delete(timer);
+    usleep(200);
+    sigpending(&wanted);
+    EXPECT_EQ(sigismember(&wanted, SIGRTMIN), 0);
+}
+
+TEST_F(OwnTime, APosixTimerStartsAThread) {
+    sem_t rung;
+    sem_init(&rung, 0, 0);
+    sigevent event{.sigev_value = {.sival_ptr = &rung}, .sigev_notify = SIGEV_THREAD};
+    event.sigev_notify_function = [](sigval value) { sem_post(static_cast<sem_t*>(value.sival_ptr)); };
+    timer_t timer = start_timer(event, {.it_value = {0, 70'000}});
+    const std::jthread later([] { usleep(500); });
+    sem_wait(&rung);
+    expect_elapsed(70us);
+    timer_delete(timer);
+}
+
+TEST_F(OwnTime, AWaitForDescriptorsEndsWhenOneIsWrittenOrExactlyAtItsTimeout) {
+    const int event = eventfd(0, 0);
+    const std::jthread writer([event] {
+        usleep(1500);
+        const std::uint64_t one = 1;
+        EXPECT_EQ(write(event, &one, sizeof one), sizeof one);
+    });
+    for (const auto& [ready, elapsed] : {std::pair{0, 1000us}, {1, 1500us}}) {
+        fd_set readable{};
+        FD_SET(event, &readable);
+        timeval limit{0, 1000};
+        EXPECT_EQ(select(event + 1, &readable, nullptr, nullptr, &limit), ready);
+        expect_elapsed(elapsed);
+    }
+    close(event);
+}
+
+} // namespace
