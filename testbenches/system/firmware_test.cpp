@@ -92,6 +92,22 @@ BENCH(FirmwareBench, ChecksARegionsSizePagesAndRights) {
     EXPECT_EQ(objects_left(), 3);
 }
 
+class HugePageBench : public Pair {
+protected:
+    HugePageBench() : Pair({.interface = {.name = "native"}}) {}
+};
+
+BENCH(HugePageBench, ARegionNeedsAnEntryForEachHugePageThatItTouches) {
+    Side side(host0);
+    const HostBuffer buffer(host0.machine(), page_size);
+    const PageTables tables(host0.machine(), buffer.pages());
+    command::CreateMr region{tables.directory(), 0, huge_page_size, 0, side.pd.handle(), 0, MrKind::huge_paged};
+    side.device.require(command::DestroyMr{MrHandle{side.device.require(region).handle}});
+    region.first_byte_offset = 1;
+    expect_diagnosis("mr-pages");
+    EXPECT_EQ(side.device.execute(region).error, Error::invalid);
+}
+
 BENCH(FirmwareBench, RefusesToDestroyWhatIsInUseOrGone) {
     Side side(host0);
     EXPECT_EQ(refused_for("cq-in-use", side.device, command::DestroyCq{side.cq.handle()}), Error::busy);

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <utility>
 
+#include <unistd.h>
+
 namespace rnicsim::exec {
 namespace {
 
@@ -47,17 +49,18 @@ void begin_round(const void* source, Time began) {
     watching = {};
 }
 
+/// Whether the thread has already polled it without result, ringing the same doorbell, and has done nothing since.
+bool repeats_last_poll(const void* source) {
+    return polling.idle && source == polling.anchor &&
+           (thread.held_store.size == 0 ||
+            std::ranges::equal(bytes_of(thread.held_store), bytes_of(polling.anchor_store)));
+}
+
 } // namespace
 
 void note_progress() {
     polling = {};
     watching = {};
-}
-
-bool repeats_last_poll(const void* source) {
-    return polling.idle && source == polling.anchor &&
-           (thread.held_store.size == 0 ||
-            std::ranges::equal(bytes_of(thread.held_store), bytes_of(polling.anchor_store)));
 }
 
 void note_nothing_found(const void* source, Time began) {
@@ -76,7 +79,43 @@ void note_nothing_found(const void* source, Time began) {
     begin_round(source, began);
 }
 
+bool is_housekeeping() {
+    constexpr unsigned most_free_calls = 256;
+    if (thread.uses_device || gettid() == process.id || thread.calls_since_wait == most_free_calls) return false;
+    ++thread.calls_since_wait;
+    return true;
+}
+
+Time begin_poll() {
+    thread.uses_device = true;
+    catch_up();
+    thread.polling = true;
+    return thread.clock;
+}
+
+void end_poll(const void* cq, Time began, int wanted, int found) {
+    thread.polling = false;
+    // Whoever has taken the latest completion has reached its time.
+    if (found > 0 && (found < wanted || wanted == 1)) thread.clock = std::max(thread.clock, thread.last_completion);
+    const Costs& costs = process.welcome.costs;
+    if (found == 0 && repeats_last_poll(cq)) {
+        // This poll stands for all that the thread sleeps through, so it delays neither the bus nor the next one.
+        thread.held_store = {};
+        charge(Duration{1});
+    } else {
+        const Duration doorbell = thread.held_store.size != 0 ? costs.store : 0ns;
+        charge(doorbell + costs.poll_call + costs.poll_completion * std::max(found, 0));
+    }
+    if (found > 0) {
+        note_progress();
+    } else {
+        note_nothing_found(cq, began);
+    }
+    if (thread.held_store.size != 0) call_idle({});
+}
+
 Time read_clock() {
+    if (is_housekeeping()) return thread_time();
     if (watching.reads == 0) watching.since = thread_time();
     const Duration cost = process.welcome.costs.clock_read;
     if (watching.reads < clock_reads_at_full_detail) {

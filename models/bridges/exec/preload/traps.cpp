@@ -1,6 +1,7 @@
 #include "traps.hpp"
 
 #include "clocks.hpp"
+#include "direct_queues.hpp"
 #include "session.hpp"
 #include "spin_probe.hpp"
 #include "write_combiner.hpp"
@@ -19,7 +20,7 @@ struct WindowSlot {
     std::atomic<bool> taken;
     Window window;
 };
-std::array<WindowSlot, 4096> window_slots;
+std::array<WindowSlot, 32768> window_slots;
 std::atomic<std::size_t> window_slots_used;
 
 std::span<WindowSlot> used_slots() { return {window_slots.data(), window_slots_used.load()}; }
@@ -66,6 +67,7 @@ bool emulate_access(const Window& window, Instruction& instruction) {
     }
     // A string instruction that leaves the window goes on by itself.
     while (write && is_inside(*write)) {
+        charge_for_doorbell(*write);
         write->address = on_bus(write->address);
         combiner.add(*write, send);
         if (!window.combining) combiner.drain(send);
@@ -127,12 +129,13 @@ void remove_windows(std::uintptr_t start, std::uint64_t length) {
 
 bool emulate_fault(const siginfo_t& fault, ucontext_t& context) {
     abandon_probe(context);
+    thread_time(); // charges for the computing up to here
     if (fault.si_code == SI_KERNEL) return process.simulated_clocks && emulate_cycle_counter(context);
     const auto address = reinterpret_cast<std::uintptr_t>(fault.si_addr);
     for (const WindowSlot& slot : used_slots()) {
         if (address - slot.window.start < slot.window.length) return emulate_or_explain(slot.window, context);
     }
-    return false;
+    return step_through_cq(fault, context);
 }
 
 } // namespace rnicsim::exec
