@@ -2,6 +2,8 @@
 
 #include <linux/netlink.h>
 
+#include <algorithm>
+
 namespace rnicsim::exec {
 
 AttributeList& AttributeList::put(std::uint16_t type, ConstBytes value) {
