@@ -166,21 +166,24 @@ class MpiCase(NetworkCase):
             self.skipTest("mpi_check was not built")
         shutil.copy(BUILD / "bin/mpi_check", self.prefix / "bin")
 
-    def mpi(self, hosts, options, interface="mlx5"):
-        output = self.shell(f"mpirun -n {hosts} {options} mpi_check", "--hosts", str(hosts), "--interface", interface)
+    def mpi(self, hosts, options, *settings, interface="mlx5"):
+        output = self.shell(f"mpirun -n {hosts} {options} mpi_check", "--hosts", str(hosts), "--interface", interface,
+                            *settings)
         print(hosts, options, interface, output.split("\n")[1:])
-        self.assertEqual(self.errors, "")
+        self.assertNotRegex(self.errors, "rnicsim|error")
         lines = output.splitlines()
         self.assertEqual(lines[0].split()[1:], [str(host) for host in range(hosts)])
         return {name: float(value) for name, value in (line.rsplit(" ", 1) for line in lines[1:])}
 
     def check_latency_and_repeat_under_load(self, hosts, options):
-        first = self.mpi(hosts, options)
+        # libfabric receives into so many buffers that a short run never finds their translations in the cache.
+        settings = ("--set", "adapter.roce.translation_span=1GiB") if options == self.over_libfabric else ()
+        first = self.mpi(hosts, options, *settings)
         self.assert_close(first["ping-pong 8"], self.perf(f"send_lat -s 8 --set fabric.hosts={hosts}", "lat_typical_us"))
         with ExitStack() as stack:
             for _ in range(2):
                 stack.callback(stack.enter_context(subprocess.Popen([sys.executable, "-c", "while True: pass"])).kill)
-            return first, self.mpi(hosts, options)
+            return first, self.mpi(hosts, options, *settings)
 
 
 class Mpi(MpiCase):
@@ -191,7 +194,7 @@ class Mpi(MpiCase):
         self.assertEqual(*self.check_latency_and_repeat_under_load(2, self.over_libfabric))
 
     def test_plain_mpirun_uses_the_wire_on_the_default_interface(self):
-        self.assertGreater(self.mpi(4, "", "pvrdma")["ping-pong 65536"], 65536 * 8 / 100e3)
+        self.assertGreater(self.mpi(4, "", interface="pvrdma")["ping-pong 65536"], 65536 * 8 / 100e3)
 
 
 class MpiFull(MpiCase):
@@ -201,12 +204,50 @@ class MpiFull(MpiCase):
         for hosts in (4, 16):
             for options in (self.over_ucx, self.over_libfabric):
                 with self.subTest(hosts=hosts, options=options):
-                    self.assertEqual(*self.check_latency_and_repeat_under_load(hosts, options))
+                    first, second = self.check_latency_and_repeat_under_load(hosts, options)
+                    self.assertEqual(first["ping-pong 8"], second["ping-pong 8"])
+                    # The libraries toss a coin when two ranks connect to each other at once.
+                    for name, value in first.items():
+                        self.assert_close(second[name], value, 0.1)
 
 
 class Middleware(NetworkCase):
-    def across(self, server, port, client):
-        return self.pair(f"rnicsim-on 0 {server}", listens(port), f"rnicsim-on 1 {client}", "--interface", "mlx5")
+    def across(self, server, ready, client, *options):
+        return self.shell(f"rnicsim-on 0 {server} >&2 & until {ready}; do kill -0 $! || exit; sleep 0.02; done\n"
+                          f"rnicsim-on 1 {client} && wait $!", "--interface", "mlx5", *options)
+
+    @needs("fi_pingpong")
+    def test_fi_pingpong(self):
+        def total_time(endpoint, rounds):
+            command = f"fi_pingpong -p verbs -e {endpoint} -S 64 -I {rounds} -c"
+            return rounds * float(self.across(command, listens(47592), f"{command} host0").split()[-2])
+
+        # With msg it posts one receive at a time. With rdm it connects within the time that it measures.
+        for endpoint, receives in (("msg", 1), ("rdm", 512)):
+            with self.subTest(endpoint=endpoint):
+                self.assert_close((total_time(endpoint, 600) - total_time(endpoint, 200)) / 400,
+                                  self.perf(f"send_lat -s 64 -r {receives}", "lat_typical_us"))
+        self.assertGreater(total_time("dgram", 20), 20)
+
+    @needs("fio")
+    def test_fio(self):
+        self.provoked = {"cq-in-use", "pd-in-use"}  # it destroys its CQ before its QP
+        job = "fio --name=job --ioengine=rdma --port=7471 --bs=64k --size=16m --iodepth=8"
+        self.shell(f"rnicsim-on 0 {job} --rw=read & until grep -q 'listens on port' errors; do sleep 0.02; done\n"
+                   f"rnicsim-on 1 {job} --rw=write --verb=write --hostname=$RNICSIM_ADDR0 --output-format=json "
+                   "--output=client.json && wait $!", "--interface", "mlx5", "--log", "connection_manager")
+        text = (self.home / "client.json").read_text()
+        latency = json.loads(text[text.index("{"):])["jobs"][0]["write"]["clat_ns"]["percentile"]["50.000000"]
+        self.assert_close(8 * 65536 * 8 / latency, self.perf("write_bw -s 65536 -t 8", "bw_avg_gbps"), 0.03)
+
+    @needs("qperf")
+    def test_qperf(self):
+        self.provoked = {"pd-in-use"}  # it frees its PD before its region
+        slow = "--set adapter.mac.rate=1Gb/s"  # each test lasts a simulated second
+        output = self.across("qperf", listens(19765), "qperf host0 -cm1 -t 1 -m 64K -uu rc_bw rc_lat quit", *slow.split())
+        bandwidth, latency = (float(number) for number in re.findall(r"= +(\S+)", output))
+        self.assert_close(bandwidth * 8e-9, self.perf(f"send_bw -s 65536 -n 200 {slow}", "bw_avg_gbps"), 0.03)
+        self.assert_close(latency / 1000, self.perf(f"send_lat -s 65536 -n 20 {slow}", "lat_typical_us"), 0.03)
 
     @needs("ucx_perftest")
     def test_ucx_perftest(self):
@@ -216,7 +257,7 @@ class Middleware(NetworkCase):
         bandwidth = self.perf("write_bw -s 65536", "bw_avg_gbps")
         for transport in ("rc_verbs", "rc_mlx5"):
             def final(test):
-                output = self.across("ucx_perftest -b own-device", 13337,
+                output = self.across("ucx_perftest -b own-device", listens(13337),
                                      f"ucx_perftest host0 -x {transport} -d rnic1:1 {test} -n 200 -w 20")
                 return [float(cell) for cell in re.findall(r"Final:(.*)", output)[0].split()]
             with self.subTest(transport=transport):

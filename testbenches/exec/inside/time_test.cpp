@@ -13,6 +13,7 @@
 #include <sys/eventfd.h>
 #include <sys/time.h>
 #include <sys/timerfd.h>
+#include <sys/times.h>
 
 namespace {
 
@@ -57,6 +58,13 @@ TEST_F(OwnTime, StatedSpansOfTwoThreadsOverlap) {
     rnicsim_compute(300'000);
     other.join();
     expect_elapsed(300us);
+}
+
+TEST_F(OwnTime, ClockTicksAreSimulated) {
+    tms used{};
+    const clock_t start = times(&used);
+    rnicsim_compute(30'000'000'000);
+    EXPECT_NEAR(times(&used) - start, 30 * sysconf(_SC_CLK_TCK), 1);
 }
 
 TEST_F(OwnTime, ATimerfdCountsItsExpiries) {

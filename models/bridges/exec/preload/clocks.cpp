@@ -10,6 +10,7 @@
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/time.h>
+#include <sys/timeb.h>
 #include <unistd.h>
 
 namespace rnicsim::exec {
@@ -22,6 +23,7 @@ constexpr std::chrono::seconds longest_wait = 30 * 24h;
 
 std::array<nanoseconds, CLOCK_TAI + 1> clock_origins;
 std::uint64_t cycle_origin = 0;
+clock_t tick_origin = 0;
 bool traps_cycle_counter = false;
 
 /// The counter keeps the machine's rate, which a program may have measured before it joined.
@@ -87,6 +89,7 @@ void start_simulated_clocks() {
         clock_origins[clock] = std::chrono::ceil<std::chrono::microseconds>(real_reading(clock) - elapsed);
     }
     cycle_origin = __builtin_ia32_rdtsc() - cycles_in(thread_time());
+    tick_origin = syscall(SYS_times, nullptr) - thread_time() / (Duration{1s} / sysconf(_SC_CLK_TCK));
     traps_cycle_counter = !is_written_in_go();
     process.simulated_clocks = true;
 }
@@ -157,6 +160,20 @@ HOOK(time_t, time, time_t* copy) {
     const time_t seconds = simulated_reading(CLOCK_REALTIME).tv_sec;
     if (copy != nullptr) *copy = seconds;
     return seconds;
+}
+
+HOOK(int, ftime, timeb* reading) {
+    if (!process.simulated_clocks) return NEXT(ftime)(reading);
+    const timespec precise = simulated_reading(CLOCK_REALTIME);
+    *reading = {precise.tv_sec, static_cast<unsigned short>(precise.tv_nsec / 1'000'000)};
+    return 0;
+}
+
+/// The CPU times stay real. The result counts ticks from an arbitrary start.
+HOOK(clock_t, times, void* cpu_times) {
+    const clock_t real = NEXT(times)(cpu_times);
+    if (!process.simulated_clocks || real == -1) return real;
+    return tick_origin + read_clock() / (Duration{1s} / sysconf(_SC_CLK_TCK));
 }
 
 HOOK(int, clock_nanosleep, clockid_t clock, int flags, const timespec* wanted, timespec* remaining) {

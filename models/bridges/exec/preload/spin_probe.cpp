@@ -48,8 +48,9 @@ constexpr Duration first_long_probe = 20ms;
 /// What has happened since the thread's last call.
 struct Silence {
     unsigned probes = 0;
-    Duration began{};           ///< in CPU time, at the first probe
-    bool in_short_loop = false; ///< at the last probe
+    std::array<greg_t, 8> places{}; ///< of the latest
+    Duration began{};               ///< in CPU time, at the first probe
+    bool in_short_loop = false;     ///< at the last probe
 };
 constinit thread_local Silence silence;
 constinit thread_local bool spins_at_length = false;
@@ -162,6 +163,16 @@ void end_probe(ucontext_t& context) {
     abandon_probe(context);
 }
 
+/// Stepping takes a signal for each instruction, so it is kept for a thread that has spun lately, or that is found near
+/// to where an earlier probe found it.
+bool may_be_in_short_loop(greg_t place) {
+    constexpr greg_t near = 256;
+    const bool has_returned =
+        std::ranges::any_of(silence.places, [place](greg_t other) { return std::abs(place - other) < near; });
+    silence.places[silence.probes % silence.places.size()] = place;
+    return has_returned || probe_timer.left != 0;
+}
+
 bool is_time_for_long_probe() {
     const Duration used = cpu_time();
     if (silence.probes++ == 0) silence.began = used;
@@ -185,7 +196,7 @@ void begin_probe(ucontext_t& context) {
     probe.is_long = is_time_for_long_probe() && begin_long_probe();
     constexpr unsigned probes_after_set_up = 4;
     if (silence.probes == probes_after_set_up) watch_new_cqs();
-    if (record_step(context)) {
+    if ((probe.is_long || may_be_in_short_loop(registers[REG_RIP])) && record_step(context)) {
         registers[REG_EFL] |= trap_flag;
     } else {
         abandon_probe(context);

@@ -69,9 +69,9 @@ void Thread::receive() {
     call_proxy(request_.call == Call::spin || request_.call == Call::sample ? present : reached);
     wake_spinning_siblings();
     // It may have woken another before it waits.
-    if (request_.call == Call::sleep || request_.call == Call::block) context_.request_review();
+    const bool waits = request_.call == Call::sleep || request_.call == Call::block || request_.call == Call::idle;
     for (Thread* sibling : process_->threads) {
-        if (request_.call == Call::idle && sibling->monitor_.state() == State::blocked) sibling->review();
+        if (waits && sibling->monitor_.state() == State::blocked) sibling->review();
     }
 }
 

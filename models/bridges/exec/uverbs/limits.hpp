@@ -7,7 +7,7 @@ namespace rnicsim::exec {
 
 /// Applications open more contexts and register more memory than the adapter's own defaults allow.
 inline void raise_default_limits(Capabilities& limits) {
-    limits.max_contexts = 8192; // an mlx5 context takes 12 pages
+    limits.max_contexts = 8192;      // an mlx5 context takes 12 pages
     limits.max_cq_entries = 1 << 22; // as ConnectX has; libfabric asks for 2^19
     limits.max_mr_size = 1024 * GiB;
 }
