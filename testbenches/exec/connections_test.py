@@ -44,10 +44,6 @@ class ConnectionWire(ConnectionCase):
             with self.subTest(interface=self.interface):
                 self.assertIn("[  PASSED  ]", self.shell("exec_inside --gtest_filter=Connection.*"))
 
-    def test_the_loopback_address_of_a_host_has_no_device(self):
-        output = self.shell("RNICSIM_HOST=0 exec_inside --gtest_filter=Connection.Loopback*")
-        self.assertIn("[  PASSED  ] 1 test", output)
-
     def test_datagram_services_are_looked_up(self):
         self.assertIn("return status 0", self.connect(server="udaddy", client="udaddy -s $RNICSIM_ADDR0"))
         self.assertEqual(self.messages(), ["SIDR_REQ", "SIDR_REP"])

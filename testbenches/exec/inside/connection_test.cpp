@@ -149,9 +149,9 @@ TEST_F(Connection, PortCanBeBoundOnce) {
 
 TEST_F(Connection, LowPortIsRootsAlone) { EXPECT_EQ(error_of_binding("0.0.0.0", 1023), geteuid() == 0 ? 0 : EACCES); }
 
-TEST_F(Connection, LoopbackAddressOfAHostHasNoDeviceUntilARequestComes) {
+TEST_F(Connection, LoopbackAddressHasNoDeviceUntilARequestComes) {
     ASSERT_EQ(error_of_binding("127.0.0.1"), 0);
-    EXPECT_EQ(ids.back()->verbs == nullptr, getenv("RNICSIM_HOST") != nullptr);
+    EXPECT_EQ(ids.back()->verbs, nullptr);
     ASSERT_EQ(rdma_listen(ids.back(), 1), 0);
     connect("127.0.0.1");
     EXPECT_STREQ(await(server_channel, RDMA_CM_EVENT_CONNECT_REQUEST).id->verbs->device->name, "rnic0");

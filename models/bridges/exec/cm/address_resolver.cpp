@@ -38,9 +38,7 @@ int AddressResolver::conflict_at(const CmId& id, const Node* node, const sockadd
 void AddressResolver::bind(CmId& id, sockaddr_in6 address) {
     require_ip(address);
     require(id.state == CmState::idle);
-    // A process that is on no host is told that the adapters' interface is `lo`, and expects one at its address.
-    const bool lo_has_adapter = id.confined_to == any_host;
-    const Node* node = is_loopback(address) && lo_has_adapter ? &own_node(id) : owner_of(nodes_, gid_of(address));
+    const Node* node = owner_of(nodes_, gid_of(address));
     require(is_deviceless(address) ||
                 (node != nullptr && (id.confined_to == any_host || id.confined_to == node->index)),
             EADDRNOTAVAIL);
@@ -89,7 +87,7 @@ void AddressResolver::resolve(CmId& id, const rdma_ucm_resolve_ip& command) {
     if (id.node == nullptr) {
         // A process that could be on any host is put on another one than its peer, so that its traffic crosses the
         // wire.
-        const bool may_move = id.confined_to == any_host && !local && nodes_.size() > 1;
+        const bool may_move = id.confined_to == any_host && is_wildcard(id.source) && !local && nodes_.size() > 1;
         id.node = may_move && peer == nodes_.data() ? &nodes_[1] : &own_node(id);
         id.source = socket_address(*id.node, family, address_of(*id.node, family), id.source.sin6_port);
     }
