@@ -189,6 +189,7 @@ struct Idle {
 struct Spin {
     std::uint64_t count = 0;
     std::array<std::uint64_t, 16> addresses{};
+    std::array<std::uint64_t, 16> values{}; ///< as the loop found them; another thread may have changed one since
 };
 
 inline constexpr std::size_t most_sampled_addresses = 1000;

@@ -366,10 +366,12 @@ Draft Drafter::connections(Verb verb) const {
 Draft Drafter::others(Verb verb) const {
     constexpr std::array<u16, 3> operations{RDMA_NLDEV_CMD_GET, RDMA_NLDEV_CMD_GET_CHARDEV, RDMA_NLDEV_CMD_SYS_GET};
     switch (verb) {
-    case Verb::catch_up: return {Call::catch_up};
-    case Verb::sleep: return {Call::sleep, joined(exec::Sleep{never})};
+    case Verb::catch_up: return {variant_ % 2 == 0 ? Call::catch_up : Call::yield};
+    case Verb::sleep: return {variant_ % 2 == 0 ? Call::sleep : Call::block, joined(exec::Sleep{never})};
     case Verb::idle: return {Call::idle, joined(doorbell().payload, Time{}, never, never, u64{})};
-    case Verb::spin: return {Call::spin, joined(exec::Spin{variant_, 1, {cq_ring}})};
+    case Verb::spin:
+        if (variant_ % 2 == 0) return {Call::sample, joined(cq_ring | exec::read_repeatedly)};
+        return {Call::spin, joined(exec::Spin{1, {cq_ring}})};
     case Verb::alarm: return {Call::alarm, joined(exec::Alarm{5us, 20us})};
     case Verb::netlink:
         return {Call::netlink,

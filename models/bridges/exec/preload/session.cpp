@@ -35,8 +35,10 @@ std::atomic<int> memory_file = -1;
 constexpr int lowest_socket = 512;
 
 [[noreturn]] void give_up(const char* cause) {
+    if (errno == EMFILE) cause = "it has too many open files";
+    if (errno == ENFILE) cause = "the simulator has too many open files";
     dprintf(STDERR_FILENO, "rnicsim exec: %s (%d): %s: %s\n", program_invocation_short_name, getpid(), cause,
-            errno == EMFILE ? "it has too many open files; raise the limit with ulimit -n" : strerror(errno));
+            errno == EMFILE || errno == ENFILE ? "raise the limit with ulimit -n" : strerror(errno));
     _exit(1);
 }
 

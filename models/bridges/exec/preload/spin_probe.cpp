@@ -115,6 +115,7 @@ bool record_step(ucontext_t& context) {
         if ((operand.actions & ZYDIS_OPERAND_ACTION_MASK_WRITE) != 0) pass.stores = true;
         if ((operand.actions & ZYDIS_OPERAND_ACTION_MASK_READ) == 0 || operand.mem.base == ZYDIS_REGISTER_RSP) continue;
         if (pass.reads.count == pass.reads.addresses.size()) return false;
+        syscall(SYS_pread64, own_memory(), &pass.reads.values[pass.reads.count], sizeof(std::uint64_t), address);
         pass.reads.addresses[pass.reads.count++] = address;
     }
     return true;

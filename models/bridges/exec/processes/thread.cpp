@@ -115,12 +115,15 @@ void Thread::run_on(host::Cpu& cpu) {
 
 Result Thread::take_hello() {
     auto hello = payload_as<Hello>(request_);
-    if (request_.call != Call::hello || !hello || hello->version != protocol_version || !socket_.has_attachment())
-        return {EPROTO};
+    if (request_.call != Call::hello || !hello || hello->version != protocol_version) return {EPROTO};
+    // ENFILE says that it is we who have no descriptor left. An attachment is then dropped.
+    FileDescriptor clock = context_.clock.share();
+    if (!clock) return {ENFILE};
+    if (!socket_.has_attachment()) return {EPROTO};
     if (hello->host != any_host && hello->host >= context_.services.host_count()) return {ENODEV};
 
     const int peer = socket_.peer();
-    if (!monitor_.attach(peer, hello->thread_id)) return {errno};
+    if (!monitor_.attach(peer, hello->thread_id)) return {errno == EMFILE ? ENFILE : errno};
     process_ = context_.processes.find_or_add(peer, *hello, socket_.take_attachment());
     if (!process_) return {EAGAIN};
     process_->threads.push_back(this);
@@ -134,7 +137,7 @@ Result Thread::take_hello() {
                           .receive_delay = context_.settings.receive_delay,
                           .cycles_per_second = cycles_per_second(),
                           .cpu_scale = context_.settings.cpu_scale};
-    return {.descriptor = context_.clock.share(), .payload = payload_of(welcome)};
+    return {.descriptor = std::move(clock), .payload = payload_of(welcome)};
 }
 
 Result Thread::carry_out() {
@@ -222,14 +225,9 @@ Result Thread::await_write(const Idle& idle) {
 void Thread::await_spin(const Spin& spin) {
     ++context_.counters.spins;
     spin_ = spin;
-    spin_values_ = read_spin_values();
     // Nothing tells of another process's writes, or of a real device's.
-    if (context_.settings.receive_delay > 0ns) return await(Awaits::spin, time_ + spin_pause);
-    for (Time until = time_; time_ >= until && !interrupted_ && read_spin_values() == spin_values_;) {
-        until = within_reach(time_ + shared_memory_pause, time_);
-        await(Awaits::spin, until);
-        if (until == last_instant || monitor_.state() == State::gone) return;
-    }
+    const Duration pause = context_.settings.receive_delay > 0ns ? spin_pause : shared_memory_pause;
+    if (!has_spin_ended()) await(Awaits::spin, within_reach(time_ + pause, time_));
 }
 
 /// The thread spins if it does nothing with registered memory but read a few places again and again.
@@ -248,15 +246,18 @@ Result Thread::judge_sample() {
     return {.value = spin_.addresses[0]};
 }
 
-Thread::SpinValues Thread::read_spin_values() const {
-    SpinValues values{};
-    for (std::size_t i = 0; i < spin_.count; ++i) process_->copy_from(spin_.addresses[i], writable_bytes_of(values[i]));
-    return values;
+bool Thread::has_spin_ended() const {
+    for (std::size_t i = 0; i < spin_.count; ++i) {
+        std::uint64_t value = 0;
+        process_->copy_from(spin_.addresses[i], writable_bytes_of(value));
+        if (value != spin_.values[i]) return true;
+    }
+    return false;
 }
 
 void Thread::wake_spinning_siblings() const {
     for (Thread* sibling : process_->threads) {
-        if (sibling->awaits_ == Awaits::spin && sibling->read_spin_values() != sibling->spin_values_) sibling->wake();
+        if (sibling->awaits_ == Awaits::spin && sibling->has_spin_ended()) sibling->wake();
     }
 }
 
@@ -351,7 +352,7 @@ void Thread::report_silence() const {
 
 void Thread::review() {
     if (awaits_ == Awaits::descriptors) monitor_.note_signal(true);
-    if (awaits_ == Awaits::spin && read_spin_values() != spin_values_) wake();
+    if (awaits_ == Awaits::spin && has_spin_ended()) wake();
     if (process_) monitor_.review();
 }
 

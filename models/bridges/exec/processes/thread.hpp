@@ -93,8 +93,6 @@ private:
     using State = ThreadMonitor::State;
     enum class Awaits : std::uint8_t { nothing, request, time, descriptors, completions, any_write, spin };
 
-    using SpinValues = std::array<std::uint64_t, Spin{}.addresses.size()>;
-
     Result carry_out();
     Result take_hello();
     void break_tie();
@@ -111,7 +109,7 @@ private:
     void hang_up();
     void call_proxy(Time due);
     void wake(Time at = now());
-    SpinValues read_spin_values() const;
+    bool has_spin_ended() const;
     /// This thread may have released a lock, or set a flag, on which another spins.
     void wake_spinning_siblings() const;
     void hold_time();
@@ -127,7 +125,6 @@ private:
     Request request_{};
     Time due_ = never; ///< of the request
     Spin spin_;
-    SpinValues spin_values_{};
     Sleeper sleeper_;
     Time time_{};
     host::Cpu* last_cpu_ = nullptr; ///< on which its posts and polls count as work

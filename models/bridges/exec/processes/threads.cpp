@@ -35,7 +35,12 @@ void Threads::watch_bystanders() {
 
 void Threads::accept() {
     FileDescriptor socket(accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC));
-    if (!socket && (errno == EMFILE || errno == ENFILE)) checked(-1, "accept another thread of the program");
+    if (!socket && (errno == EMFILE || errno == ENFILE)) {
+        fmt::print(
+            stderr,
+            "rnicsim: the simulator has too many open files for another thread; raise the limit with ulimit -n\n");
+        return event_loop_.stop();
+    }
     if (!socket) return;
     if (bystanders_) bystanders_->note_progress();
     const auto thread = threads_.emplace(threads_.end(), context_, std::move(socket));
