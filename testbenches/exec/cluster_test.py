@@ -36,8 +36,8 @@ class ClusterCase(ExecCase):
 @needs("python3", "ip", "ibv_devices")
 class Hosts(ClusterCase):
     def test_a_host_has_its_own_name_adapter_and_interface(self):
-        output = self.shell("rnicsim-on 2 sh -c 'hostname; uname -n; hostname -I; ls /sys/class/net /sys/class/infiniband'",
-                            "--hosts", "3")
+        output = self.shell("rnicsim-on 2 sh -c 'hostname; uname -n; hostname -I; "
+                            "ls /sys/class/net /sys/class/infiniband'", "--hosts", "3")
         self.assertEqual(re.findall(r"^[\w.]+\b(?!:)", output, re.MULTILINE),
                          ["host2", "host2", "10.0.0.3", "rnic2", "lo", "roce2"])
 
@@ -108,7 +108,8 @@ class Strangers(ClusterCase):
 
     def compile(self, *command):
         subprocess.run(command, cwd=self.home, check=True,
-                       env={**os.environ, "GOCACHE": str(self.root / "cache"), "GOPROXY": "off", "HOME": str(self.root)})
+                       env={**os.environ, "GOCACHE": str(self.root / "cache"), "GOPROXY": "off",
+                            "HOME": str(self.root)})
 
     @needs("go", "gcc")
     def test_go_collects_garbage_and_starts_programs(self):
@@ -125,7 +126,7 @@ class Strangers(ClusterCase):
         self.compile("gcc", "-static", "-o", "static", "main.c")
         for script, status, hint in (("./static", 0, "^$"), ("./static fail", 1, "static is linked statically"),
                                      ("env -i ibv_devices; true", 0, "ibv_devices is started without LD_PRELOAD"),
-                                     ("env -i true", 0, "^$")):
+                                     ("env -i true", 0, "^$"), ("ibv_devinfo; ./static fail", 1, "^$")):
             self.shell(script, status=status)
             self.assertRegex(self.errors, hint)
 
@@ -143,7 +144,8 @@ class Strangers(ClusterCase):
     def test_running_out_of_descriptors_is_said_plainly(self):
         threads = JOIN + "import threading\nfor _ in range(99): threading.Thread(target=time.sleep, args=[9]).start()"
         self.write("threads.py", threads)
-        for script in ("prlimit --nofile=40 python3 threads.py", "prlimit --nofile=99 rnicsim exec -- python3 threads.py"):
+        for script in ("prlimit --nofile=40 python3 threads.py",
+                       "prlimit --nofile=99 rnicsim exec -- python3 threads.py"):
             self.shell(script, status=1)
             self.assertRegex(self.errors, "too many open files.*ulimit -n")
 
@@ -179,7 +181,8 @@ class MpiCase(NetworkCase):
         # libfabric receives into so many buffers that a short run never finds their translations in the cache.
         settings = ("--set", "adapter.roce.translation_span=1GiB") if options == self.over_libfabric else ()
         first = self.mpi(hosts, options, *settings)
-        self.assert_close(first["ping-pong 8"], self.perf(f"send_lat -s 8 --set fabric.hosts={hosts}", "lat_typical_us"))
+        latency = self.perf(f"send_lat -s 8 --set fabric.hosts={hosts}", "lat_typical_us")
+        self.assert_close(first["ping-pong 8"], latency)
         with ExitStack() as stack:
             for _ in range(2):
                 stack.callback(stack.enter_context(subprocess.Popen([sys.executable, "-c", "while True: pass"])).kill)
@@ -244,7 +247,8 @@ class Middleware(NetworkCase):
     def test_qperf(self):
         self.provoked = {"pd-in-use"}  # it frees its PD before its region
         slow = "--set adapter.mac.rate=1Gb/s"  # each test lasts a simulated second
-        output = self.across("qperf", listens(19765), "qperf host0 -cm1 -t 1 -m 64K -uu rc_bw rc_lat quit", *slow.split())
+        output = self.across("qperf", listens(19765), "qperf host0 -cm1 -t 1 -m 64K -uu rc_bw rc_lat quit",
+                             *slow.split())
         bandwidth, latency = (float(number) for number in re.findall(r"= +(\S+)", output))
         self.assert_close(bandwidth * 8e-9, self.perf(f"send_bw -s 65536 -n 200 {slow}", "bw_avg_gbps"), 0.03)
         self.assert_close(latency / 1000, self.perf(f"send_lat -s 65536 -n 20 {slow}", "lat_typical_us"), 0.03)

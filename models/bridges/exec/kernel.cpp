@@ -116,7 +116,7 @@ Result Kernel::open(Process& process, std::string_view name) {
     if (name == "rdma_cm") return {.descriptor = files_.open(std::make_shared<CmFile>(connections_, files_), process)};
     for (const Node& node : visible_to(process)) {
         if (name != node.file_name()) continue;
-        users_.insert(process.id());
+        program_->users.insert(process.id());
         return {.descriptor = files_.open(std::make_shared<VerbsFile>(*devices_[node.index]), process),
                 .payload = payload_of(costs_of(cpu_of(node.index)))};
     }

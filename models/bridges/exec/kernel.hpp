@@ -38,7 +38,7 @@ public:
     /// Whether every file has been closed, and its resources freed.
     bool is_idle() const { return !files_.busy(); }
     /// How many processes have opened an adapter.
-    std::size_t users() const { return users_.size(); }
+    std::size_t users() const { return program_->users.size(); }
     /// Throws what kept the command from starting, if anything did.
     void check_start() const;
     std::vector<std::string> describe_threads() const { return threads_.describe(); }
@@ -66,7 +66,6 @@ private:
     std::optional<RealPortAddresses> real_port_;
     Nodes nodes_;
     std::vector<VerbsDevice*> devices_;
-    std::set<int> users_;
     std::size_t drivers_running_ = 0;
     sc_core::sc_event shut_down_;
     std::exception_ptr failure_;

@@ -2,6 +2,7 @@
 
 #include <rnicsim/abi/exec_hosts.hpp>
 #include <rnicsim/exec/processes/cycle_counter.hpp>
+#include <rnicsim/exec/sysfs/folder.hpp>
 
 #include <fmt/format.h>
 
@@ -27,22 +28,27 @@ std::uint32_t interface_mtu(const Node& node) {
     return node.port.active_mtu <= 1024 ? 1500 : node.port.active_mtu + 104;
 }
 
-void write_interface(const fs::path& path, const Node& node) {
-    const auto put = [&](const char* name, const auto& value) { write_file(path / name, fmt::format("{}\n", value)); };
-    put("address", fmt::format("{:02x}", fmt::join(node.mac, ":")));
-    put("ifindex", node.interface_index());
-    put("mtu", interface_mtu(node));
-    put("speed", node.port.bits_per_second / 1'000'000);
-    put("type", ARPHRD_ETHER);
-    put("flags", fmt::format("{:#x}", IFF_UP | IFF_BROADCAST | IFF_MULTICAST));
-    put("operstate", "up");
+void write_interface(const Folder& folder, const Node& node) {
+    folder.write("address", fmt::format("{:02x}", fmt::join(node.mac, ":")));
+    folder.write("ifindex", std::to_string(node.interface_index()));
+    folder.write("mtu", std::to_string(interface_mtu(node)));
+    folder.write("speed", std::to_string(node.port.bits_per_second / 1'000'000));
+    folder.write("type", std::to_string(ARPHRD_ETHER));
+    folder.write("flags", fmt::format("{:#x}", IFF_UP | IFF_BROADCAST | IFF_MULTICAST));
+    folder.write("operstate", "unknown");
+    folder.add_symlink("device", fmt::format("../../infiniband/{}/device", node.device_name()));
 }
 
-/// Libraries take processes with one boot id for neighbours that can share memory.
-void write_identity(const fs::path& view, const Node& node, std::uint32_t run) {
-    write_file(view / "proc/sys/kernel/hostname", node.host_name() + "\n");
-    write_file(view / "proc/sys/kernel/random/boot_id",
-               fmt::format("{:08x}-0000-4000-8000-{:012x}\n", run, node.index));
+void write_view(const Folder& view, const Node& node, std::uint32_t run) {
+    const Folder interfaces = view.add("sys/class/net");
+    interfaces.add_symlink(node.interface_name(), "../../../../all/sys/class/net/" + node.interface_name());
+    interfaces.add_symlink("lo", "/sys/class/net/lo");
+    const Folder processes = view.add("proc");
+    processes.add_symlink("cpuinfo", "../../all/proc/cpuinfo");
+    const Folder kernel = processes.add("sys/kernel");
+    kernel.write("hostname", node.host_name());
+    // Libraries take processes with one boot id for neighbours that can share memory.
+    kernel.add("random").write("boot_id", fmt::format("{:08x}-0000-4000-8000-{:012x}", run, node.index));
 }
 
 void write_launchers(const fs::path& folder, const Nodes& nodes) {
@@ -80,20 +86,13 @@ Cluster::Cluster(fs::path directory, const Nodes& nodes) : directory_(std::move(
     const HostTable table{static_cast<std::uint32_t>(nodes.size()), reserve_aliases()};
     std::string bytes(reinterpret_cast<const char*>(&table), sizeof table);
     std::string host_file;
+    const Folder interfaces = Folder(directory_ / "all").add("sys/class/net");
     for (const Node& node : nodes) {
         const HostTable::Entry entry{node.ipv4, interface_mtu(node), node.mac};
         bytes.append(reinterpret_cast<const char*>(&entry), sizeof entry);
         host_file += node.host_name() + " slots=1\n";
-
-        const fs::path view = directory_ / node.host_name();
-        const fs::path interface = directory_ / "all/sys/class/net" / node.interface_name();
-        write_interface(interface, node);
-        fs::create_directory_symlink(fs::path("../infiniband") / node.device_name() / "device", interface / "device");
-        fs::create_directories(view / "sys/class/net");
-        fs::create_directory_symlink(interface, view / "sys/class/net" / node.interface_name());
-        fs::create_directory_symlink("/sys/class/net/lo", view / "sys/class/net/lo");
-        write_identity(view, node, table.first_alias);
-        fs::create_symlink("../../all/proc/cpuinfo", view / "proc/cpuinfo");
+        write_interface(interfaces.add(node.interface_name()), node);
+        write_view(Folder(directory_ / node.host_name()), node, table.first_alias);
     }
     write_file(directory_ / host_table_name, bytes);
     write_file(directory_ / "all/proc/cpuinfo", steady_cpu_description());

@@ -14,6 +14,8 @@
 
 /// The function that a hook has displaced.
 #define NEXT(name) (::rnicsim::exec::displaced<hook_##name>(#name))
+/// Likewise, for a function whose older version, which dlsym() might find, behaves otherwise.
+#define NEXT_VERSION(name, version) (::rnicsim::exec::displaced_version<hook_##name>(#name, version))
 
 namespace rnicsim::exec {
 
@@ -22,6 +24,13 @@ decltype(hook) displaced(const char* name) {
     static void* function = nullptr;
     if (function == nullptr) function = real_lookup(RTLD_NEXT, name);
     return reinterpret_cast<decltype(hook)>(function);
+}
+
+template <auto hook>
+decltype(hook) displaced_version(const char* name, const char* version) {
+    static void* function = nullptr;
+    if (function == nullptr) function = dlvsym(RTLD_NEXT, name, version);
+    return function != nullptr ? reinterpret_cast<decltype(hook)>(function) : displaced<hook>(name);
 }
 
 inline int fail_with(int error) {

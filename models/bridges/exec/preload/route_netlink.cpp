@@ -74,7 +74,7 @@ constinit thread_local RouteAnswer route_answer;
 
 void describe_link(const Interface& interface) {
     constexpr unsigned lower_up = 1 << 16;
-    constexpr std::uint8_t operational = 6; // RFC 2863
+    constexpr std::uint8_t unknown_state = 0; // only the port's state follows the link
     const bool loops = interface.is_loopback();
     route_answer.add_message(
         RTM_NEWLINK,
@@ -84,15 +84,16 @@ void describe_link(const Interface& interface) {
     route_answer.add_attribute(IFLA_IFNAME, bytes_of(interface.name));
     route_answer.add_attribute(IFLA_MTU, bytes_of(interface.entry.mtu));
     route_answer.add_attribute(IFLA_TXQLEN, bytes_of(1000));
-    route_answer.add_attribute(IFLA_OPERSTATE, bytes_of(operational));
+    route_answer.add_attribute(IFLA_OPERSTATE, bytes_of(unknown_state));
     route_answer.add_attribute(IFLA_ADDRESS, interface.entry.mac);
 }
 
 void describe_address(const Interface& interface) {
-    route_answer.add_message(RTM_NEWADDR,
-                             bytes_of(ifaddrmsg{AF_INET, interface.prefix_length, IFA_F_PERMANENT,
-                                                interface.is_loopback() ? RT_SCOPE_HOST : RT_SCOPE_UNIVERSE,
-                                                static_cast<std::uint32_t>(interface.index)}));
+    route_answer.add_message(
+        RTM_NEWADDR,
+        bytes_of(ifaddrmsg{AF_INET, interface.prefix_length, IFA_F_PERMANENT,
+                           static_cast<std::uint8_t>(interface.is_loopback() ? RT_SCOPE_HOST : RT_SCOPE_UNIVERSE),
+                           static_cast<std::uint32_t>(interface.index)}));
     for (const std::uint16_t type : {IFA_ADDRESS, IFA_LOCAL})
         route_answer.add_attribute(type, bytes_of(htonl(interface.entry.ipv4)));
     route_answer.add_attribute(IFA_LABEL, bytes_of(interface.name));

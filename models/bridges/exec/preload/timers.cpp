@@ -194,29 +194,30 @@ HOOK(int, close, int descriptor) {
 /// The C library's threads for SIGEV_THREAD block every signal, so a trapped RDTSC would kill them.
 HOOK(int, timer_create, clockid_t clock, sigevent* event, timer_t* timer) {
     trap_cycle_counter(false);
-    const int result = NEXT(timer_create)(clock, event, timer);
+    const int result = NEXT_VERSION(timer_create, "GLIBC_2.3.3")(clock, event, timer);
     trap_cycle_counter(thread.socket >= 0);
     return result;
 }
 
 HOOK(int, timer_settime, timer_t timer, int flags, const itimerspec* wanted, itimerspec* replaced) {
-    return set(posix_timer(timer), flags, wanted, replaced,
-               [&](const itimerspec* real) { return NEXT(timer_settime)(timer, flags, real, replaced); });
+    return set(posix_timer(timer), flags, wanted, replaced, [&](const itimerspec* real) {
+        return NEXT_VERSION(timer_settime, "GLIBC_2.3.3")(timer, flags, real, replaced);
+    });
 }
 
 HOOK(int, timer_gettime, timer_t timer, itimerspec* setting) {
-    return NEXT(timer_gettime)(timer, setting) == 0 ? get(posix_timer(timer), setting) : -1;
+    return NEXT_VERSION(timer_gettime, "GLIBC_2.3.3")(timer, setting) == 0 ? get(posix_timer(timer), setting) : -1;
 }
 
 HOOK(int, timer_getoverrun, timer_t timer) {
     const auto known = posix_timer(timer);
-    return known ? exchange(*known, nullptr).second : NEXT(timer_getoverrun)(timer);
+    return known ? exchange(*known, nullptr).second : NEXT_VERSION(timer_getoverrun, "GLIBC_2.3.3")(timer);
 }
 
 HOOK(int, timer_delete, timer_t timer) {
     constexpr itimerspec off{};
     if (const auto known = posix_timer(timer)) exchange(*known, &off);
-    return NEXT(timer_delete)(timer);
+    return NEXT_VERSION(timer_delete, "GLIBC_2.3.3")(timer);
 }
 
 } // namespace rnicsim::exec

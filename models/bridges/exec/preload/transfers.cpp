@@ -131,11 +131,11 @@ HOOK(int, sem_post, sem_t* semaphore) {
 }
 
 HOOK(int, pthread_cond_signal, pthread_cond_t* condition) {
-    return signalling([&] { return NEXT(pthread_cond_signal)(condition); });
+    return signalling([&] { return NEXT_VERSION(pthread_cond_signal, "GLIBC_2.3.2")(condition); });
 }
 
 HOOK(int, pthread_cond_broadcast, pthread_cond_t* condition) {
-    return signalling([&] { return NEXT(pthread_cond_broadcast)(condition); });
+    return signalling([&] { return NEXT_VERSION(pthread_cond_broadcast, "GLIBC_2.3.2")(condition); });
 }
 
 HOOK(int, pthread_mutex_unlock, pthread_mutex_t* mutex) {

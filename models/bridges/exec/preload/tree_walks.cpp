@@ -15,14 +15,6 @@
 namespace rnicsim::exec {
 namespace {
 
-/// Like NEXT, for a function whose older version, which dlsym() might find, behaves otherwise.
-template <auto hook>
-decltype(hook) displaced_version(const char* name, const char* version) {
-    static void* function = nullptr;
-    if (function == nullptr) function = dlvsym(RTLD_NEXT, name, version);
-    return function != nullptr ? reinterpret_cast<decltype(hook)>(function) : displaced<hook>(name);
-}
-
 /// The walk that a thread is in. Its callback is told paths without the prefix that redirects them.
 struct Walk {
     __nftw_func_t visit_with_place = nullptr;
@@ -53,7 +45,7 @@ template <typename Start>
 } // namespace
 
 HOOK(int, nftw, const char* given, __nftw_func_t callback, int descriptors, int flags) {
-    const auto next = displaced_version<hook_nftw>("nftw", "GLIBC_2.3.3");
+    const auto next = NEXT_VERSION(nftw, "GLIBC_2.3.3");
     if (!may_be_redirected(given)) return next(given, callback, descriptors, flags);
     return walk_redirected(given, {.visit_with_place = callback},
                            [&](const char* path) { return next(path, visit_with_place, descriptors, flags); });
@@ -73,7 +65,7 @@ HOOK(int, ftw64, const char* given, __ftw_func_t callback, int descriptors) {
 
 /// It can be told to use other functions than its own, and those of these names are our hooks.
 HOOK(int, glob, const char* pattern, int flags, int (*on_error)(const char*, int), glob_t* found) {
-    const auto next = displaced_version<hook_glob>("glob", "GLIBC_2.27");
+    const auto next = NEXT_VERSION(glob, "GLIBC_2.27");
     if (found == nullptr || (flags & GLOB_ALTDIRFUNC) != 0 || !may_be_redirected(pattern))
         return next(pattern, flags, on_error, found);
     found->gl_opendir = [](const char* path) -> void* { return opendir(path); };

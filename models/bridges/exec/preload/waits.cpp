@@ -234,9 +234,7 @@ HOOK(int, pthread_cond_clockwait, pthread_cond_t* condition, pthread_mutex_t* mu
 }
 
 HOOK(int, pthread_cond_timedwait, pthread_cond_t* condition, pthread_mutex_t* mutex, const timespec* deadline) {
-    // Without a version, dlsym may find the implementation for binaries from before 2003.
-    static const auto next = reinterpret_cast<decltype(&hook_pthread_cond_timedwait)>(
-        dlvsym(RTLD_NEXT, "pthread_cond_timedwait", "GLIBC_2.3.2"));
+    const auto next = NEXT_VERSION(pthread_cond_timedwait, "GLIBC_2.3.2");
     return wait_for_lock(likely_clock(*deadline), *deadline,
                          [&](const timespec& real) { return next(condition, mutex, &real); });
 }

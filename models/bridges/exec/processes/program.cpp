@@ -154,12 +154,12 @@ void Program::reap() {
     }
 }
 
-/// A command that has succeeded did not need what it could not see.
 void Program::show_hints() const {
+    if (exit_status_ == 0 || !users.empty()) return;
     constexpr std::size_t most_hints = 5;
     std::ifstream file(directory_ / hints_name);
     std::set<std::string> shown;
-    for (std::string line; exit_status_ != 0 && shown.size() < most_hints && std::getline(file, line);) {
+    for (std::string line; shown.size() < most_hints && std::getline(file, line);) {
         if (shown.insert(line).second) fmt::print(stderr, "{}\n", line);
     }
 }

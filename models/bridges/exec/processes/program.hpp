@@ -5,6 +5,7 @@
 #include <rnicsim/support/child_process.hpp>
 
 #include <filesystem>
+#include <set>
 
 #include <signal.h>
 
@@ -23,6 +24,9 @@ public:
     /// The adapters are up. `on_end` is called once there is an exit status.
     virtual void start(const Nodes& nodes, std::function<void()> on_end) = 0;
     virtual std::optional<int> exit_status() const = 0;
+
+    /// The ids of the processes that have opened an adapter.
+    std::set<int> users;
 };
 
 /// The command under `rnicsim exec`, with all that it starts, and the private directory through which they find the
