@@ -13,6 +13,9 @@ inline constexpr const char* host_prefix = "host";
 /// Set by `rnicsim-on`: the process has its host's TCP and UDP ports, and not the machine's.
 inline constexpr const char* own_ports_variable = "RNICSIM_OWN_PORTS";
 
+/// A host's own `localhost` has the alias that is this much above the host's.
+inline constexpr std::uint32_t localhost_offset = 4096;
+
 inline constexpr unsigned network_prefix_length = 16;
 
 /// Addresses are in host byte order. The entries follow.

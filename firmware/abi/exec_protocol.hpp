@@ -163,9 +163,11 @@ struct Alarm {
 };
 
 struct TimerSetting {
+    enum class Action : std::uint32_t { set, ask, close };
+
     Alarm alarm;
-    std::int32_t id = 0; ///< a POSIX timer's, or negative for a timerfd
-    std::uint32_t only_asks = 0;
+    std::int32_t id = 0; ///< a POSIX timer's, or for a timerfd -1 less its descriptor
+    Action action = Action::set;
     // What a POSIX timer sends.
     std::int32_t signal = 0;
     std::int32_t thread_id = 0; ///< 0 for the process

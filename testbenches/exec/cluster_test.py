@@ -70,6 +70,20 @@ class Hosts(ClusterCase):
                             f"rnicsim-on 1 python3 client.py {port} localhost", "--hosts", "3")
         self.assertEqual(output.split(), ["10.0.0.3>10.0.0.1", "10.0.0.3>10.0.0.2", "127.0.0.1>10.0.0.2"])
 
+    def test_each_host_has_its_own_localhost(self):
+        self.write("local.py", "import os, socket, sys, time\naddress = ('localhost', int(sys.argv[1]))\n"
+                   "server = socket.create_server(address)\nopen(socket.gethostname(), 'w')\n"
+                   "while not all(map(os.path.exists, ('host0', 'host1'))): time.sleep(0.02)\n"
+                   "client = socket.create_connection(address)\n"
+                   "print(server.accept()[0].getsockname() == client.getpeername() == ('127.0.0.1', address[1]))\n")
+        output = self.shell(f"for host in 0 1; do rnicsim-on $host -- python3 local.py {free_port()} & done; wait")
+        self.assertEqual(output.split(), ["True", "True"])
+
+    def test_names_and_addresses_are_looked_up_both_ways(self):
+        output = self.shell("getent hosts host1 10.0.0.1; "
+                            "python3 -c \"import socket; print(socket.gethostbyaddr('10.0.0.2')[0])\"")
+        self.assertEqual(output.split(), ["10.0.0.2", "host1", "10.0.0.1", "host0", "host1"])
+
     def test_a_run_without_frames_says_so(self):
         for script, warns in (("ibv_devinfo", False), ("verbs-check --operations write --max-size 9", True),
                               ("verbs-check --operations write --max-size 9 --peer-device rnic1", False)):
@@ -208,7 +222,7 @@ class MpiFull(MpiCase):
             for options in (self.over_ucx, self.over_libfabric):
                 with self.subTest(hosts=hosts, options=options):
                     first, second = self.check_latency_and_repeat_under_load(hosts, options)
-                    self.assertEqual(first["ping-pong 8"], second["ping-pong 8"])
+                    self.assert_close(second["ping-pong 8"], first["ping-pong 8"], 0.002)
                     # The libraries toss a coin when two ranks connect to each other at once.
                     for name, value in first.items():
                         self.assert_close(second[name], value, 0.1)

@@ -7,6 +7,7 @@
 #include <csignal>
 #include <thread>
 
+#include <aio.h>
 #include <poll.h>
 #include <sys/mman.h>
 #include <sys/time.h>
@@ -122,6 +123,26 @@ TEST_F(Process, ThreadsSleepSideBySide) {
 TEST_F(Process, StartsOtherPrograms) {
     EXPECT_EQ(std::system("ibv_devices | grep -q rnic1"), 0);
     EXPECT_EQ(status_of_child([] { _exit(execlp("true", "true", nullptr)); }), 0);
+}
+
+TEST_F(Process, MayCloseAllItsDescriptors) {
+    const int status = status_of_child([] {
+        usleep(1);
+        for (int descriptor = 3; descriptor < 1000; ++descriptor) close(descriptor);
+        close_range(3, ~0U, 0);
+        closefrom(3);
+        usleep(1);
+    });
+    EXPECT_EQ(status, 0);
+}
+
+TEST_F(Process, UsesTheCLibrarysOwnThreads) {
+    char byte = 0;
+    aiocb request{.aio_fildes = memfd_create("aio", 0), .aio_buf = &byte, .aio_nbytes = 1};
+    ASSERT_EQ(aio_write(&request), 0);
+    while (aio_error(&request) == EINPROGRESS) usleep(100);
+    usleep(100); // the thread reads the clock as it goes idle
+    EXPECT_EQ(aio_return(&request), 1);
 }
 
 TEST_F(Process, DiesOfItsOwnBadPointer) {

@@ -11,9 +11,12 @@
 #include <semaphore.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
+#include <sys/socket.h>
 #include <sys/time.h>
 #include <sys/timerfd.h>
 #include <sys/times.h>
+#include <sys/wait.h>
+#include <threads.h>
 
 namespace {
 
@@ -95,6 +98,39 @@ TEST_F(OwnTime, ATimerfdWakesEpollAtAnInstantAndNotOnceItIsClosed) {
     EXPECT_EQ(epoll_wait(set, &event, 1, 2), 0);
     expect_elapsed(2040us);
     close(set);
+}
+
+TEST_F(OwnTime, ATimerfdGoesOnForAChildWhenItsParentHasClosedIt) {
+    const int timer = timerfd_create(CLOCK_MONOTONIC, 0);
+    const itimerspec setting{.it_value = {0, 300'000}};
+    timerfd_settime(timer, 0, &setting, nullptr);
+    const pid_t child = fork();
+    if (child == 0) _exit(static_cast<int>(read_count(timer)));
+    close(timer);
+    int status = 0;
+    waitpid(child, &status, 0);
+    EXPECT_EQ(WEXITSTATUS(status), 1);
+    expect_elapsed(300us);
+}
+
+TEST_F(OwnTime, RarerSleepsAndTimeoutsPassToo) {
+    constexpr timespec span{0, 1'000'000};
+    thrd_sleep(&span, nullptr);
+    expect_elapsed(1000us);
+    const sigset_t none{};
+    sigtimedwait(&none, nullptr, &span);
+    expect_elapsed(2000us);
+    signal(SIGALRM, [](int) {});
+    ualarm(1000, 0);
+    pause();
+    expect_elapsed(3000us);
+
+    std::array<int, 2> ends{};
+    socketpair(AF_UNIX, SOCK_STREAM, 0, ends.data());
+    const timeval limit{0, 20'000}; // a whole number of any kernel's ticks
+    setsockopt(ends[0], SOL_SOCKET, SO_RCVTIMEO, &limit, sizeof limit);
+    EXPECT_EQ(read_count(ends[0]), 0);
+    expect_elapsed(23'000us);
 }
 
 TEST_F(OwnTime, APosixTimerSendsItsValueAndCountsOverruns) {

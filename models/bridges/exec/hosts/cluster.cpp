@@ -62,6 +62,7 @@ if [ "$host" -ge {0} ]; then
     exit 2
 fi
 shift
+[ "${{1-}}" != -- ] || shift
 export {2}="$host" {3}={4:d}
 [ $# -gt 0 ] || exec "${{SHELL:-sh}}"
 exec "$@"
@@ -103,17 +104,17 @@ Cluster::Cluster(fs::path directory, const Nodes& nodes) : directory_(std::move(
 /// A name among the abstract sockets holds a block of 127.0.0.0/8 for as long as this process lives.
 std::uint32_t Cluster::reserve_aliases() {
     constexpr std::uint32_t first_block = 0x7f400000;
-    constexpr std::uint32_t block_size = 1 << 13;
+    constexpr std::uint32_t block_size = 2 * localhost_offset;
     constexpr std::uint32_t blocks = 1 << 10;
     reservation_ = FileDescriptor(checked(socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0), "reserve loopback addresses"));
-    for (std::uint32_t attempt = 0; attempt < blocks && nodes_.size() <= block_size; ++attempt) {
+    for (std::uint32_t attempt = 0; attempt < blocks && nodes_.size() <= localhost_offset; ++attempt) {
         const std::uint32_t first = first_block + (getpid() + attempt) % blocks * block_size;
         sockaddr_un name{.sun_family = AF_UNIX};
         fmt::format_to(&name.sun_path[1], "rnicsim-loopback-{:x}", first);
         if (bind(reservation_.get(), reinterpret_cast<const sockaddr*>(&name), sizeof name) == 0) return first;
     }
     throw std::runtime_error(
-        fmt::format("there are loopback addresses for only {} runs of {} hosts at once", blocks, block_size));
+        fmt::format("there are loopback addresses for only {} runs of {} hosts at once", blocks, localhost_offset));
 }
 
 void Cluster::add_to(LaunchOptions& options) const {

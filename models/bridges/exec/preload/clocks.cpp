@@ -121,9 +121,18 @@ timespec real_reading_after(clockid_t clock, Duration length) {
     return split(real_reading(clock) + std::chrono::ceil<nanoseconds>(length));
 }
 
+void pass_time_out(Time began, Duration length) {
+    if (process.simulated_clocks) thread.clock = std::max(thread.clock, began + length);
+}
+
 void trap_cycle_counter(bool trap) {
     const KeepErrno keep;
     if (traps_cycle_counter) prctl(PR_SET_TSC, trap ? PR_TSC_SIGSEGV : PR_TSC_ENABLE);
+}
+
+bool is_cycle_counter_trapped() {
+    int mode = PR_TSC_ENABLE;
+    return traps_cycle_counter && prctl(PR_GET_TSC, &mode) == 0 && mode == PR_TSC_SIGSEGV;
 }
 
 std::uint64_t simulated_cycles() { return cycle_origin + cycles_in(read_clock()); }
@@ -185,9 +194,22 @@ HOOK(int, clock_nanosleep, clockid_t clock, int flags, const timespec* wanted, t
 }
 
 HOOK(int, nanosleep, const timespec* wanted, timespec* remaining) {
-    if (!process.simulated_clocks) return NEXT(nanosleep)(wanted, remaining);
-    const int error = hook_clock_nanosleep(CLOCK_MONOTONIC, 0, wanted, remaining);
+    int error = 0;
+    if (process.simulated_clocks) {
+        error = hook_clock_nanosleep(CLOCK_MONOTONIC, 0, wanted, remaining);
+    } else {
+        if (wanted == nullptr) return NEXT(nanosleep)(wanted, remaining);
+        const timespec end = real_reading_after(CLOCK_MONOTONIC, to_duration(*wanted));
+        if (NEXT(nanosleep)(wanted, remaining) != 0) return -1;
+        // Another thread may have joined meanwhile.
+        if (process.simulated_clocks) error = sleep_until(instant_of(CLOCK_MONOTONIC, end), remaining);
+    }
     return error == 0 ? 0 : fail_with(error);
+}
+
+HOOK(int, thrd_sleep, const timespec* wanted, timespec* remaining) {
+    const KeepErrno keep;
+    return hook_nanosleep(wanted, remaining) == 0 ? 0 : errno == EINTR ? -1 : -2;
 }
 
 HOOK(int, usleep, useconds_t microseconds) {
@@ -213,6 +235,13 @@ HOOK(int, setitimer, int which, const itimerval* wanted, itimerval* replaced) {
     const Alarm previous = set_alarm({from_timeval(wanted->it_value), from_timeval(wanted->it_interval)});
     if (replaced != nullptr) *replaced = {to_timeval(previous.interval), to_timeval(previous.delay)};
     return 0;
+}
+
+HOOK(useconds_t, ualarm, useconds_t delay, useconds_t interval) {
+    if (!process.simulated_clocks) return NEXT(ualarm)(delay, interval);
+    using std::chrono::microseconds;
+    return static_cast<useconds_t>(
+        std::chrono::ceil<microseconds>(set_alarm({microseconds{delay}, microseconds{interval}}).delay).count());
 }
 
 HOOK(int, getitimer, int which, itimerval* setting) {

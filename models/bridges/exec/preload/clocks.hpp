@@ -23,8 +23,12 @@ timespec to_timespec(Duration length);
 /// What the kernel's clock will read after `length`.
 timespec real_reading_after(clockid_t clock, Duration length);
 
+/// A wait that began at `began` has timed out in the kernel, so its length has passed for the thread too.
+void pass_time_out(Time began, Duration length);
+
 /// Makes RDTSC fault in the calling thread, or not. The setting survives exec, where it would kill the new program.
 void trap_cycle_counter(bool trap);
+bool is_cycle_counter_trapped();
 std::uint64_t simulated_cycles();
 std::uint64_t real_cycles();
 

@@ -6,6 +6,7 @@
 #include <climits>
 #include <cstdio>
 #include <cstdlib>
+#include <memory>
 
 #include <arpa/inet.h>
 #include <fcntl.h>
@@ -43,6 +44,42 @@ Text address_of_host(std::uint32_t host) {
     const std::uint32_t address = htonl(hosts().entries[host].ipv4);
     inet_ntop(AF_INET, &address, text.data(), text.size());
     return text;
+}
+
+/// What a hostent points to.
+struct HostDetails {
+    std::array<char*, 2> addresses{};
+    std::uint32_t address = 0;
+    Text name{};
+};
+
+/// As gethostbyname_r() does. any_host stands for one that has no address of the family asked for.
+int describe_host(std::uint32_t host, hostent* entry, std::span<char> room, hostent** found, int* error) {
+    *found = nullptr;
+    *error = host == any_host ? NO_DATA : NETDB_INTERNAL;
+    if (host == any_host) return 0;
+    void* place = room.data();
+    std::size_t size = room.size();
+    if (std::align(alignof(HostDetails), sizeof(HostDetails), place, size) == nullptr) return errno = ERANGE;
+    auto& details = *new (place) HostDetails{.address = htonl(hosts().entries[host].ipv4), .name = name_of_host(host)};
+    details.addresses[0] = reinterpret_cast<char*>(&details.address);
+    *entry = {details.name.data(), &details.addresses[1], AF_INET, sizeof details.address, details.addresses.data()};
+    *found = entry;
+    *error = NETDB_SUCCESS;
+    return 0;
+}
+
+hostent* describe_host(std::uint32_t host) {
+    static hostent entry;
+    static std::array<char, 2 * sizeof(HostDetails)> room;
+    hostent* found = nullptr;
+    describe_host(host, &entry, room, &found, &h_errno);
+    return found;
+}
+
+std::uint32_t host_with(const void* address, socklen_t length, int family) {
+    if (family != AF_INET || length != sizeof(in_addr)) return any_host;
+    return host_at(ntohl(load<std::uint32_t>(static_cast<const std::uint8_t*>(address))));
 }
 
 } // namespace
@@ -120,15 +157,34 @@ HOOK(int, getaddrinfo, const char* name, const char* service, const addrinfo* hi
     return error;
 }
 
-HOOK(hostent*, gethostbyname, const char* name) {
+HOOK(int, gethostbyname2_r, const char* name, int family, hostent* entry, char* room, size_t size, hostent** found,
+     int* error) {
     const std::uint32_t host = host_named(name, host_prefix);
-    return NEXT(gethostbyname)(host != any_host ? address_of_host(host).data() : name);
+    if (host == any_host) return NEXT(gethostbyname2_r)(name, family, entry, room, size, found, error);
+    return describe_host(family == AF_INET ? host : any_host, entry, {room, size}, found, error);
 }
 
 HOOK(int, gethostbyname_r, const char* name, hostent* entry, char* room, size_t size, hostent** found, int* error) {
+    return hook_gethostbyname2_r(name, AF_INET, entry, room, size, found, error);
+}
+
+HOOK(int, gethostbyaddr_r, const void* address, socklen_t length, int family, hostent* entry, char* room, size_t size,
+     hostent** found, int* error) {
+    const std::uint32_t host = host_with(address, length, family);
+    if (host == any_host) return NEXT(gethostbyaddr_r)(address, length, family, entry, room, size, found, error);
+    return describe_host(host, entry, {room, size}, found, error);
+}
+
+HOOK(hostent*, gethostbyname2, const char* name, int family) {
     const std::uint32_t host = host_named(name, host_prefix);
-    return NEXT(gethostbyname_r)(host != any_host ? address_of_host(host).data() : name, entry, room, size, found,
-                                 error);
+    return host != any_host ? describe_host(family == AF_INET ? host : any_host) : NEXT(gethostbyname2)(name, family);
+}
+
+HOOK(hostent*, gethostbyname, const char* name) { return hook_gethostbyname2(name, AF_INET); }
+
+HOOK(hostent*, gethostbyaddr, const void* address, socklen_t length, int family) {
+    const std::uint32_t host = host_with(address, length, family);
+    return host != any_host ? describe_host(host) : NEXT(gethostbyaddr)(address, length, family);
 }
 
 HOOK(int, getnameinfo, const sockaddr* address, socklen_t length, char* name, socklen_t name_room, char* service,

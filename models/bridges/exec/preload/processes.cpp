@@ -39,12 +39,13 @@ void* start_thread(void* shared) {
 
 template <typename Start>
 auto untrapped(const Start& start) {
+    const bool was_trapped = is_cycle_counter_trapped();
     trap_cycle_counter(false);
 #ifdef RNICSIM_COVERAGE
     rnicsim_write_counters();
 #endif
     const auto result = start();
-    trap_cycle_counter(true);
+    trap_cycle_counter(was_trapped);
     return result;
 }
 
@@ -111,6 +112,27 @@ UNTRAPPED(int, posix_spawnp, check_reach(path, true, environment), (id, path, ac
           pid_t* id, const char* path, const void* actions, const void* attributes, Strings list, Strings environment)
 UNTRAPPED(int, system, check_reach("/bin/sh", false, environ), (command), const char* command)
 UNTRAPPED(FILE*, popen, check_reach("/bin/sh", false, environ), (command, mode), const char* command, const char* mode)
+
+// These start threads of the C library's own, which block every signal, so that a trapped RDTSC would kill them.
+UNTRAPPED(int, aio_read, , (request), void* request)
+UNTRAPPED(int, aio_read64, , (request), void* request)
+UNTRAPPED(int, aio_write, , (request), void* request)
+UNTRAPPED(int, aio_write64, , (request), void* request)
+UNTRAPPED(int, aio_fsync, , (operation, request), int operation, void* request)
+UNTRAPPED(int, aio_fsync64, , (operation, request), int operation, void* request)
+UNTRAPPED(int, getaddrinfo_a, , (mode, list, count, event), int mode, void* list, int count, sigevent* event)
+UNTRAPPED(int, mq_notify, , (queue, event), int queue, const sigevent* event)
+
+HOOK(int, lio_listio, int mode, void* list, int count, sigevent* event) {
+    return untrapped([&] { return NEXT_VERSION(lio_listio, "GLIBC_2.4")(mode, list, count, event); });
+}
+HOOK(int, lio_listio64, int mode, void* list, int count, sigevent* event) {
+    return hook_lio_listio(mode, list, count, event);
+}
+
+HOOK(int, timer_create, clockid_t clock, sigevent* event, timer_t* timer) {
+    return untrapped([&] { return NEXT_VERSION(timer_create, "GLIBC_2.3.3")(clock, event, timer); });
+}
 
 #define WITH_LIST(name, start)                                                                                         \
     HOOK(int, name, const char* path, const char* first, ...) {                                                        \

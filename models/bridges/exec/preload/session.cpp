@@ -3,6 +3,7 @@
 #include "clocks.hpp"
 #include "direct_queues.hpp"
 #include "hooks.hpp"
+#include "own_descriptors.hpp"
 #include "signals.hpp"
 #include "spin_probe.hpp"
 #include "timers.hpp"
@@ -30,9 +31,6 @@ namespace {
 pthread_mutex_t join_lock = PTHREAD_MUTEX_INITIALIZER;
 pthread_key_t thread_exit_key;
 std::atomic<int> memory_file = -1;
-
-/// Keeps our descriptors clear of the low numbers, which programs count on.
-constexpr int lowest_socket = 512;
 
 [[noreturn]] void give_up(const char* cause) {
     if (errno == EMFILE) cause = "it has too many open files";
@@ -87,7 +85,7 @@ void finish_wait(bool interrupt) {
 }
 
 void disconnect(void* /*unused*/ = nullptr) {
-    if (thread.socket >= 0) syscall(SYS_close, thread.socket);
+    close_kept(thread.socket);
     thread.socket = -1;
     forget_spins();
     thread.waiting = false;
@@ -99,13 +97,7 @@ void after_fork() {
     join_lock = PTHREAD_MUTEX_INITIALIZER;
     process.id = getpid();
     process.welcome.process = 0;
-    if (const int parents = memory_file.exchange(-1); parents >= 0) syscall(SYS_close, parents);
-}
-
-int moved_up(long low) {
-    const long high = syscall(SYS_fcntl, low, F_DUPFD_CLOEXEC, lowest_socket);
-    if (high >= 0) syscall(SYS_close, low);
-    return static_cast<int>(high >= 0 ? high : low);
+    close_kept(memory_file.exchange(-1));
 }
 
 int connect_to_simulator() {
@@ -118,7 +110,7 @@ int connect_to_simulator() {
         give_up("cannot reach the simulator");
     }
     syscall(SYS_close, directory);
-    return moved_up(low);
+    return keep_descriptor(low);
 }
 
 Answer say_hello() {
@@ -212,7 +204,7 @@ void join() {
 }
 
 int own_memory() {
-    if (memory_file < 0) memory_file = moved_up(syscall(SYS_open, "/proc/self/mem", O_RDONLY | O_CLOEXEC));
+    if (memory_file < 0) memory_file = keep_descriptor(syscall(SYS_open, "/proc/self/mem", O_RDONLY | O_CLOEXEC));
     return memory_file;
 }
 

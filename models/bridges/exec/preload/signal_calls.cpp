@@ -1,5 +1,6 @@
 /// The C library's other ways to handle, block and await signals, which would not go through our sigaction() and
 /// sigprocmask().
+#include "clocks.hpp"
 #include "hooks.hpp"
 #include "session.hpp"
 #include "signals.hpp"
@@ -108,10 +109,12 @@ HOOK(int, pause) {
 
 HOOK(int, sigtimedwait, const sigset_t* set, siginfo_t* info, const timespec* timeout) {
     if (!process.joined) return NEXT(sigtimedwait)(set, info, timeout);
+    const Time began = thread_time();
     for (siginfo_t taken{};;) {
         thread.probed = false;
         const int number = NEXT(sigtimedwait)(set, &taken, timeout);
         if (number < 0 ? errno == EINTR && thread.probed : is_probe(number, taken)) continue;
+        if (number < 0 && errno == EAGAIN) pass_time_out(began, to_duration(*timeout));
         if (number > 0 && info != nullptr) *info = taken;
         return number;
     }

@@ -1,5 +1,6 @@
 #include "sockets.hpp"
 
+#include "clocks.hpp"
 #include "hooks.hpp"
 #include "host.hpp"
 #include "netlink.hpp"
@@ -9,6 +10,7 @@
 #include <cstdlib>
 #include <optional>
 
+#include <fcntl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -21,6 +23,7 @@ std::optional<std::uint32_t> ipv4_in(const sockaddr* address, socklen_t length) 
     if (address->sa_family == AF_INET) return ntohl(reinterpret_cast<const sockaddr_in*>(address)->sin_addr.s_addr);
     if (address->sa_family != AF_INET6 || length < sizeof(sockaddr_in6)) return std::nullopt;
     const in6_addr& wide = reinterpret_cast<const sockaddr_in6*>(address)->sin6_addr;
+    if (IN6_IS_ADDR_LOOPBACK(&wide)) return INADDR_LOOPBACK;
     if (!IN6_IS_ADDR_V4MAPPED(&wide) && !IN6_IS_ADDR_UNSPECIFIED(&wide)) return std::nullopt;
     return ntohl(wide.s6_addr32[3]);
 }
@@ -46,9 +49,11 @@ sockaddr* with_alias(const sockaddr* address, std::uint32_t host, sockaddr_in6& 
     return copy;
 }
 
-bool has_own_ports() {
+/// Aliases are IPv4 addresses, so a socket that takes only IPv6 has the machine's ports.
+bool has_own_ports(int socket, const sockaddr* address) {
     const char* text = getenv(own_ports_variable);
-    return text != nullptr && *text == '1' && own_host() != any_host;
+    return text != nullptr && *text == '1' && own_host() != any_host &&
+           (address->sa_family == AF_INET || option_of(socket, IPPROTO_IPV6, IPV6_V6ONLY) == 0);
 }
 
 /// Whether a server has this address, which is found by trying to take it.
@@ -79,6 +84,7 @@ auto showing_host(sockaddr* address, const socklen_t* length, const Call& call) 
     if (ipv4 && *ipv4 >> 24 == IN_LOOPBACKNET) {
         const Hosts all = hosts();
         if (*ipv4 - all.first_alias < all.entries.size()) set_ipv4(address, all.entries[*ipv4 - all.first_alias].ipv4);
+        if (*ipv4 - all.first_alias - localhost_offset < all.entries.size()) set_ipv4(address, INADDR_LOOPBACK);
     }
     return result;
 }
@@ -92,6 +98,21 @@ int option_of(int socket, int level, int name) {
     return value;
 }
 
+ReceiveTimeOut::ReceiveTimeOut(int socket, int flags)
+    : socket_((flags & MSG_DONTWAIT) == 0 && process.simulated_clocks ? socket : -1),
+      began_(socket_ >= 0 ? thread_time() : Time{}) {}
+
+ssize_t ReceiveTimeOut::check(ssize_t result) const {
+    if (result >= 0 || errno != EAGAIN || socket_ < 0) return result;
+    const KeepErrno keep;
+    timeval limit{};
+    socklen_t length = sizeof limit;
+    if ((fcntl(socket_, F_GETFL) & O_NONBLOCK) == 0 &&
+        getsockopt(socket_, SOL_SOCKET, SO_RCVTIMEO, &limit, &length) == 0)
+        pass_time_out(began_, to_duration({limit.tv_sec, limit.tv_usec * 1000}));
+    return result;
+}
+
 Destination::Destination(int socket, const sockaddr* given, socklen_t length) : address_(given), length_(length) {
     const auto ipv4 = ipv4_in(given, length);
     if (!ipv4) return;
@@ -99,9 +120,13 @@ Destination::Destination(int socket, const sockaddr* given, socklen_t length) : 
     if (const std::uint32_t host = host_at(*ipv4); host != any_host) {
         address_ = with_alias(given, host, copy_);
         bind_to_own_alias(socket, given->sa_family);
-    } else if ((*ipv4 == INADDR_LOOPBACK || *ipv4 == INADDR_ANY) && has_own_ports()) {
-        const sockaddr* own = with_alias(given, own_host(), copy_);
-        if (is_taken(own, option_of(socket, SOL_SOCKET, SO_TYPE))) address_ = own;
+    } else if ((*ipv4 == INADDR_LOOPBACK || *ipv4 == INADDR_ANY) && has_own_ports(socket, given)) {
+        for (const std::uint32_t alias : {own_host() + localhost_offset, own_host()}) {
+            const sockaddr* own = with_alias(given, alias, copy_);
+            if (!is_taken(own, option_of(socket, SOL_SOCKET, SO_TYPE))) continue;
+            address_ = own;
+            break;
+        }
     }
     if (address_ != given) length_ = size_of(given);
 }
@@ -110,9 +135,10 @@ HOOK(int, bind, int socket, const sockaddr* address, socklen_t length) {
     const auto ipv4 = ipv4_in(address, length);
     std::uint32_t host = ipv4 ? host_at(*ipv4) : any_host;
     if (host != any_host && own_host() != any_host && host != own_host()) return fail_with(EADDRNOTAVAIL);
-    if (ipv4 == INADDR_ANY && has_own_ports() &&
-        (address->sa_family == AF_INET || option_of(socket, IPPROTO_IPV6, IPV6_V6ONLY) == 0))
-        host = own_host();
+    // A server may take both ::1 and 127.0.0.1, so only one of them can have the alias.
+    if ((ipv4 == INADDR_ANY || (ipv4 == INADDR_LOOPBACK && address->sa_family == AF_INET)) &&
+        has_own_ports(socket, address))
+        host = own_host() + (ipv4 == INADDR_LOOPBACK ? localhost_offset : 0);
     sockaddr_in6 copy{};
     if (host == any_host) return NEXT(bind)(socket, address, length);
     return NEXT(bind)(socket, with_alias(address, host, copy), size_of(address));
@@ -127,22 +153,28 @@ HOOK(int, getpeername, int socket, sockaddr* address, socklen_t* length) {
 }
 
 HOOK(int, accept4, int socket, sockaddr* address, socklen_t* length, int flags) {
-    return showing_host(address, length, [&] { return NEXT(accept4)(socket, address, length, flags); });
+    const ReceiveTimeOut time_out(socket, 0);
+    return static_cast<int>(
+        time_out.check(showing_host(address, length, [&] { return NEXT(accept4)(socket, address, length, flags); })));
 }
 
 HOOK(int, accept, int socket, sockaddr* address, socklen_t* length) { return hook_accept4(socket, address, length, 0); }
 
 HOOK(ssize_t, recvfrom, int socket, void* data, size_t size, int flags, sockaddr* from, socklen_t* length) {
+    const ReceiveTimeOut time_out(socket, flags);
     const ssize_t result =
         showing_host(from, length, [&] { return NEXT(recvfrom)(socket, data, size, flags, from, length); });
+    time_out.check(result);
     continue_netlink_answer(socket);
     return with_route_answer(socket, {data, size}, flags, result);
 }
 
 HOOK(ssize_t, recvmsg, int socket, msghdr* message, int flags) {
     if (message == nullptr) return NEXT(recvmsg)(socket, message, flags);
+    const ReceiveTimeOut time_out(socket, flags);
     const ssize_t result = showing_host(static_cast<sockaddr*>(message->msg_name), &message->msg_namelen,
                                         [&] { return NEXT(recvmsg)(socket, message, flags); });
+    time_out.check(result);
     continue_netlink_answer(socket);
     return result >= 0 && message->msg_iovlen == 1 ? with_route_answer(socket, *message->msg_iov, flags, result)
                                                    : result;

@@ -2,12 +2,26 @@
 /// alias, and take no simulated time.
 #pragma once
 
+#include <rnicsim/support/time.hpp>
+
 #include <netinet/in.h>
 
 namespace rnicsim::exec {
 
 /// 0 if the socket lacks it.
 int option_of(int socket, int level, int name);
+
+/// Lets the time-out of a blocking receive pass on the thread's clock too.
+class ReceiveTimeOut {
+public:
+    ReceiveTimeOut(int socket, int flags);
+    /// Takes the receive's result, and returns it.
+    ssize_t check(ssize_t result) const;
+
+private:
+    int socket_;
+    Time began_;
+};
 
 /// The address that the real kernel is given for one that a program sends or connects to.
 class Destination {

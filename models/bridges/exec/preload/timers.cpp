@@ -11,7 +11,6 @@
 
 #include <dirent.h>
 #include <fcntl.h>
-#include <linux/kcmp.h>
 #include <sys/syscall.h>
 #include <sys/time.h>
 #include <sys/timerfd.h>
@@ -109,7 +108,7 @@ bool is_set(const timespec& time) { return time.tv_sec != 0 || time.tv_nsec != 0
 /// Returns what the timer was set to, and its overruns. Null only asks.
 std::pair<itimerspec, int> exchange(const KernelTimer& timer, const itimerspec* wanted, bool is_absolute = false) {
     TimerSetting setting = timer.identity;
-    setting.only_asks = wanted == nullptr ? 1 : 0;
+    if (wanted == nullptr) setting.action = TimerSetting::Action::ask;
     if (wanted != nullptr && is_set(wanted->it_value)) {
         const Duration delay =
             is_absolute ? instant_of(timer.clock, wanted->it_value) - thread_time() : to_duration(wanted->it_value);
@@ -141,19 +140,16 @@ int get(const std::optional<KernelTimer>& timer, itimerspec* setting) {
     return 0;
 }
 
-/// The simulator's copy would keep a closed timerfd in the program's epoll sets.
+} // namespace
+
 void release_timerfd(int descriptor) {
+    if (!has_timerfds) return;
     const KeepErrno keep;
     itimerspec unused{};
     if (syscall(SYS_timerfd_gettime, descriptor, &unused) != 0 || getpid() != process.id) return;
-    const auto is_copy = [descriptor](int other) {
-        return other != descriptor && syscall(SYS_kcmp, process.id, process.id, KCMP_FILE, descriptor, other) == 0;
-    };
-    constexpr itimerspec off{};
-    if (!find_descriptor(is_copy)) exchange({.identity = {.id = -1 - descriptor}, .descriptor = descriptor}, &off);
+    call(Call::timer, bytes_of(TimerSetting{.id = -1 - descriptor, .action = TimerSetting::Action::close}), 0, {},
+         descriptor);
 }
-
-} // namespace
 
 void adopt_timers() {
     const KeepErrno keep;
@@ -184,19 +180,6 @@ HOOK(int, timerfd_settime, int descriptor, int flags, const itimerspec* wanted, 
 
 HOOK(int, timerfd_gettime, int descriptor, itimerspec* setting) {
     return NEXT(timerfd_gettime)(descriptor, setting) == 0 ? get(timerfd(descriptor), setting) : -1;
-}
-
-HOOK(int, close, int descriptor) {
-    if (has_timerfds) release_timerfd(descriptor);
-    return NEXT(close)(descriptor);
-}
-
-/// The C library's threads for SIGEV_THREAD block every signal, so a trapped RDTSC would kill them.
-HOOK(int, timer_create, clockid_t clock, sigevent* event, timer_t* timer) {
-    trap_cycle_counter(false);
-    const int result = NEXT_VERSION(timer_create, "GLIBC_2.3.3")(clock, event, timer);
-    trap_cycle_counter(thread.socket >= 0);
-    return result;
 }
 
 HOOK(int, timer_settime, timer_t timer, int flags, const itimerspec* wanted, itimerspec* replaced) {

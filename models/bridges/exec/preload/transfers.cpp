@@ -64,7 +64,8 @@ bool has_time_out(int socket) {
 }
 
 template <typename Transfer>
-ssize_t receiving(int descriptor, const Transfer& transfer) {
+ssize_t receiving(int descriptor, int flags, const Transfer& transfer) {
+    const ReceiveTimeOut time_out(descriptor, flags);
     ssize_t result = 0;
     // Linux restarts any other read that our probe interrupts.
     do {
@@ -72,6 +73,7 @@ ssize_t receiving(int descriptor, const Transfer& transfer) {
         result = transfer();
     } while (result < 0 && errno == EINTR && thread.probed && has_time_out(descriptor));
 
+    time_out.check(result);
     continue_netlink_answer(descriptor);
     if (result < 0 && thread.socket >= 0 && errno == EAGAIN && is_connected() && !is_housekeeping()) {
         const Time began = thread_time();
@@ -146,11 +148,11 @@ HOOK(int, pthread_mutex_unlock, pthread_mutex_t* mutex) {
 
 HOOK(ssize_t, read, int descriptor, void* data, size_t size) {
     refresh_before_reading(descriptor);
-    return receiving(descriptor, [&] { return NEXT(read)(descriptor, data, size); });
+    return receiving(descriptor, 0, [&] { return NEXT(read)(descriptor, data, size); });
 }
 
 HOOK(ssize_t, recv, int socket, void* data, size_t size, int flags) {
-    const ssize_t result = receiving(socket, [&] { return NEXT(recv)(socket, data, size, flags); });
+    const ssize_t result = receiving(socket, flags, [&] { return NEXT(recv)(socket, data, size, flags); });
     return with_route_answer(socket, {data, size}, flags, result);
 }
 

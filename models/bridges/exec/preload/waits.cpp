@@ -7,8 +7,6 @@
 
 #include <algorithm>
 
-#include <pthread.h>
-#include <semaphore.h>
 #include <sys/epoll.h>
 #include <sys/mman.h>
 #include <sys/select.h>
@@ -115,22 +113,6 @@ private:
     fd_set copy_{};
 };
 
-/// Waits as long in real time as `deadline` is away in simulated time. `attempt` returns 0 or an errno.
-template <typename Attempt>
-int wait_for_lock(clockid_t clock, const timespec& deadline, const Attempt& attempt) {
-    if (!is_simulated(clock)) return attempt(deadline);
-    const Time instant = instant_of(clock, deadline);
-    const int error = attempt(real_reading_after(clock, std::max(instant - thread_time(), Duration::zero())));
-    if (error == ETIMEDOUT) thread.clock = std::max(thread.clock, instant);
-    return error;
-}
-
-/// A condition variable does not tell which clock it uses, but the two are decades apart.
-clockid_t likely_clock(const timespec& deadline) {
-    constexpr time_t year_2000 = 946'684'800;
-    return deadline.tv_sec < year_2000 ? CLOCK_MONOTONIC : CLOCK_REALTIME;
-}
-
 } // namespace
 
 HOOK(int, ppoll, pollfd* descriptors, nfds_t count, const timespec* timeout, const sigset_t* mask) {
@@ -224,37 +206,6 @@ HOOK(pid_t, waitpid, pid_t child, int* status, int options) {
         note_nothing_found(nullptr, began);
     }
     return ended;
-}
-
-HOOK(int, pthread_cond_clockwait, pthread_cond_t* condition, pthread_mutex_t* mutex, clockid_t clock,
-     const timespec* deadline) {
-    return wait_for_lock(clock, *deadline, [&](const timespec& real) {
-        return NEXT(pthread_cond_clockwait)(condition, mutex, clock, &real);
-    });
-}
-
-HOOK(int, pthread_cond_timedwait, pthread_cond_t* condition, pthread_mutex_t* mutex, const timespec* deadline) {
-    const auto next = NEXT_VERSION(pthread_cond_timedwait, "GLIBC_2.3.2");
-    return wait_for_lock(likely_clock(*deadline), *deadline,
-                         [&](const timespec& real) { return next(condition, mutex, &real); });
-}
-
-HOOK(int, pthread_mutex_timedlock, pthread_mutex_t* mutex, const timespec* deadline) {
-    return wait_for_lock(CLOCK_REALTIME, *deadline,
-                         [&](const timespec& real) { return NEXT(pthread_mutex_timedlock)(mutex, &real); });
-}
-
-HOOK(int, sem_clockwait, sem_t* semaphore, clockid_t clock, const timespec* deadline) {
-    const int error = wait_for_lock(clock, *deadline, [&](const timespec& real) {
-        return despite_probes([&](Duration) { return NEXT(sem_clockwait)(semaphore, clock, &real); }, never) == 0
-                   ? 0
-                   : errno;
-    });
-    return error == 0 ? 0 : fail_with(error);
-}
-
-HOOK(int, sem_timedwait, sem_t* semaphore, const timespec* deadline) {
-    return hook_sem_clockwait(semaphore, CLOCK_REALTIME, deadline);
 }
 
 } // namespace rnicsim::exec

@@ -1,7 +1,5 @@
 #include <rnicsim/exec/processes/bystanders.hpp>
 
-#include <filesystem>
-
 #include <fcntl.h>
 
 namespace rnicsim::exec {
@@ -17,15 +15,6 @@ constexpr RealClock::duration check_interval_when_ignored = 200ms;
 
 /// Beyond so many new ids it is quicker to list them all.
 constexpr int most_ids_tried = 4096;
-
-std::vector<int> ids_in(const std::filesystem::path& folder) {
-    std::vector<int> ids;
-    std::error_code error;
-    for (std::filesystem::directory_iterator entry(folder, error), end; entry != end; entry.increment(error)) {
-        if (const int id = std::atoi(entry->path().filename().c_str()); id > 0) ids.push_back(id);
-    }
-    return ids;
-}
 
 } // namespace
 
@@ -58,10 +47,10 @@ void Bystanders::discover(int newest) {
     // After the ids have wrapped, a child may come before its parent.
     for (std::size_t known = SIZE_MAX; std::exchange(known, tasks_.size()) != tasks_.size();) {
         strangers_.clear();
-        for (const int process : ids_in("/proc")) {
+        for (const int process : numbers_in("/proc")) {
             examine(process);
             if (!tasks_.contains(process)) continue;
-            for (const int thread : ids_in(fmt::format("/proc/{}/task", process))) examine(thread);
+            for (const int thread : numbers_in(fmt::format("/proc/{}/task", process))) examine(thread);
         }
     }
     settled_id_ = newest;

@@ -1,5 +1,7 @@
 #include <rnicsim/exec/processes/keeper.hpp>
 
+#include <rnicsim/exec/processes/task_status.hpp>
+
 #include <sys/personality.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
@@ -10,13 +12,11 @@ namespace rnicsim::exec {
 namespace {
 
 std::vector<int> own_children() {
-    std::vector<int> children;
-    std::error_code ignored;
-    for (const auto& entry : std::filesystem::directory_iterator("/proc", ignored)) {
-        const int id = std::atoi(entry.path().filename().c_str());
+    std::vector<int> children = numbers_in("/proc");
+    std::erase_if(children, [](int id) {
         siginfo_t unused{};
-        if (id > 0 && waitid(P_PID, id, &unused, WEXITED | WNOHANG | WNOWAIT) == 0) children.push_back(id);
-    }
+        return waitid(P_PID, id, &unused, WEXITED | WNOHANG | WNOWAIT) != 0;
+    });
     return children;
 }
 

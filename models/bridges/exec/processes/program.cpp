@@ -31,8 +31,10 @@ std::filesystem::path find_library() {
 }
 
 std::filesystem::path make_private_directory() {
-    std::string name = absolute(std::filesystem::temp_directory_path() / "rnicsim-XXXXXX");
-    checked(mkdtemp(name.data()) == nullptr ? -1 : 0, "create " + name);
+    const char* given = getenv("TMPDIR");
+    std::string name =
+        absolute(std::filesystem::path(given != nullptr && *given != 0 ? given : "/tmp") / "rnicsim-XXXXXX");
+    checked(mkdtemp(name.data()) == nullptr ? -1 : 0, "create " + name + ", in TMPDIR");
     return name;
 }
 

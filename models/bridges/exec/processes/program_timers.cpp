@@ -2,6 +2,7 @@
 
 #include <rnicsim/exec/processes/thread.hpp>
 
+#include <linux/kcmp.h>
 #include <sys/ioctl.h>
 #include <sys/syscall.h>
 #include <sys/timerfd.h>
@@ -20,6 +21,22 @@ void count_expiry(int timerfd) {
     if (ioctl(timerfd, set_ticks, &ticks) == 0) return;
     constexpr itimerspec at_once{.it_value = {0, 1}};
     timerfd_settime(timerfd, 0, &at_once, nullptr);
+}
+
+/// Positive if they differ, and negative if the kernel does not say.
+long compare_files(int own, int process, int descriptor) {
+    return syscall(SYS_kcmp, getpid(), process, KCMP_FILE, own, descriptor);
+}
+
+/// Whether any process has a copy of our descriptor, apart from `descriptor` of `process`.
+bool is_shared(int timerfd, int process, int descriptor) {
+    for (const int other : numbers_in("/proc")) {
+        if (other == getpid()) continue;
+        for (const int copy : numbers_in(fmt::format("/proc/{}/fd", other))) {
+            if ((other != process || copy != descriptor) && compare_files(timerfd, other, copy) == 0) return true;
+        }
+    }
+    return false;
 }
 
 bool is_pending(int process, const TimerSetting& setting) {
@@ -45,16 +62,21 @@ Result ProgramTimers::set(Process& process, Time from, const TimerSetting& setti
     const bool is_timerfd = setting.id < 0;
     if (is_timerfd ? timerfd_gettime(timerfd.get(), &unused) != 0 : setting.signal < 0 || setting.signal >= NSIG)
         return {EINVAL};
-    const auto known = std::ranges::find_if(
-        timers_, [&](const Armed& timer) { return timer.process == &process && timer.setting.id == setting.id; });
+    const auto known = std::ranges::find_if(timers_, [&](const Armed& timer) {
+        const long order =
+            is_timerfd && timer.timerfd ? compare_files(timer.timerfd.get(), getpid(), timerfd.get()) : -1;
+        return order >= 0 ? order == 0 : timer.process == &process && timer.setting.id == setting.id;
+    });
+    const bool sets = setting.action == TimerSetting::Action::set;
     Result result{.payload = payload_of(Alarm{})};
     if (known != timers_.end()) {
         result = {.value = known->overruns,
                   .payload =
                       payload_of(Alarm{std::max<Duration>(known->due - from, 1ns), known->setting.alarm.interval})};
-        if (setting.only_asks == 0) timers_.erase(known);
+        const bool closes = setting.action == TimerSetting::Action::close;
+        if (sets || (closes && !is_shared(timerfd.get(), process.id(), -1 - setting.id))) timers_.erase(known);
     }
-    if (setting.only_asks == 0 && setting.alarm.delay > 0ns) {
+    if (sets && setting.alarm.delay > 0ns) {
         if (timers_.size() == most_timers) return {EAGAIN};
         Armed& timer = timers_.emplace_back(Armed{&process, setting, is_timerfd ? std::move(timerfd) : FileDescriptor{},
                                                   from + std::min(setting.alarm.delay, longest_delay)});
@@ -66,7 +88,12 @@ Result ProgramTimers::set(Process& process, Time from, const TimerSetting& setti
 }
 
 void ProgramTimers::forget(const Process& process) {
-    if (std::erase_if(timers_, [&](const Armed& timer) { return timer.process == &process; }) != 0) wake_at_next();
+    for (Armed& timer : timers_) {
+        if (timer.process != &process) continue;
+        timer.process = nullptr;
+        if (!timer.timerfd || !is_shared(timer.timerfd.get(), 0, 0)) timer.due = never;
+    }
+    if (std::erase_if(timers_, [](const Armed& timer) { return timer.due == never; }) != 0) wake_at_next();
 }
 
 void ProgramTimers::wake_at_next() {

@@ -18,7 +18,7 @@ public:
 
 private:
     struct Armed {
-        Process* process = nullptr;
+        Process* process = nullptr; ///< null for a timerfd that has outlived it
         TimerSetting setting;
         FileDescriptor timerfd;
         Time due = never;

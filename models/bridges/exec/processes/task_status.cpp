@@ -5,6 +5,7 @@
 #include <array>
 #include <charconv>
 #include <cstdio>
+#include <filesystem>
 
 #include <fcntl.h>
 
@@ -17,6 +18,16 @@ std::string TaskFile::read() const {
     std::array<char, 2048> room;
     return {room.data(),
             static_cast<std::size_t>(std::max<ssize_t>(pread(file_.get(), room.data(), room.size(), 0), 0))};
+}
+
+std::vector<int> numbers_in(const std::string& folder) {
+    std::vector<int> numbers;
+    std::error_code error;
+    for (std::filesystem::directory_iterator entry(folder, error), end; entry != end; entry.increment(error)) {
+        const std::string name = entry->path().filename();
+        if (std::isdigit(static_cast<unsigned char>(name[0])) != 0) numbers.push_back(std::atoi(name.c_str()));
+    }
+    return numbers;
 }
 
 TaskStatus status_in(const TaskFile& stat) {

@@ -3,7 +3,9 @@
 #include <rnicsim/support/file_descriptor.hpp>
 
 #include <chrono>
+#include <string>
 #include <string_view>
+#include <vector>
 
 namespace rnicsim::exec {
 
@@ -20,6 +22,9 @@ public:
 private:
     FileDescriptor file_;
 };
+
+/// The entries of a folder in /proc that are numbers, such as ids or descriptors.
+std::vector<int> numbers_in(const std::string& folder);
 
 struct TaskStatus {
     char state = 'X'; ///< 'R' if it runs, 'S' if it sleeps, 'T' or 't' if it is stopped

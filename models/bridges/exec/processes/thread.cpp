@@ -374,7 +374,8 @@ bool Thread::is_at_rest() const {
 }
 
 std::string Thread::describe() const {
-    return fmt::format("process {}: thread {} {}", process_->id(), monitor_.thread_id(), activity());
+    const std::string place = process_->host() != any_host ? fmt::format(" on host{}", process_->host()) : "";
+    return fmt::format("process {}{}: thread {} {}", process_->id(), place, monitor_.thread_id(), activity());
 }
 
 } // namespace rnicsim::exec
