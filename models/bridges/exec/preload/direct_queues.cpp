@@ -1,5 +1,6 @@
 #include "direct_queues.hpp"
 
+#include "hooks.hpp"
 #include "idling.hpp"
 #include "session.hpp"
 #include "spin_probe.hpp"
@@ -172,6 +173,13 @@ void watch_new_cqs() {
     if (!has_new_cqs || !has_new_cqs.exchange(false)) return;
     cqs.for_each([](Cq& cq) {
         if (!std::exchange(cq.closed, true)) set_access(cq.start, cq.bytes(), false);
+    });
+}
+
+void open_watched_cqs(bool open) {
+    const KeepErrno keep;
+    cqs.for_each([open](const Cq& cq) {
+        if (cq.closed) set_access(cq.start, cq.bytes(), open);
     });
 }
 

@@ -16,6 +16,8 @@ void forget_direct_queue(const void* queue);
 
 /// Closes the CQs that have been added. It is put off, because programs first write to every entry.
 void watch_new_cqs();
+/// Opens all of them for a system call, or closes them again.
+void open_watched_cqs(bool open);
 /// Charges for a poll, and lets the instruction run by itself. False if the address is in no such CQ.
 bool step_through_cq(const siginfo_t& fault, ucontext_t& context);
 /// Takes the trap after that instruction. False if there was none.

@@ -1,6 +1,7 @@
 /// Real input and output. It takes no simulated time, but a message must not arrive before it was sent.
 #include "attributes.hpp"
 #include "devices.hpp"
+#include "direct_queues.hpp"
 #include "hooks.hpp"
 #include "idling.hpp"
 #include "netlink.hpp"
@@ -38,7 +39,12 @@ auto sending(int descriptor, const Transfer& transfer) {
     const Duration delay = process.welcome.receive_delay;
     if (delay > Duration::zero() && is_connected()) thread.clock = thread_time() + delay;
     if (lead() > Duration::zero() && is_connected()) catch_up();
-    const auto result = transfer();
+    auto result = transfer();
+    if (result < 0 && errno == EFAULT) {
+        open_watched_cqs(true);
+        result = transfer();
+        open_watched_cqs(false);
+    }
     ++process.shared->transfers;
     if (process.simulated_clocks && is_connected() && (descriptor < 0 || may_wake_reader(descriptor)))
         call(Call::yield);
