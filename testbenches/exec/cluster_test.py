@@ -106,7 +106,8 @@ class OwnTime(ClusterCase):
 
     def test_a_loop_that_only_a_timer_ends_is_released_with_a_warning(self):
         self.python("import signal\nsignal.signal(signal.SIGALRM, lambda *_: exit())\n"
-                    "signal.setitimer(signal.ITIMER_REAL, 0.001)\nwhile True: pass", "--patience", "100ms")
+                    "signal.setitimer(signal.ITIMER_REAL, 0.001)\nfor _ in range(10 ** 18): pass",
+                    "--patience", "100ms")
         self.assertRegex(self.errors, r"no call in 0.1 s of CPU time.*--patience")
 
     def test_a_timer_from_before_the_first_verbs_call_becomes_simulated(self):

@@ -5,6 +5,7 @@
 
 #include <gtest/gtest.h>
 
+#include <atomic>
 #include <csignal>
 #include <thread>
 
@@ -61,6 +62,27 @@ TEST_F(OwnTime, StatedSpansOfTwoThreadsOverlap) {
     rnicsim_compute(300'000);
     other.join();
     expect_elapsed(300us);
+}
+
+TEST_F(OwnTime, UnoptimisedLoopsOnAnotherThreadsFlagAndLockAreSpins) {
+    std::atomic<bool> is_set = false;
+    static std::atomic<bool> is_locked;
+    is_locked = true;
+    const std::jthread other([&] {
+        usleep(100);
+        is_set = true;
+        usleep(100);
+        is_locked = false;
+        usleep(100);
+    });
+    const std::clock_t start = std::clock();
+    while (!is_set) {
+    }
+    expect_elapsed(100us);
+    while (is_locked.exchange(true)) {
+    }
+    expect_elapsed(200us);
+    EXPECT_LT(std::clock() - start, 2 * CLOCKS_PER_SEC) << "only the simulator's patience ended one";
 }
 
 TEST_F(OwnTime, ClockTicksAreSimulated) {

@@ -27,8 +27,16 @@ struct Pass {
     std::uint64_t registers = 0; ///< a digest, as the pass began
     std::uint64_t addresses = 0; ///< a digest of all that it touched
     unsigned steps = 0;
-    bool stores = false;
-    Spin reads;
+    std::uint64_t values = 0; ///< a digest of all that it read
+    bool is_opaque = false;   ///< some of that is unknown, or it stored to more places than are kept
+    std::size_t store_count = 0;
+    std::array<std::uint64_t, 24> stores{};
+    Spin reads; ///< but for those through the stack pointer
+
+    bool has_stored_near(std::uint64_t address) const {
+        return std::ranges::any_of(std::span(stores).first(store_count),
+                                   [address](std::uint64_t store) { return address - store + 7 < 15; });
+    }
 };
 
 struct ProbeState {
@@ -36,6 +44,7 @@ struct ProbeState {
     greg_t loop_start = 0;
     unsigned passes = 0;
     std::uint64_t earlier_addresses = 0;
+    std::uint64_t earlier_values = 0;
     Pass pass;
     bool is_long = false;
     Duration began{}; ///< in CPU time
@@ -89,10 +98,49 @@ bool is_in_this_library(greg_t address) {
     return address >= reinterpret_cast<greg_t>(__ehdr_start) && address < reinterpret_cast<greg_t>(__etext);
 }
 
+bool record_access(const ZydisDecodedOperand& operand, std::uint64_t address) {
+    Pass& pass = probe.pass;
+    pass.addresses = mix(pass.addresses, address);
+    if ((operand.actions & ZYDIS_OPERAND_ACTION_MASK_WRITE) != 0) {
+        if (pass.store_count < pass.stores.size())
+            pass.stores[pass.store_count++] = address;
+        else
+            pass.is_opaque = true;
+    }
+    if ((operand.actions & ZYDIS_OPERAND_ACTION_MASK_READ) == 0) return true;
+    std::uint64_t value = 0;
+    if (syscall(SYS_pread64, own_memory(), &value, sizeof value, address) <= 0 || operand.size > 64)
+        pass.is_opaque = true;
+    pass.values = mix(pass.values, value);
+    if (operand.mem.base == ZYDIS_REGISTER_RSP) return true;
+    const auto known = std::span(pass.reads.addresses).first(pass.reads.count);
+    if (std::ranges::find(known, address) != known.end()) return true;
+    if (pass.reads.count == pass.reads.addresses.size()) return false;
+    pass.reads.values[pass.reads.count] = value;
+    pass.reads.addresses[pass.reads.count++] = address;
+    return true;
+}
+
+/// Leaves the reads at which only another thread's write can differ. False if there is none, or one differs already.
+bool keep_awaited_reads(Pass& pass, std::uint64_t stack_pointer) {
+    constexpr std::uint64_t near = 4096;
+    Spin& reads = pass.reads;
+    const std::size_t count = std::exchange(reads.count, 0);
+    for (std::size_t i = 0; i < count; ++i) {
+        const std::uint64_t address = reads.addresses[i];
+        if (address - stack_pointer + near < 2 * near && pass.has_stored_near(address)) continue; // a local variable
+        std::uint64_t value = 0;
+        syscall(SYS_pread64, own_memory(), &value, sizeof value, address);
+        if (value != reads.values[i]) return false;
+        reads.values[reads.count] = value;
+        reads.addresses[reads.count++] = address;
+    }
+    return reads.count != 0;
+}
+
 /// Notes what the next instruction will touch. False if it is no part of a spin.
 bool record_step(ucontext_t& context) {
-    Pass& pass = probe.pass;
-    if ((probe.is_long ? !sample_step() : ++pass.steps > longest_loop) ||
+    if ((probe.is_long ? !sample_step() : ++probe.pass.steps > longest_loop) ||
         is_in_this_library(context.uc_mcontext.gregs[REG_RIP]))
         return false;
     const Instruction instruction(context);
@@ -111,12 +159,7 @@ bool record_step(ucontext_t& context) {
             if (operand.mem.base != ZYDIS_REGISTER_RSP && !sample_access(address, writes)) return false;
             continue;
         }
-        pass.addresses = mix(pass.addresses, address);
-        if ((operand.actions & ZYDIS_OPERAND_ACTION_MASK_WRITE) != 0) pass.stores = true;
-        if ((operand.actions & ZYDIS_OPERAND_ACTION_MASK_READ) == 0 || operand.mem.base == ZYDIS_REGISTER_RSP) continue;
-        if (pass.reads.count == pass.reads.addresses.size()) return false;
-        syscall(SYS_pread64, own_memory(), &pass.reads.values[pass.reads.count], sizeof(std::uint64_t), address);
-        pass.reads.addresses[pass.reads.count++] = address;
+        if (!record_access(operand, address)) return false;
     }
     return true;
 }
@@ -138,7 +181,11 @@ bool finish_pass(ucontext_t& context) {
     probe.earlier_addresses = finished.addresses;
     probe.pass = {.registers = digest_registers(context)};
     if (finished.reads.count == 0) return false;
-    if (!finished.stores && finished.registers == probe.pass.registers) {
+    // Stores that change nothing, such as those of an unoptimised call, leave the next pass to read the same.
+    const bool reads_the_same = std::exchange(probe.earlier_values, finished.values) == finished.values;
+    const bool changes_memory = finished.store_count != 0 && (!repeats || !reads_the_same || finished.is_opaque);
+    if (!changes_memory && finished.registers == probe.pass.registers) {
+        if (!keep_awaited_reads(finished, context.uc_mcontext.gregs[REG_RSP])) return false;
         abandon_probe(context);
         skip_computing();
         report_stuck(finished.reads, context);
