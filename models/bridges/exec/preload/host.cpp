@@ -89,7 +89,9 @@ Hosts hosts() {
     if (mapped == nullptr && run_directory() != nullptr) mapped = map_table();
     const HostTable* table = mapped;
     if (table == nullptr) return {};
-    return {{reinterpret_cast<const HostTable::Entry*>(table + 1), table->count}, table->first_alias};
+    return {{reinterpret_cast<const HostTable::Entry*>(table + 1), table->count},
+            table->first_alias,
+            table->has_real_peers != 0};
 }
 
 std::uint32_t own_host() {

@@ -11,6 +11,7 @@ namespace rnicsim::exec {
 struct Hosts {
     std::span<const HostTable::Entry> entries;
     std::uint32_t first_alias = 0;
+    bool has_real_peers = false;
 };
 
 /// Empty outside `rnicsim exec`.

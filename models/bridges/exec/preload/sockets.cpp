@@ -56,6 +56,11 @@ bool has_own_ports(int socket, const sockaddr* address) {
            (address->sa_family == AF_INET || option_of(socket, IPPROTO_IPV6, IPV6_V6ONLY) == 0);
 }
 
+/// A program that talks to a real peer means that one, unless it has been put on a host of the cluster.
+std::uint32_t host_reached_at(std::uint32_t ipv4) {
+    return hosts().has_real_peers && getenv(own_ports_variable) == nullptr ? any_host : host_at(ipv4);
+}
+
 /// Whether a server has this address, which is found by trying to take it.
 bool is_taken(const sockaddr* address, int type) {
     const long probe = syscall(SYS_socket, address->sa_family, type | SOCK_CLOEXEC, 0);
@@ -117,7 +122,7 @@ Destination::Destination(int socket, const sockaddr* given, socklen_t length) : 
     const auto ipv4 = ipv4_in(given, length);
     if (!ipv4) return;
     const KeepErrno keep;
-    if (const std::uint32_t host = host_at(*ipv4); host != any_host) {
+    if (const std::uint32_t host = host_reached_at(*ipv4); host != any_host) {
         address_ = with_alias(given, host, copy_);
         bind_to_own_alias(socket, given->sa_family);
     } else if ((*ipv4 == INADDR_LOOPBACK || *ipv4 == INADDR_ANY) && has_own_ports(socket, given)) {
@@ -133,7 +138,7 @@ Destination::Destination(int socket, const sockaddr* given, socklen_t length) : 
 
 HOOK(int, bind, int socket, const sockaddr* address, socklen_t length) {
     const auto ipv4 = ipv4_in(address, length);
-    std::uint32_t host = ipv4 ? host_at(*ipv4) : any_host;
+    std::uint32_t host = ipv4 ? host_reached_at(*ipv4) : any_host;
     if (host != any_host && own_host() != any_host && host != own_host()) return fail_with(EADDRNOTAVAIL);
     // A server may take both ::1 and 127.0.0.1, so only one of them can have the alias.
     if ((ipv4 == INADDR_ANY || (ipv4 == INADDR_LOOPBACK && address->sa_family == AF_INET)) &&
