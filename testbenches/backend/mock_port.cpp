@@ -123,8 +123,9 @@ int __wrap_ibv_dereg_mr(ibv_mr* mr) {
 ssize_t __wrap__ibv_query_gid_table(ibv_context* context, ibv_gid_entry* entries, std::size_t room, std::uint32_t flags,
                                     std::size_t entry_size) {
     ssize_t count = __real__ibv_query_gid_table(context, entries, room, flags, entry_size);
-    // The backend asks the real kernel about the interface, so it must be one that exists there.
-    for (ssize_t i = 0; i < count; ++i) entries[i].ndev_ifindex = if_nametoindex("lo");
+    // The backend asks the real kernel about the interface, and that of an adapter under exec is not there.
+    const bool is_simulated = std::getenv("RNICSIM_REAL_DEVICE") == nullptr;
+    for (ssize_t i = 0; is_simulated && i < count; ++i) entries[i].ndev_ifindex = if_nametoindex("lo");
     ifaddrs* all = nullptr;
     getifaddrs(&all);
     for (const ifaddrs* each = all; each != nullptr && count > 0; each = each->ifa_next) {

@@ -319,7 +319,8 @@ def backend_user_network(folder: Path) -> None:
         peer = listener.accept()[0]
     with peer:
         check("with the verbs backend, QEMU's user network works", hears(PATIENCE), (folder / "err").read_text())
-        simulator = children_of(run.process.pid)[0]
+        keeper = children_of(run.process.pid)[0]
+        simulator = children_of(keeper)[0]
         os.kill(simulator, signal.SIGSTOP)
         heard_meanwhile = sum(1 for _ in itertools.takewhile(hears, [2] * 5))
         os.kill(simulator, signal.SIGCONT)
