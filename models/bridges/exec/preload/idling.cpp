@@ -79,6 +79,12 @@ void note_nothing_found(const void* source, Time began) {
     begin_round(source, began);
 }
 
+void poll_in_vain(const void* source) {
+    const Time began = thread_time();
+    charge(process.welcome.costs.poll_call);
+    note_nothing_found(source, began);
+}
+
 bool is_housekeeping() {
     constexpr unsigned most_free_calls = 256;
     if (thread.uses_device || gettid() == process.id || thread.calls_since_wait == most_free_calls) return false;

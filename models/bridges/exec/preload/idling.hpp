@@ -11,6 +11,8 @@ void note_progress();
 /// A poll of `source`, begun at `began`, found nothing. Once the thread has found all its sources empty, it
 /// sleeps here until the adapter writes, or for a fraction of the time that it has waited so far.
 void note_nothing_found(const void* source, Time began);
+/// Likewise for a poll that begins now, and charges for it.
+void poll_in_vain(const void* source);
 
 /// Whether a call is free: one of the first few since a helper thread, which uses no device, has woken. How many it
 /// makes depends on how the machine batches its real I/O.

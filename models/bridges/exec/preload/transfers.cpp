@@ -82,9 +82,7 @@ ssize_t receiving(int descriptor, int flags, const Transfer& transfer) {
     time_out.check(result);
     continue_netlink_answer(descriptor);
     if (result < 0 && thread.socket >= 0 && errno == EAGAIN && is_connected() && !is_housekeeping()) {
-        const Time began = thread_time();
-        charge(process.welcome.costs.poll_call);
-        note_nothing_found(nullptr, began);
+        poll_in_vain(nullptr);
     } else if (result > 0) {
         note_progress();
     }

@@ -191,9 +191,7 @@ HOOK(int, select, int count, fd_set* reads, fd_set* writes, fd_set* errors, time
 HOOK(int, sched_yield) {
     if (thread.socket >= 0) {
         static constexpr char other_threads = 0;
-        const Time began = thread_time();
-        charge(process.welcome.costs.poll_call);
-        note_nothing_found(&other_threads, began);
+        poll_in_vain(&other_threads);
     }
     return NEXT(sched_yield)();
 }
@@ -201,9 +199,7 @@ HOOK(int, sched_yield) {
 HOOK(pid_t, waitpid, pid_t child, int* status, int options) {
     const pid_t ended = NEXT(waitpid)(child, status, options);
     if (ended == 0 && thread.socket >= 0 && getpid() == process.id) {
-        const Time began = thread_time();
-        charge(process.welcome.costs.poll_call);
-        note_nothing_found(nullptr, began);
+        poll_in_vain(nullptr);
     }
     return ended;
 }

@@ -175,7 +175,7 @@ void write_device_trees(const std::filesystem::path& directory, const Nodes& nod
     writer.write_view("all", nodes);
     for (const Node& node : nodes) {
         writer.write_adapter(node);
-        writer.write_view(fmt::format("host{}", node.index), {&node, 1});
+        writer.write_view(node.host_name(), {&node, 1});
     }
 }
 
