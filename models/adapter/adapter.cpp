@@ -34,6 +34,7 @@ void Adapter::build_blocks(Design& design, Setup& setup) {
     translation_cache_ = blocks.make<ContextCache>("translation_cache", setup, own.translation_cache);
     mac_ = blocks.make<net::MacBlock, net::Mac>("mac", setup, own.mac);
     if (dynamic_cast<sc_core::sc_module*>(mac_.get()) == nullptr) throw InputError("a MAC must be an sc_module");
+    own.roce.completion_rate = design.link.tlp_rate();
     backend_ = blocks.make<Backend, RoceEngine>("roce", setup, own.roce, own.mac);
     backend_->set_mac(design.mac);
 

@@ -18,7 +18,7 @@ void DescriptorFetcher::ring(WorkQueue& queue, const Doorbell& doorbell) {
         arrived += queue.issue.staged[i].bytes.size();
     }
     if (!doorbell.pushed.empty() && arrived == queue.fetch.requested_bytes && arrived + doorbell.pushed.size() == end &&
-        queue.issue.staged.size() < prefetch_depth_) {
+        queue.issue.staged.size() < prefetch_depth_ && listener_.takes_pushed(queue, doorbell.pushed)) {
         ++pushed_;
         queue.fetch.requested_bytes = end;
         const Buffer copy = Buffer::copy_of(doorbell.pushed);

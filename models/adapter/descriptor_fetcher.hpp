@@ -15,6 +15,8 @@ public:
         /// The queue may have new staged descriptors, or its context has come.
         virtual void descriptors_staged(WorkQueue& queue) = 0;
         virtual void producer_index_read(WorkQueue& queue) = 0;
+        /// Whether the queue's next descriptor, which came with its doorbell, need not be fetched.
+        virtual bool takes_pushed(WorkQueue& queue, ConstBytes descriptor) = 0;
         /// Without a rule, it is nobody's mistake: the process that had the ring has ended.
         virtual void queue_unusable(WorkQueue& queue, std::string_view rule, std::string detail) = 0;
     };

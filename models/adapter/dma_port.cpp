@@ -15,10 +15,11 @@ void DmaPort::read(BusAddress address, std::size_t size, Transaction::Done done,
     read(address, buffer, buffer.bytes(), std::move(done), owner);
 }
 
-void DmaPort::read_payload(BusAddress address, const Buffer& buffer, Bytes into, Transaction::Done done) {
+void DmaPort::read_payload(BusAddress address, const Buffer& buffer, Bytes into, Transaction::Done done,
+                           Duration head_start) {
     Transaction& transaction = Transaction::make(tlm::TLM_READ_COMMAND, raw(address), into, buffer);
     if (!settings_.payload) transaction.disable_bytes();
-    start(transaction, done, nullptr);
+    start(transaction, done, nullptr, head_start);
 }
 
 void DmaPort::read_for_timing(std::size_t size, Transaction::Done done) {
@@ -30,9 +31,9 @@ void DmaPort::fence(Transaction::Done done, const void* owner) {
     start(Transaction::make(tlm::TLM_IGNORE_COMMAND, 0, {}), done, owner);
 }
 
-inline void DmaPort::start(Transaction& transaction, Transaction::Done& done, const void* owner) {
+inline void DmaPort::start(Transaction& transaction, Transaction::Done& done, const void* owner, Duration head_start) {
     transaction.done.swap(done);
-    reads_.push({&transaction, owner, transaction.get_address()});
+    reads_.push({&transaction, owner, transaction.get_address(), head_start});
     socket.post(transaction, finisher_.now());
 }
 
@@ -72,6 +73,7 @@ void DmaPort::take_response(Payload& payload, Time at) {
     }
     std::size_t position = answered_;
     while (reads_[position].transaction != &payload) ++position;
+    if (const Duration lead = reads_[position].head_start; lead != 0ns) at = std::max(at - lead, finisher_.now());
     reads_[position].arrival = at;
     while (answered_ < reads_.size() && reads_[answered_].arrival != never) ++answered_;
     if (position == 0) finisher_.wake_at(at);

@@ -18,8 +18,9 @@ public:
     void read(BusAddress address, const Buffer& buffer, Bytes into, Transaction::Done done,
               const void* owner = nullptr);
     void read(BusAddress address, std::size_t size, Transaction::Done done, const void* owner = nullptr);
-    /// Reads a message's bytes, unless the simulation moves none.
-    void read_payload(BusAddress address, const Buffer& buffer, Bytes into, Transaction::Done done);
+    /// Reads a message's bytes, unless the simulation moves none. `done` comes `head_start` before the last of them.
+    void read_payload(BusAddress address, const Buffer& buffer, Bytes into, Transaction::Done done,
+                      Duration head_start = 0ns);
     /// Takes as long as a read of `size` bytes, and moves nothing: for state that the model keeps in the adapter but
     /// real hardware would fetch from host memory.
     void read_for_timing(std::size_t size, Transaction::Done done);
@@ -42,11 +43,12 @@ private:
         Transaction* transaction = nullptr;
         const void* owner = nullptr;
         std::uint64_t address = 0; ///< an interconnect may change the transaction's
+        Duration head_start{};
         Time arrival = never;
     };
 
     Transaction& make_write(BusAddress address, ConstBytes data, const Buffer& buffer);
-    void start(Transaction& transaction, Transaction::Done& done, const void* owner);
+    void start(Transaction& transaction, Transaction::Done& done, const void* owner, Duration head_start = 0ns);
     void take_response(Payload& payload, Time at);
     void finish_reads();
 

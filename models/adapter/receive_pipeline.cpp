@@ -4,11 +4,13 @@
 
 namespace rnicsim::adapter {
 
-ReceivePipeline::ReceivePipeline(Backend& engine, const RoceParameters& parameters, roce::Transport& transport,
-                                 DmaPort& dma, HostPacer& pacer, EffectQueue& effects, TransmitPipeline& transmitter)
+ReceivePipeline::ReceivePipeline(Backend& engine, const RoceParameters& parameters, BitRate line_rate,
+                                 roce::Transport& transport, DmaPort& dma, HostPacer& pacer, EffectQueue& effects,
+                                 TransmitPipeline& transmitter)
     : from_mac("from_mac", [this](Payload& payload, Time at, Timing timing) { accept(payload, at, timing); }),
-      engine_(engine), parameters_(parameters), transport_(transport), dma_(dma), pacer_(pacer), effects_(effects),
-      transmitter_(transmitter) {
+      engine_(engine), parameters_(parameters), line_rate_(line_rate), transport_(transport), dma_(dma), pacer_(pacer),
+      effects_(effects), transmitter_(transmitter) {
+    if (parameters.receive_time != 0ns) matching_.emplace(engine, "matching");
     dma.on_write_done = [this] {
         if (!preparation_.waiting) wake();
     };
@@ -28,9 +30,9 @@ void ReceivePipeline::accept(Payload& payload, Time at, Timing timing) {
 }
 
 Time ReceivePipeline::received_by(Time at, std::size_t bytes) {
-    const Duration work = std::max(parameters_.packet_time, parameters_.buffer_rate.time_for(bytes));
     if (paces_host_) at = pacer_.write(at, bytes);
-    return receive_unit_.occupy(at, work) + parameters_.receive_latency;
+    return receive_unit_.occupy(at, parameters_.pipeline_time(bytes)) + parameters_.receive_latency -
+           parameters_.pipeline_overlap(bytes, line_rate_);
 }
 
 void ReceivePipeline::admit(Arrival& arrival) {
@@ -97,6 +99,8 @@ inline void ReceivePipeline::process(const roce::Packet& packet, const Buffer& f
 bool ReceivePipeline::prepare(const roce::Packet& packet) {
     if (preparation_.waiting) return false;
     if (!std::exchange(preparation_.checked, true)) {
+        if (matching_ && match_receive(packet)) [[unlikely]]
+            return false;
         if (!transport_.prerequisites(packet, needs_)) return true;
     }
     while (preparation_.searches < needs_.starved_qps.size()) {
@@ -121,9 +125,18 @@ bool ReceivePipeline::prepare(const roce::Packet& packet) {
     dma_.read(*target, sizeof(std::uint64_t), [this, start = now()](Transaction& read) {
         if (read.is_response_ok()) preparation_.operand = load<std::uint64_t>(read.get_data_ptr());
         if (read.abandoned) abandon(transport_, needs_.atomic_qp);
-        atomic_done_.wake_at(atomics_.occupy(start, now() - start + parameters_.atomic_time));
+        operation_done_.wake_at(atomics_.occupy(start, now() - start + parameters_.atomic_time));
     });
     return false;
+}
+
+bool ReceivePipeline::match_receive(const roce::Packet& packet) {
+    const roce::OpcodeInfo& info = packet.info();
+    const bool takes_one = info.has(info.kind == roce::PacketKind::send ? roce::trait::first : roce::trait::immediate);
+    if (!takes_one || preparation_.matched) return false;
+    preparation_ = {.waiting = true, .matched = true};
+    operation_done_.wake_at(matching_->occupy(now(), parameters_.receive_time));
+    return true;
 }
 
 void ReceivePipeline::resume_receiving() {

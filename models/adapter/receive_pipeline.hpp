@@ -12,8 +12,8 @@ class ReceivePipeline {
 public:
     TargetSocket from_mac;
 
-    ReceivePipeline(Backend& engine, const RoceParameters& parameters, roce::Transport& transport, DmaPort& dma,
-                    HostPacer& pacer, EffectQueue& effects, TransmitPipeline& transmitter);
+    ReceivePipeline(Backend& engine, const RoceParameters& parameters, BitRate line_rate, roce::Transport& transport,
+                    DmaPort& dma, HostPacer& pacer, EffectQueue& effects, TransmitPipeline& transmitter);
 
     void start() { probes_.show_none(); }
     /// The frame holds its place in the transmit window until it has been processed.
@@ -42,6 +42,7 @@ private:
     struct Preparation {
         bool checked = false;
         bool waiting = false;
+        bool matched = false;
         std::size_t searches = 0;
         std::optional<std::uint64_t> operand;
     };
@@ -55,11 +56,14 @@ private:
     bool receive_released();
     void process(const roce::Packet& packet, const Buffer& frame);
     bool prepare(const roce::Packet& packet);
+    /// Says whether the packet now waits to be matched with a receive request.
+    bool match_receive(const roce::Packet& packet);
     void release(const Arrival& arrival);
     void resume_receiving();
 
     Backend& engine_;
     const RoceParameters& parameters_;
+    const BitRate line_rate_;
     roce::Transport& transport_;
     DmaPort& dma_;
     HostPacer& pacer_;
@@ -74,11 +78,12 @@ private:
     bool releasing_ = false; ///< `released_` goes before all of `incoming_`
     Preparation preparation_;
     roce::Prerequisites needs_;
-    Timer atomic_done_{roce_stage::atomic_done, [this] { resume_receiving(); }};
+    Timer operation_done_{roce_stage::operation_done, [this] { resume_receiving(); }};
     Timer receiver_{roce_stage::receive, [this] { receive(); }};
 
     Resource receive_unit_{engine_, "receive"};
     Resource atomics_{engine_, "atomics"};
+    std::optional<Resource> matching_; ///< if that takes time
     Stopwatch write_window_exhausted_;
     Counter packets_received_{engine_, "packets_received"};
     PacketProbes probes_{engine_, {"rx_packet", "rx_qp", "rx_opcode", "rx_psn", "rx_syndrome"}};

@@ -12,7 +12,7 @@ namespace rnicsim::adapter {
 /// pass, and one ACK.
 namespace roce_stage {
 inline constexpr StageOrder arrival{1};
-inline constexpr StageOrder atomic_done{2};
+inline constexpr StageOrder operation_done{2};
 inline constexpr StageOrder receive{3};
 inline constexpr StageOrder transmit{4};
 inline constexpr StageOrder time_out{5};

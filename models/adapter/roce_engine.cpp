@@ -19,7 +19,8 @@ RoceEngine::RoceEngine(const sc_core::sc_module_name& name, const Parameters& pa
                        const net::Mac::Parameters& port)
     : Backend(name), parameters_(in_range(parameters)),
       transport_(transport_settings(parameters, in_range(port).rate, settings().payload), effects_),
-      transmitter_(*this, parameters_, port, transport_, dma_, pacer_, receiver_) {}
+      transmitter_(*this, parameters_, port, transport_, dma_, pacer_, receiver_),
+      receiver_(*this, parameters_, port.rate, transport_, dma_, pacer_, effects_, transmitter_) {}
 
 std::vector<Limit> RoceEngine::limits() const {
     std::vector<Limit> all{{"write_window", &receiver_.write_window_exhausted()},

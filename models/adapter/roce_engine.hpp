@@ -36,7 +36,7 @@ private:
     EffectQueue effects_{*this, dma_, parameters_.translation_span, receiver_};
     roce::Transport transport_;
     TransmitPipeline transmitter_;
-    ReceivePipeline receiver_{*this, parameters_, transport_, dma_, pacer_, effects_, transmitter_};
+    ReceivePipeline receiver_;
 };
 
 } // namespace rnicsim::adapter

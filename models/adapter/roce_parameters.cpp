@@ -76,6 +76,11 @@ void RoceParameters::declare(ParameterList& list) {
     list.add("gather_latency", gather_latency, delay, "Further delay of a packet whose data was read from memory");
     list.add("response_latency", response_latency, delay, "Further delay of the answer to a READ or an atomic");
     list.add("message_gap", message_gap, delay, "The wire stays idle this long after a message that has data");
+    list.add("read_gap", read_gap, delay, "And this much longer after the answer to a READ");
+    list.add("receive_time", receive_time, delay, "How long a message holds up reception to take a receive request");
+    list.add("cut_through", cut_through, "A packet starts to leave while its payload is still coming from memory");
+    list.add("gather_packets", gather_packets, {1, 1024},
+             "Packets of a message that are gathered on chip, and then leave together");
     list.add("packet_time", packet_time, delay, "How long a packet occupies the transmit or the receive pipeline");
     list.add("buffer_rate", buffer_rate, {gigabits_per_second(1), gigabits_per_second(100000)},
              "Copying a packet through the on-chip buffer, each way");

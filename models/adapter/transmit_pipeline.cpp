@@ -93,24 +93,40 @@ void TransmitPipeline::read_payload(std::uint64_t sequence) {
     Bytes rest = outgoing.packet.frame.subspan(outgoing.packet.payload_offset + outgoing.packet.inline_bytes);
     outgoing.reads = static_cast<std::uint32_t>(outgoing.packet.gather.size());
     for (const roce::Extent& extent : outgoing.packet.gather) {
-        dma_.read_payload(extent.address, outgoing.buffer, rest.first(extent.length),
-                          [this, sequence](Transaction& read) {
-                              Outgoing& owner = outgoing_[sequence - first_outgoing_];
-                              if (!read.is_response_ok() && std::exchange(owner.gathered, false))
-                                  owner.packet.gather = {{BusAddress{read.get_address()}, read.get_data_length()}};
-                              owner.abandoned = owner.abandoned || read.abandoned;
-                              if (--owner.reads == 0) send_ready_packets();
-                          });
+        dma_.read_payload(
+            extent.address, outgoing.buffer, rest.first(extent.length),
+            [this, sequence](Transaction& read) {
+                Outgoing& owner = outgoing_[sequence - first_outgoing_];
+                if (!read.is_response_ok() && std::exchange(owner.gathered, false))
+                    owner.packet.gather = {{BusAddress{read.get_address()}, read.get_data_length()}};
+                owner.abandoned = owner.abandoned || read.abandoned;
+                if (--owner.reads == 0) send_ready_packets();
+            },
+            parameters_.head_start(extent.length, line_rate_));
         rest = rest.subspan(extent.length);
     }
     if (outgoing.reads == 0) send_ready_packets();
 }
 
+inline std::size_t TransmitPipeline::ready_burst() const {
+    std::size_t count = 0;
+    while (count < outgoing_.size()) {
+        const Outgoing& next = outgoing_[count];
+        if (next.misses != 0 || next.reads != 0) return 0;
+        if (++count == parameters_.gather_packets || next.packet.gather.empty() ||
+            next.packet.header.info().has(roce::trait::last))
+            break;
+    }
+    return count;
+}
+
 void TransmitPipeline::send_ready_packets() {
-    while (!outgoing_.empty() && outgoing_.front().misses == 0 && outgoing_.front().reads == 0) {
-        send(outgoing_.front());
-        outgoing_.drop_front();
-        ++first_outgoing_;
+    while (std::size_t count = ready_burst()) {
+        for (; count > 0; --count) {
+            send(outgoing_.front());
+            outgoing_.drop_front();
+            ++first_outgoing_;
+        }
     }
     // Finishing a packet can start a timer, or complete a request that others wait behind.
     wake_if_needed();
@@ -118,17 +134,17 @@ void TransmitPipeline::send_ready_packets() {
 
 Time TransmitPipeline::departure_of(const roce::OutgoingPacket& packet) {
     const roce::OpcodeInfo& info = packet.header.info();
-    const Duration work = std::max(parameters_.packet_time, parameters_.buffer_rate.time_for(packet.frame.size()));
-    Time at = transmit_unit_.occupy(now(), work) + parameters_.transmit_latency;
+    Time at = transmit_unit_.occupy(now(), parameters_.pipeline_time(packet.frame.size())) +
+              parameters_.transmit_latency - parameters_.pipeline_overlap(packet.frame.size(), line_rate_);
     if (paces_host_ && !packet.gather.empty()) at = pacer_.read(at, packet.header.payload.size());
     const bool answers_atomic = info.kind == roce::PacketKind::atomic_ack;
     if (!packet.gather.empty() || answers_atomic) at += parameters_.gather_latency;
     if (answers_atomic) at += parameters_.atomic_latency;
     if (info.is_response() && info.kind != roce::PacketKind::ack) at += parameters_.response_latency;
-    if (parameters_.message_gap != 0ns) {
-        const bool ends_data = info.has(roce::trait::last) && info.has(roce::trait::payload);
-        const Duration slot =
-            line_rate_.time_for(net::wire_bytes(packet.frame, framing_)) + (ends_data ? parameters_.message_gap : 0ns);
+    if (parameters_.message_gap + parameters_.read_gap != 0ns) {
+        Duration slot = line_rate_.time_for(net::wire_bytes(packet.frame, framing_));
+        if (info.has(roce::trait::last) && info.has(roce::trait::payload))
+            slot += parameters_.message_gap + (info.is_response() ? parameters_.read_gap : 0ns);
         at = egress_.occupy(at, slot) - slot;
     }
     return last_departure_ = std::max(at, last_departure_);

@@ -44,6 +44,8 @@ private:
     void close_priorities(unsigned bits);
     void start_gather(std::uint64_t sequence);
     void read_payload(std::uint64_t sequence);
+    /// How many packets at the front go together, if all of them are on chip; else 0.
+    std::size_t ready_burst() const;
     void send_ready_packets();
     void send(Outgoing& outgoing);
     Time departure_of(const roce::OutgoingPacket& packet);

@@ -11,15 +11,20 @@ void WorkQueueEngine::Parameters::declare(ParameterList& list) {
     list.add("units", units, {1, 256}, "Processing units; each QP is served by one");
     list.add("request_time", request_time, {0ns, 100us}, "How long a send request occupies its unit");
     list.add("latency", latency, {0ns, 100us}, "Further delay of a send request, during which the unit is free");
+    list.add("read_time", read_time, {0ns, 100us},
+             "After a READ or an atomic, its unit hands over nothing for this long");
+    list.add_choice("pushed", pushed, {"all", "inline", "none"},
+                    "The pushed descriptors that are used, not fetched; inline takes READs too, as on ConnectX-3");
 }
 
 WorkQueueEngine::Unit::Unit(WorkQueueEngine& engine, std::string unit_name)
-    : name(std::move(unit_name)), resource(engine, name), finishing([&engine](QueueReference reference) {
-          if (WorkQueue* queue = engine.queues_.find(reference)) {
-              ++queue->issue.overdue;
-              engine.issue(*queue);
-          }
-      }) {}
+    : name(std::move(unit_name)), resource(engine, name),
+      finishing([this, &engine](QueueReference reference) { engine.finish(*this, reference); }) {
+    if (engine.parameters_.read_time != 0ns) reads = std::make_unique<ReadTracker>(engine, *this);
+}
+
+WorkQueueEngine::ReadTracker::ReadTracker(WorkQueueEngine& engine, const Unit& unit)
+    : name(unit.name + "_reads"), resource(engine, name), free([this, &engine] { engine.resume(*this); }) {}
 
 WorkQueueEngine::WorkQueueEngine(const sc_core::sc_module_name& name, const Parameters& parameters,
                                  std::uint32_t max_fast_register_pages)
@@ -75,11 +80,41 @@ void WorkQueueEngine::descriptors_staged(WorkQueue& queue) {
         queue.issue.overdue += fresh;
         return issue(queue);
     }
-    Unit& unit = units_[queue.id.handle % units_.size()];
+    Unit& unit = unit_of(queue);
     for (std::size_t i = 0; i < fresh; ++i) {
         unit.finishing.push(unit.resource.occupy(now(), parameters_.request_time) + parameters_.latency,
                             queue.reference());
     }
+}
+
+void WorkQueueEngine::finish(Unit& unit, QueueReference reference) {
+    if (!unit.reads) return give_turn(reference);
+    unit.reads->waiting.push(reference);
+    resume(*unit.reads);
+}
+
+void WorkQueueEngine::resume(ReadTracker& reads) {
+    while (!reads.waiting.empty() && reads.resource.free_at() <= now()) give_turn(reads.waiting.pop());
+    if (!reads.waiting.empty()) reads.free.wake_at(reads.resource.free_at());
+}
+
+inline void WorkQueueEngine::give_turn(QueueReference reference) {
+    WorkQueue* queue = queues_.find(reference);
+    if (queue == nullptr) return;
+    ++queue->issue.overdue;
+    issue(*queue);
+}
+
+bool WorkQueueEngine::takes_pushed(WorkQueue& queue, ConstBytes descriptor) {
+    if (takes_all_pushed_) return true;
+    if (parameters_.pushed == "none" || queue.issue.reading_pages) return false;
+    Descriptor decoded;
+    try {
+        queue.codec->decode(descriptor, queue.fetch.requested_bytes / queue.layout().stride, decoded);
+    } catch (const device::Refusal&) {
+        return false; // it is reported when it has been fetched
+    }
+    return decoded.request.opcode == Opcode::read || (decoded.request.flags & send_flags::inline_data) != 0;
 }
 
 void WorkQueueEngine::issue(WorkQueue& queue) {
@@ -172,6 +207,8 @@ void WorkQueueEngine::hand_over(WorkQueue& queue, roce::Origin origin, std::span
 
     if (queue.is_send()) {
         const QpHandle qp{queue.id.handle};
+        if (parameters_.read_time != 0ns && opcode >= Opcode::read && opcode <= Opcode::fetch_add)
+            unit_of(queue).reads->resource.occupy(now(), parameters_.read_time);
         request_issued(qp, QpNumber{queue.number}, request);
         return requests->post_send(qp, request, origin, pages);
     }

@@ -20,6 +20,8 @@ public:
         std::uint32_t units = 8;
         Duration request_time = 40ns;
         Duration latency = 40ns;
+        Duration read_time = 0ns;
+        std::string pushed = "all";
         /// Set to replay format 1, whose adapter left unfetched requests out of an SRQ's count and stopped looking at a
         /// failed QP after a second. A recording has no answer to reads that were not made.
         bool as_in_format_1 = false;
@@ -47,16 +49,31 @@ public:
     std::vector<Limit> limits() const override { return {{"prefetch_depth", &fetcher_.prefetch_exhausted()}}; }
 
 private:
+    struct Unit;
+    /// The part of a unit that notes where the answer to a READ or an atomic is to go. Later requests wait for it.
+    struct ReadTracker {
+        ReadTracker(WorkQueueEngine& engine, const Unit& unit);
+        std::string name;
+        Resource resource;
+        Fifo<QueueReference> waiting;
+        Timer free;
+    };
     struct Unit {
         Unit(WorkQueueEngine& engine, std::string unit_name);
         std::string name;
         Resource resource;
         TimedQueue<QueueReference> finishing;
+        std::unique_ptr<ReadTracker> reads; ///< if that takes time
     };
 
     void descriptors_staged(WorkQueue& queue) override;
     void producer_index_read(WorkQueue& queue) override;
     void queue_unusable(WorkQueue& queue, std::string_view rule, std::string detail) override;
+    bool takes_pushed(WorkQueue& queue, ConstBytes descriptor) override;
+    Unit& unit_of(const WorkQueue& queue) { return units_[queue.id.handle % units_.size()]; }
+    void finish(Unit& unit, QueueReference reference);
+    void resume(ReadTracker& reads);
+    void give_turn(QueueReference reference);
     void issue(WorkQueue& queue);
     roce::Origin decode(WorkQueue& queue);
     void register_pages(WorkQueue& queue, roce::Origin origin);
@@ -64,6 +81,7 @@ private:
     void end_search(const WorkQueue& queue);
 
     Parameters parameters_;
+    const bool takes_all_pushed_ = parameters_.pushed == "all";
     std::uint32_t max_fast_register_pages_;
     WorkQueueTable queues_;
     DescriptorFetcher fetcher_{*this, dma, queues_, *this, parameters_.fetch_size, parameters_.prefetch_depth};

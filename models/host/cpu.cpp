@@ -15,11 +15,11 @@ void Cpu::Parameters::declare(ParameterList& list) {
     list.add("interrupt_latency", interrupt_latency, {1ns, 100ms}, "From an interrupt message to the woken software");
 }
 
-Cpu::Cpu(const sc_core::sc_module_name& name, const Parameters& parameters)
+Cpu::Cpu(const sc_core::sc_module_name& name, const Parameters& parameters, const Stalls::Parameters& interruptions)
     : Module(name), config("config", [this](Payload& payload, Time at) { finish(payload, at); }),
       mmio("mmio", [this](Payload& payload, Time at) { finish(payload, at); }),
       messages("messages", [this](Payload& payload, Time at, Timing) { take_message(payload, at); }),
-      parameters_(parameters) {}
+      parameters_(parameters), interruptions_(interruptions, settings().seed, this->name()) {}
 
 void Cpu::spawn(const std::string& name, std::function<void()> software) {
     sc_core::sc_spawn_options options;
@@ -41,7 +41,10 @@ Cpu::Core& Cpu::core() {
     last_process_ = process;
     const auto [entry, is_new] = cores_.try_emplace(process);
     last_core_ = &entry->second;
-    if (is_new) last_core_->clock = now();
+    if (is_new) {
+        last_core_->clock = now();
+        last_core_->number = cores_made_++;
+    }
     return *last_core_;
 }
 
@@ -54,7 +57,7 @@ void Cpu::spend(Duration duration) {
     Core& self = core();
     if (!self.charged) return;
     const Time start = clock_of(self);
-    self.clock = start + duration;
+    self.clock = interruptions_.finish(start, duration, self.number);
     note_work(start, self.clock);
 }
 
@@ -139,6 +142,8 @@ void Cpu::write_mmio_and_wait(std::uint64_t address, ConstBytes data) {
 }
 
 void Cpu::post_write(std::uint64_t address, ConstBytes data, Duration cost) {
+    // Software that keeps a clock of its own meets an interruption here.
+    if (interruptions_.occur()) spend(0ns);
     synchronize();
     ++mmio_writes_;
     const Time at = time();

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <rnicsim/host/noise.hpp>
 #include <rnicsim/tlm/module.hpp>
 #include <rnicsim/tlm/parameters.hpp>
 #include <rnicsim/tlm/sockets.hpp>
@@ -36,7 +37,8 @@ public:
         std::uint32_t data = 0;
     };
 
-    Cpu(const sc_core::sc_module_name& name, const Parameters& parameters);
+    Cpu(const sc_core::sc_module_name& name, const Parameters& parameters,
+        const Stalls::Parameters& interruptions = {});
 
     const Parameters& parameters() const { return parameters_; }
 
@@ -81,6 +83,7 @@ public:
 private:
     struct Core {
         Time clock{};
+        std::uint64_t number = 0;
         Sleeper sleeper;
         std::uint64_t wake_ups_seen = 0;
         bool idle = false;
@@ -98,7 +101,9 @@ private:
     void end_of_elaboration() override;
 
     Parameters parameters_;
+    Stalls interruptions_;
     std::map<const void*, Core> cores_;
+    std::uint64_t cores_made_ = 0;
     std::vector<Core*> idle_cores_;
     const void* last_process_ = nullptr;
     Core* last_core_ = nullptr;

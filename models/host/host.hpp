@@ -20,6 +20,7 @@ public:
         pcie::RootComplex::Parameters root_complex;
         Iommu::Parameters iommu;
         Memory::Parameters memory;
+        NoiseParameters noise;
         void declare(ParameterList& list);
     };
 

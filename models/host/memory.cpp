@@ -16,9 +16,10 @@ void Memory::Parameters::declare(ParameterList& list) {
     list.add("bandwidth", bandwidth, {gigabits_per_second(1), gigabits_per_second(100000)}, "Available to DMA");
 }
 
-Memory::Memory(const sc_core::sc_module_name& name, const Parameters& parameters)
+Memory::Memory(const sc_core::sc_module_name& name, const Parameters& parameters, const Stalls::Parameters& stalls)
     : Module(name), port("port", [this](Payload& payload, Time at, Timing timing) { accept(payload, at, timing); }),
-      parameters_(parameters), ram_(parameters.size, parameters.shareable) {
+      parameters_(parameters), stalls_(stalls, settings().seed, this->name()),
+      ram_(parameters.size, parameters.shareable) {
     parameters_.base -= parameters_.base % watch_granule;
     add_region({parameters_.base, ram_.size()});
     ram_.on_moved = [this](std::uint64_t offset, std::uint64_t size) {
@@ -153,7 +154,7 @@ void Memory::accept(Payload& payload, Time at, Timing timing) {
     const bool fence = payload.get_data_length() == 0;
     const Duration latency = fence ? 0ns : payload.is_write() ? parameters_.write_latency : parameters_.read_latency;
     if (timing == Timing::lt || loosely_timed()) return perform(payload, at + transfer + latency);
-    last_done_ = std::max(last_done_, channel_.occupy(at, transfer) + latency);
+    last_done_ = std::max(last_done_, channel_.occupy(stalls_.finish(at, 0ns), transfer) + latency);
     in_flight_.push(last_done_, &payload);
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <rnicsim/host/noise.hpp>
 #include <rnicsim/host/ram.hpp>
 #include <rnicsim/tlm/module.hpp>
 #include <rnicsim/tlm/parameters.hpp>
@@ -38,7 +39,7 @@ public:
         void declare(ParameterList& list);
     };
 
-    Memory(const sc_core::sc_module_name& name, const Parameters& parameters);
+    Memory(const sc_core::sc_module_name& name, const Parameters& parameters, const Stalls::Parameters& stalls = {});
 
     Ram& ram() { return ram_; }
     std::uint64_t ram_base() const { return parameters_.base; }
@@ -90,6 +91,7 @@ private:
     bool grant_dmi(Payload& payload, tlm::tlm_dmi& dmi);
 
     Parameters parameters_;
+    Stalls stalls_;
     Ram ram_;
     std::map<std::uint64_t, Region> regions_;
     Region last_region_;

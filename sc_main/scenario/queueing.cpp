@@ -34,7 +34,8 @@ double packet_interval(const NodeParameters& node, const Load& load) {
     const double dma = dma_round_trip(node) + transfer;
     const bool contexts_miss = load.connections > node.adapter.qp_cache.entries;
     return std::max({seconds_for(frame, node.adapter.mac.rate), seconds_for(frame, engine.buffer_rate),
-                     to_seconds(engine.packet_time), transfer, dma * tlps / node.pcie.posted_header_credits,
+                     to_seconds(engine.packet_time), to_seconds(engine.receive_time), transfer,
+                     dma * tlps / node.pcie.posted_header_credits,
                      dma * payload / static_cast<double>(std::min(engine.write_window, node.pcie.posted_data_credits)),
                      dma * payload / static_cast<double>(engine.translation_span),
                      contexts_miss ? dma / node.adapter.qp_cache.concurrent_misses : 0});
@@ -44,6 +45,7 @@ double packet_interval(const NodeParameters& node, const Load& load) {
 struct Edge {
     double interval = 0; ///< between two packets that a host takes in
     double latency = 0;  ///< through a host's adapter and its link
+    double stall = 0;    ///< the longest of a host's memory
     double window = 0;   ///< bytes that a sender has made and not yet sent
     double buffer = 0;   ///< bytes in a receiver's MAC
     double in_flight = 0;
@@ -57,10 +59,12 @@ struct Edge {
             return static_cast<double>(net::bytes_in_flight(port.rate, delay));
         };
         raise(interval, packet_interval(host.node, load));
-        raise(latency,
-              to_seconds(host.link.delay + engine.transmit_latency + engine.receive_latency + engine.gather_latency +
-                         engine.response_latency + engine.atomic_latency + engine.atomic_time + engine.message_gap) +
-                  2 * dma_round_trip(host.node));
+        raise(latency, to_seconds(host.link.delay + engine.transmit_latency + engine.receive_latency +
+                                  engine.gather_latency + engine.response_latency + engine.atomic_latency +
+                                  engine.atomic_time + engine.message_gap + engine.read_gap + engine.receive_time) +
+                           2 * dma_round_trip(host.node));
+        // Memory stalls for at most its interval.
+        if (host.node.host.noise.enabled) raise(stall, to_seconds(host.node.host.noise.memory.interval));
         raise(window, to_seconds(engine.prefetch_time) * port.rate.bits_per_second / 8);
         raise(buffer, static_cast<double>(port.buffer_size()));
         raise(in_flight, in_bytes(2 * host.link.delay + port.pause_response + switch_latency));
@@ -208,7 +212,7 @@ RoundTrip round_trip_of(const Scenario& scenario, const Load& load) {
     queueing += static_cast<double>(load.favoured_packets) * slowest + (load.reads ? edge.pacing : 0);
 
     // Each way, a packet may wait out a pause before it joins the queue that caused it.
-    return {duration_of(2 * latency), duration_of(2 * (2 * queueing + latency))};
+    return {duration_of(2 * latency), duration_of(2 * (2 * (queueing + edge.stall) + latency))};
 }
 
 std::uint8_t ack_timeout_for(Duration round_trip, std::uint8_t least) {

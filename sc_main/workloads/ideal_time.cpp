@@ -124,7 +124,7 @@ private:
     /// When the source's transport may begin a message.
     Time issue(Time at) {
         at = requester_.host.post(at, std::exchange(requester_.context_misses, false),
-                                  flow_.bytes == 0 && flow_.operation == FlowOperation::send);
+                                  flow_.bytes == 0 && flow_.operation == FlowOperation::send, reads_);
         if (!reads_) return at;
         constexpr std::size_t request = bare_frame + reth_bytes;
         return source_.admit(destination_.path.carry(destination_.host.transmit(at, request), request).second, request);
@@ -140,6 +140,8 @@ private:
             // The read of a packet whose translation was missing goes behind those that were asked for meanwhile.
             const auto room = [&] { return std::max({at, taken_, window_.down_to(window_bytes_ - 1)}); };
             while (!deferred_.empty() && deferred_.front().first <= room()) read_deferred();
+            // A full window ends the burst.
+            if (room() == never) send_burst(outgoing_.size());
             taken_ = room();
             window_.take(packet.frame_bytes);
             const Time translated =
@@ -147,7 +149,7 @@ private:
             if (translated != taken_) {
                 deferred_.push({translated, sent_ + outgoing_.size()});
             } else {
-                packet.on_chip = packet.bytes == 0 ? taken_ : source_.host.read(taken_, packet.bytes);
+                packet.on_chip = packet.bytes == 0 ? taken_ : source_.host.gather(taken_, packet.bytes);
             }
             outgoing_.push(packet);
             send_ready_packets();
@@ -163,17 +165,25 @@ private:
     void read_deferred() {
         const auto [at, number] = deferred_.pop();
         Packet& packet = outgoing_[number - sent_];
-        packet.on_chip = source_.host.read(at, packet.bytes);
+        packet.on_chip = source_.host.gather(at, packet.bytes);
         send_ready_packets();
     }
 
     void send_ready_packets() {
-        for (; !outgoing_.empty() && outgoing_.front().on_chip != never; ++sent_) {
+        for (std::size_t count = 0; count < outgoing_.size() && outgoing_[count].on_chip != never;) {
+            if (outgoing_[count++].ends_message || count == engine_.gather_packets) send_burst(std::exchange(count, 0));
+        }
+    }
+
+    void send_burst(std::size_t count) {
+        Time on_chip{};
+        for (std::size_t i = 0; i < count; ++i) on_chip = std::max(on_chip, outgoing_[i].on_chip);
+        for (; count > 0; --count, ++sent_) {
             const Packet packet = outgoing_.pop();
-            Time at = source_.host.transmit(packet.on_chip, packet.frame_bytes) +
+            Time at = source_.host.transmit(on_chip, packet.frame_bytes) +
                       (packet.bytes != 0 ? engine_.gather_latency : 0ns) + (reads_ ? engine_.response_latency : 0ns);
-            const Duration slot =
-                source_.path.first_slot(packet.frame_bytes) + (packet.ends_message ? engine_.message_gap : 0ns);
+            const Duration gap = engine_.message_gap + (reads_ ? engine_.read_gap : 0ns);
+            const Duration slot = source_.path.first_slot(packet.frame_bytes) + (packet.ends_message ? gap : 0ns);
             at = egress_.pass(at, slot) - slot;
             const auto [left, arrived] = source_.path.carry(at, packet.frame_bytes);
             window_.give_back(left, packet.frame_bytes);
@@ -184,6 +194,8 @@ private:
     void place(const Packet& packet, Time at) {
         IdleHost& host = destination_.host;
         at = std::max({at, receiver_free_, writes_.down_to(host.node().adapter.roce.write_window - 1)});
+        if (flow_.operation == FlowOperation::send ? packet.offset == 0 : packet.ends_flow && !reads_)
+            at += host.node().adapter.roce.receive_time;
         if ((flow_.operation == FlowOperation::send || packet.ends_flow) && std::exchange(lacks_receive_, false))
             at = host.find_receive(at);
         receiver_free_ = at;

@@ -44,7 +44,7 @@ Duration IdleHost::read_time(std::uint64_t bytes) const {
            (loose_ ? 0ns : transfers);
 }
 
-Time IdleHost::post(Time at, bool context_misses, bool lacks_operands) {
+Time IdleHost::post(Time at, bool context_misses, bool lacks_operands, bool reads) {
     const bool pushes = lacks_operands ? interface_.pushes_bare : interface_.pushes;
     const host::Cpu::Parameters& cost = node_.host.cpu;
     const adapter::Parameters& adapter = node_.adapter;
@@ -53,8 +53,10 @@ Time IdleHost::post(Time at, bool context_misses, bool lacks_operands) {
           on_link(node_.pcie.completion_overhead() + (pushes ? descriptor_bytes : index_bytes));
     at += std::max(interface_.reads_index ? read_time(index_bytes) : 0ns,
                    context_misses ? read_time(adapter.qp_cache.entry_size) : 0ns);
-    if (!pushes) at += read_time(descriptor_bytes);
-    return unit_.pass(at, adapter.work_queues.request_time) + adapter.work_queues.latency;
+    const adapter::WorkQueueEngine::Parameters& engine = adapter.work_queues;
+    if (!pushes || engine.pushed == "none" || (engine.pushed == "inline" && !reads)) at += read_time(descriptor_bytes);
+    const Duration tracking = reads ? engine.read_time : 0ns;
+    return read_tracker_.pass(unit_.pass(at, engine.request_time) + engine.latency, tracking) - tracking;
 }
 
 Duration IdleHost::empty_poll() const {
@@ -109,16 +111,23 @@ Time IdleHost::write(Time at, std::uint64_t bytes) {
     return last_write_;
 }
 
-Duration IdleHost::pipeline_time(std::size_t frame_bytes) const {
-    return std::max(node_.adapter.roce.packet_time, node_.adapter.roce.buffer_rate.time_for(frame_bytes));
+Time IdleHost::gather(Time at, std::uint64_t bytes) {
+    const BitRate faster{std::max(link_rate_.bits_per_second, node_.adapter.mac.rate.bits_per_second)};
+    return std::max(at, read(at, bytes) - node_.adapter.roce.head_start(bytes, faster));
+}
+
+Time IdleHost::pass_pipeline(Server& pipeline, Time at, std::size_t frame_bytes) const {
+    const adapter::RoceParameters& engine = node_.adapter.roce;
+    return pipeline.pass(at, engine.pipeline_time(frame_bytes)) -
+           engine.pipeline_overlap(frame_bytes, node_.adapter.mac.rate);
 }
 
 Time IdleHost::transmit(Time at, std::size_t frame_bytes) {
-    return transmitter_.pass(at, pipeline_time(frame_bytes)) + node_.adapter.roce.transmit_latency;
+    return pass_pipeline(transmitter_, at, frame_bytes) + node_.adapter.roce.transmit_latency;
 }
 
 Time IdleHost::receive(Time at, std::size_t frame_bytes) {
-    return receiver_.pass(at, pipeline_time(frame_bytes)) + node_.adapter.roce.receive_latency;
+    return pass_pipeline(receiver_, at, frame_bytes) + node_.adapter.roce.receive_latency;
 }
 
 } // namespace rnicsim

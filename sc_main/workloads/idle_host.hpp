@@ -45,7 +45,7 @@ public:
     const NodeParameters& node() const { return node_; }
 
     /// Software posts a request, and the transport has it. An empty SEND has no operands.
-    Time post(Time at, bool context_misses, bool lacks_operands);
+    Time post(Time at, bool context_misses, bool lacks_operands, bool reads);
     /// The transport has a result, and software has polled it.
     Time complete(Time at) const;
     /// What a poll that finds nothing takes.
@@ -56,6 +56,8 @@ public:
     /// DMA that takes its turn.
     Time read(Time at, std::uint64_t bytes);
     Time write(Time at, std::uint64_t bytes);
+    /// A read of a packet's payload, until the packet may go on.
+    Time gather(Time at, std::uint64_t bytes);
     /// From a payload's being on chip to the MAC, and from the MAC to the transport.
     Time transmit(Time at, std::size_t frame_bytes);
     Time receive(Time at, std::size_t frame_bytes);
@@ -77,7 +79,7 @@ private:
     Time transfer(Server& server, Time at, Duration service) const;
     /// A small read that finds the link free.
     Duration read_time(std::uint64_t bytes) const;
-    Duration pipeline_time(std::size_t frame_bytes) const;
+    Time pass_pipeline(Server& pipeline, Time at, std::size_t frame_bytes) const;
 
     const NodeParameters& node_;
     const Interface& interface_;
@@ -85,6 +87,7 @@ private:
     const BitRate link_rate_;
     Server cpu_;
     Server unit_;
+    Server read_tracker_;
     Server upstream_;
     Server downstream_;
     Server memory_;

@@ -19,6 +19,14 @@ std::optional<std::size_t> number_after(std::string_view word, std::string_view 
     return read ? std::optional(number) : std::nullopt;
 }
 
+double statistic_of(std::size_t host, std::string_view module, std::string_view statistic) {
+    const auto* found =
+        dynamic_cast<const Module*>(sc_core::sc_find_object(fmt::format("host{}.{}", host, module).c_str()));
+    const std::vector<Statistic> all = found != nullptr ? found->statistics() : std::vector<Statistic>{};
+    const auto named = std::ranges::find(all, statistic, &Statistic::name);
+    return named != all.end() ? named->value : 0;
+}
+
 Paths joined(Paths first, const Paths& second) {
     first.insert(first.end(), second.begin(), second.end());
     return first;
@@ -45,7 +53,8 @@ Paths delays_before(Milestone milestone, bool switched) {
     case Milestone::sent: return transmit;
     case Milestone::arrived:
     case Milestone::answer_arrived: return wire;
-    case Milestone::processed: return {"adapter.roce.receive_latency", "adapter.roce.packet_time"};
+    case Milestone::processed:
+        return {"adapter.roce.receive_latency", "adapter.roce.packet_time", "adapter.roce.receive_time"};
     case Milestone::delivered: return joined(dma, {"memory.write_latency"});
     case Milestone::visible: return joined(dma, {"memory.write_latency", "adapter.completions.latency"});
     case Milestone::answered:
@@ -108,13 +117,7 @@ Remedy Remedies::for_pcie(std::size_t host) const {
 }
 
 Remedy Remedies::for_processor(std::size_t host) const {
-    const auto count = [host](std::string_view module, std::string_view statistic) {
-        const auto* found =
-            dynamic_cast<const Module*>(sc_core::sc_find_object(fmt::format("host{}.{}", host, module).c_str()));
-        const std::vector<Statistic> all = found != nullptr ? found->statistics() : std::vector<Statistic>{};
-        const auto named = std::ranges::find(all, statistic, &Statistic::name);
-        return named != all.end() ? named->value : 0;
-    };
+    const auto count = std::bind_front(statistic_of, host);
     const double receives = count("adapter.work_queues", "receive_requests");
     const double requests = count("adapter.work_queues", "send_requests") + receives;
     const double stores = count("system.cpu", "fenced_stores");
@@ -142,7 +145,12 @@ Remedy Remedies::for_transport(std::size_t host, std::string_view name, std::uin
     }
     if (name == "dma_reads" || name == "dma_writes") return for_pcie(host);
     if (name == "memory") return raise(host, "memory.bandwidth");
-    if (name == "egress") return lower(host, "adapter.roce.message_gap");
+    if (name == "egress") {
+        const bool answers_reads = statistic_of(host, "adapter.roce", "rx_read_requests") > 0;
+        return lower(host, answers_reads && engine.read_gap > engine.message_gap ? "adapter.roce.read_gap"
+                                                                                 : "adapter.roce.message_gap");
+    }
+    if (name == "matching") return lower(host, "adapter.roce.receive_time");
     if (name == "loopback") return raise(host, "adapter.mac.rate");
     if (name == "atomics") {
         const Paths parts{"adapter.roce.atomic_time", "pcie.latency", "memory.read_latency"};
@@ -180,7 +188,9 @@ Remedy Remedies::for_resource(std::string_view resource, std::uint64_t message_b
     if (path.starts_with("adapter.roce.")) return for_transport(host, name, message_bytes);
     if (path.starts_with("pcie.")) return for_pcie(host);
     if (path.starts_with("adapter.dma.")) return raise(host, fmt::format("pcie.{}", name));
-    if (path.starts_with("adapter.work_queues.unit")) return lower(host, "adapter.work_queues.request_time");
+    if (path.starts_with("adapter.work_queues.unit"))
+        return lower(host,
+                     name.ends_with("_reads") ? "adapter.work_queues.read_time" : "adapter.work_queues.request_time");
     if (path == "adapter.firmware.busy") return lower(host, "adapter.firmware.command_time");
     if (name == "pipeline") {
         const std::string_view inner = path.substr(0, path.rfind('.'));
