@@ -1,0 +1,1 @@
+"""The parts of scripts/validate. Each module's `compare(program)` puts the model beside published tables."""
