@@ -1,11 +1,13 @@
 #include "command.hpp"
 #include <rnicsim/run/session.hpp>
 #include <rnicsim/studies/comparison.hpp>
-#include <rnicsim/studies/link_setup.hpp>
-#include <rnicsim/studies/prediction.hpp>
+#include <rnicsim/studies/noise_fit.hpp>
+#include <rnicsim/studies/preset_text.hpp>
 #include <rnicsim/support/output_file.hpp>
 #include <rnicsim/support/progress.hpp>
 #include <rnicsim/support/text.hpp>
+
+#include <numeric>
 
 namespace rnicsim::cli {
 namespace {
@@ -40,13 +42,25 @@ public:
         if (!plot_.empty()) plot.emplace(plot_, "--plot");
         note_link(scenario, adopted);
 
-        const std::vector<FittedParameter> fitted =
-            compare_ ? std::vector<FittedParameter>{} : fit_to(scenario, measurements);
+        const std::optional<Plateau> plateau = plateau_of(scenario, measurements);
+        const Scenario unfitted = scenario;
+        const std::vector<Measurement> tails = with_tails(measurements);
+        std::vector<FittedParameter> fitted;
+        std::vector<Fold> folds;
+        if (!compare_) std::tie(fitted, folds) = fit(scenario, measurements, tails);
         const std::vector<double> predictions = predict(scenario, measurements);
+
         std::vector<Table> tables{comparison_table(measurements, predictions), error_table(measurements, predictions)};
         if (!compare_) tables.push_back(parameter_verdicts(fitted));
+        if (!tails.empty()) tables.push_back(tail_table(tails, predict_tails(scenario, tails)));
+        if (plateau && !compare_) tables.push_back(limit_table(*plateau, unfitted));
+        if (!compare_) {
+            add_prediction_errors(tables.front(), folds);
+            tables.push_back(expected_error_table(folds));
+        }
         const std::string fault = compare_ ? "" : misfit(measurements, predictions);
-        if (preset && fault.empty()) preset->write(preset_text(description_, scenario, adopted, fitted));
+        if (preset && fault.empty())
+            preset->write(preset_text(description_, scenario, adopted, fitted, record_of(measurements, folds)));
         if (plot) plot->write(comparison_svg(description_, measurements, predictions));
         fmt::print("{}", format_tables(tables, run_.format));
         if (fault.empty()) return 0;
@@ -95,11 +109,29 @@ private:
         if (!list.empty()) note("Taken from the results: " + list);
     }
 
-    std::vector<FittedParameter> fit_to(Scenario& scenario, const std::vector<Measurement>& measurements) const {
+    /// Sets the fitted parameters in `scenario`.
+    std::pair<std::vector<FittedParameter>, std::vector<Fold>>
+    fit(Scenario& scenario, const std::vector<Measurement>& measurements, const std::vector<Measurement>& tails) const {
         ProgressLine line;
-        return fit(scenario, measurements, [&](unsigned step) {
-            if (!run_.quiet && line.due()) line.show(fmt::format("step {} of the fit", step));
-        });
+        unsigned step = 0;
+        std::string_view task = "the fit";
+        const auto progress = [&] {
+            ++step;
+            if (!run_.quiet && line.due()) line.show(fmt::format("step {}: {}", step, task));
+        };
+        Fitter fitter(scenario, measurements, progress);
+        Fitter::Rows all(measurements.size());
+        std::iota(all.begin(), all.end(), 0);
+        std::vector<FittedParameter> fitted = fitter.fit(all);
+        for (const FittedParameter& item : fitted) scenario.set(item.path, item.value);
+
+        task = "the fit of the noise";
+        for (const FittedParameter& item : fit_noise(scenario, tails, given_parameters().fixed, progress)) {
+            scenario.set(item.path, item.value);
+            fitted.push_back(item);
+        }
+        task = "fits with results left out";
+        return {fitted, cross_validate(fitter, measurements)};
     }
 
     RunOptions run_;

@@ -121,6 +121,7 @@ void Scenario::apply(const Setting& setting, const std::string& file) {
     in_context(setting.place, [&] {
         const std::string& path = setting.path;
         if (path == "faults" || path == "fabric.faults") return add_fault(setting.value, setting.place);
+        if (PresetRecord::has_key(path)) return record.read(setting, file);
         if (path.ends_with(".faults") || path.ends_with(".preset") || path.ends_with(".format")) {
             throw InputError(in_quotes(path.substr(path.rfind('.') + 1)) + " belongs above the first [table]");
         }

@@ -3,7 +3,7 @@
 #include <rnicsim/fabric/fabric.hpp>
 #include <rnicsim/scenario/external_links.hpp>
 #include <rnicsim/scenario/node_parameters.hpp>
-#include <rnicsim/scenario/settings_file.hpp>
+#include <rnicsim/scenario/preset_record.hpp>
 #include <rnicsim/scenario/traffic_parameters.hpp>
 
 #include <map>
@@ -41,6 +41,7 @@ public:
     Host every_host;
     std::vector<Fault> faults;
     ExternalLinks external;
+    PresetRecord record; ///< of the last preset that has one
     /// Set by a command that shows no message's bytes and whose programs read none.
     bool bytes_unread = false;
     bool pattern_chosen = false; ///< else traffic.pattern has only its default

@@ -5,20 +5,6 @@
 #include <cmath>
 
 namespace rnicsim {
-namespace {
-
-double percent_error(const Measurement& row, double prediction) { return 100 * (prediction / row.value - 1); }
-
-std::string toml_string(std::string_view text) {
-    std::string quoted = "\"";
-    for (const char letter : text) {
-        const bool special = letter == '"' || letter == '\\' || std::iscntrl(static_cast<unsigned char>(letter)) != 0;
-        quoted += special ? fmt::format("\\u{:04x}", static_cast<int>(letter)) : std::string(1, letter);
-    }
-    return quoted + '"';
-}
-
-} // namespace
 
 Table comparison_table(const std::vector<Measurement>& measurements, const std::vector<double>& predictions) {
     Table table{{{"test"}, {"bytes"}, {"metric"}, {"measured"}, {"model"}, {"error_percent", 1}}};
@@ -28,9 +14,56 @@ Table comparison_table(const std::vector<Measurement>& measurements, const std::
                                    : row.is_average     ? "lat_avg_us"
                                                         : "lat_typical_us";
         table.rows.push_back({row.test, std::uint64_t{row.bytes()}, metric, row.value, predictions[i],
-                              percent_error(row, predictions[i])});
+                              row.percent_error(predictions[i])});
     }
     return table;
+}
+
+void add_prediction_errors(Table& results, std::span<const Fold> folds) {
+    const std::size_t first = results.columns.size();
+    results.columns.insert(results.columns.end(), {{"without_operation_percent", 1}, {"without_sizes_percent", 1}});
+    for (std::vector<Table::Cell>& row : results.rows) row.resize(results.columns.size());
+    for (const Fold& fold : folds) {
+        for (const auto& [row, error] : fold.errors) results.rows.at(row).at(first + raw(fold.kind)) = error;
+    }
+}
+
+Table expected_error_table(std::span<const Fold> folds) {
+    Table table{
+        {{"left_out"}, {"points"}, {"median_error_percent", 1}, {"p90_error_percent", 1}}, {}, "expected_error"};
+    const auto add = [&table](const std::string& name, const std::optional<ErrorSummary>& error) {
+        if (error)
+            table.rows.push_back({name, std::uint64_t{error->points}, error->median, error->p90});
+        else
+            table.rows.push_back({name, std::uint64_t{0}, {}, {}});
+    };
+    for (const Fold& fold : folds) add(fold.name, summary_of({&fold, 1}, fold.kind));
+    add("any operation", summary_of(folds, Fold::Kind::operation));
+    add("any sizes", summary_of(folds, Fold::Kind::sizes));
+    return table;
+}
+
+Table tail_table(const std::vector<Measurement>& tails, const std::vector<NoisyLatency>& model) {
+    Table table{{{"test"}, {"bytes"}, {"metric"}, {"measured"}, {"model"}, {"error_percent", 1}}, {}, "tails"};
+    for (const auto& [metric, percentile] : {std::pair{"lat_p99_us", &Tail::p99}, {"lat_p999_us", &Tail::p999}}) {
+        for (std::size_t i = 0; i < tails.size(); ++i) {
+            const std::optional<double> measured = tails[i].tail.*percentile;
+            const double predicted = (model[i].tail.*percentile).value_or(0);
+            if (!measured) continue;
+            table.rows.push_back({tails[i].test, std::uint64_t{tails[i].bytes()}, std::string(metric), *measured,
+                                  predicted, 100 * (predicted / *measured - 1)});
+        }
+    }
+    return table;
+}
+
+Table limit_table(const Plateau& plateau, const Scenario& scenario) {
+    constexpr std::array parameters{"adapter.mac.rate", "pcie.generation, pcie.lanes", "memory.bandwidth"};
+    const std::string limit = plateau.limit == Plateau::Limit::link ? "the link" : "the host or PCIe, not the link";
+    return {{{"plateau_gbps", 1}, {"link_gbps", 1}, {"limit"}, {"modelled_by"}},
+            {{plateau.gigabits, scenario.every_host.node.adapter.mac.rate.bits_per_second / 1e9, limit,
+              std::string(parameters.at(raw(plateau.limit)))}},
+            "limit"};
 }
 
 Table error_table(const std::vector<Measurement>& measurements, const std::vector<double>& predictions) {
@@ -42,7 +75,7 @@ Table error_table(const std::vector<Measurement>& measurements, const std::vecto
         std::vector<double> errors;
         for (std::size_t i = 0; i < measurements.size(); ++i) {
             if (measurements[i].options.latency == latency)
-                errors.push_back(std::abs(percent_error(measurements[i], predictions[i])));
+                errors.push_back(std::abs(measurements[i].percent_error(predictions[i])));
         }
         if (errors.empty()) continue;
         std::ranges::sort(errors);
@@ -56,7 +89,7 @@ Table error_table(const std::vector<Measurement>& measurements, const std::vecto
 std::string misfit(const std::vector<Measurement>& measurements, const std::vector<double>& predictions) {
     std::map<std::string, std::vector<double>> by_test;
     for (std::size_t i = 0; i < measurements.size(); ++i)
-        by_test[measurements[i].test].push_back(std::abs(percent_error(measurements[i], predictions[i])));
+        by_test[measurements[i].test].push_back(std::abs(measurements[i].percent_error(predictions[i])));
     for (const auto& [test, errors] : by_test) {
         for (const auto& [percent, share] : {std::pair{25, 0.25}, {10, 0.5}}) {
             const auto off = std::ranges::count_if(errors, [limit = percent](double error) { return error > limit; });
@@ -100,34 +133,6 @@ Table parameter_verdicts(const std::vector<FittedParameter>& fitted) {
     for (const FittedParameter& item : fitted)
         table.rows.push_back({item.path, item.start, item.value, std::string(verdicts.at(raw(item.verdict)))});
     return table;
-}
-
-std::string preset_text(const std::string& description, const Scenario& scenario,
-                        const std::vector<std::string>& adopted, const std::vector<FittedParameter>& fitted) {
-    constexpr std::array headings{"Measured: stated or implied by the results.", "Fitted, and settled by the results.",
-                                  "Fitted, but not settled: other values would do about as well.",
-                                  "Fitted, and held at a bound: the model may lack a mechanism that this system has.",
-                                  "Assumed. Every parameter that is not named here is assumed to have its default."};
-    std::array<std::string, headings.size()> sections;
-    const auto defaults = Scenario().values();
-    for (const auto& setting : scenario.values()) {
-        const auto& [path, value] = setting;
-        const auto fit = std::ranges::find(fitted, path, &FittedParameter::path);
-        const std::size_t section = fit != fitted.end()                      ? 1 + raw(fit->verdict)
-                                    : std::ranges::count(adopted, path) != 0 ? 0
-                                                                             : 4;
-        // The link is always named, so that --compare does not infer another.
-        const bool is_link = path == "adapter.mac.rate" || path == "adapter.mac.framing" || path == "pcie.generation" ||
-                             path == "pcie.lanes";
-        if (section != 4 || is_link || std::ranges::count(defaults, setting) == 0)
-            sections.at(section) += path + " = " + toml_string(value) + "\n";
-    }
-    std::string text = "# Made by rnicsim calibrate.\nformat = 1\n";
-    if (!description.empty()) text += "description = " + toml_string(description) + "\n";
-    for (std::size_t i = 0; i < sections.size(); ++i) {
-        if (!sections.at(i).empty()) text += fmt::format("\n# {}\n{}", headings.at(i), sections.at(i));
-    }
-    return text;
 }
 
 } // namespace rnicsim

@@ -1,10 +1,5 @@
 #include <rnicsim/studies/fit.hpp>
 
-#include <rnicsim/studies/least_squares.hpp>
-#include <rnicsim/studies/prediction.hpp>
-#include <rnicsim/support/quantities.hpp>
-#include <rnicsim/tlm/parameter_table.hpp>
-
 #include <cmath>
 
 namespace rnicsim {
@@ -13,67 +8,13 @@ namespace {
 /// The relative error that counts as one standard deviation of a measurement.
 constexpr double measurement_noise = 0.02;
 
-/// A parameter that the fit may move, in nanoseconds or Gb/s.
-struct Knob {
-    std::vector<std::string> paths; ///< all get the same value
-    bool is_rate;
-    double least;
-    double most;
-    double spread; ///< the prior's standard deviation, of the logarithm
-
-    // The offset lets a delay start from zero.
-    double offset() const { return is_rate ? 0 : 20; }
-    double position(double value) const { return std::log(value + offset()); }
-    double value_in(Scenario& scenario) const {
-        const std::string text = ParameterTable(scenario).at(paths[0]).get();
-        return is_rate ? parse_bit_rate(text).bits_per_second / 1e9 : to_nanoseconds(parse_duration(text));
-    }
-    std::string text(double position) const {
-        const double value = std::max(0.0, std::exp(position) - offset());
-        return is_rate ? fmt::format("{:.2f} Gb/s", value) : fmt::format("{:.1f} ns", value);
-    }
-};
-
-std::vector<Knob> knobs_for(const Scenario& scenario) {
-    const net::Mac::Parameters& port = scenario.every_host.node.adapter.mac;
-    const double rate = port.rate.bits_per_second / 1e9;
-    std::vector<Knob> knobs{
-        {{"cpu.mmio_write"}, false, 10, 2000, 1.2},
-        {{"cpu.combined_line"}, false, 5, 200, 0.8},
-        {{"root_complex.mmio_latency"}, false, 30, 1500, 0.8},
-        {{"pcie.latency"}, false, 30, 600, 0.5},
-        {{"adapter.roce.transmit_latency", "adapter.roce.receive_latency"}, false, 40, 1500, 0.6},
-        {{"adapter.roce.gather_latency"}, false, 0, 800, 1.2},
-        {{"adapter.roce.response_latency"}, false, 0, 1000, 1.2},
-        {{"adapter.roce.atomic_latency"}, false, 0, 1000, 1.2},
-        {{"adapter.roce.message_gap"}, false, 0, 1000, 1.0},
-        {{"adapter.roce.buffer_rate"}, true, 1.25 * rate, 6400, 1.5},
-    };
-    // Ethernet's framing is modelled exactly; InfiniBand's flow-control packets and error correction are not.
-    if (port.wire_framing() == net::Framing::infiniband)
-        knobs.push_back({{"adapter.mac.rate"}, true, 0.9 * rate, rate, 0.03});
-    return knobs;
-}
-
-/// Very large messages take long to simulate and say nothing that those of 256 KiB do not.
-std::vector<Measurement> informative(const std::vector<Measurement>& all) {
-    std::vector<Measurement> kept;
-    std::copy_if(all.begin(), all.end(), std::back_inserter(kept), [&all](const Measurement& row) {
-        return row.bytes() <= 256 * KiB || std::ranges::none_of(all, [&row](const Measurement& other) {
-                   return other.test == row.test && other.bytes() >= 64 * KiB && other.bytes() < row.bytes();
-               });
-    });
-    return kept;
-}
-
 /// The bounds widen to take in the start, which the user may know better.
-Unknown unknown_of(const Knob& knob, Scenario& scenario) {
-    Scenario defaults;
-    const double start = knob.value_in(scenario);
-    return {.start = knob.position(start),
-            .usual = knob.position(std::clamp(knob.value_in(defaults), knob.least, std::max(knob.least, knob.most))),
-            .least = knob.position(std::min(knob.least, start)),
-            .most = knob.position(std::max(knob.most, start)),
+Unknown unknown_of(const Knob& knob, double start) {
+    const double usual = std::clamp(knob.value_in(Scenario()), knob.least, std::max(knob.least, knob.most));
+    return {.start = knob.position_of(start),
+            .usual = knob.position_of(usual),
+            .least = knob.position_of(std::min(knob.least, start)),
+            .most = knob.position_of(std::max(knob.most, start)),
             .spread = knob.spread};
 }
 
@@ -86,37 +27,136 @@ FittedParameter::Verdict verdict_on(const Unknown& unknown, const Estimate& esti
 
 } // namespace
 
-std::vector<FittedParameter> fit(Scenario& scenario, const std::vector<Measurement>& measurements,
-                                 const std::function<void(unsigned)>& progress) {
-    const std::vector<Measurement> rows = informative(measurements);
-    const std::vector<Knob> knobs = knobs_for(scenario);
-    std::vector<Unknown> unknowns;
-    unknowns.reserve(knobs.size());
-    for (const Knob& knob : knobs) unknowns.push_back(unknown_of(knob, scenario));
+Fitter::Fitter(const Scenario& start, const std::vector<Measurement>& measurements, std::function<void()> progress)
+    : measurements_(measurements), progress_(std::move(progress)), knobs_(knobs_for(start, measurements)),
+      surface_(start, knobs_, measurements), explored_(measurements.size()) {
+    for (const Knob& knob : knobs_) {
+        start_.push_back(knob.rounded(knob.value_in(start)));
+        unknowns_.push_back(unknown_of(knob, start_.back()));
+    }
+}
 
-    const auto set = [&](const Knob& knob, double position) {
-        for (const std::string& path : knob.paths) scenario.set(path, knob.text(position));
-    };
-    const auto errors_at = [&](const std::vector<double>& positions) {
-        for (std::size_t k = 0; k < knobs.size(); ++k) set(knobs[k], positions[k]);
-        std::vector<double> errors = predict(scenario, rows);
-        for (std::size_t i = 0; i < errors.size(); ++i)
-            errors[i] = std::log(errors[i] / rows[i].value) / measurement_noise;
-        return errors;
-    };
-    unsigned step = 0;
-    const std::vector<Estimate> estimates = least_squares(unknowns, errors_at, [&] { progress(++step); });
-
+std::vector<FittedParameter> Fitter::fit(const Rows& rows) {
+    const Solution solution = solve(informative(rows));
     std::vector<FittedParameter> fitted;
-    for (std::size_t k = 0; k < knobs.size(); ++k) {
-        const Knob& knob = knobs[k];
-        set(knob, estimates[k].value);
-        for (const std::string& path : knob.paths) {
-            fitted.push_back({path, knob.text(unknowns[k].start), knob.text(estimates[k].value),
-                              verdict_on(unknowns[k], estimates[k])});
+    for (std::size_t k = 0; k < knobs_.size(); ++k) {
+        for (const std::string& path : knobs_[k].paths) {
+            fitted.push_back({path, knobs_[k].text(start_[k]), knobs_[k].text(solution.values[k]),
+                              verdict_on(unknowns_[k], solution.estimates[k])});
         }
     }
     return fitted;
+}
+
+std::vector<double> Fitter::predict_from(const Rows& known, const Rows& others) {
+    std::vector<double> figures = surface_.simulate(solve(informative(known)).values, others);
+    for (std::size_t i = 0; i < others.size(); ++i) figures[i] = surface_.as_time(others[i], figures[i]);
+    return figures;
+}
+
+/// Very large messages take long to simulate and say nothing that those of 256 KiB do not.
+Fitter::Rows Fitter::informative(const Rows& rows) const {
+    Rows kept;
+    std::copy_if(rows.begin(), rows.end(), std::back_inserter(kept), [&](std::size_t index) {
+        const Measurement& row = measurements_[index];
+        return row.bytes() <= 256 * KiB || std::ranges::none_of(rows, [&](std::size_t other_index) {
+                   const Measurement& other = measurements_[other_index];
+                   return other.test == row.test && other.bytes() >= 64 * KiB && other.bytes() < row.bytes();
+               });
+    });
+    return kept;
+}
+
+/// A rate has no slope towards a limit that does not bind yet, so each is also tried where it does.
+void Fitter::explore(const Rows& rows) {
+    Rows fresh;
+    for (const std::size_t row : rows) {
+        if (!explored_[row]) fresh.push_back(row);
+        explored_[row] = true;
+    }
+    if (fresh.empty()) return;
+    progress_();
+    surface_.learn(start_, fresh);
+    for (std::size_t k = 0; k < knobs_.size(); ++k) {
+        if (knobs_[k].kind != Knob::Kind::occupancy) continue;
+        Rows streams;
+        std::copy_if(fresh.begin(), fresh.end(), std::back_inserter(streams), [&](std::size_t row) {
+            return !measurements_[row].options.latency && knobs_[k].bears_on(measurements_[row].options);
+        });
+        Values slowest = start_;
+        slowest[k] = knobs_[k].most;
+        progress_();
+        surface_.learn(slowest, streams);
+    }
+}
+
+Fitter::Solution Fitter::solve(const Rows& rows) {
+    constexpr int most_rounds = 8;
+    constexpr double agreement = 0.004;
+    explore(rows);
+    Solution best;
+    double least_cost = HUGE_VAL;
+    std::vector<double> corrections(rows.size(), 1);
+    for (int round = 0; round < most_rounds; ++round) {
+        progress_();
+        const Solution next = search(rows, corrections);
+        const std::vector<double> expected = surface_.estimate(next.values, rows);
+        const std::vector<double> times = surface_.learn(next.values, rows);
+        if (const double cost = cost_of(unknowns_, positions_of(next.values), errors_of(rows, times));
+            cost < least_cost) {
+            least_cost = cost;
+            best = next;
+        }
+        const std::vector<double> mended = surface_.estimate(next.values, rows);
+        bool agrees = true;
+        for (std::size_t i = 0; i < rows.size(); ++i) {
+            agrees = agrees && std::abs(expected[i] * corrections[i] / times[i] - 1) < agreement;
+            corrections[i] = times[i] / mended[i];
+        }
+        if (agrees) break;
+    }
+    return best;
+}
+
+Fitter::Solution Fitter::search(const Rows& rows, const std::vector<double>& corrections) const {
+    const auto values_at = [this](Values positions) {
+        for (std::size_t k = 0; k < knobs_.size(); ++k) positions[k] = knobs_[k].value_at(positions[k]);
+        return positions;
+    };
+    const auto errors_at = [&](const Values& positions) {
+        std::vector<double> times = surface_.estimate(values_at(positions), rows);
+        for (std::size_t i = 0; i < rows.size(); ++i) times[i] *= corrections[i];
+        return errors_of(rows, std::move(times));
+    };
+    Solution solution{{}, least_squares(unknowns_, errors_at)};
+
+    // The rest must suit the whole numbers that counts are.
+    std::vector<Unknown> whole = unknowns_;
+    for (std::size_t k = 0; k < knobs_.size(); ++k) {
+        const Knob& knob = knobs_[k];
+        whole[k].usual = solution.estimates[k].value;
+        if (knob.kind != Knob::Kind::count) continue;
+        const double position = knob.position_of(knob.rounded(knob.value_at(whole[k].usual)));
+        whole[k] = {position, position, position, position, knob.spread};
+    }
+    const std::vector<Estimate> estimates = least_squares(whole, errors_at);
+    for (std::size_t k = 0; k < knobs_.size(); ++k) {
+        if (knobs_[k].kind != Knob::Kind::count) solution.estimates[k] = estimates[k];
+        solution.values.push_back(knobs_[k].rounded(knobs_[k].value_at(estimates[k].value)));
+    }
+    return solution;
+}
+
+std::vector<double> Fitter::errors_of(const Rows& rows, std::vector<double> times) const {
+    for (std::size_t i = 0; i < rows.size(); ++i)
+        times[i] = std::log(times[i] / surface_.as_time(rows[i], measurements_[rows[i]].value)) / measurement_noise;
+    return times;
+}
+
+Fitter::Values Fitter::positions_of(const Values& values) const {
+    Values positions(values.size());
+    for (std::size_t k = 0; k < knobs_.size(); ++k) positions[k] = knobs_[k].position_of(values[k]);
+    return positions;
 }
 
 } // namespace rnicsim

@@ -14,14 +14,14 @@ using Eigen::VectorXd;
 
 class Minimiser {
 public:
-    Minimiser(const std::vector<Unknown>& unknowns, const ErrorFunction& errors, const std::function<void()>& progress)
-        : errors_(errors), progress_(progress), start_(gather(unknowns, &Unknown::start)),
+    Minimiser(const std::vector<Unknown>& unknowns, const ErrorFunction& errors)
+        : unknowns_(unknowns), errors_(errors), start_(gather(unknowns, &Unknown::start)),
           usual_(gather(unknowns, &Unknown::usual)), least_(gather(unknowns, &Unknown::least)),
           most_(gather(unknowns, &Unknown::most)), spread_(gather(unknowns, &Unknown::spread)) {}
 
     std::vector<Estimate> run() const {
         Trial best = search(evaluate(start_));
-        if (!best.is_close() && usual_ != start_) {
+        if (usual_ != start_) {
             const Trial other = search(evaluate(usual_));
             if (other.is_better_than(best)) best = other;
         }
@@ -38,9 +38,7 @@ private:
         VectorXd errors;
         double cost;
 
-        /// Real results have a few strays that no model explains.
-        bool is_close() const { return (errors.array().abs() > 1).count() * 10 <= errors.size(); }
-        bool is_better_than(const Trial& other) const { return cost < 0.99 * other.cost - 0.05; }
+        bool is_better_than(const Trial& other) const { return cost < 0.9995 * other.cost - 0.002; }
     };
     struct Quadratic {
         MatrixXd curvature;
@@ -56,16 +54,16 @@ private:
     Eigen::Index size() const { return start_.size(); }
 
     Trial evaluate(const VectorXd& at) const {
-        const std::vector<double> errors = errors_({at.data(), at.data() + at.size()});
-        double cost = (at - start_).cwiseQuotient(spread_).squaredNorm();
-        for (const double error : errors) cost += std::abs(error) <= 1 ? error * error : 2 * std::abs(error) - 1;
-        return {at, VectorXd::Map(errors.data(), static_cast<Eigen::Index>(errors.size())), cost};
+        const std::vector<double> values(at.data(), at.data() + at.size());
+        const std::vector<double> errors = errors_(values);
+        return {at, VectorXd::Map(errors.data(), static_cast<Eigen::Index>(errors.size())),
+                cost_of(unknowns_, values, errors)};
     }
 
     Trial search(Trial trial) const {
-        constexpr int most_leaps = 4;
+        constexpr int most_leaps = 8;
         trial = descend(trial);
-        for (int leap = 0; leap < most_leaps && !trial.is_close(); ++leap) {
+        for (int leap = 0; leap < most_leaps; ++leap) {
             Trial other = scan(trial);
             if (other.at != trial.at) other = descend(other);
             if (!other.is_better_than(trial)) break;
@@ -76,10 +74,9 @@ private:
 
     /// The best of the points that differ from `from` in one unknown.
     Trial scan(const Trial& from) const {
-        constexpr double grid = 0.5;
+        constexpr double grid = 0.15;
         Trial best = from;
         for (Eigen::Index k = 0; k < size(); ++k) {
-            progress_();
             for (const double bound : {least_[k], most_[k]}) {
                 const int points = static_cast<int>(std::ceil(std::abs(bound - from.at[k]) / grid));
                 // From the bound inwards, for as long as the unknown changes the errors.
@@ -96,11 +93,10 @@ private:
     }
 
     Trial descend(Trial trial) const {
-        constexpr int most_steps = 20;
+        constexpr int most_steps = 60;
         constexpr int most_attempts = 6;
         double damping = 1;
         for (int step = 0; step < most_steps; ++step) {
-            progress_();
             const Quadratic model = linearise(trial);
             const Trial before = trial;
             for (int attempt = 0; attempt < most_attempts && trial.cost == before.cost; ++attempt) {
@@ -117,7 +113,7 @@ private:
         MatrixXd slopes(trial.errors.size(), size());
         for (Eigen::Index k = 0; k < size(); ++k) {
             VectorXd moved = trial.at;
-            const double change = spread_[k] / 10;
+            const double change = spread_[k] / 100;
             moved[k] += change;
             slopes.col(k) = (evaluate(moved).errors - trial.errors) / change;
         }
@@ -142,8 +138,8 @@ private:
         return to;
     }
 
+    const std::vector<Unknown>& unknowns_;
     const ErrorFunction& errors_;
-    const std::function<void()>& progress_;
     VectorXd start_;
     VectorXd usual_;
     VectorXd least_;
@@ -153,9 +149,19 @@ private:
 
 } // namespace
 
-std::vector<Estimate> least_squares(const std::vector<Unknown>& unknowns, const ErrorFunction& errors,
-                                    const std::function<void()>& progress) {
-    return Minimiser(unknowns, errors, progress).run();
+double cost_of(const std::vector<Unknown>& unknowns, const std::vector<double>& values,
+               const std::vector<double>& errors) {
+    double cost = 0;
+    for (std::size_t k = 0; k < unknowns.size(); ++k) {
+        const double distance = (values[k] - unknowns[k].start) / unknowns[k].spread;
+        cost += distance * distance;
+    }
+    for (const double error : errors) cost += std::abs(error) <= 1 ? error * error : 2 * std::abs(error) - 1;
+    return cost;
+}
+
+std::vector<Estimate> least_squares(const std::vector<Unknown>& unknowns, const ErrorFunction& errors) {
+    return Minimiser(unknowns, errors).run();
 }
 
 } // namespace rnicsim

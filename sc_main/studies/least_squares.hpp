@@ -22,8 +22,10 @@ struct Estimate {
 /// The model's error at each measurement, in standard deviations, for these values of the unknowns.
 using ErrorFunction = std::function<std::vector<double>(const std::vector<double>&)>;
 
-/// `progress` is called before each step.
-std::vector<Estimate> least_squares(const std::vector<Unknown>& unknowns, const ErrorFunction& errors,
-                                    const std::function<void()>& progress);
+/// What is minimised.
+double cost_of(const std::vector<Unknown>& unknowns, const std::vector<double>& values,
+               const std::vector<double>& errors);
+
+std::vector<Estimate> least_squares(const std::vector<Unknown>& unknowns, const ErrorFunction& errors);
 
 } // namespace rnicsim

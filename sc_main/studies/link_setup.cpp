@@ -7,6 +7,9 @@
 namespace rnicsim {
 namespace {
 
+/// A result this far under a limit was held back by something else.
+constexpr double well_under = 0.8;
+
 /// What the results show of the link's speed, in Gb/s one way.
 struct Throughput {
     double fastest = 0;
@@ -54,13 +57,11 @@ public:
         adopt_mtu();
         adopt_rate(other_kind);
         adopt_pcie();
+        adopt_host();
         return paths_;
     }
 
 private:
-    /// A result this far under a limit was held back by something else.
-    static constexpr double well_under = 0.8;
-
     bool stays(const std::string& path) const { return given_.fixed.contains(path) || given_.compared.contains(path); }
     bool is_given(const std::string& path) const { return stays(path) || given_.suggested.contains(path); }
     bool is_infiniband() const { return node_.adapter.mac.wire_framing() == net::Framing::infiniband; }
@@ -137,6 +138,15 @@ private:
         if (best->lanes != node_.pcie.lanes) set("pcie.lanes", std::to_string(best->lanes));
     }
 
+    void adopt_host() {
+        const std::string path = "memory.bandwidth";
+        const std::optional<Plateau> plateau = plateau_of(scenario_, measurements_);
+        const double present = node_.host.memory.bandwidth.bits_per_second / 1e9;
+        const bool explains = plateau && plateau->limit == Plateau::Limit::host && seen_.fastest < well_under * present;
+        if (!stays(path) && (explains || present < 0.97 * seen_.fastest))
+            set(path, fmt::format("{:.2f} Gb/s", std::max(1.0, seen_.fastest * (explains ? 1 : 2))));
+    }
+
     Scenario& scenario_;
     const NodeParameters& node_;
     const std::vector<Measurement>& measurements_;
@@ -146,6 +156,18 @@ private:
 };
 
 } // namespace
+
+std::optional<Plateau> plateau_of(const Scenario& scenario, const std::vector<Measurement>& measurements) {
+    const Throughput seen = throughput_of(measurements);
+    if (!seen.levelled) return std::nullopt;
+    const NodeParameters& node = scenario.every_host.node;
+    const auto mtu = static_cast<double>(node.adapter.roce.mtu);
+    const double headers = node.adapter.mac.wire_framing() == net::Framing::infiniband ? 26 : 82;
+    const double link = node.adapter.mac.rate.bits_per_second / 1e9 * mtu / (mtu + headers);
+    if (seen.fastest > well_under * link) return Plateau{seen.fastest, Plateau::Limit::link};
+    return Plateau{seen.fastest,
+                   seen.fastest > 0.95 * payload_rate(node.pcie) ? Plateau::Limit::pcie : Plateau::Limit::host};
+}
 
 std::vector<std::string> adopt_link(Scenario& scenario, const std::vector<Measurement>& measurements,
                                     const GivenParameters& given) {

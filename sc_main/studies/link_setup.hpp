@@ -14,8 +14,18 @@ struct GivenParameters {
     std::set<std::string> suggested; ///< stay unless the results rule them out
 };
 
-/// Sets what the measurements state or imply outright: the link's kind, rate and MTU, and the PCI Express link.
-/// Returns the paths set. Throws InputError.
+/// Where the bandwidth of large messages levels off.
+struct Plateau {
+    enum class Limit : std::uint8_t { link, pcie, host };
+    double gigabits;
+    Limit limit; ///< in the model; the results alone cannot tell PCI Express from the host behind it
+};
+
+/// Nothing if no bandwidth test had enough bytes in flight to show it.
+std::optional<Plateau> plateau_of(const Scenario& scenario, const std::vector<Measurement>& measurements);
+
+/// Sets what the measurements state or imply outright: the link's kind, rate and MTU, the PCI Express link, and a host
+/// that is slower than both. Returns the paths set. Throws InputError.
 std::vector<std::string> adopt_link(Scenario& scenario, const std::vector<Measurement>& measurements,
                                     const GivenParameters& given);
 

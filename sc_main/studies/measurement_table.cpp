@@ -11,7 +11,7 @@
 namespace rnicsim {
 namespace {
 
-enum class CellKind : std::uint8_t { word, size, count, flag, value, unit };
+enum class CellKind : std::uint8_t { word, size, count, flag, value, unit, percentile };
 
 struct MeasurementColumn {
     std::string_view titles; ///< without the marks between their words
@@ -19,7 +19,7 @@ struct MeasurementColumn {
     CellKind kind;
     bool required = false;
 };
-constexpr std::array<MeasurementColumn, 19> measurement_columns{{
+constexpr std::array<MeasurementColumn, 21> measurement_columns{{
     {" test ", "test", CellKind::word, true},
     {" bytes size sizebytes msgsize messagesize ", "msgsize", CellKind::size, true},
     {" metric ", "metric", CellKind::word, true},
@@ -39,6 +39,8 @@ constexpr std::array<MeasurementColumn, 19> measurement_columns{{
     {" linktype ", "link type", CellKind::word},
     {" bidirectional bidir duplex ", "bidirectional", CellKind::flag},
     {" events ", "events", CellKind::flag},
+    {" latp99us p99us ", "percentile 99", CellKind::percentile},
+    {" latp999us p999us ", "percentile 99.9", CellKind::percentile},
 }};
 constexpr std::array required_titles{"test", "bytes", "metric", "value"};
 
@@ -118,6 +120,8 @@ private:
         constexpr auto metrics = std::to_array<std::string_view>({"bw_avg_gbps", "lat_typical_us", "lat_avg_us"});
         const std::size_t metric = in_context(table_.place(), [&] { return parse_choice(fields["metric"], metrics); });
         if (latency != (metric != 0)) table_.refuse(fmt::format("{} does not measure {}", test, metrics.at(metric)));
+        if (!latency && (fields.contains("percentile 99") || fields.contains("percentile 99.9")))
+            table_.refuse(fmt::format("{} has no percentiles of latency", test));
         fields["unit"] = "gb";
         fields[std::array{"bw average", "t typical", "t avg"}.at(metric)] =
             fmt::format("{}", in_context(table_.place(), [&] { return figure(fields["value"], latency); }));
@@ -167,6 +171,7 @@ private:
         case CellKind::size: fields[column->field] = std::to_string(parse_size(quantity(index))); break;
         case CellKind::count: fields[column->field] = std::to_string(parse_integer(table_.number(index, true))); break;
         case CellKind::value: fields[column->field] = quantity(index); break;
+        case CellKind::percentile: fields[column->field] = fmt::format("{}", figure(quantity(index), true)); break;
         case CellKind::unit: break;
         case CellKind::flag:
             if (parse_flag(text)) fields[column->field];

@@ -6,6 +6,12 @@
 
 namespace rnicsim {
 
+/// A latency's 99th and 99.9th percentiles, in microseconds.
+struct Tail {
+    std::optional<double> p99;
+    std::optional<double> p999;
+};
+
 /// One row of a perftest report, with the settings that it was taken under.
 struct Measurement {
     std::string test;            ///< "write_bw"
@@ -13,8 +19,10 @@ struct Measurement {
     double value = 0;            ///< microseconds or Gb/s
     bool is_average = false;     ///< a latency that is the mean and not the typical one
     std::optional<bool> infiniband;
+    Tail tail;
 
     std::uint32_t bytes() const { return options.sizes.at(0); }
+    double percent_error(double prediction) const { return 100 * (prediction / value - 1); }
 };
 
 inline constexpr std::size_t most_measurements = 2000;

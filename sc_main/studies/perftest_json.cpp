@@ -14,7 +14,8 @@ ResultFields fields_of_object(std::string_view object) {
     const std::string plain = plain_text(printed_text(object));
     ResultFields fields;
     if (find_field(plain, "msgsize")) {
-        for (const char* key : {"msgsize", "n iterations", "msgrate", "t typical", "t avg"})
+        for (const char* key :
+             {"msgsize", "n iterations", "msgrate", "t typical", "t avg", "percentile 99", "percentile 99.9"})
             fields.merge(find_field(plain, key).fields);
     }
     if (Found title = find_title(plain); title && find_field(plain, "test")) {

@@ -6,6 +6,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 namespace rnicsim::perftest {
 namespace {
 
@@ -23,6 +25,20 @@ constexpr std::array<ColumnName, 10> column_names{{{"#bytes", "msgsize"},
                                                    {"t max", "most"},
                                                    {"t typical", "t typical"},
                                                    {"t avg", "t avg"}}};
+/// They follow the others, and a row that lacks them is still whole.
+constexpr std::array<ColumnName, 3> tail_column_names{
+    {{"t stdev", "t stdev"}, {"99% percentile", "percentile 99"}, {"99.9% percentile", "percentile 99.9"}}};
+
+std::vector<std::string> fields_under(std::string_view titles, std::span<const ColumnName> names) {
+    std::map<std::size_t, std::string> by_position;
+    for (const auto& [title, field] : names) {
+        if (const std::size_t at = titles.find(title); at != std::string_view::npos) by_position[at] = field;
+    }
+    std::vector<std::string> fields;
+    fields.reserve(by_position.size());
+    for (const auto& [position, field] : by_position) fields.push_back(field);
+    return fields;
+}
 
 bool consists_of(std::string_view word, std::string_view letters) {
     return !word.empty() && word.find_first_not_of(letters) == std::string_view::npos;
@@ -62,12 +78,8 @@ void Run::add_settings(const ResultFields& settings) {
 }
 
 void Run::start_table(std::string_view titles) {
-    std::map<std::size_t, std::string> by_position;
-    for (const auto& [title, field] : column_names) {
-        if (const std::size_t at = titles.find(title); at != std::string_view::npos) by_position[at] = field;
-    }
-    columns_.clear();
-    for (const auto& [position, field] : by_position) columns_.push_back(field);
+    columns_ = fields_under(titles, column_names);
+    tail_columns_ = fields_under(titles, tail_column_names);
     table_ended_ = false;
     if (ignores_rows_) return;
 
@@ -98,6 +110,9 @@ bool Run::add_row(std::span<const std::string_view> words, bool strict, std::siz
         throw InputError(fmt::format("there can be {} measurements at most", most_measurements));
     Row& row = rows_.emplace_back(Row{{}, line});
     for (std::size_t i = 0; complete && i < columns_.size(); ++i) row.fields[columns_[i]] = with_point(words[i]);
+    const auto rest = words.subspan(counts + figures.size());
+    for (std::size_t i = 0; i < std::min(rest.size(), tail_columns_.size()) && has_decimals(rest[i]); ++i)
+        row.fields[tail_columns_[i]] = with_point(rest[i]);
     if (!complete) row.fields["skip"] = "a row that is cut short, or has something other than numbers";
     return true;
 }

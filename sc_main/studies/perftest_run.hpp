@@ -36,6 +36,7 @@ private:
     ResultFields fields_;
     ResultFields title_;
     std::vector<std::string> columns_;
+    std::vector<std::string> tail_columns_;
     std::vector<Row> rows_;
     unsigned ends_ = 0; ///< that have printed this title
     unsigned tables_ = 0;

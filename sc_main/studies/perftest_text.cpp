@@ -3,6 +3,8 @@
 #include <rnicsim/support/column_title.hpp>
 #include <rnicsim/support/text.hpp>
 
+#include <algorithm>
+
 namespace rnicsim::perftest {
 namespace {
 

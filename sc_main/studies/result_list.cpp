@@ -27,6 +27,7 @@ public:
         row.is_average = row.options.latency && !fields_.contains("t typical");
         row.value = row.options.latency ? number(row.is_average ? "t avg" : "t typical", 1e9, "") : gigabits(row);
         if (row.value == 0) throw Unrepeatable{"a result of 0"};
+        if (row.options.latency) row.tail = {percentile("percentile 99"), percentile("percentile 99.9")};
         return row;
     }
 
@@ -53,6 +54,11 @@ private:
         const auto [end, error] = std::from_chars(typed.data(), typed.data() + typed.size(), value);
         if (error == std::errc{} && *end == 0 && value >= 0 && value <= most) return value;
         throw InputError(fmt::format("{} is {}, not a number from 0 to {}", key, in_quotes(typed), most));
+    }
+
+    std::optional<double> percentile(std::string_view key) const {
+        const double value = number(key, 1e9);
+        return value != 0 ? std::optional(value) : std::nullopt;
     }
 
     std::uint64_t count(std::string_view key, std::uint64_t most, const char* otherwise = "0") const {

@@ -1,0 +1,124 @@
+#include <rnicsim/scenario/preset_record.hpp>
+
+#include <rnicsim/support/quantities.hpp>
+#include <rnicsim/support/text.hpp>
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+
+namespace rnicsim {
+namespace {
+
+constexpr std::string_view measured_prefix = "measured.";
+constexpr std::string_view error_prefix = "expected_error.";
+constexpr auto recorded_tests = std::to_array<std::string_view>(
+    {"send_lat", "send_bw", "write_lat", "write_bw", "read_lat", "read_bw", "atomic_lat", "atomic_bw"});
+constexpr auto error_keys =
+    std::to_array<std::string_view>({"other_operations.median_percent", "other_operations.p90_percent",
+                                     "other_sizes.median_percent", "other_sizes.p90_percent"});
+
+std::string error_clause(const std::optional<ErrorSummary>& error, std::string_view what) {
+    if (!error) return fmt::format("its error for other {} is unknown", what);
+    return fmt::format("for other {}, expect {:.1f}% of error at the median, and nine in ten within {:.1f}%", what,
+                       error->median, error->p90);
+}
+
+} // namespace
+
+bool PresetRecord::has_key(std::string_view path) {
+    return path == "assumed" || path.starts_with(measured_prefix) || path.starts_with(error_prefix);
+}
+
+void PresetRecord::read(const Setting& setting, const std::string& file) {
+    if (file != file_) *this = {};
+    file_ = file;
+    const std::string_view path = setting.path;
+    if (setting.in_array) throw InputError(setting.path + " takes one value, not a list");
+    if (path == "assumed") {
+        assumed_ = parse_boolean(setting.value);
+    } else if (path.starts_with(measured_prefix)) {
+        const std::string_view test =
+            recorded_tests.at(parse_choice(path.substr(measured_prefix.size()), recorded_tests));
+        measured_[std::string(test)] = parse_ranges(setting.value);
+    } else {
+        const std::size_t key = parse_choice(path.substr(error_prefix.size()), error_keys);
+        // The key's name says that it is a percentage.
+        const double percent = parse_real(setting.value) * (trim(setting.value).ends_with('%') ? 100 : 1);
+        if (percent < 0) throw InputError(setting.path + " cannot be below 0");
+        std::optional<ErrorSummary>& slot = key < 2 ? other_operations : other_sizes;
+        ErrorSummary summary = slot.value_or(ErrorSummary{0, percent, percent});
+        (key % 2 == 0 ? summary.median : summary.p90) = percent;
+        slot = summary;
+    }
+}
+
+PresetRecord::SizeRanges PresetRecord::parse_ranges(std::string_view text) {
+    constexpr std::string_view joint = " to ";
+    SizeRanges ranges;
+    for (std::size_t at = 0, end = 0; end != std::string_view::npos; at = end + 2) {
+        end = text.find(", ", at);
+        const std::string_view range = text.substr(at, end - at);
+        const std::size_t middle = range.find(joint);
+        const std::uint64_t least = parse_size(trim(range.substr(0, middle)));
+        const std::uint64_t most =
+            middle == std::string_view::npos ? least : parse_size(trim(range.substr(middle + joint.size())));
+        if (most < least) throw InputError(in_quotes(range) + " ends below its start");
+        ranges.emplace_back(least, most);
+    }
+    return ranges;
+}
+
+std::string PresetRecord::text_of(const SizeRanges& ranges) {
+    std::string text;
+    for (const auto& [least, most] : ranges)
+        text += (text.empty() ? "" : ", ") + format_size(least) + (most == least ? "" : " to " + format_size(most));
+    return text;
+}
+
+void PresetRecord::add_measured(const std::string& test, std::vector<std::uint32_t> sizes) {
+    // A size between two that are this close is as good as measured.
+    constexpr std::uint64_t widest_step = 4;
+    std::ranges::sort(sizes);
+    SizeRanges& ranges = measured_[test];
+    for (const std::uint32_t size : sizes) {
+        if (ranges.empty() || size > widest_step * ranges.back().second) ranges.emplace_back(size, size);
+        ranges.back().second = size;
+    }
+}
+
+std::string PresetRecord::text() const {
+    std::string text;
+    for (const auto& [test, ranges] : measured_)
+        text += fmt::format("{}{} = \"{}\"\n", measured_prefix, test, text_of(ranges));
+    for (std::size_t key = 0; key < error_keys.size(); ++key) {
+        if (const std::optional<ErrorSummary>& error = key < 2 ? other_operations : other_sizes)
+            text += fmt::format("{}{} = {:.1f}\n", error_prefix, error_keys.at(key),
+                                key % 2 == 0 ? error->median : error->p90);
+    }
+    return text;
+}
+
+std::string PresetRecord::caveat(const std::string& test, std::span<const std::uint32_t> sizes) const {
+    if (assumed_) return file_ + " is assumed: no measurement stands behind these figures";
+    if (measured_.empty()) return {};
+    const bool latency = test.ends_with("_lat");
+    if (std::ranges::none_of(measured_,
+                             [latency](const auto& other) { return other.first.ends_with("_lat") == latency; }))
+        return fmt::format("{} was fitted to no {} test, so these figures are assumed", file_,
+                           latency ? "latency" : "bandwidth");
+    const auto found = measured_.find(test);
+    if (found == measured_.end())
+        return fmt::format("{} was not fitted to {}; {}", file_, test, error_clause(other_operations, "operations"));
+    const SizeRanges& ranges = found->second;
+    const auto is_measured = [&ranges](std::uint32_t size) {
+        return std::ranges::any_of(ranges,
+                                   [size](const auto& range) { return range.first <= size && size <= range.second; });
+    };
+    if (std::ranges::all_of(sizes, is_measured)) return {};
+    return fmt::format("{} was fitted to {} only at {}; {}", file_, test, text_of(ranges),
+                       error_clause(other_sizes, "sizes"));
+}
+
+} // namespace rnicsim

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <rnicsim/scenario/settings_file.hpp>
+
+#include <map>
+#include <optional>
+#include <span>
+
+namespace rnicsim {
+
+/// Of the errors of predictions, in percent.
+struct ErrorSummary {
+    std::size_t points = 0;
+    double median = 0;
+    double p90 = 0; ///< nine in ten are within it
+};
+
+/// What a preset says of itself: which tests and sizes were measured, and how well results were predicted that had
+/// been left out of its fit. It changes no result.
+class PresetRecord {
+public:
+    std::optional<ErrorSummary> other_operations;
+    std::optional<ErrorSummary> other_sizes;
+
+    static bool has_key(std::string_view path);
+    /// A key of another file than the last starts a new record. Throws InputError.
+    void read(const Setting& setting, const std::string& file);
+    /// `test` is like "write_bw".
+    void add_measured(const std::string& test, std::vector<std::uint32_t> sizes);
+    /// The lines of a preset.
+    std::string text() const;
+
+    /// What the user should know of these results. Empty if they were measured, or if there is no record.
+    std::string caveat(const std::string& test, std::span<const std::uint32_t> sizes) const;
+
+private:
+    using SizeRanges = std::vector<std::pair<std::uint64_t, std::uint64_t>>;
+
+    static SizeRanges parse_ranges(std::string_view text);
+    static std::string text_of(const SizeRanges& ranges);
+
+    std::string file_;
+    bool assumed_ = false;
+    std::map<std::string, SizeRanges> measured_; ///< by test
+};
+
+} // namespace rnicsim
