@@ -119,14 +119,15 @@ private:
             ++step;
             if (!run_.quiet && line.due()) line.show(fmt::format("step {}: {}", step, task));
         };
-        Fitter fitter(scenario, measurements, progress);
+        const std::set<std::string> fixed = given_parameters().fixed;
+        Fitter fitter(scenario, measurements, fixed, progress);
         Fitter::Rows all(measurements.size());
         std::iota(all.begin(), all.end(), 0);
         std::vector<FittedParameter> fitted = fitter.fit(all);
         for (const FittedParameter& item : fitted) scenario.set(item.path, item.value);
 
         task = "the fit of the noise";
-        for (const FittedParameter& item : fit_noise(scenario, tails, given_parameters().fixed, progress)) {
+        for (const FittedParameter& item : fit_noise(scenario, tails, fixed, progress)) {
             scenario.set(item.path, item.value);
             fitted.push_back(item);
         }

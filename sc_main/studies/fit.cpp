@@ -1,12 +1,20 @@
 #include <rnicsim/studies/fit.hpp>
 
-#include <cmath>
-
 namespace rnicsim {
 namespace {
 
 /// The relative error that counts as one standard deviation of a measurement.
 constexpr double measurement_noise = 0.02;
+
+constexpr std::string_view pushed_path = "adapter.work_queues.pushed";
+
+/// A stream of larger messages than these takes longer to simulate, and is no faster.
+std::vector<Measurement> with_streams_shortened(std::vector<Measurement> measurements) {
+    for (Measurement& row : measurements) {
+        if (!row.options.latency) row.options.sizes = {std::min<std::uint32_t>(row.bytes(), MiB)};
+    }
+    return measurements;
+}
 
 /// The bounds widen to take in the start, which the user may know better.
 Unknown unknown_of(const Knob& knob, double start) {
@@ -27,9 +35,17 @@ FittedParameter::Verdict verdict_on(const Unknown& unknown, const Estimate& esti
 
 } // namespace
 
-Fitter::Fitter(const Scenario& start, const std::vector<Measurement>& measurements, std::function<void()> progress)
-    : measurements_(measurements), progress_(std::move(progress)), knobs_(knobs_for(start, measurements)),
-      surface_(start, knobs_, measurements), explored_(measurements.size()) {
+Fitter::Fitter(const Scenario& start, std::vector<Measurement> measurements, const std::set<std::string>& fixed,
+               std::function<void()> progress)
+    : measurements_(with_streams_shortened(std::move(measurements))), progress_(std::move(progress)),
+      knobs_(knobs_for(start, measurements_)) {
+    const std::string& first = start.every_host.node.adapter.work_queues.pushed;
+    for (const std::string& pushed : {first, std::string(first == "all" ? "inline" : "all")}) {
+        Scenario scenario = start;
+        scenario.set(std::string(pushed_path), pushed);
+        designs_.push_back({pushed, {scenario, knobs_, measurements_}, std::vector<bool>(measurements_.size())});
+        if (fixed.contains(std::string(pushed_path))) break;
+    }
     for (const Knob& knob : knobs_) {
         start_.push_back(knob.rounded(knob.value_in(start)));
         unknowns_.push_back(unknown_of(knob, start_.back()));
@@ -45,21 +61,25 @@ std::vector<FittedParameter> Fitter::fit(const Rows& rows) {
                               verdict_on(unknowns_[k], solution.estimates[k])});
         }
     }
+    if (tells_designs_apart(rows))
+        fitted.push_back({std::string(pushed_path), designs_[0].pushed, designs_[solution.design].pushed});
     return fitted;
 }
 
 std::vector<double> Fitter::predict_from(const Rows& known, const Rows& others) {
-    std::vector<double> figures = surface_.simulate(solve(informative(known)).values, others);
-    for (std::size_t i = 0; i < others.size(); ++i) figures[i] = surface_.as_time(others[i], figures[i]);
+    const Solution solution = solve(informative(known));
+    std::vector<double> figures = designs_[solution.design].surface.simulate(solution.values, others);
+    for (std::size_t i = 0; i < others.size(); ++i) figures[i] = measurements_[others[i]].as_time(figures[i]);
     return figures;
 }
 
-/// Very large messages take long to simulate and say nothing that those of 256 KiB do not.
+/// The latencies of very large messages take long to simulate and say nothing that those of 256 KiB do not.
 Fitter::Rows Fitter::informative(const Rows& rows) const {
     Rows kept;
     std::copy_if(rows.begin(), rows.end(), std::back_inserter(kept), [&](std::size_t index) {
         const Measurement& row = measurements_[index];
-        return row.bytes() <= 256 * KiB || std::ranges::none_of(rows, [&](std::size_t other_index) {
+        return !row.options.latency || row.bytes() <= 256 * KiB ||
+               std::ranges::none_of(rows, [&](std::size_t other_index) {
                    const Measurement& other = measurements_[other_index];
                    return other.test == row.test && other.bytes() >= 64 * KiB && other.bytes() < row.bytes();
                });
@@ -67,16 +87,37 @@ Fitter::Rows Fitter::informative(const Rows& rows) const {
     return kept;
 }
 
+/// A READ is pushed either way, so it shows what a fetch would add to the others.
+bool Fitter::tells_designs_apart(const Rows& rows) const {
+    const auto has_latency = [&](bool of_read) {
+        return std::ranges::any_of(rows, [&](std::size_t row) {
+            const driver::PerfOptions& test = measurements_[row].options;
+            return test.latency && (test.opcode == Opcode::read) == of_read;
+        });
+    };
+    return designs_.size() > 1 && has_latency(true) && has_latency(false);
+}
+
+Fitter::Solution Fitter::solve(const Rows& rows) {
+    // As much as moving a knob by three standard deviations.
+    constexpr double cost_of_change = 9;
+    Solution first = solve_for(designs_[0], rows);
+    if (first.cost < cost_of_change || !tells_designs_apart(rows)) return first;
+    Solution other = solve_for(designs_[1], rows);
+    other.design = 1;
+    return other.cost + cost_of_change < first.cost ? other : first;
+}
+
 /// A rate has no slope towards a limit that does not bind yet, so each is also tried where it does.
-void Fitter::explore(const Rows& rows) {
+void Fitter::explore(Design& design, const Rows& rows) {
     Rows fresh;
     for (const std::size_t row : rows) {
-        if (!explored_[row]) fresh.push_back(row);
-        explored_[row] = true;
+        if (!design.explored[row]) fresh.push_back(row);
+        design.explored[row] = true;
     }
     if (fresh.empty()) return;
     progress_();
-    surface_.learn(start_, fresh);
+    design.surface.learn(start_, fresh);
     for (std::size_t k = 0; k < knobs_.size(); ++k) {
         if (knobs_[k].kind != Knob::Kind::occupancy) continue;
         Rows streams;
@@ -86,28 +127,24 @@ void Fitter::explore(const Rows& rows) {
         Values slowest = start_;
         slowest[k] = knobs_[k].most;
         progress_();
-        surface_.learn(slowest, streams);
+        design.surface.learn(slowest, streams);
     }
 }
 
-Fitter::Solution Fitter::solve(const Rows& rows) {
+Fitter::Solution Fitter::solve_for(Design& design, const Rows& rows) {
     constexpr int most_rounds = 8;
     constexpr double agreement = 0.004;
-    explore(rows);
+    explore(design, rows);
     Solution best;
-    double least_cost = HUGE_VAL;
     std::vector<double> corrections(rows.size(), 1);
     for (int round = 0; round < most_rounds; ++round) {
         progress_();
-        const Solution next = search(rows, corrections);
-        const std::vector<double> expected = surface_.estimate(next.values, rows);
-        const std::vector<double> times = surface_.learn(next.values, rows);
-        if (const double cost = cost_of(unknowns_, positions_of(next.values), errors_of(rows, times));
-            cost < least_cost) {
-            least_cost = cost;
-            best = next;
-        }
-        const std::vector<double> mended = surface_.estimate(next.values, rows);
+        Solution next = search(design.surface, rows, corrections);
+        const std::vector<double> expected = design.surface.estimate(next.values, rows);
+        const std::vector<double> times = design.surface.learn(next.values, rows);
+        next.cost = cost_of(unknowns_, positions_of(next.values), errors_of(rows, times));
+        if (next.cost < best.cost || round == 0) best = next;
+        const std::vector<double> mended = design.surface.estimate(next.values, rows);
         bool agrees = true;
         for (std::size_t i = 0; i < rows.size(); ++i) {
             agrees = agrees && std::abs(expected[i] * corrections[i] / times[i] - 1) < agreement;
@@ -118,13 +155,14 @@ Fitter::Solution Fitter::solve(const Rows& rows) {
     return best;
 }
 
-Fitter::Solution Fitter::search(const Rows& rows, const std::vector<double>& corrections) const {
+Fitter::Solution Fitter::search(const ResponseSurface& surface, const Rows& rows,
+                                const std::vector<double>& corrections) const {
     const auto values_at = [this](Values positions) {
         for (std::size_t k = 0; k < knobs_.size(); ++k) positions[k] = knobs_[k].value_at(positions[k]);
         return positions;
     };
     const auto errors_at = [&](const Values& positions) {
-        std::vector<double> times = surface_.estimate(values_at(positions), rows);
+        std::vector<double> times = surface.estimate(values_at(positions), rows);
         for (std::size_t i = 0; i < rows.size(); ++i) times[i] *= corrections[i];
         return errors_of(rows, std::move(times));
     };
@@ -149,7 +187,8 @@ Fitter::Solution Fitter::search(const Rows& rows, const std::vector<double>& cor
 
 std::vector<double> Fitter::errors_of(const Rows& rows, std::vector<double> times) const {
     for (std::size_t i = 0; i < rows.size(); ++i)
-        times[i] = std::log(times[i] / surface_.as_time(rows[i], measurements_[rows[i]].value)) / measurement_noise;
+        times[i] =
+            std::log(times[i] / measurements_[rows[i]].as_time(measurements_[rows[i]].value)) / measurement_noise;
     return times;
 }
 

@@ -3,6 +3,9 @@
 #include <rnicsim/studies/least_squares.hpp>
 #include <rnicsim/studies/response_surface.hpp>
 
+#include <cmath>
+#include <set>
+
 namespace rnicsim {
 
 struct FittedParameter {
@@ -23,8 +26,11 @@ class Fitter {
 public:
     using Rows = ResponseSurface::Rows;
 
-    /// `progress` is called before each step. The measurements must outlive this.
-    Fitter(const Scenario& start, const std::vector<Measurement>& measurements, std::function<void()> progress);
+    /// `fixed` are the paths that the user has set: a choice among them stays. `progress` is called before each step.
+    Fitter(const Scenario& start, std::vector<Measurement> measurements, const std::set<std::string>& fixed,
+           std::function<void()> progress);
+    Fitter(const Fitter&) = delete;
+    Fitter& operator=(const Fitter&) = delete;
 
     /// Fits to these of the measurements.
     std::vector<FittedParameter> fit(const Rows& rows);
@@ -36,23 +42,32 @@ private:
     struct Solution {
         Values values;
         std::vector<Estimate> estimates;
+        double cost = HUGE_VAL;
+        std::size_t design = 0;
+    };
+    /// The model with one choice of the descriptors that are pushed, which no number can stand for.
+    struct Design {
+        std::string pushed;
+        ResponseSurface surface;
+        std::vector<bool> explored; ///< by row
     };
 
     Rows informative(const Rows& rows) const;
-    void explore(const Rows& rows);
+    bool tells_designs_apart(const Rows& rows) const;
     Solution solve(const Rows& rows);
+    Solution solve_for(Design& design, const Rows& rows);
+    void explore(Design& design, const Rows& rows);
     /// The best that the surface offers, if each row's time is its estimate times its `correction`.
-    Solution search(const Rows& rows, const std::vector<double>& corrections) const;
+    Solution search(const ResponseSurface& surface, const Rows& rows, const std::vector<double>& corrections) const;
     std::vector<double> errors_of(const Rows& rows, std::vector<double> times) const;
     Values positions_of(const Values& values) const;
 
-    const std::vector<Measurement>& measurements_;
+    const std::vector<Measurement> measurements_;
     const std::function<void()> progress_;
     const std::vector<Knob> knobs_;
     Values start_;
     std::vector<Unknown> unknowns_;
-    ResponseSurface surface_;
-    std::vector<bool> explored_; ///< by row
+    std::vector<Design> designs_; ///< the first is that of the start
 };
 
 } // namespace rnicsim

@@ -22,6 +22,8 @@ struct Measurement {
     Tail tail;
 
     std::uint32_t bytes() const { return options.sizes.at(0); }
+    /// A figure in its unit as a time, or the reverse.
+    double as_time(double figure) const { return options.latency ? figure : 1 / figure; }
     double percent_error(double prediction) const { return 100 * (prediction / value - 1); }
 };
 

@@ -1,38 +1,40 @@
-#include <rnicsim/studies/noise_fit.hpp>
-
-#include <rnicsim/studies/prediction.hpp>
-#include <rnicsim/support/quantities.hpp>
-
-#include <cmath>
-
 namespace rnicsim {
 namespace {
 
-/// The search for the length of one kind of stall, in nanoseconds. A percentile of a random sample has no slope that
-/// can be trusted, but it does rise with the length.
-struct StallSearch {
-    std::string path;
-    host::Stalls::Parameters start;
-    std::optional<double> Tail::*percentile;
-    double shorter = 10;
-    double longer = to_nanoseconds(start.interval) / 4;
-    bool was_short = false;
-    bool was_long = false;
+using Percentile = std::optional<double> Tail::*;
 
-    double middle() const { return std::sqrt(shorter * longer); }
-    std::string text() const { return fmt::format("{:.0f} ns", std::floor(middle())); }
-
-    void narrow(const std::vector<Measurement>& rows, const std::vector<NoisyLatency>& model) {
-        int votes = 0;
-        for (std::size_t i = 0; i < rows.size(); ++i) {
-            if (const std::optional<double> measured = rows[i].tail.*percentile)
-                votes +=
-                    (model[i].tail.*percentile).value_or(0) - model[i].typical > *measured - rows[i].value ? 1 : -1;
-        }
-        (votes > 0 ? longer : shorter) = middle();
-        (votes > 0 ? was_long : was_short) = true;
+/// Whether most of the model's percentiles lie further above its typical latency than the measured ones do.
+bool is_too_noisy(const Scenario& scenario, const std::vector<Measurement>& rows, Percentile percentile) {
+    const std::vector<NoisyLatency> model = predict_tails(scenario, rows);
+    std::size_t above = 0;
+    for (std::size_t i = 0; i < rows.size(); ++i) {
+        const double excess = (model[i].tail.*percentile).value_or(0) - model[i].typical;
+        if (excess > (rows[i].tail.*percentile).value_or(0) - rows[i].value) ++above;
     }
-};
+    return 2 * above > rows.size();
+}
+
+/// By halving: a percentile of a random sample has no slope that can be trusted, but it does rise with the length.
+FittedParameter fit_stall(Scenario& scenario, const std::string& path, host::Stalls::Parameters start,
+                          const std::vector<Measurement>& rows, Percentile percentile,
+                          const std::function<void()>& progress) {
+    constexpr int halvings = 7;
+    constexpr double shortest = 10;
+    const double longest = to_nanoseconds(start.interval) / 4;
+    double shorter = shortest;
+    double longer = longest;
+    const auto middle = [&] { return std::sqrt(shorter * longer); };
+    const auto text = [&] { return fmt::format("{:.0f} ns", std::floor(middle())); };
+    for (int step = 0; step < halvings; ++step) {
+        progress();
+        scenario.set(path, text());
+        const double tried = middle();
+        (is_too_noisy(scenario, rows, percentile) ? longer : shorter) = tried;
+    }
+    scenario.set(path, text());
+    using enum FittedParameter::Verdict;
+    return {path, format_duration(start.mean), text(), shorter == shortest || longer == longest ? at_bound : settled};
+}
 
 } // namespace
 
@@ -45,26 +47,18 @@ std::vector<Measurement> with_tails(const std::vector<Measurement>& measurements
 
 std::vector<FittedParameter> fit_noise(Scenario scenario, const std::vector<Measurement>& tails,
                                        const std::set<std::string>& fixed, const std::function<void()>& progress) {
-    constexpr int halvings = 7;
-    const host::NoiseParameters& noise = scenario.every_host.node.host.noise;
-    std::vector<StallSearch> searches{{"noise.memory_stall", noise.memory, &Tail::p99},
-                                      {"noise.cpu_stall", noise.cpu, &Tail::p999}};
-    std::erase_if(searches, [&](const StallSearch& search) {
-        const auto shows = [&search](const Measurement& row) { return (row.tail.*search.percentile).has_value(); };
-        return fixed.contains(search.path) || std::ranges::none_of(tails, shows);
-    });
-    for (int step = 0; step < halvings && !searches.empty(); ++step) {
-        progress();
-        for (const StallSearch& search : searches) scenario.set(search.path, search.text());
-        const std::vector<NoisyLatency> model = predict_tails(scenario, tails);
-        for (StallSearch& search : searches) search.narrow(tails, model);
-    }
+    const host::NoiseParameters start = scenario.every_host.node.host.noise;
     std::vector<FittedParameter> fitted;
-    for (const StallSearch& search : searches) {
-        using enum FittedParameter::Verdict;
-        fitted.push_back({search.path, format_duration(search.start.mean), search.text(),
-                          search.was_short && search.was_long ? settled : at_bound});
-    }
+    const auto fit = [&](const std::string& path, const host::Stalls::Parameters& stalls, Percentile percentile) {
+        std::vector<Measurement> rows;
+        std::copy_if(tails.begin(), tails.end(), std::back_inserter(rows),
+                     [&](const Measurement& row) { return (row.tail.*percentile).has_value(); });
+        if (!rows.empty() && !fixed.contains(path))
+            fitted.push_back(fit_stall(scenario, path, stalls, rows, percentile, progress));
+    };
+    // The rare long stalls come first, because the frequent short ones do little to the highest percentile.
+    fit("noise.cpu_stall", start.cpu, &Tail::p999);
+    fit("noise.memory_stall", start.memory, &Tail::p99);
     return fitted;
 }
 

@@ -2,8 +2,6 @@
 
 #include <rnicsim/studies/fit.hpp>
 
-#include <set>
-
 namespace rnicsim {
 
 /// The latencies of up to 64 KiB that have a 99th or a 99.9th percentile.

@@ -46,7 +46,7 @@ std::vector<double> ResponseSurface::simulate(const Values& values, const Rows& 
     chosen.reserve(rows.size());
     for (const std::size_t row : rows) chosen.push_back(measurements_[row]);
     std::vector<double> times = predict(scenario, chosen);
-    for (std::size_t i = 0; i < rows.size(); ++i) times[i] = as_time(rows[i], times[i]);
+    for (std::size_t i = 0; i < rows.size(); ++i) times[i] = chosen[i].as_time(times[i]);
     return times;
 }
 

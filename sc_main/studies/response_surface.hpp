@@ -15,10 +15,6 @@ public:
     ResponseSurface(Scenario scenario, const std::vector<Knob>& knobs, const std::vector<Measurement>& measurements)
         : scenario_(std::move(scenario)), knobs_(knobs), measurements_(measurements), planes_(measurements.size()) {}
 
-    /// A figure in the measurement's unit as a time, or the reverse.
-    double as_time(std::size_t row, double figure) const {
-        return measurements_[row].options.latency ? figure : 1 / figure;
-    }
     /// The rows' times, by simulation.
     std::vector<double> simulate(const Values& values, const Rows& rows) const;
     /// The same, and the surface is mended where it was wrong about them.
