@@ -61,8 +61,11 @@ std::vector<FittedParameter> Fitter::fit(const Rows& rows) {
                               verdict_on(unknowns_[k], solution.estimates[k])});
         }
     }
-    if (tells_designs_apart(rows))
-        fitted.push_back({std::string(pushed_path), designs_[0].pushed, designs_[solution.design].pushed});
+    if (tells_designs_apart(rows)) {
+        using enum FittedParameter::Verdict;
+        fitted.push_back({std::string(pushed_path), designs_[0].pushed, designs_[solution.design].pushed,
+                          solution.design_settled ? settled : unsettled});
+    }
     return fitted;
 }
 
@@ -105,7 +108,9 @@ Fitter::Solution Fitter::solve(const Rows& rows) {
     if (first.cost < cost_of_change || !tells_designs_apart(rows)) return first;
     Solution other = solve_for(designs_[1], rows);
     other.design = 1;
-    return other.cost + cost_of_change < first.cost ? other : first;
+    first.design_settled = first.cost + cost_of_change < other.cost;
+    other.design_settled = other.cost + cost_of_change < first.cost;
+    return other.design_settled ? other : first;
 }
 
 /// A rate has no slope towards a limit that does not bind yet, so each is also tried where it does.

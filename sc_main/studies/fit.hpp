@@ -44,6 +44,7 @@ private:
         std::vector<Estimate> estimates;
         double cost = HUGE_VAL;
         std::size_t design = 0;
+        bool design_settled = false;
     };
     /// The model with one choice of the descriptors that are pushed, which no number can stand for.
     struct Design {

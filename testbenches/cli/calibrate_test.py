@@ -1,4 +1,5 @@
 """rnicsim calibrate, and the shipped presets."""
+import json
 import os
 
 from program import RNICSIM, ROOT, ProgramTest
@@ -40,6 +41,8 @@ POST_LIST_LOG = """RDMA_Write Post List BW Test
  #bytes     #iterations    BW peak[Gb/sec]    BW average[Gb/sec]   MsgRate[Mpps]
  16         6400000        0.00               0.77                 6.000000
 """
+LATENCY_TITLES = (" #bytes #iterations    t_min[usec]    t_max[usec]  t_typical[usec]    t_avg[usec]    t_stdev[usec]   "
+                  "99% percentile[usec]   99.9% percentile[usec] \n")
 
 
 def table(*rows):
@@ -135,7 +138,126 @@ class Calibrate(ProgramTest):
         self.assertAlmostEqual(model(("write_bw", 65536, 97), "--preset", "cx3-40g-ib"), 30.6, delta=0.5)
 
 
+class Prediction(ProgramTest):
+    SYSTEM = ["--interface", "mlx5", "--set", "adapter.mac.rate=25G", "--set", "cpu.mmio_write=200ns"]
+
+    def results(self, runs, *settings):
+        options = [*self.SYSTEM, *(f"--set={setting}" for setting in settings)]
+        return [(test, size, self.tables("perf", test, "-s", size, "-n", 1000, "--set", "simulation.payload=false",
+                                         *options)["results"][0]["lat_typical_us" if "lat" in test else "bw_avg_gbps"])
+                for test, size in runs]
+
+    def calibrate(self, rows, *options):
+        return self.tables("calibrate", self.write("m.csv", table(*rows)), "--set", "adapter.mac.rate=25G", *options)
+
+    def test_a_result_that_is_left_out_has_no_say_in_its_prediction(self):
+        rows = self.results([(test, size) for test in ("write_lat", "read_lat") for size in (2, 512, 8192)])
+        slower = [(test, size, value + 0.5 * (test == "read_lat")) for test, size, value in rows]
+        tables = self.calibrate(slower)
+        for row, (test, _, true) in zip(tables["results"], rows):
+            self.assertLess(abs(row["error_percent"]), 3, row)
+            if test == "read_lat":
+                self.assertAlmostEqual(row["measured"] * (1 + row["without_operation_percent"] / 100) / true, 1,
+                                       delta=0.04)
+        errors = {row["left_out"]: row for row in tables["expected_error"]}
+        self.assertEqual({name: row["points"] for name, row in errors.items()},
+                         {"WRITE": 3, "READ": 3, "up to 16 B": 2, "over 256 B, to 4 KiB": 2, "over 4 KiB, to 64 KiB": 2,
+                          "any operation": 6, "any sizes": 6})
+        by_operation = sorted(abs(row["without_operation_percent"]) for row in tables["results"])
+        self.assertAlmostEqual(errors["any operation"]["median_error_percent"], sum(by_operation[2:4]) / 2, places=4)
+        self.assertAlmostEqual(errors["any operation"]["p90_error_percent"], by_operation[-1], places=4)
+
+    def test_no_latency_is_predicted_from_bandwidths_alone(self):
+        tables = self.calibrate([("write_bw", 64, 2), ("read_bw", 64, 2), ("read_lat", 64, 2)])
+        self.assertEqual([row["without_operation_percent"] is None for row in tables["results"]], [False, False, True])
+
+    def test_a_fit_finds_the_costs_of_reads_and_the_gathering_of_packets(self):
+        settings = {"adapter.work_queues.read_time": 900, "adapter.roce.read_gap": 400}
+        runs = [("write_bw", 64), ("write_bw", 4096), ("read_bw", 64), ("read_bw", 128), ("read_bw", 2048),
+                ("read_bw", 4096), *(("write_lat", size) for size in (512, 4096, 8192, 16384, 32768, 65536))]
+        rows = self.results(runs, "adapter.roce.gather_packets=8", "pcie.lanes=4",
+                            *(f"{path}={value}ns" for path, value in settings.items()))
+        fitted = {row["path"]: float(row["value"].split()[0])
+                  for row in self.calibrate(rows, "--set", "pcie.lanes=4")["parameters"]}
+        self.assertEqual(fitted["adapter.roce.gather_packets"], 8)
+        for path, value in settings.items():
+            self.assertAlmostEqual(fitted[path] / value, 1, delta=0.06, msg=path)
+
+    def test_the_limit_of_large_messages_is_named(self):
+        host = "the host or PCIe, not the link"
+        for gigabits, link, limit in (230, 400, host), (54, 100, host), (97, 100, "the link"):
+            tables = self.tables("calibrate", self.write("m.csv", table(("write_bw", 2**20, gigabits))))
+            self.assertEqual([(row["link_gbps"], row["limit"]) for row in tables["limit"]], [(link, limit)])
+            self.assertLess(abs(tables["results"][0]["error_percent"]), 5)
+
+    def test_the_noise_is_fitted_to_the_percentiles_of_a_log(self):
+        noisy = ["--set", "noise.enabled=true", "--set", "noise.memory_stall=600ns", "--seed", 7]
+        rows = [self.tables("perf", "read_lat", "-s", size, *self.SYSTEM, *noisy)["results"][0]
+                for size in (2, 8, 32, 128, 512)]
+        log = "RDMA_Read Latency Test\n" + LATENCY_TITLES + "".join(
+            f" {row['bytes']} 1000 1.00 9.00 {row['lat_typical_us']:.2f} 2.00 0.10 {row['lat_p99_us']:.2f}\n"
+            for row in rows)
+        tables = self.tables("calibrate", self.write("log", log), "-o", "mine.toml")
+        fitted = {row["path"]: row["value"] for row in tables["parameters"]}
+        self.assertAlmostEqual(float(fitted["noise.memory_stall"].split()[0]), 600, delta=150)
+        self.assertNotIn("noise.cpu_stall", fitted)
+        self.assertEqual([row["measured"] for row in tables["tails"]], [round(row["lat_p99_us"], 2) for row in rows])
+        [quiet] = self.tables("perf", "read_lat", "--preset", "mine.toml")["results"]
+        self.assertEqual(quiet["lat_p99_us"], quiet["lat_typical_us"])
+
+    def test_percentiles_are_read_from_every_form(self):
+        report = {"test_info": {"test": "RDMA_Read_Latency_Test"},
+                  "results": {"MsgSize": 2, "t_typical": 2.1, "percentile_99": 2.5, "percentile_99.9": 7.25}}
+        for text in (f"RDMA_Read Latency Test\n{LATENCY_TITLES} 2 1000 2.00 7.25 2.10 2.15 0.20 2.50 7.25\n",
+                     json.dumps(report, indent=1),
+                     "test,bytes,metric,value,lat_p99_us,lat_p999_us\nread_lat,2,lat_typical_us,2.1,2.5,7250 ns\n"):
+            tails = self.tables("calibrate", "--compare", self.write("log", text))["tails"]
+            self.assertEqual([(row["metric"], row["measured"]) for row in tails],
+                             [("lat_p99_us", 2.5), ("lat_p999_us", 7.25)], text)
+
+
+class PresetRecords(ProgramTest):
+    def note(self, preset, *command):
+        return self.rnicsim("perf", *command, "-n", 20, "--preset", preset).stderr
+
+    def test_perf_says_when_it_is_asked_beyond_the_measurements(self):
+        rows = table(("write_lat", 2, 1.2), ("write_lat", 8, 1.2), ("write_lat", 512, 1.8), ("read_lat", 2, 2.2))
+        tables = self.tables("calibrate", self.write("m.csv", rows), "-o", "mine.toml")
+        error = {row["left_out"]: f"{row['median_error_percent']:.1f}%" for row in tables["expected_error"]}
+        for size in 2, 5, 512:
+            self.assertEqual(self.note("mine.toml", "write_lat", "-s", size), "")
+        self.assertIn(f"only at 2 B to 8 B, 512 B; for other sizes, expect {error['any sizes']}",
+                      self.note("mine.toml", "ib_write_lat", "-s", 64))
+        self.assertIn(f"not fitted to send_lat; for other operations, expect {error['any operation']}",
+                      self.note("mine.toml", "send_lat"))
+        self.assertIn("fitted to no bandwidth test", self.note("mine.toml", "write_bw"))
+        self.assertEqual(self.note("mine.toml", "write_bw", "--quiet"), "")
+
+    def test_the_last_preset_with_a_record_counts(self):
+        self.assertIn("800g is assumed", self.note("lossy", "write_lat", "--preset", "cx3-40g-ib", "--preset", "800g"))
+        self.assertEqual(self.note("cx3-40g-ib", "write_lat", "--preset", "800g"), "")
+        self.assertEqual(self.note("lossy", "write_lat"), "")
+
+    def test_a_wrong_record_is_refused(self):
+        for line, message in (('measured.write = "2 B"', "write_lat"), ('measured.read_bw = "8 B to 2 B"', "below"),
+                              ('measured.read_bw = ""', "p.toml:1"), ("expected_error.median = 2", "other_sizes"),
+                              ("expected_error.other_sizes.p90_percent = -1", "below 0")):
+            self.assertIn(message, self.rnicsim("params", "--preset", self.write("p.toml", line), status=2).stderr)
+
+
+def validation(case, *options):
+    return case.execute(ROOT / "scripts" / "validate", *options, env={**os.environ, "RNICSIM": RNICSIM}).stdout
+
+
 class Presets(ProgramTest):
     def test_match_the_published_measurements(self):
-        report = self.execute(ROOT / "scripts" / "validate", env={**os.environ, "RNICSIM": RNICSIM}).stdout
-        self.assertEqual(report.count("% |\n"), 101 + 2)
+        self.assertEqual(validation(self, "--only", "presets").count("% |  |  |\n"), 284)
+
+
+class FullValidation(ProgramTest):
+    def test_the_manual_has_every_table(self):
+        def titles(text):
+            return [line.split("|")[1] for line in text.splitlines() if line.startswith("| ")]
+
+        manual = (ROOT / "docs" / "accuracy.md").read_text().split("writes the rest -->")[1]
+        self.assertEqual(titles(validation(self).split("## Summary")[1]), titles(manual))
