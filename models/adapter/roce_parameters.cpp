@@ -67,6 +67,17 @@ void declare_selective(ParameterList& list, roce::SelectiveSettings& selective) 
     list.leave();
 }
 
+void declare_ack_timer(ParameterList& list, roce::AckTimerSettings& timer) {
+    list.add("min_ack_timeout", timer.floor, {0, 31},
+             "The firmware's floor: a QP's timeout attribute counts as at least this; 0 for no floor");
+    list.enter("ack_timer");
+    list.add("coarse", timer.coarse, "It ticks once in each time-out, so a first wait lasts between one and two");
+    list.add("floor_backoff", timer.floor_backoff, {1, 4}, "With a floor: the time-outs that each later wait lasts");
+    list.add("floor_counts_first_try", timer.floor_counts_first_try,
+             "With a floor: a QP fails at its retry_cnt-th time-out, not at the next");
+    list.leave();
+}
+
 } // namespace
 
 void RoceParameters::declare(ParameterList& list) {
@@ -95,6 +106,7 @@ void RoceParameters::declare(ParameterList& list) {
     list.add_binary_size("mtu", mtu, {256, 4096}, "The port's active MTU");
     list.add("ack_request_interval", transport.ack_request_interval, {1, 4096},
              "Packets of a long message between two requests for an ACK");
+    declare_ack_timer(list, transport.ack_timer);
     list.add_choice("congestion_control", transport.congestion_control, roce::congestion_control_names(),
                     "The algorithm that paces each QP");
     list.add("cnp_interval", transport.cnp_interval, {0ns, 1s}, "Shortest gap between two CNPs for one QP");

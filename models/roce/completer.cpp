@@ -173,16 +173,29 @@ void Completer::await(Time now, std::uint64_t end_psn) {
 void Completer::restart_ack_timer(Time now) {
     send_.ack_deadline = never;
     if (send_.unacked_psn >= send_.awaited_psn || qp_.attributes.timeout == 0) return;
-    send_.ack_deadline = now + ack_timeout(qp_.attributes.timeout);
+    send_.ack_timer_started = now;
+    send_.ack_deadline = ack_deadline_from(now);
     port_.timers.wake_by(send_.ack_deadline, qp_.spec.handle, TimerKind::ack);
+}
+
+Time Completer::ack_deadline_from(Time now) const {
+    const AckTimerSettings& timer = port_.settings.ack_timer;
+    const Duration timeout = timer.timeout_for(qp_.attributes.timeout);
+    // A wait that follows a time-out begins on a tick, so a coarse clock adds nothing to it.
+    if (send_.retries != 0 && !send_.repairing_gap) return now + timeout * (timer.floor != 0 ? timer.floor_backoff : 1);
+    const Time earliest = now + timeout;
+    return timer.coarse ? earliest + (timeout - earliest % timeout) % timeout : earliest;
 }
 
 void Completer::check_ack_timer(Time now) {
     if (now < send_.ack_deadline || send_.ack_deadline == never)
         return port_.timers.wake_by(send_.ack_deadline, qp_.spec.handle, TimerKind::ack);
     ++port_.counters.local_ack_timeout_err;
-    port_.stalls.note_timeout(ack_timeout(qp_.attributes.timeout), now);
+    port_.stalls.note_timeout(send_.ack_deadline - send_.ack_timer_started, now);
     send_.repairing_gap = false;
+    const AckTimerSettings& timer = port_.settings.ack_timer;
+    if (timer.floor != 0 && timer.floor_counts_first_try && send_.retries + 1 >= qp_.attributes.retry_count)
+        return fail(Status::retry_exceeded);
     retry(now);
 }
 

@@ -39,6 +39,7 @@ private:
     void retry(Time now);
     void go_back();
     void restart_ack_timer(Time now);
+    Time ack_deadline_from(Time now) const;
     [[gnu::cold, gnu::noinline]] void fail(Status status);
 
     PortContext& port_;

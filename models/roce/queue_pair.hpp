@@ -22,6 +22,7 @@ struct SendQueue {
     std::uint64_t awaited_psn = 0;       ///< an answer was asked for on all before this
     std::uint64_t timed_psn = 0;         ///< its acknowledgement ends the round trip that began at `timed_since`
     Time timed_since = never;
+    Time ack_timer_started{};
     Time ack_deadline = never;
     Time rnr_deadline = never;
     std::uint8_t retries = 0; ///< used since the last progress, like the next

@@ -25,6 +25,9 @@ const Transport::Settings& checked(const Transport::Settings& settings) {
     require(!settings.pkeys.empty() && settings.pkeys.size() <= 0xffff, "the P_Key table needs 1 to 65535 entries");
     require(settings.ack_request_interval >= 1 && settings.ack_request_interval <= Psn::window / 2,
             "the interval between ACK requests must be 1 to 4194304 packets");
+    require(settings.ack_timer.floor <= 31 && settings.ack_timer.floor_backoff >= 1 &&
+                settings.ack_timer.floor_backoff <= 4,
+            "the ACK timer's floor must be 0 to 31, and its backoff 1 to 4");
     require(dcqcn.alpha_period > 0ns && dcqcn.increase_period > 0ns, "DCQCN's periods must be above 0");
     require(dcqcn.additive_increase.bits_per_second > 0, "DCQCN's additive increase must be above 0");
     require(dcqcn.gain >= 0 && dcqcn.gain <= 1 && dcqcn.initial_alpha >= 0 && dcqcn.initial_alpha <= 1,

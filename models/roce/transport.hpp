@@ -139,6 +139,20 @@ struct SelectiveSettings {
     std::uint32_t low_timeout_packets = 3;
 };
 
+/// How a real adapter's ACK timer departs from a QP's `timeout` and `retry_count`. By default it does not.
+struct AckTimerSettings {
+    std::uint32_t floor = 0; ///< the least `timeout` that the firmware lets count; 0 for none
+    bool coarse = false;     ///< it runs out only on the ticks of a clock whose period is the time-out
+    // These two apply only with a floor.
+    std::uint32_t floor_backoff = 1;     ///< how many time-outs the wait after a time-out lasts
+    bool floor_counts_first_try = false; ///< `retry_count` time-outs end the QP, and not one more
+
+    /// The time-out of a QP whose attribute is other than 0.
+    Duration timeout_for(std::uint8_t attribute) const {
+        return ack_timeout(std::max(attribute, static_cast<std::uint8_t>(floor)));
+    }
+};
+
 /// The values that Settings::congestion_control may take.
 std::vector<std::string_view> congestion_control_names();
 /// The values that Settings::recovery may take.
@@ -167,6 +181,7 @@ public:
         std::string recovery = "go-back-n";
         SelectiveSettings selective;
         Duration idle_round_trip{}; ///< over the links and switches of the fabric's longest route
+        AckTimerSettings ack_timer;
     };
 
     /// Throws std::invalid_argument for a setting that makes no sense. The link starts up.

@@ -51,7 +51,7 @@ void refuse_unused_traffic(const RunOptions& options, const Scenario& scenario) 
     };
     const auto is_unused = [&options](std::string_view path) {
         constexpr auto demonstrated = std::to_array<std::string_view>(
-            {"traffic.pattern", "traffic.mtu", "traffic.priority", "traffic.ack_timeout"});
+            {"traffic.pattern", "traffic.mtu", "traffic.priority", "traffic.ack_timeout", "traffic.retry_count"});
         return path.starts_with("traffic.") && !(options.runs_traffic && std::ranges::count(demonstrated, path) != 0);
     };
     for (const auto& [option, path, value] : options.assignments) {

@@ -42,6 +42,9 @@ std::vector<Table> TrafficOutput::conclude(Traffic& traffic, Session& session, c
         tables.push_back(traffic.slowdown_by_size());
     if (!options.report.empty()) add_slowdown_charts(traffic, session);
     if (per_flow) tables.push_back(traffic.per_flow());
+    if (per_flow && options.format == OutputFormat::json) {
+        if (Table errors = traffic.errors(); !errors.rows.empty()) tables.push_back(std::move(errors));
+    }
     return tables;
 }
 

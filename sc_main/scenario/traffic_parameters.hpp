@@ -15,6 +15,7 @@ struct TrafficParameters {
     std::optional<std::uint64_t> mtu;
     std::uint32_t priority = 0;
     std::optional<std::uint32_t> ack_timeout;
+    std::uint32_t retry_count = 7;
     double load = 0.5;
     std::string sizes;
     std::optional<std::uint32_t> count;
@@ -41,6 +42,7 @@ struct TrafficParameters {
         list.add(
             "ack_timeout", ack_timeout, {1, 31},
             "The QPs' timeout attribute: 4.096 us times 2 to this power; auto is 10, or what the worst queueing needs");
+        list.add("retry_count", retry_count, {0, 7}, "The QPs' retry_cnt attribute");
         list.add("load", load, {0.0001, 10}, "For poisson: the payload that each host offers, over its port's rate");
         list.add_choice("sizes", sizes, {}, "For poisson: a file with the cumulative distribution of flow sizes");
         list.add("count", count, {1, most_flows},

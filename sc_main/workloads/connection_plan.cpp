@@ -43,6 +43,17 @@ ConnectionPlan::ConnectionPlan(const Scenario& scenario, const Workload& workloa
                                                          TrafficParameters::least_automatic_timeout);
 }
 
+Duration ConnectionPlan::effective_ack_timeout() const {
+    Duration longest = roce::ack_timeout(ack_timeout_);
+    for (std::uint32_t host = 0; host < of_host_.size(); ++host) {
+        const auto requests = [&](std::uint32_t number) { return connections_[number].first_flow.requester() == host; };
+        if (std::ranges::none_of(of_host_[host], requests)) continue;
+        const roce::AckTimerSettings timer = scenario_.host(host).node.adapter.roce.transport.ack_timer;
+        longest = std::max(longest, timer.timeout_for(ack_timeout_));
+    }
+    return longest;
+}
+
 std::uint32_t ConnectionPlan::queue_depth(std::uint32_t number, std::uint32_t host) const {
     // Receives are posted twice as deep as requests, so that one is there while another is being replaced.
     const Connection& connection = connections_[number];

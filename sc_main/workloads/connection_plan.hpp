@@ -33,7 +33,10 @@ public:
     std::size_t size() const { return connections_.size(); }
     const Connection& operator[](std::uint32_t number) const { return connections_[number]; }
     const std::vector<std::uint32_t>& connections_of(std::uint32_t host) const { return of_host_[host]; }
+    /// The QPs' attribute.
     std::uint8_t ack_timeout() const { return ack_timeout_; }
+    /// The longest time-out that a requester's adapter makes of that.
+    Duration effective_ack_timeout() const;
 
     /// Of a connection's send or receive queue at a host.
     std::uint32_t queue_depth(std::uint32_t number, std::uint32_t host) const;

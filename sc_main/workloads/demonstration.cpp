@@ -58,6 +58,7 @@ Demonstration::Demonstration(System& system) : system_(system) {
         round_trip_of(scenario, {.hosts = {0, 1}, .packet_bytes = connection_.mtu, .reads = true}).worst;
     connection_.timeout =
         traffic.ack_timeout.value_or(ack_timeout_for(round_trip, TrafficParameters::least_automatic_timeout));
+    connection_.retry_count = traffic.retry_count;
     for (const std::size_t host : {0, 1}) {
         system.spawn_driver(host, [this, host](driver::Device& device) { play(device, host); });
     }

@@ -126,6 +126,7 @@ void FlowEngine::fail_flows(End& end, Status status) {
     for (; !end.flows.empty(); status = Status::flushed) {
         const TaskId flow = end.flows.pop();
         run_.results[flow].status = status;
+        run_.results[flow].completed = elapsed();
         if (end.is_source) {
             run_.channel.send({Notice::Kind::failure, flows_[flow].destination, flow}, machine_.now());
         } else {

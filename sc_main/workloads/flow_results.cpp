@@ -194,6 +194,18 @@ Table FlowTables::per_flow() const {
     return table;
 }
 
+Table FlowTables::errors() const {
+    Table table{{{"flow"}, {"requester"}, {"status"}, {"after_us"}}, {}, "flow_errors"};
+    for (TaskId i = 0; i < results_.size(); ++i) {
+        const FlowResult& result = results_[i];
+        if (result.status == Status::success) continue;
+        table.rows.push_back({std::uint64_t{i}, std::uint64_t{workload_.flows()[i].requester()},
+                              std::string(name_of(result.status)),
+                              to_microseconds(result.completed.value_or(0ns) - result.start.value_or(0ns))});
+    }
+    return table;
+}
+
 std::vector<std::string> FlowTables::failures(bool ran_out) const {
     constexpr std::size_t most_named = 10;
     std::vector<std::string> lines;

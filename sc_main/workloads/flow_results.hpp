@@ -9,7 +9,7 @@ namespace rnicsim {
 /// What became of a flow. Times are from the start of the traffic.
 struct FlowResult {
     std::optional<Duration> start;     ///< none while it waits for others
-    std::optional<Duration> completed; ///< its requester has polled the last completion
+    std::optional<Duration> completed; ///< its requester has polled the last completion, or a failed one
     std::optional<Duration> arrived;   ///< its destination has seen the last byte
     double concurrent_bytes = 0;       ///< how far it had come when the first of all flows arrived
     Duration ideal{};                  ///< known once the run is over, if the flow has ended
@@ -41,6 +41,8 @@ public:
     Table slowdown_by_size() const;
     std::vector<double> sorted_slowdowns() const;
     Table per_flow() const;
+    /// A row for each flow whose requester has polled an error, with the time that this took.
+    Table errors() const;
     /// A line for each of the first flows that failed, and, if no more could, one for those that never started.
     std::vector<std::string> failures(bool ran_out) const;
 

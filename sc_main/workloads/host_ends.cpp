@@ -39,6 +39,7 @@ void HostEnds::connect(End& end, std::uint32_t flow_label) {
     end.qp->connect(end.peer.qp,
                     {.mtu = end.connection.mtu,
                      .timeout = run_.plan.ack_timeout(),
+                     .retry_count = static_cast<std::uint8_t>(run_.system.scenario().traffic.retry_count),
                      .min_rnr_timer = 1,
                      .max_reads = std::min<std::uint8_t>(end.peer.max_reads, pd_.device().capabilities().max_reads),
                      .traffic_class = static_cast<std::uint8_t>(end.connection.first_flow.priority << 5),

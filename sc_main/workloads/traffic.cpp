@@ -1,3 +1,4 @@
+#include <rnicsim/support/quantities.hpp>
 #include <rnicsim/workloads/host_program.hpp>
 #include <rnicsim/workloads/ideal_time.hpp>
 #include <rnicsim/workloads/pooled_ends.hpp>
@@ -138,6 +139,11 @@ std::vector<std::string> Traffic::notes() const {
         notes.push_back(fmt::format(
             "all {} connections are made beforehand; traffic.connections=pooled needs less memory", run_.plan.size()));
     }
+    if (run_.system.scenario().traffic.ack_timeout) {
+        if (const Duration raised = run_.plan.effective_ack_timeout();
+            raised > roce::ack_timeout(run_.plan.ack_timeout()))
+            notes.push_back("adapter.roce.min_ack_timeout raises traffic.ack_timeout to " + format_duration(raised));
+    }
     return notes;
 }
 
@@ -200,7 +206,7 @@ Table Traffic::summary() const {
     }
     const Table outcome = tables_.outcome(totals_.last_step_end);
     for (std::size_t i = 0; i < outcome.columns.size(); ++i) append(outcome.columns[i], outcome.rows[0][i]);
-    append({"ack_timeout_us", 0}, to_microseconds(roce::ack_timeout(run_.plan.ack_timeout())));
+    append({"ack_timeout_us", 0}, to_microseconds(run_.plan.effective_ack_timeout()));
     return table;
 }
 

@@ -37,6 +37,7 @@ public:
     Table slowdown_by_size() const { return tables_.slowdown_by_size(); }
     std::vector<double> sorted_slowdowns() const { return tables_.sorted_slowdowns(); }
     Table per_flow() const { return tables_.per_flow(); }
+    Table errors() const { return tables_.errors(); }
 
 private:
     /// A host while its program runs.

@@ -165,6 +165,9 @@ Remedy Remedies::for_transport(std::size_t host, std::string_view name, std::uin
     }
     if (name == "receiver_not_ready") return {"raise", software.receive_depth};
     if (name == "ack_timeout") {
+        if (engine.transport.ack_timer.floor >=
+            scenario_.traffic.ack_timeout.value_or(TrafficParameters::least_automatic_timeout))
+            return lower(host, "adapter.roce.min_ack_timeout");
         if (!software.ack_timeout.empty()) return {"lower", software.ack_timeout};
         return settings.link.loss > 0 ? lower(host, "link.loss") : Remedy{};
     }
