@@ -1,11 +1,16 @@
 #include <rnicsim/driver/pci.hpp>
 
+#include <algorithm>
+
 namespace rnicsim::driver {
 namespace {
 
 constexpr std::uint32_t pci_command = 0x04;
 constexpr std::uint32_t pci_first_bar = 0x10;
 constexpr std::uint32_t pci_first_capability = 0x34;
+constexpr std::uint32_t bar_type_bits = 0xf;
+constexpr std::uint32_t bar_64_bit = 1U << 2;
+constexpr std::uint32_t bar_prefetchable = 1U << 3;
 constexpr std::uint32_t memory_and_bus_master = 0b110;
 constexpr std::uint32_t intx_disable = 1U << 10;
 constexpr std::uint8_t express_capability_id = 0x10;
@@ -27,15 +32,30 @@ std::vector<PciFunction> PciFunction::enumerate(Machine& machine) {
 
 void PciFunction::enable() {
     disable();
-    std::uint64_t next = raw(machine_->mmio_window());
-    for (std::uint32_t index = 0; index < bars_.size(); ++index) {
-        const std::uint32_t offset = pci_first_bar + 4 * index;
+    const auto* high_window = dynamic_cast<const HighMmioWindow*>(machine_);
+    std::uint64_t next_low = raw(machine_->mmio_window());
+    std::uint64_t next_high = high_window != nullptr ? raw(high_window->high_mmio_window()) : 0;
+    const auto writable_bits = [this](std::uint32_t offset) {
         write(offset, 4, 0xffffffff);
-        const std::uint32_t size = ~(read(offset, 4) & ~0xfU) + 1;
-        if (size == 0) continue;
+        return read(offset, 4);
+    };
+    for (std::uint32_t index = 0, number = 0; number < bars_.size(); ++index) {
+        const std::uint32_t offset = pci_first_bar + 4 * number;
+        const std::uint32_t lower = writable_bits(offset);
+        const bool is_64_bit = (lower & bar_64_bit) != 0 && number + 1 < bars_.size();
+        const std::uint64_t upper = is_64_bit ? writable_bits(offset + 4) : 0;
+        Bar& bar = bars_.at(index) = {.number = number};
+        number += is_64_bit ? 2 : 1;
+        const std::uint64_t address_bits = upper << 32 | (lower & ~bar_type_bits);
+        if (address_bits == 0) continue;
+        const std::uint64_t size = address_bits & (~address_bits + 1);
+        // A bridge has only its prefetchable window above 4 GiB.
+        const bool goes_high = high_window != nullptr && is_64_bit && (lower & bar_prefetchable) != 0;
+        std::uint64_t& next = goes_high ? next_high : next_low;
         next = round_up(next, size);
         write(offset, 4, static_cast<std::uint32_t>(next));
-        bars_.at(index) = BusAddress{next};
+        if (is_64_bit) write(offset + 4, 4, static_cast<std::uint32_t>(next >> 32));
+        bar.address = BusAddress{next};
         next += size;
     }
     write(pci_command, 2, memory_and_bus_master);
@@ -63,7 +83,9 @@ bool PciFunction::enable_msix(std::uint32_t vectors) {
     const std::uint32_t capability = find_capability(msix_capability_id);
     if (capability == 0 || (read(capability + 2, 2) & 0x7ff) + 1 < vectors) return false;
     const std::uint32_t location = read(capability + 4, 4);
-    const BusAddress table = bar(location & 7) + (location & ~7U);
+    const auto* holder = std::ranges::find(bars_, std::optional(location & 7), &Bar::number);
+    if (holder == bars_.end()) return false;
+    const BusAddress table = holder->address + (location & ~7U);
     for (std::uint32_t vector = 0; vector < vectors; ++vector) {
         const Machine::Message message = machine_->message_for(vector);
         machine_->write_mmio(table + 16 * vector, bytes_of(message.address));

@@ -27,8 +27,11 @@ adapter::HostInterface on_native_mailbox(const Parameters& /*parameters*/) {
 
 adapter::HostInterface pvrdma_interface(const Parameters& parameters) {
     const auto formats = std::make_shared<PvrdmaFormats>(parameters.pvrdma_version);
-    return host_interface_of({PvrdmaFormats::identity(), formats,
-                              std::make_shared<PvrdmaMailbox>(parameters.pvrdma_version, formats->qp_names())});
+    pcie::Identity identity = PvrdmaFormats::identity();
+    // Linux's driver asks for BARs 0, 1 and 2, so only the last has room for an upper half.
+    identity.bar64[doorbell_bar] = parameters.bar64;
+    return host_interface_of(
+        {identity, formats, std::make_shared<PvrdmaMailbox>(parameters.pvrdma_version, formats->qp_names())});
 }
 
 adapter::HostInterface mlx5_interface(const Parameters& parameters) {
@@ -60,6 +63,8 @@ void Mlx5Parameters::declare(ParameterList& list) {
 void Parameters::declare(ParameterList& list) {
     list.add_choice("interface", name, interface_names(), "The host interface that the adapter presents");
     list.add("pvrdma_version", pvrdma_version, {17, 20}, "What VERSION reads on pvrdma; 17 offers only RoCEv1");
+    list.add("bar64", bar64,
+             "The BARs are 64-bit ones, numbered 0, 2 and 4; on pvrdma only BAR 2 is, as its driver needs");
     list.group("ionic", ionic);
     list.group("mlx5", mlx5);
 }
@@ -80,7 +85,15 @@ std::vector<std::string_view> interface_names() {
 adapter::HostInterface make_interface(const Parameters& parameters) {
     const auto entry = std::ranges::find(catalogue(), parameters.name, &CatalogueEntry::name);
     if (entry == catalogue().end()) throw InputError("there is no host interface named " + parameters.name);
-    return entry->make(parameters);
+    adapter::HostInterface interface = entry->make(parameters);
+    if (!interface.identity) return interface; // for the adapter to refuse
+    interface.identity = [own = std::move(interface.identity), parameters](const Capabilities& capabilities) {
+        pcie::Identity identity = own(capabilities);
+        if (parameters.bar64 && std::ranges::count(identity.bar64, true) == 0) identity.bar64.fill(true);
+        identity.resets_as_in_format_2 = parameters.resets_as_in_format_2;
+        return identity;
+    };
+    return interface;
 }
 
 } // namespace rnicsim::interfaces

@@ -25,6 +25,8 @@ struct Parameters {
     std::uint32_t pvrdma_version = 20;
     IonicParameters ionic;
     Mlx5Parameters mlx5;
+    bool bar64 = false;                 ///< widens every BAR, unless the interface's identity chooses some itself
+    bool resets_as_in_format_2 = false; ///< see pcie::Identity
 
     bool has_mlx5_firmware() const { return name == "mlx5" && mlx5.control_plane == "firmware"; }
     void declare(ParameterList& list);

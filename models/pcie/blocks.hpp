@@ -51,7 +51,7 @@ public:
 
     struct MmioAccess {
         Time time = never;
-        unsigned bar = 0;
+        unsigned bar = 0; ///< an index into `bars`
         std::uint64_t offset = 0;
         std::uint32_t length = 0;
         std::optional<std::uint64_t> written; ///< the first 8 bytes of a write

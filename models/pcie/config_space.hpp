@@ -32,11 +32,19 @@ struct Identity {
     std::uint8_t revision = 1;
     std::uint32_t class_code = 0x028000; ///< network controller, other
     std::uint32_t msix_vectors = 3;
-    /// 32-bit memory; powers of two, or 0 for a BAR that is absent.
+    /// Memory; powers of two, or 0 for a BAR that is absent.
     std::array<std::uint64_t, bar_count> bar_sizes{msix_bar_size, 4096, 4096};
     std::uint32_t msix_table = 0; ///< where it lies in BAR 0, like the next
     std::uint32_t msix_pending = msix_pending_offset;
     std::shared_ptr<VendorCapability> vendor_capability{};
+    /// A 64-bit BAR is prefetchable, so that a bridge can pass it on above 4 GiB.
+    std::array<bool, bar_count> bar64{};
+    /// For recordings of formats 1 and 2, in which a function-level reset kept nothing.
+    bool resets_as_in_format_2 = false;
+
+    bool is_64_bit(unsigned bar) const { return bar64.at(bar) && bar_sizes.at(bar) != 0; }
+    /// The model counts BARs from 0 to 2. Software numbers their registers, of which a 64-bit BAR takes two.
+    unsigned number_of(unsigned bar) const;
 };
 
 /// The type 0 configuration space of one function, with power management, PCI Express and MSI-X capabilities.
@@ -50,7 +58,10 @@ public:
 
     ConfigSpace(const Identity& identity, const LinkParameters& link);
 
+    /// A conventional reset.
     void reset();
+    /// Keeps what belongs to the link, which does not go down: PCI Express Base Specification, section 6.6.2.
+    void reset_function();
     void read(std::size_t offset, Bytes data) const;
     /// Returns whether the write asks for a function-level reset.
     bool write(std::size_t offset, ConstBytes data);
@@ -74,6 +85,7 @@ private:
     template <typename T>
     void define(std::size_t offset, T value, T writable = 0, T cleared_by_one = 0);
     void define_header();
+    void define_bar(unsigned bar);
     void define_express_capability();
     /// Null unless `offset` is among its registers.
     VendorCapability* vendor_registers_at(std::size_t offset) const;
@@ -81,6 +93,7 @@ private:
 
     Identity identity_;
     LinkParameters link_;
+    std::array<std::uint8_t, bar_count> bar_registers_{}; ///< their offsets
     Image bytes_{};
     Image writable_{};
     Image cleared_by_one_{};

@@ -84,7 +84,7 @@ void Endpoint::write_config(std::uint64_t offset, ConstBytes data) {
     if (space_.write(offset, data)) {
         ++function_resets_;
         log("function-level reset");
-        space_.reset();
+        space_.reset_function();
         legacy_pending_ = false;
         reset_listeners();
     }

@@ -34,11 +34,11 @@ void add_named(CHeader& header, std::string_view prefix) {
     }
 }
 
-void add_device(CHeader& header) {
+void add_device(CHeader& header, unsigned doorbell_bar_number) {
     header.add_comment("The PCI function, and what VERSION reads");
     add_values(header, "", Radix::hexadecimal, {VALUE(native::vendor_id), VALUE(native::device_id)});
     add_values(header, "INTERFACE_", Radix::decimal, {VALUE(native::version)});
-    add_values(header, "", Radix::decimal, {VALUE(doorbell_bar), VALUE(interrupt_vectors)});
+    add_values(header, "", Radix::decimal, {{"doorbell_bar", doorbell_bar_number}, VALUE(interrupt_vectors)});
     header.add_comment("What to write to CTL");
     add_values(header, "CTL_", Radix::decimal,
                {VALUE(DeviceControl::activate), VALUE(DeviceControl::unquiesce), VALUE(DeviceControl::reset)});
@@ -245,13 +245,13 @@ void add_completions(CHeader& header) {
 
 } // namespace
 
-std::string native_header(std::string_view register_macros) {
+std::string native_header(std::string_view register_macros, unsigned doorbell_bar_number) {
     CHeader header;
     header.add_text("/* The native interface of rnicsim, which docs/native-interface.md explains. Little-endian. */\n"
                     "#ifndef RNICSIM_NATIVE_H\n#define RNICSIM_NATIVE_H\n\n#include <stdint.h>\n");
     header.add_comment("The control registers: offsets into this BAR. Each is 32 bits wide");
     header.add_text(register_macros);
-    add_device(header);
+    add_device(header, doorbell_bar_number);
     add_shared_region(header);
     add_attributes(header);
     add_commands(header);

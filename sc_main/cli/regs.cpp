@@ -2,6 +2,7 @@
 #include "native_header.hpp"
 #include <rnicsim/abi/registers.hpp>
 #include <rnicsim/observe/analysis/chart.hpp>
+#include <rnicsim/pcie/config_space.hpp>
 #include <rnicsim/support/input_error.hpp>
 #include <rnicsim/support/text.hpp>
 
@@ -15,15 +16,15 @@ std::string_view access_name(Access access) {
     return std::array{"read-only", "write-only", "read-write"}.at(raw(access));
 }
 
-void print_registers_as_markdown() {
+void print_registers_as_markdown(unsigned /*bar*/) {
     fmt::print("| Offset | Register | Access | Meaning |\n|---|---|---|---|\n");
     for (const Register& row : control_registers) {
         fmt::print("| {:#04x} | `{}` | {} | {} |\n", row.offset, row.name, access_name(row.access), row.help);
     }
 }
 
-std::string register_macros() {
-    std::string text = fmt::format("#define RNICSIM_REG_BAR {}\n\n", register_bar);
+std::string register_macros(unsigned bar) {
+    std::string text = fmt::format("#define RNICSIM_REG_BAR {}\n\n", bar);
     for (const Register& row : control_registers) {
         text += fmt::format("#define RNICSIM_REG_{:<8} {:#04x}u /* {}: {} */\n", row.name, row.offset,
                             access_name(row.access), row.help);
@@ -31,20 +32,20 @@ std::string register_macros() {
     return text;
 }
 
-void print_registers_as_c() {
+void print_registers_as_c(unsigned bar) {
     fmt::print("/* The control registers of rnicsim: offsets into BAR {}. Each is 32 bits wide. */\n"
                "#ifndef RNICSIM_REGS_H\n#define RNICSIM_REGS_H\n\n{}\n#endif\n",
-               register_bar, register_macros());
+               bar, register_macros(bar));
 }
 
-void print_registers_as_ipxact() {
+void print_registers_as_ipxact(unsigned bar) {
     fmt::print(R"(<?xml version="1.0" encoding="UTF-8"?>
 <component xmlns="http://www.accellera.org/XMLSchema/IPXACT/1685-2014">
   <vendor>rnicsim</vendor><library>models</library><name>adapter</name><version>{}</version>
   <memoryMaps><memoryMap><name>bar{}</name>
     <addressBlock><name>control</name><baseAddress>0</baseAddress><range>4096</range><width>32</width>
 )",
-               RNICSIM_VERSION, register_bar);
+               RNICSIM_VERSION, bar);
     for (const Register& row : control_registers) {
         fmt::print(R"(      <register><name>{}</name><description>{}</description>
         <addressOffset>'h{:x}</addressOffset><size>32</size><access>{}</access>
@@ -64,11 +65,13 @@ public:
             "A table (the default), a C header, or IEEE 1685-2014 XML");
         options.text("--interface", "native", interface_,
                      "With --format c, add all else that a driver needs: commands, descriptors and completions");
+        options.flag("--bar64", bar64_, "Number the BARs as adapter.bar64 does on any interface but pvrdma");
     }
 
     int run() override {
         if (interface_.empty()) {
-            std::array{print_registers_as_markdown, print_registers_as_c, print_registers_as_ipxact}.at(format_)();
+            std::array{print_registers_as_markdown, print_registers_as_c, print_registers_as_ipxact}.at(format_)(
+                number_of(register_bar));
         } else {
             print_interface();
         }
@@ -77,6 +80,12 @@ public:
 
 private:
     static constexpr auto formats = std::to_array<std::string_view>({"markdown", "c", "ipxact"});
+
+    unsigned number_of(unsigned bar) const {
+        pcie::Identity function;
+        function.bar64.fill(bar64_);
+        return function.number_of(bar);
+    }
 
     void print_interface() const {
         if (interface_ != "native") {
@@ -88,11 +97,12 @@ private:
             throw InputError(
                 fmt::format("--interface needs --format c: {} has only the control registers", formats.at(format_)));
         }
-        fmt::print("{}", native_header(register_macros()));
+        fmt::print("{}", native_header(register_macros(number_of(register_bar)), number_of(doorbell_bar)));
     }
 
     std::size_t format_ = 0;
     std::string interface_;
+    bool bar64_ = false;
 };
 
 const bool has_regs = add_command<Regs>("regs", "Export the control registers, or the whole native interface");

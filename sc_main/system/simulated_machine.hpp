@@ -1,6 +1,6 @@
 #pragma once
 
-#include <rnicsim/driver/machine.hpp>
+#include <rnicsim/driver/pci.hpp>
 #include <rnicsim/host/host.hpp>
 #include <rnicsim/tlm/trace_point.hpp>
 
@@ -9,7 +9,7 @@
 namespace rnicsim {
 
 /// Runs the reference driver on a simulated host.
-class SimulatedMachine final : public driver::Machine {
+class SimulatedMachine final : public driver::Machine, public driver::HighMmioWindow {
 public:
     std::function<void(const driver::DmaRange&)> on_free;
     /// Software began at that time to post so many send requests with one doorbell.
@@ -22,6 +22,7 @@ public:
         cpu_.write_config(address, size, value);
     }
     BusAddress mmio_window() const override { return BusAddress{0xc000'0000}; }
+    BusAddress high_mmio_window() const override { return BusAddress{0x3800'0000'0000}; }
     void read_mmio(BusAddress address, Bytes data) override { cpu_.read_mmio(raw(address), data); }
     void write_mmio(BusAddress address, ConstBytes data) override { cpu_.write_mmio(raw(address), data); }
     void write_combined(BusAddress address, ConstBytes data) override { cpu_.write_combined(raw(address), data); }

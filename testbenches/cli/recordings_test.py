@@ -18,3 +18,11 @@ class StoredRecordings(ProgramTest):
                 result = self.tables("run", "--replay", "stored.rec", "--silence", "feature-not-offered")["results"][0]
                 self.assertEqual(tuple(result[column] for column in ("cpu_accesses", "memory_reads", "memory_writes",
                                                                      "frames")), counts)
+
+    def test_a_guest_of_format_2_gets_the_function_level_reset_that_it_had(self):
+        content = lzma.decompress((ROOT / "testbenches/stored/format-2/guest-boot.rec.xz").read_bytes())
+        (self.folder / "stored.rec").write_bytes(content)
+        self.assertEqual(self.tables("run", "--replay", "stored.rec")["results"][0]["cpu_accesses"], 216)
+        # In format 3, the reset before the boot keeps the Max_Payload_Size that came with it.
+        (self.folder / "stored.rec").write_bytes(content[:12] + b"\3" + content[13:])
+        self.assertIn("diverges", self.rnicsim("run", "--replay", "stored.rec", status=1).stderr)

@@ -230,7 +230,7 @@ class Replay(FaultyCase):
     def test_what_is_no_recording_is_refused_with_the_cause(self):
         content = self.record("true")
         for text, cause in {b"": "not a file that --record has written", content[:500]: "ends within its scenario",
-                            content[:12] + b"\3\0\0\0": "reads formats 1 to 2, not 3",
+                            content[:12] + b"\4\0\0\0": "reads formats 1 to 3, not 4",
                             content.replace(b"fabric.hosts=2", b"fabric.hosts=x"): "fabric.hosts"}.items():
             self.replay(content=text, status=2)
             self.assertIn(cause, self.errors)

@@ -36,6 +36,7 @@ USER_NETWORK = ("--qemu=-netdev --qemu=user,id=tcp,net=192.168.76.0/24,restrict=
                 "guestfwd=tcp:192.168.76.100:9-unix:socket "
                 "--qemu=-device --qemu=virtio-net-pci,netdev=tcp,romfile=,addr=10.0")
 NO_KEY_CACHE = "--append mlx5_core.prof_sel=0"
+BAR64 = "--set adapter.bar64=true"
 MISAIMS = "--silence rkey-range"  # as verbs-check does on purpose
 tally: Counter[str] = Counter()
 
@@ -156,7 +157,7 @@ def mlx5(folder: Path) -> None:
 
 
 def mlx5_processors(folder: Path) -> None:
-    run_script(folder, f"{MLX5} --guests 2 --cpus 2 {NO_KEY_CACHE} {MISAIMS}", "mlx5_pair.sh")
+    run_script(folder, f"{MLX5} --guests 2 --cpus 2 {NO_KEY_CACHE} {MISAIMS} {BAR64}", "mlx5_pair.sh")
 
 
 def mlx5_netdev(folder: Path) -> None:
@@ -366,7 +367,7 @@ def endings(folder: Path) -> None:
     script = WAITING_SERVER + """
         [ -e rebooted ] || { touch rebooted; busybox reboot -f; }
         rdma resource show qp >qps; touch ready; wait"""
-    run = Run(folder, "", "sh", "-c", script)
+    run = Run(folder, BAR64, "sh", "-c", script)
     run.wait_for("ready")
     check("after a reboot with queues in use the driver works again",
           (folder / "ready").exists() and "type RC" in (folder / "qps").read_text())

@@ -24,7 +24,7 @@ protected:
     }
 
     const std::vector<std::uint8_t> read_vendor = QemuGuest::message(QemuGuest::config_read, {0, 2});
-    Node node{"host0", {.adapter = {.faults = {.removal_at = 40ms}}}, address_of_host(0)};
+    Node node{"host0", {.interface = {.bar64 = true}, .adapter = {.faults = {.removal_at = 40ms}}}, address_of_host(0)};
     bridges::EventLoop event_loop{"outside"};
     QemuGuest guest{node.machine(), event_loop};
     qemu::PciProxy proxy{"proxy", event_loop, node.host, guest.plug_in(), QemuGuest::socket_pair().first};
@@ -51,6 +51,26 @@ BENCH(QemuLink, AStoreIsAnsweredOnlyAfterTheFence) {
     release();
     EXPECT_EQ(guest.answer(), 0);
     EXPECT_EQ(guest.answer(), pvrdma::vendor_id);
+}
+
+BENCH(QemuLink, AResetOfTheMachineAlsoClearsWhatAFunctionLevelResetKeeps) {
+    // Device Control, Link Control and Link Control 2.
+    for (const std::uint32_t offset : {0x58, 0x60, 0x80}) {
+        const std::uint32_t address = pcie::device_config_base + offset;
+        const std::uint32_t at_power_on = guest.read_config(address, 2);
+        guest.write_config(address, 2, 1);
+        EXPECT_NE(guest.read_config(address, 2), at_power_on);
+        guest.send(QemuGuest::message(QemuGuest::reset));
+        EXPECT_EQ(guest.answer(), 0);
+        EXPECT_EQ(guest.read_config(address, 2), at_power_on);
+    }
+}
+
+BENCH(QemuLink, ABarAbove4GiBEndsTheLinkOnceItIsDecoded) {
+    guest.write_config(pcie::device_config_base + 0x1c, 4, 8);
+    EXPECT_EQ(proxy.error(), "");
+    guest.write_config(pcie::device_config_base + 0x04, 2, 2);
+    expect_hang_up("BAR 2 at 0x800000000");
 }
 
 BENCH(QemuLink, AnUnknownMessageEndsTheLink) {

@@ -7,13 +7,16 @@
 namespace rnicsim::pcie {
 namespace {
 
+constexpr std::size_t express = 0x50; ///< where its capability lies
+
 class EndpointBench : public bench::Bench, public FunctionListenerIf {
 protected:
     static constexpr std::uint64_t bar1_base = 0xc000'4000;
     static constexpr std::uint16_t memory_enable = 2;
     static constexpr std::uint16_t bus_master = 4;
 
-    EndpointBench() {
+    explicit EndpointBench(const interfaces::Parameters& interface = {})
+        : endpoint("endpoint", interfaces::make_interface(interface).identity({.max_contexts = 1}), {}) {
         config.socket.bind(endpoint.config);
         mmio.socket.bind(endpoint.mmio);
         engine.socket.bind(endpoint.device_dma);
@@ -34,7 +37,7 @@ protected:
         return endpoint.intx->read();
     }
 
-    Endpoint endpoint{"endpoint", interfaces::make_interface({}).identity({.max_contexts = 1}), {}};
+    Endpoint endpoint;
     bench::Initiator config{"config"};
     bench::Initiator mmio{"mmio"};
     bench::Initiator engine{"engine"};
@@ -98,13 +101,87 @@ BENCH(EndpointBench, IntxFollowsItsCauseUnlessDisabledOrReplacedByMsix) {
     EXPECT_FALSE(intx());
 }
 
-BENCH(EndpointBench, FunctionLevelResetClearsEverything) {
+BENCH(EndpointBench, FunctionLevelResetClearsTheHeader) {
     config.write32(0x14, bar1_base);
     set_command(memory_enable | bus_master);
     config.write32(capability(0x10) + 8, 1U << 15);
     EXPECT_EQ(resets, 1);
     EXPECT_EQ(config.read32(0x14), 0);
     EXPECT_EQ(config.read32(0x04) & 0xffff, 0);
+}
+
+BENCH(EndpointBench, FunctionLevelResetKeepsWhatBelongsToTheLink) {
+    ASSERT_EQ(capability(0x10), express);
+    config.write32(express + 0x10, 0x00cb);
+    config.write32(express + 0x30, 2);
+    config.write32(capability(0x11), 1U << 31);
+    // The reset, with a Max_Read_Request_Size of 4096, a Max_Payload_Size of 128, and error reporting.
+    config.write32(express + 8, 0xd00f);
+    EXPECT_EQ(config.read32(express + 8), 0x2100) << "only Max_Payload_Size stays";
+    EXPECT_EQ(config.read32(express + 0x10) & 0xffff, 0x00cb);
+    EXPECT_EQ(config.read32(express + 0x30), 2);
+    EXPECT_FALSE(endpoint.msix_enabled());
+}
+
+class Bar64Bench : public EndpointBench {
+protected:
+    Bar64Bench() : EndpointBench({.name = "native", .bar64 = true}) {}
+};
+
+BENCH(Bar64Bench, EachBarTakesTwoRegisters) {
+    std::vector<std::uint32_t> answers;
+    for (std::uint32_t offset = 0x10; offset < 0x28; offset += 4) {
+        config.write32(offset, ~0U);
+        answers.push_back(config.read32(offset));
+    }
+    EXPECT_THAT(answers, testing::ElementsAre(0xffff'c00c, ~0U, 0xffff'f00c, ~0U, 0xffff'f00c, ~0U));
+}
+
+BENCH(Bar64Bench, DecodesBothHalvesOfTheAddress) {
+    config.write32(0x1c, 0x12);
+    set_command(memory_enable);
+    EXPECT_TRUE(mmio.write32(0x12'0000'0008, 1).ok());
+    for (const std::uint64_t address : {0x8ULL, 0x13'0000'0008ULL}) {
+        expect_diagnosis("mmio-unmapped");
+        EXPECT_FALSE(mmio.write32(address, 1).ok());
+    }
+    ASSERT_EQ(registers.requests.size(), 1);
+    EXPECT_EQ(registers.requests[0].address, 8);
+
+    config.write32(capability(0x10) + 8, 1U << 15);
+    EXPECT_EQ(config.read32(0x18), 0xc);
+    EXPECT_EQ(config.read32(0x1c), 0);
+}
+
+std::uint16_t word_of(const ConfigSpace& space, std::size_t offset) {
+    std::uint16_t value = 0;
+    space.read(offset, writable_bytes_of(value));
+    return value;
+}
+
+TEST(ConfigurationSpace, AConventionalResetKeepsNothing) {
+    ConfigSpace space({}, {});
+    for (const std::size_t offset : {0x08, 0x10, 0x30}) {
+        const std::uint16_t at_power_on = word_of(space, express + offset);
+        space.write(express + offset, bytes_of(std::uint16_t{0x0041}));
+        space.reset_function();
+        EXPECT_NE(word_of(space, express + offset), at_power_on);
+        space.reset();
+        EXPECT_EQ(word_of(space, express + offset), at_power_on);
+    }
+}
+
+TEST(ConfigurationSpace, OnlyTheSixthGenerationHasFlitMode) {
+    const auto link_registers = [](std::uint32_t generation) {
+        const ConfigSpace space({}, {.generation = generation});
+        std::vector<std::uint16_t> values;
+        // Capabilities; Link Capabilities and Status; Link Capabilities 2, Control 2 and Status 2.
+        for (const std::size_t offset : {0x02, 0x0c, 0x12, 0x2c, 0x30, 0x32})
+            values.push_back(word_of(space, express + offset));
+        return values;
+    };
+    EXPECT_THAT(link_registers(5), testing::ElementsAre(0x0002, 0x0105, 0x0105, 0x3e, 5, 0));
+    EXPECT_THAT(link_registers(6), testing::ElementsAre(0x8002, 0x0106, 0x0106, 0x7e, 6, 0x0400));
 }
 
 BENCH(EndpointBench, RefusesAConfigurationAccessAcrossRegisters) {

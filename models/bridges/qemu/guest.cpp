@@ -154,7 +154,10 @@ void Guest::add_adapter() {
     ++open_connections_;
     proxy_->fence = place_.fence;
     proxy_->on_reset = [this] { on_start(); };
-    proxy_->on_release = [this] { note_end(); };
+    proxy_->on_release = [this] {
+        if (!proxy_->error().empty()) stop(); // QEMU would run on without its device, and the cause would never be told
+        note_end();
+    };
 }
 
 void Guest::add_system() {

@@ -11,6 +11,13 @@ namespace {
 constexpr std::size_t most_regions = 8;
 constexpr std::size_t most_waiting = 4096;
 
+constexpr std::uint32_t command_register = 0x04;
+constexpr std::uint32_t memory_enable = 1U << 1;
+// Within the PCI Express capability.
+constexpr std::uint32_t device_control = 0x08;
+constexpr std::uint32_t link_control = 0x10;
+constexpr std::uint32_t link_control_2 = 0x30;
+
 struct MessageHeader {
     std::uint32_t code;
     std::uint32_t padding;
@@ -115,6 +122,7 @@ void PciProxy::queue(Request request) {
 }
 
 void PciProxy::serve() {
+    if (power_on_state_.empty()) save_power_on_state();
     for (;; requests_.pop_front()) {
         while (requests_.empty()) {
             serving_ = false;
@@ -151,10 +159,10 @@ std::optional<std::uint64_t> PciProxy::perform(const Request& request) {
 
 std::uint64_t PciProxy::access_config(const Request& request) {
     const auto access = body_as<ConfigAccess>(request.body);
-    const std::uint64_t address = pcie::device_config_base + access.offset;
     if (access.size == 0) return 0;
-    if (request.code == Code::read_config) return host_.cpu.read_config(address, access.size);
-    host_.cpu.write_config(address, access.size, access.value);
+    if (request.code == Code::read_config) return read_config(access.offset, access.size);
+    write_config(access.offset, access.size, access.value);
+    if (access.offset == command_register && (access.value & memory_enable) != 0) refuse_high_bars();
     return 0;
 }
 
@@ -209,19 +217,56 @@ void PciProxy::unmap_memory() {
     }
 }
 
-void PciProxy::reset_function() {
-    constexpr std::uint32_t express_capability = 0x10;
-    constexpr std::uint32_t device_control = 8;
-    constexpr std::uint32_t function_level_reset = 1U << 15;
-    const auto byte_at = [this](std::uint32_t offset) {
-        return host_.cpu.read_config(pcie::device_config_base + offset, 1);
-    };
-    std::uint32_t capability = byte_at(0x34);
-    // A function that has been removed reads as all ones.
-    for (; byte_at(capability) != express_capability; capability = byte_at(capability + 1)) {
-        if (capability == 0 || capability == 0xff) return;
+/// QEMU's device takes every BAR for a 32-bit one, so accesses above 4 GiB would be lost without a word.
+void PciProxy::refuse_high_bars() {
+    constexpr std::uint32_t first_bar = 0x10;
+    constexpr std::uint32_t type_bits = 0b111;
+    constexpr std::uint32_t memory_64_bit = 0b100;
+    for (std::uint32_t number = 0; number < 5; ++number) {
+        const std::uint32_t offset = first_bar + 4 * number;
+        const std::uint32_t lower = read_config(offset, 4);
+        if ((lower & type_bits) != memory_64_bit) continue;
+        if (const std::uint64_t upper = read_config(offset + 4, 4); upper != 0) {
+            return hang_up(fmt::format("the guest has put BAR {} at {:#x}, but QEMU passes on no access above 4 GiB; "
+                                       "turn adapter.bar64 off",
+                                       number, upper << 32 | (lower & ~0xfU)));
+        }
+        ++number;
     }
-    host_.cpu.write_config(pcie::device_config_base + capability + device_control, 2, function_level_reset);
+}
+
+std::uint32_t PciProxy::read_config(std::uint32_t offset, unsigned size) {
+    return host_.cpu.read_config(pcie::device_config_base + offset, size);
+}
+
+void PciProxy::write_config(std::uint32_t offset, unsigned size, std::uint32_t value) {
+    host_.cpu.write_config(pcie::device_config_base + offset, size, value);
+}
+
+std::uint32_t PciProxy::find_express_capability() {
+    constexpr std::uint32_t express_id = 0x10;
+    std::uint32_t capability = read_config(0x34, 1);
+    // A function that has been removed reads as all ones.
+    for (; read_config(capability, 1) != express_id; capability = read_config(capability + 1, 1)) {
+        if (capability == 0 || capability == 0xff) return 0;
+    }
+    return capability;
+}
+
+void PciProxy::save_power_on_state() {
+    const std::uint32_t capability = find_express_capability();
+    if (capability == 0) return;
+    for (const std::uint32_t offset : {device_control, link_control, link_control_2})
+        power_on_state_[capability + offset] = read_config(capability + offset, 2);
+}
+
+/// A machine's reset is a conventional one. It is made of configuration writes, so that a recording holds it.
+void PciProxy::reset_function() {
+    constexpr std::uint32_t function_level_reset = 1U << 15;
+    const std::uint32_t capability = find_express_capability();
+    if (capability == 0) return;
+    write_config(capability + device_control, 2, function_level_reset);
+    for (const auto& [offset, value] : power_on_state_) write_config(offset, 2, value);
     ++resets_;
     log("the function has been reset");
 }

@@ -60,6 +60,12 @@ private:
     void map_memory(const Request& request);
     bool map_region(std::uint64_t address, std::uint64_t size, int file, std::uint64_t offset);
     void unmap_memory();
+    void refuse_high_bars();
+    std::uint32_t read_config(std::uint32_t offset, unsigned size);
+    void write_config(std::uint32_t offset, unsigned size, std::uint32_t value);
+    /// 0 for a function that has been removed.
+    std::uint32_t find_express_capability();
+    void save_power_on_state();
     void reset_function();
     void forward(const host::Cpu::Interrupt& interrupt);
 
@@ -75,6 +81,8 @@ private:
     bool serving_ = true;
     bool connected_ = false;
     std::map<std::uint64_t, Bytes> regions_;
+    /// By offset: the registers that a function-level reset leaves alone, in whole or in part.
+    std::map<std::uint32_t, std::uint32_t> power_on_state_;
     std::string error_;
 
     Counter resets_{*this, "resets"};

@@ -117,6 +117,7 @@ void Reader::read_signature() {
     if (version < 1 || version > format_version)
         throw InputError(fmt::format("this rnicsim reads formats 1 to {}, not {}", format_version, version));
     scenario_.every_host.node.adapter.work_queues.as_in_format_1 = version == 1;
+    scenario_.every_host.node.interface.resets_as_in_format_2 = version <= 2;
     scenario_.every_host.node.adapter.roce.transport.deferred_cnp = false; // unless the recording sets it
 }
 

@@ -8,7 +8,7 @@
 
 namespace rnicsim::replay {
 
-inline constexpr std::uint32_t format_version = 2;
+inline constexpr std::uint32_t format_version = 3;
 inline constexpr std::uint32_t longest_data = 16 * MiB;
 inline constexpr std::uint32_t longest_cpu_access = 4 * KiB;
 

@@ -8,9 +8,11 @@
 namespace rnicsim {
 namespace {
 
-std::string describe_access(const pcie::EndpointBlock::MmioAccess& access, const adapter::ControlPlane& plane) {
-    const std::string place = plane.name_of_place(access.bar, access.offset)
-                                  .value_or(fmt::format("BAR {} + {:#x}", access.bar, access.offset));
+std::string describe_access(const pcie::EndpointBlock::MmioAccess& access, const adapter::Adapter& adapter) {
+    const std::string place =
+        adapter.control_plane()
+            .name_of_place(access.bar, access.offset)
+            .value_or(fmt::format("BAR {} + {:#x}", adapter.identity().number_of(access.bar), access.offset));
     if (!access.written) return "read " + place;
     return fmt::format("write {} = {:#x}{}", place, *access.written,
                        access.length > 8 ? fmt::format(" ... ({} bytes)", access.length) : "");
@@ -31,7 +33,7 @@ std::string last_accesses(const Module& module) {
     // A run of equal accesses, such as a polling loop's doorbells, is shown by its last.
     std::vector<std::pair<Time, std::string>> shown;
     for (const pcie::EndpointBlock::MmioAccess& access : node->adapter.endpoint().recent_accesses()) {
-        std::string text = describe_access(access, node->adapter.control_plane());
+        std::string text = describe_access(access, node->adapter);
         if (!shown.empty() && shown.back().second == text) shown.pop_back();
         shown.emplace_back(access.time, std::move(text));
     }
