@@ -72,6 +72,7 @@ void declare_ack_timer(ParameterList& list, roce::AckTimerSettings& timer) {
              "The firmware's floor: a QP's timeout attribute counts as at least this; 0 for no floor");
     list.enter("ack_timer");
     list.add("coarse", timer.coarse, "It ticks once in each time-out, so a first wait lasts between one and two");
+    list.add("early_retry", timer.early_retry, {0ns, 1s}, "Go-back-N sends again after this much silence, then twice that, using no retry; 0 for never");
     list.add("floor_backoff", timer.floor_backoff, {1, 4}, "With a floor: the time-outs that each later wait lasts");
     list.add("floor_counts_first_try", timer.floor_counts_first_try,
              "With a floor: a QP fails at its retry_cnt-th time-out, not at the next");
@@ -98,7 +99,7 @@ void RoceParameters::declare(ParameterList& list) {
     list.add("atomic_time", atomic_time, delay, "How long an atomic holds up reception, besides reading its operand");
     list.add("atomic_latency", atomic_latency, delay, "Further delay of the answer to an atomic alone");
     list.add("prefetch_time", prefetch_time, {100ns, 1ms},
-             "Wire time's worth of packets that is fetched ahead; at least two packets are");
+             "Wire time's worth of packets that is fetched ahead; at least twice gather_packets are");
     list.add_size("write_window", write_window, {4 * KiB, 64 * MiB},
                   "Received data that may be on its way to memory before reception stalls");
     list.add_binary_size("translation_span", translation_span, {4 * KiB, GiB},

@@ -31,6 +31,10 @@ struct RoceParameters {
     BitRate completion_rate{}; ///< at which the PCI Express link brings a payload; set by the adapter
     void declare(ParameterList& list);
 
+    /// The bytes of packets that may be made ahead of the wire: one burst can be gathered while another leaves.
+    std::uint64_t transmit_window(BitRate line_rate) const {
+        return std::max<std::uint64_t>(static_cast<std::uint64_t>(to_seconds(prefetch_time) * line_rate.bits_per_second / 8), 2 * mtu * gather_packets);
+    }
     /// How long a frame occupies the transmit or the receive pipeline.
     Duration pipeline_time(std::size_t frame_bytes) const {
         return std::max(packet_time, buffer_rate.time_for(frame_bytes));

@@ -11,9 +11,7 @@ TransmitPipeline::TransmitPipeline(Backend& engine, const RoceParameters& parame
              [this](Payload& payload, Time at) { take_mac_response(static_cast<Transaction&>(payload), at); }),
       engine_(engine), parameters_(parameters), line_rate_(port.rate), framing_(port.wire_framing()),
       transport_(transport), dma_(dma), pacer_(pacer), loopback_(loopback),
-      window_(std::max<std::uint64_t>(
-          static_cast<std::uint64_t>(to_seconds(parameters.prefetch_time) * port.rate.bits_per_second / 8),
-          2 * parameters.mtu)) {
+      window_(parameters.transmit_window(port.rate)) {
     transport_timer_.is_time_out = true;
 }
 

@@ -34,7 +34,7 @@ bool Completer::acknowledge(Time now, std::uint64_t end_psn) {
 void Completer::progress(Time now, std::uint64_t end_psn) {
     send_.unacked_psn = end_psn;
     send_.next_psn = std::max(send_.next_psn, end_psn);
-    send_.retries = send_.rnr_retries = 0;
+    send_.retries = send_.early_retries = send_.rnr_retries = 0;
     send_.repairing_gap = false;
     if (send_.timed_since != never && end_psn >= send_.timed_psn)
         qp_.congestion->on_round_trip(now, now - std::exchange(send_.timed_since, never));
@@ -85,7 +85,7 @@ void Completer::take_rnr_nak(Time now, Syndrome syndrome) {
                     violation("receiver-not-ready", "QP {} at {} had no receive request, through {} retries",
                               raw(qp_.attributes.destination_qp), format_gid(qp_.route.destination), allowed));
     if (send_.rnr_retries != UINT8_MAX) ++send_.rnr_retries;
-    send_.retries = 0; // the peer is alive
+    send_.retries = send_.early_retries = 0; // the peer is alive
     send_.repairing_gap = false;
     send_.repeats_for_rnr = true;
     go_back();
@@ -138,6 +138,11 @@ void Completer::repair_gap(Time now, std::uint64_t& counter) {
 
 void Completer::retry(Time now) {
     if (send_.retries++ >= qp_.attributes.retry_count) return fail(Status::retry_exceeded);
+    send_.early_retries = 0;
+    send_again(now);
+}
+
+void Completer::send_again(Time now) {
     if (qp_.congestion) qp_.congestion->on_loss(now);
     send_.repeats_for_rnr = false;
     go_back();
@@ -174,7 +179,8 @@ void Completer::restart_ack_timer(Time now) {
     send_.ack_deadline = never;
     if (send_.unacked_psn >= send_.awaited_psn || qp_.attributes.timeout == 0) return;
     send_.ack_timer_started = now;
-    send_.ack_deadline = ack_deadline_from(now);
+    if (send_.early_retries == 0) send_.counted_deadline = ack_deadline_from(now);
+    send_.ack_deadline = std::max(now, std::min(send_.counted_deadline, early_deadline_from(now)));
     port_.timers.wake_by(send_.ack_deadline, qp_.spec.handle, TimerKind::ack);
 }
 
@@ -182,9 +188,16 @@ Time Completer::ack_deadline_from(Time now) const {
     const AckTimerSettings& timer = port_.settings.ack_timer;
     const Duration timeout = timer.timeout_for(qp_.attributes.timeout);
     // A wait that follows a time-out begins on a tick, so a coarse clock adds nothing to it.
-    if (send_.retries != 0 && !send_.repairing_gap) return now + timeout * (timer.floor != 0 ? timer.floor_backoff : 1);
+    if (follows_time_out()) return now + timeout * (timer.floor != 0 ? timer.floor_backoff : 1);
     const Time earliest = now + timeout;
     return timer.coarse ? earliest + (timeout - earliest % timeout) % timeout : earliest;
+}
+
+Time Completer::early_deadline_from(Time now) const {
+    constexpr std::uint8_t most_doublings = 20;
+    const Duration first = port_.settings.ack_timer.early_retry;
+    if (first == 0ns || qp_.selective || (send_.early_retries == 0 && follows_time_out())) return never;
+    return send_.early_retries < most_doublings ? now + first * (1 << send_.early_retries) : never;
 }
 
 void Completer::check_ack_timer(Time now) {
@@ -193,6 +206,10 @@ void Completer::check_ack_timer(Time now) {
     ++port_.counters.local_ack_timeout_err;
     port_.stalls.note_timeout(send_.ack_deadline - send_.ack_timer_started, now);
     send_.repairing_gap = false;
+    if (now < send_.counted_deadline) {
+        ++send_.early_retries;
+        return send_again(now);
+    }
     const AckTimerSettings& timer = port_.settings.ack_timer;
     if (timer.floor != 0 && timer.floor_counts_first_try && send_.retries + 1 >= qp_.attributes.retry_count)
         return fail(Status::retry_exceeded);

@@ -37,9 +37,12 @@ private:
     Verdict check_response(const SendWork& work, std::uint64_t psn, const Packet& packet) const;
     [[gnu::noinline]] void repair_gap(Time now, std::uint64_t& counter);
     void retry(Time now);
+    void send_again(Time now);
     void go_back();
     void restart_ack_timer(Time now);
+    bool follows_time_out() const { return send_.retries != 0 && !send_.repairing_gap; }
     Time ack_deadline_from(Time now) const;
+    Time early_deadline_from(Time now) const;
     [[gnu::cold, gnu::noinline]] void fail(Status status);
 
     PortContext& port_;

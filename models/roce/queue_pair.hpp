@@ -24,7 +24,9 @@ struct SendQueue {
     Time timed_since = never;
     Time ack_timer_started{};
     Time ack_deadline = never;
+    Time counted_deadline = never; ///< an `ack_deadline` before this is that of an early retry
     Time rnr_deadline = never;
+    std::uint8_t early_retries = 0; ///< within the present time-out
     std::uint8_t retries = 0; ///< used since the last progress, like the next
     std::uint8_t rnr_retries = 0;
     bool repairing_gap = false;   ///< has gone back for a gap, so further signs of it are no news

@@ -143,6 +143,8 @@ struct SelectiveSettings {
 struct AckTimerSettings {
     std::uint32_t floor = 0; ///< the least `timeout` that the firmware lets count; 0 for none
     bool coarse = false;     ///< it runs out only on the ticks of a clock whose period is the time-out
+    /// Go-back-N sends again after this long, then twice as long, and so on, using no retry; 0 for never.
+    Duration early_retry{};
     // These two apply only with a floor.
     std::uint32_t floor_backoff = 1;     ///< how many time-outs the wait after a time-out lasts
     bool floor_counts_first_try = false; ///< `retry_count` time-outs end the QP, and not one more

@@ -94,9 +94,7 @@ public:
           depth_(reads_ ? std::min({traffic.depth, source.host.node().adapter.limits.max_reads,
                                     destination.host.node().adapter.limits.max_reads})
                         : traffic.depth),
-          window_bytes_(std::max<std::uint64_t>(to_seconds(engine_.prefetch_time) *
-                                                    source.host.node().adapter.mac.rate.bits_per_second / 8,
-                                                2 * engine_.mtu)) {}
+          window_bytes_(engine_.transmit_window(source.host.node().adapter.mac.rate)) {}
 
     Duration time(Time start) {
         const std::uint64_t messages = std::max<std::uint64_t>(1, divide_rounding_up(flow_.bytes, message_size_));
@@ -140,7 +138,7 @@ private:
             // The read of a packet whose translation was missing goes behind those that were asked for meanwhile.
             const auto room = [&] { return std::max({at, taken_, window_.down_to(window_bytes_ - 1)}); };
             while (!deferred_.empty() && deferred_.front().first <= room()) read_deferred();
-            // A full window ends the burst.
+            // The headers of small packets can fill the window, which ends the burst.
             if (room() == never) send_burst(outgoing_.size());
             taken_ = room();
             window_.take(packet.frame_bytes);
