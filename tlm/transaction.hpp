@@ -70,6 +70,13 @@ private:
     Block* block_ = nullptr;
 };
 
+/// What a DMA write holds, which decides whether PCI Express's relaxed ordering may apply to it.
+enum class WriteContent : std::uint8_t {
+    control,     ///< a completion, an index or an interrupt
+    payload,     ///< data of a message that goes on
+    message_end, ///< data whose last byte software may be polling
+};
+
 /// A pooled generic payload that keeps its data alive. It carries no extension, so any TLM-2.0 target can take it.
 class Transaction final : public Payload {
 public:
@@ -88,7 +95,8 @@ public:
         transaction.set_byte_enable_ptr(nullptr);
         transaction.set_dmi_allowed(false);
         transaction.set_response_status(tlm::TLM_INCOMPLETE_RESPONSE);
-        transaction.abandoned = transaction.non_posted = false;
+        transaction.abandoned = transaction.non_posted = transaction.relaxed = false;
+        transaction.content = WriteContent::control;
         transaction.buffer.swap(buffer);
         transaction.acquire();
         return transaction;
@@ -106,6 +114,9 @@ public:
     bool abandoned = false;
     /// A write to a register that is answered only once it has taken effect, as under a hypervisor.
     bool non_posted = false;
+    /// Its TLPs have the Relaxed Ordering attribute, but for the last of a message.
+    bool relaxed = false;
+    WriteContent content = WriteContent::control;
 
 private:
     class Pool;
@@ -128,6 +139,13 @@ inline Buffer keep_data(const Payload& payload) {
             return buffer;
     }
     return Buffer::copy_of(data);
+}
+
+/// How a write counts for ordering. Without the attribute all is ordered as strictly as `control`.
+inline WriteContent ordered_as(const Payload& payload) {
+    if (&typeid(payload) != &typeid(Transaction)) return WriteContent::control;
+    const auto& ours = static_cast<const Transaction&>(payload);
+    return ours.relaxed ? ours.content : WriteContent::control;
 }
 
 inline bool all_bytes_disabled(const Payload& payload) {

@@ -6,6 +6,9 @@ namespace rnicsim::adapter {
 
 void DmaEngine::Parameters::declare(ParameterList& list) {
     list.add("latency", latency, {0ns, 100us}, "From an engine's request to the link");
+    list.add("request_time", request_time, {0ns, 100us}, "How long each read or write occupies the way out");
+    list.add_binary_size("burst_size", burst_size, {4, 4096}, "Data crosses the on-chip bus in whole bursts of this");
+    list.add("burst_time", burst_time, {0ns, 100us}, "How long one burst occupies that bus, each way; 0 is no limit");
 }
 
 DmaEngine::DmaEngine(const sc_core::sc_module_name& name, const Parameters& parameters,
@@ -17,6 +20,8 @@ DmaEngine::DmaEngine(const sc_core::sc_module_name& name, const Parameters& para
     reads_.packets = link.tags;
     writes_.packets = link.posted_header_credits;
     writes_.bytes = static_cast<std::uint32_t>(link.posted_data_credits);
+    if (link.has_read_credits()) read_credits_ = std::make_unique<ReadCredits>(link);
+    if (parameters.request_time + parameters.burst_time != 0ns) bus_ = std::make_unique<Bus>(*this);
     upstream.on_dmi_invalidated = [this](std::uint64_t, std::uint64_t) { direct_ranges_.clear(); };
 }
 
@@ -32,9 +37,11 @@ void DmaEngine::attach(const char* client_name, AnyInitiator& client) {
 }
 
 std::vector<Limit> DmaEngine::limits() const {
-    return {{"posted_header_credits", &writes_.out_of_packets},
-            {"posted_data_credits", &writes_.out_of_bytes},
-            {"tags", &reads_.out_of_packets}};
+    std::vector<Limit> limits{{"posted_header_credits", &writes_.out_of_packets},
+                              {"posted_data_credits", &writes_.out_of_bytes},
+                              {"tags", &reads_.out_of_packets}};
+    if (read_credits_) read_credits_->add_limits(limits);
+    return limits;
 }
 
 inline DmaEngine::Request DmaEngine::request_for(TargetSocket& client, Payload& payload) {
@@ -66,6 +73,10 @@ inline bool DmaEngine::Pool::take(const Request& request, Time now) {
 inline void DmaEngine::launch(Pool& pool, const Request& request, Time at) {
     pool.in_flight.push(request);
     if (&pool == &writes_) ++writes_issued_;
+    if (bus_) [[unlikely]] {
+        const std::uint64_t data = &pool == &writes_ ? request.payload->get_data_length() : 0;
+        at = bus_->outbound.occupy(at, parameters_.request_time + parameters_.bus_time(data));
+    }
     upstream.post(*request.payload, at + parameters_.latency);
 }
 
@@ -83,8 +94,13 @@ void DmaEngine::accept(TargetSocket& client, Payload& payload, Time at) {
     if (write_posted.heard() && payload.is_write()) write_posted();
     if (loosely_timed()) return transfer_loosely(client, payload, at + parameters_.latency);
 
-    if (const std::uint64_t longest = payload.is_write() ? longest_write_ : longest_read_; address % 4 + size > longest)
-        return queue_in_pieces(client, payload, longest);
+    if (link_.relaxed_ordering) [[unlikely]] {
+        if (auto* ours = dynamic_cast<Transaction*>(&payload)) ours->relaxed = ours->content != WriteContent::control;
+    }
+    if (read_credits_ && !payload.is_write()) [[unlikely]]
+        return queue_read(client, payload);
+    if (address % 4 + size > (payload.is_write() ? longest_write_ : longest_read_))
+        return queue_in_pieces(client, payload);
     const Request request = request_for(client, payload);
     Pool& pool = payload.is_write() ? writes_ : reads_;
     const auto all_gone = [this] { return reads_.waiting.empty() && writes_.waiting.empty(); };
@@ -99,13 +115,26 @@ void DmaEngine::accept(TargetSocket& client, Payload& payload, Time at) {
     issue();
 }
 
-void DmaEngine::queue_in_pieces(TargetSocket& client, Payload& whole, std::uint64_t longest) {
+std::uint64_t DmaEngine::longest_at(std::uint64_t address, bool write) const {
+    return write ? longest_write_ - address % 4 : link_.longest_read(address);
+}
+
+void DmaEngine::queue_read(TargetSocket& client, Payload& payload) {
+    if (payload.get_data_length() > longest_at(payload.get_address(), false)) return queue_in_pieces(client, payload);
+    reads_.waiting.push(request_for(client, payload));
+    issue();
+}
+
+void DmaEngine::queue_in_pieces(TargetSocket& client, Payload& whole) {
+    const WriteContent content = ordered_as(whole);
     whole.set_response_status(tlm::TLM_OK_RESPONSE);
     std::uint64_t address = whole.get_address();
     for (Bytes rest = data_of(whole); !rest.empty(); ++pieces_left_[&whole]) {
-        const Bytes part = rest.first(std::min<std::uint64_t>(rest.size(), longest - address % 4));
+        const Bytes part = rest.first(std::min<std::uint64_t>(rest.size(), longest_at(address, whole.is_write())));
         Transaction& piece = Transaction::make(whole.get_command(), address, part);
         if (all_bytes_disabled(whole)) piece.disable_bytes();
+        piece.relaxed = content != WriteContent::control;
+        if (piece.relaxed) piece.content = part.size() == rest.size() ? content : WriteContent::payload;
         Request request = request_for(client, piece);
         request.whole = &whole;
         (whole.is_write() ? writes_ : reads_).waiting.push(request);
@@ -140,6 +169,12 @@ void DmaEngine::issue() {
 bool DmaEngine::issue_from(Pool& pool) {
     const Time instant = now();
     const Request& next = pool.waiting.front();
+    ReadCredits* const credits = &pool == &reads_ ? read_credits_.get() : nullptr;
+    if (credits != nullptr && !credits->suffice_for(*next.payload, instant)) {
+        ++credit_stalls_;
+        retry_.wake_at(credits->next_return());
+        return false;
+    }
     const bool taken = pool.take(next, instant);
     pool.out_of_packets.set(!taken && pool.packets < next.packets, instant);
     pool.out_of_bytes.set(!taken && pool.bytes < next.bytes, instant);
@@ -148,6 +183,7 @@ bool DmaEngine::issue_from(Pool& pool) {
         if (!pool.returning.empty()) retry_.wake_at(pool.returning.front().at);
         return false;
     }
+    if (credits != nullptr) credits->take(*next.payload);
     launch(pool, pool.waiting.pop(), instant);
     return true;
 }
@@ -164,6 +200,12 @@ void DmaEngine::finish(Payload& payload, Time at) {
     if (loosely_timed()) return finish_loosely(payload, at);
     Pool& pool = payload.is_write() ? writes_ : reads_;
     const Request request = take_answered(pool.in_flight, payload);
+    if (bus_ && &pool == &reads_) [[unlikely]]
+        at = bus_->inbound.occupy(at, parameters_.bus_time(payload.get_data_length()));
+    if (read_credits_ && &pool == &reads_) [[unlikely]] {
+        read_credits_->give_back(payload, now(), at);
+        if (!pool.waiting.empty()) retry_.wake_at(std::max(read_credits_->next_return(), now()));
+    }
     pool.returning.push({at, request.packets, request.bytes});
     if (!pool.waiting.empty()) retry_.wake_at(at);
     if (request.whole != nullptr && !finish_piece(payload, *request.whole)) return;

@@ -1,21 +1,30 @@
 #pragma once
 
 #include <rnicsim/adapter/blocks.hpp>
+#include <rnicsim/adapter/read_credits.hpp>
 #include <rnicsim/pcie/link_parameters.hpp>
 
 #include <map>
 
 namespace rnicsim::adapter {
 
-/// The model's own DmaBlock, under PCI Express's rules: a read needs tags and a write credits, and writes may pass
-/// reads. In `lt` it uses DMI where memory grants it.
+/// The model's own DmaBlock, under PCI Express's rules: a read needs tags, reads and writes need credits, and writes
+/// may pass reads. In `lt` it uses DMI where memory grants it.
 class DmaEngine : public DmaBlock {
 public:
     InitiatorSocket upstream;
 
     struct Parameters {
         Duration latency = 30ns;
+        Duration request_time = 0ns;
+        std::uint64_t burst_size = 128;
+        Duration burst_time = 0ns;
         void declare(ParameterList& list);
+
+        /// How long data occupies the on-chip bus.
+        Duration bus_time(std::uint64_t bytes) const {
+            return static_cast<Duration::rep>(divide_rounding_up(bytes, burst_size)) * burst_time;
+        }
     };
 
     DmaEngine(const sc_core::sc_module_name& name, const Parameters& parameters, const pcie::LinkParameters& link);
@@ -51,10 +60,20 @@ private:
         Stopwatch out_of_bytes;
     };
 
+    /// The two ways between the adapter's own memory and the link.
+    struct Bus {
+        explicit Bus(Module& owner) : outbound(owner, "outbound"), inbound(owner, "inbound") {}
+        Resource outbound;
+        Resource inbound;
+    };
+
     void accept(TargetSocket& client, Payload& payload, Time at);
     Request request_for(TargetSocket& client, Payload& payload);
+    /// The longest burst from `address` on for which there are enough tags and credits.
+    std::uint64_t longest_at(std::uint64_t address, bool write) const;
+    void queue_read(TargetSocket& client, Payload& payload);
     /// A burst that needs more tags or credits than there are goes in pieces.
-    [[gnu::cold]] void queue_in_pieces(TargetSocket& client, Payload& whole, std::uint64_t longest);
+    [[gnu::cold]] void queue_in_pieces(TargetSocket& client, Payload& whole);
     /// Says whether it was the last.
     [[gnu::cold]] bool finish_piece(Payload& piece, Payload& whole);
     void issue();
@@ -73,6 +92,8 @@ private:
     std::vector<std::unique_ptr<TargetSocket>> clients_;
     Pool reads_;
     Pool writes_;
+    std::unique_ptr<ReadCredits> read_credits_; ///< null unless the link has any
+    std::unique_ptr<Bus> bus_;                  ///< null if it takes no time
     std::uint64_t longest_read_;
     std::uint64_t longest_write_;
     std::map<const Payload*, std::uint32_t> pieces_left_;

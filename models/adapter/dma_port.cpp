@@ -55,8 +55,9 @@ void DmaPort::write(BusAddress address, ConstBytes data, const Buffer& buffer) {
     if (!data.empty()) socket.post(make_write(address, data, buffer), finisher_.now());
 }
 
-void DmaPort::write_payload(BusAddress address, ConstBytes data, const Buffer& buffer) {
+void DmaPort::write_payload(BusAddress address, ConstBytes data, const Buffer& buffer, WriteContent content) {
     Transaction& transaction = make_write(address, data, buffer);
+    transaction.content = content;
     if (!settings_.payload) transaction.disable_bytes();
     socket.post(transaction, finisher_.now());
 }

@@ -32,7 +32,8 @@ public:
     /// Copies `data` unless it lies within `buffer`.
     void write(BusAddress address, ConstBytes data, const Buffer& buffer = {});
     /// Writes a message's bytes, unless the simulation moves none.
-    void write_payload(BusAddress address, ConstBytes data, const Buffer& buffer);
+    void write_payload(BusAddress address, ConstBytes data, const Buffer& buffer,
+                       WriteContent content = WriteContent::control);
     std::uint64_t unfinished_write_bytes() const { return unfinished_write_bytes_; }
     std::uint64_t finished_write_bytes() const { return finished_write_bytes_; }
     /// When the latest finished write reached memory.

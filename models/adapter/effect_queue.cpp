@@ -18,6 +18,7 @@ bool is_whole_message(const roce::Packet& packet) {
 void EffectQueue::begin_packet(const roce::Packet& packet, const Buffer& frame) {
     frame_ = &frame;
     destination_ = packet.destination_qp;
+    content_ = packet.info().has(roce::trait::last) ? WriteContent::message_end : WriteContent::payload;
     short_message_.expected = packet.payload.size() <= short_message_.bytes.size() && is_whole_message(packet);
 }
 
@@ -48,8 +49,10 @@ void EffectQueue::post_write(BusAddress address, ConstBytes data) {
             if (--write_misses_ == 0) release();
         });
     write_misses_ += misses;
-    if (misses == 0 && held_.empty()) return dma_.write_payload(address, data, *frame_);
-    held_.push([this, address, copy = Buffer::copy_of(data)] { dma_.write_payload(address, copy.bytes(), copy); });
+    if (misses == 0 && held_.empty()) return dma_.write_payload(address, data, *frame_, content_);
+    held_.push([this, address, content = content_, copy = Buffer::copy_of(data)] {
+        dma_.write_payload(address, copy.bytes(), copy, content);
+    });
 }
 
 void EffectQueue::complete(const Completion& completion, std::uint32_t slot, bool signalled) {

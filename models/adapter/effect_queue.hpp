@@ -19,6 +19,7 @@ public:
         short_message_.expected = false;
         if (short_message_.size != 0) write_short_message();
         frame_ = &no_frame_;
+        content_ = WriteContent::control;
     }
     bool holding() const { return !held_.empty(); }
     void release();
@@ -51,6 +52,7 @@ private:
     const Buffer no_frame_;
     const Buffer* frame_ = &no_frame_;
     QpNumber destination_{};
+    WriteContent content_ = WriteContent::control;
     ShortMessage short_message_;
     Fifo<std::function<void()>> held_;
     std::uint32_t write_misses_ = 0;

@@ -14,12 +14,14 @@ void Memory::Parameters::declare(ParameterList& list) {
     list.add("read_latency", read_latency, {0ns, 100us}, "From a DMA read's arrival to its data");
     list.add("write_latency", write_latency, {0ns, 100us}, "From a DMA write's arrival until the CPU can see it");
     list.add("bandwidth", bandwidth, {gigabits_per_second(1), gigabits_per_second(100000)}, "Available to DMA");
+    list.group("cache", cache);
 }
 
 Memory::Memory(const sc_core::sc_module_name& name, const Parameters& parameters, const Stalls::Parameters& stalls)
     : Module(name), port("port", [this](Payload& payload, Time at, Timing timing) { accept(payload, at, timing); }),
       parameters_(parameters), stalls_(stalls, settings().seed, this->name()),
       ram_(parameters.size, parameters.shareable) {
+    if (parameters.cache.size != 0) cache_ = std::make_unique<Cache>(*this, parameters.cache);
     parameters_.base -= parameters_.base % watch_granule;
     add_region({parameters_.base, ram_.size()});
     ram_.on_moved = [this](std::uint64_t offset, std::uint64_t size) {
@@ -154,8 +156,26 @@ void Memory::accept(Payload& payload, Time at, Timing timing) {
     const bool fence = payload.get_data_length() == 0;
     const Duration latency = fence ? 0ns : payload.is_write() ? parameters_.write_latency : parameters_.read_latency;
     if (timing == Timing::lt || loosely_timed()) return perform(payload, at + transfer + latency);
-    last_done_ = std::max(last_done_, channel_.occupy(stalls_.finish(at, 0ns), transfer) + latency);
-    in_flight_.push(last_done_, &payload);
+    at = stalls_.finish(at, 0ns);
+    // An ignore command stands for the adapter's own state, which has no address by which to find it in the cache.
+    const bool cached = cache_ && !fence && (payload.is_read() || payload.is_write());
+    const Time ready = cached ? pass_cache(payload, at, latency) : channel_.occupy(at, transfer) + latency;
+    in_flight_.push(order_.place(payload, ready, now()), &payload);
+}
+
+Time Memory::pass_cache(const Payload& payload, Time at, Duration memory_latency) {
+    const DmaCache::Parameters& cache = parameters_.cache;
+    const std::uint64_t missed = cache_->lines.touch(payload.get_address(), payload.get_data_length());
+    const std::uint64_t hit = payload.get_data_length() - missed;
+    cache_->hit_bytes += hit;
+    cache_->missed_bytes += missed;
+    Time ready = at;
+    if (hit != 0) {
+        ready = cache_->port.occupy(at, cache.bandwidth.time_for(hit)) +
+                (payload.is_write() ? cache.write_latency : cache.read_latency);
+    }
+    if (missed == 0) return ready;
+    return std::max(ready, channel_.occupy(at, parameters_.bandwidth.time_for(missed)) + memory_latency);
 }
 
 void Memory::perform(Payload& payload, Time at) {

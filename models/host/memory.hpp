@@ -1,5 +1,7 @@
 #pragma once
 
+#include <rnicsim/host/access_order.hpp>
+#include <rnicsim/host/dma_cache.hpp>
 #include <rnicsim/host/noise.hpp>
 #include <rnicsim/host/ram.hpp>
 #include <rnicsim/tlm/module.hpp>
@@ -24,7 +26,7 @@ public:
 enum class AccessResult : std::uint8_t { done, unmapped, abandoned };
 
 /// A sparse 64-bit address space: the host's RAM and whatever else is mapped. Accesses take effect in the order
-/// they arrive; in `at`, at the moment they finish.
+/// they arrive, but for what AccessOrder allows; in `at`, at the moment they finish.
 class Memory : public Module {
 public:
     TargetSocket port; ///< also answers an ignore command, once all earlier accesses are done
@@ -36,6 +38,7 @@ public:
         Duration write_latency = 40ns;
         BitRate bandwidth = gigabits_per_second(800);
         bool shareable = false; ///< see Ram
+        DmaCache::Parameters cache;
         void declare(ParameterList& list);
     };
 
@@ -78,6 +81,16 @@ private:
         Backing* backing = nullptr;
     };
 
+    struct Cache {
+        Cache(Module& owner, const DmaCache::Parameters& parameters)
+            : lines(parameters), port(owner, "cache"), hit_bytes(owner, "cache_hit_bytes", "B"),
+              missed_bytes(owner, "cache_missed_bytes", "B") {}
+        DmaCache lines;
+        Resource port;
+        Counter hit_bytes;
+        Counter missed_bytes;
+    };
+
     bool add_region(const Region& region);
     /// Of the RAM, it gives one block.
     const Region* find_region(std::uint64_t address);
@@ -87,6 +100,8 @@ private:
     bool holds(std::uint64_t address, std::uint64_t size);
     bool watched(std::uint64_t address, std::uint64_t size) const;
     void accept(Payload& payload, Time at, Timing timing);
+    /// When a read or write is done whose hits the cache serves, and whose misses memory does.
+    Time pass_cache(const Payload& payload, Time at, Duration memory_latency);
     void perform(Payload& payload, Time at);
     bool grant_dmi(Payload& payload, tlm::tlm_dmi& dmi);
 
@@ -97,7 +112,8 @@ private:
     Region last_region_;
     std::map<std::uint64_t, std::uint64_t> watched_; ///< disjoint ranges, end to start
     TimedQueue<Payload*> in_flight_{[this](Payload* payload) { perform(*payload, now()); }};
-    Time last_done_{};
+    AccessOrder order_;
+    std::unique_ptr<Cache> cache_;
 
     Resource channel_{*this, "channel"};
     Counter bytes_read_{*this, "bytes_read", "B"};

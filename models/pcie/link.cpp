@@ -5,13 +5,14 @@
 namespace rnicsim::pcie {
 
 Link::Link(const sc_core::sc_module_name& name, const Parameters& parameters)
-    : Module(name), parameters_(in_range(parameters)), rate_(parameters.tlp_rate()) {
+    : Module(name), parameters_(in_range(parameters)), rate_(parameters.tlp_rate()), one_way_(parameters.one_way()) {
+    if (parameters.ordered_write_time != 0ns) ordered_writes_.emplace(*this, "ordered_writes");
     dma.in.keeps_order = true;
     dma.out.ordering = Ordering::here;
     dma.in.on_dmi_request = [this](Payload& payload, tlm::tlm_dmi& dmi) {
         const bool granted = dma.out.get_dmi(payload, dmi);
-        dmi.set_read_latency(dmi.get_read_latency() + to_sc_time(2 * parameters_.latency));
-        dmi.set_write_latency(dmi.get_write_latency() + to_sc_time(parameters_.latency));
+        dmi.set_read_latency(dmi.get_read_latency() + to_sc_time(2 * one_way_));
+        dmi.set_write_latency(dmi.get_write_latency() + to_sc_time(one_way_));
         return granted;
     };
     dma.out.on_dmi_invalidated = [this](std::uint64_t first, std::uint64_t last) {
@@ -24,8 +25,16 @@ Link::Link(const sc_core::sc_module_name& name, const Parameters& parameters)
     direction.packets += packets;
     direction.bytes += bytes;
     // Loosely timed transactions come out of time order, and would queue behind others that are in their future.
-    if (loosely_timed()) return at + rate_.time_for(bytes) + parameters_.latency;
-    return direction.wires.occupy(at, rate_.time_for(bytes)) + parameters_.latency;
+    if (loosely_timed()) return at + rate_.time_for(bytes) + one_way_;
+    return direction.wires.occupy(at, rate_.time_for(bytes)) + one_way_;
+}
+
+Time Link::order_write(const Payload& payload, Time at, std::uint64_t packets) {
+    const WriteContent content = ordered_as(payload);
+    if (content == WriteContent::payload || loosely_timed()) return at;
+    const auto ordered = static_cast<Duration::rep>(content == WriteContent::message_end ? 1 : packets);
+    // A TLP holds up the next, not itself.
+    return ordered_writes_->occupy(at, ordered * parameters_.ordered_write_time) - parameters_.ordered_write_time;
 }
 
 Link::Path::Path(Link& link, const std::string& name, Direction& requests, Direction& completions)
@@ -42,13 +51,16 @@ void Link::Path::request(Payload& payload, Time at, Timing timing) {
     const bool write = payload.is_write();
     const std::uint64_t packets = write ? link.write_packets(address, size) : link.read_requests(address, size);
     const std::uint64_t data = write ? Parameters::padded(address, size) : 0;
-    out.send(payload, link_.transmit(requests_, at, packets, packets * link.request_overhead(address) + data), timing);
+    at = link_.transmit(requests_, at, packets, packets * link.request_overhead(address) + data);
+    if (link_.ordered_writes_ && write && this == &link_.dma) [[unlikely]]
+        at = link_.order_write(payload, at, packets);
+    out.send(payload, at, timing);
 }
 
 void Link::Path::respond(Payload& payload, Time at) {
     const Parameters& link = link_.parameters_;
     if (payload.is_write()) {
-        in.respond(payload, at + link.latency);
+        in.respond(payload, at + link_.one_way_);
         return;
     }
     const std::uint64_t address = payload.get_address();

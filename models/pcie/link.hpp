@@ -8,6 +8,7 @@ namespace rnicsim::pcie {
 
 /// Delays transactions by their serialisation and flight. A transaction is a burst of TLPs, whose overhead is
 /// computed. Each direction keeps its order, so nothing passes a write. A write's response stands for its credits.
+/// It also holds the root port's queue of strictly ordered writes, since only here are a burst's TLPs known.
 class Link : public Module {
     /// One direction of the link.
     struct Direction {
@@ -50,9 +51,13 @@ public:
 
 private:
     Time transmit(Direction& direction, Time at, std::uint64_t packets, std::uint64_t bytes);
+    /// When a DMA write that has crossed the link at `at` has had its turns.
+    Time order_write(const Payload& payload, Time at, std::uint64_t packets);
 
     Parameters parameters_;
     BitRate rate_;
+    Duration one_way_;
+    std::optional<Resource> ordered_writes_;
 };
 
 } // namespace rnicsim::pcie

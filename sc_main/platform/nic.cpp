@@ -29,7 +29,9 @@ adapter::Adapter::Design design_of(const Nic::Options& options) {
     for (const auto& [path, value] : options.settings) {
         scenario.set(path, value);
         if (!is_for_a_nic(path)) throw InputError(in_quotes(path) + " is no parameter of the adapter");
-        if (!options.with_link && (path == "pcie.latency" || path == "pcie.ecrc" || path == "pcie.split_completions"))
+        constexpr auto of_the_link = std::to_array<std::string_view>(
+            {"pcie.latency", "pcie.ecrc", "pcie.split_completions", "pcie.ordered_write_time", "pcie.fec_latency"});
+        if (!options.with_link && std::ranges::count(of_the_link, path) != 0)
             throw InputError(in_quotes(path) + " is a parameter of the link, which needs with_link");
     }
     SimulationSettings settings;

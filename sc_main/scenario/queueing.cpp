@@ -18,9 +18,26 @@ Duration duration_of(double seconds) {
 
 double dma_round_trip(const NodeParameters& node) {
     const host::Host::Parameters& host = node.host;
-    return to_seconds(node.adapter.dma.latency + 2 * node.pcie.latency + host.root_complex.dma_latency +
-                      std::max(host.memory.read_latency, host.memory.write_latency) +
+    const host::DmaCache::Parameters& cache = host.memory.cache;
+    const adapter::DmaEngine::Parameters& engine = node.adapter.dma;
+    const Duration hit = cache.size != 0 ? std::max(cache.read_latency, cache.write_latency) : 0ns;
+    return to_seconds(engine.latency + engine.request_time + engine.burst_time + 2 * node.pcie.one_way() +
+                      node.pcie.ordered_write_time + host.root_complex.dma_latency +
+                      std::max({host.memory.read_latency, host.memory.write_latency, hit}) +
                       (host.iommu.enabled ? host.iommu.walk_latency : 0ns));
+}
+
+/// The slowest of the stages between the adapter's memory and the host's, for a packet and its completion entry.
+double dma_transfer(const NodeParameters& node, std::uint64_t packet_bytes) {
+    constexpr std::uint64_t entry_bytes = 64;
+    const double frame = static_cast<double>(packet_bytes) + packet_overhead;
+    const host::Memory::Parameters& memory = node.host.memory;
+    const adapter::DmaEngine::Parameters& engine = node.adapter.dma;
+    const auto ordered = static_cast<double>(node.pcie.relaxed_ordering ? 1 : node.pcie.write_packets(0, packet_bytes));
+    return std::max({seconds_for(frame, pcie_payload_rate(node)), seconds_for(frame, memory.bandwidth),
+                     memory.cache.size != 0 ? seconds_for(frame, memory.cache.bandwidth) : 0,
+                     to_seconds(2 * engine.request_time + engine.bus_time(packet_bytes) + engine.bus_time(entry_bytes)),
+                     (ordered + 1) * to_seconds(node.pcie.ordered_write_time)});
 }
 
 /// The longest time between two packets that a host takes in.
@@ -29,15 +46,18 @@ double packet_interval(const NodeParameters& node, const Load& load) {
     const auto payload = static_cast<double>(load.packet_bytes);
     const double frame = payload + packet_overhead;
     const auto tlps = static_cast<double>(node.pcie.write_packets(0, load.packet_bytes));
-    const double transfer =
-        std::max(seconds_for(frame, pcie_payload_rate(node)), seconds_for(frame, node.host.memory.bandwidth));
+    const double transfer = dma_transfer(node, load.packet_bytes);
     const double dma = dma_round_trip(node) + transfer;
     const bool contexts_miss = load.connections > node.adapter.qp_cache.entries;
+    // A packet's share of the read credits is at least that of one request.
+    const double reads = static_cast<double>(std::max(load.packet_bytes, node.pcie.max_read_request)) /
+                         static_cast<double>(node.pcie.longest_read(0));
     return std::max({seconds_for(frame, node.adapter.mac.rate), seconds_for(frame, engine.buffer_rate),
                      to_seconds(engine.packet_time), to_seconds(engine.receive_time), transfer,
                      dma * tlps / node.pcie.posted_header_credits,
                      dma * payload / static_cast<double>(std::min(engine.write_window, node.pcie.posted_data_credits)),
                      dma * payload / static_cast<double>(engine.translation_span),
+                     node.pcie.has_read_credits() ? dma * reads : 0,
                      contexts_miss ? dma / node.adapter.qp_cache.concurrent_misses : 0});
 }
 

@@ -114,6 +114,7 @@ public:
 private:
     struct Packet {
         std::uint64_t offset = 0; ///< in its message
+        std::uint64_t source_address = 0;
         std::uint64_t bytes = 0;
         std::size_t frame_bytes = 0;
         bool ends_message = false;
@@ -134,6 +135,7 @@ private:
         const std::uint64_t length = std::min(message_size_, flow_.bytes - message * message_size_);
         for (std::uint64_t offset = 0; offset == 0 || offset < length; offset += mtu_) {
             Packet packet{.offset = offset, .bytes = std::min<std::uint64_t>(mtu_, length - offset)};
+            packet.source_address = source_.buffer + source_offset(message) + offset;
             packet.ends_message = offset + mtu_ >= length;
             packet.ends_flow = packet.ends_message && is_last;
             packet.frame_bytes = bare_frame + round_up(packet.bytes, 4) + header_bytes(packet);
@@ -149,7 +151,8 @@ private:
             if (translated != taken_) {
                 deferred_.push({translated, sent_ + outgoing_.size()});
             } else {
-                packet.on_chip = packet.bytes == 0 ? taken_ : source_.host.gather(taken_, packet.bytes);
+                packet.on_chip =
+                    packet.bytes == 0 ? taken_ : source_.host.gather(taken_, packet.bytes, packet.source_address);
             }
             outgoing_.push(packet);
             send_ready_packets();
@@ -165,7 +168,7 @@ private:
     void read_deferred() {
         const auto [at, number] = deferred_.pop();
         Packet& packet = outgoing_[number - sent_];
-        packet.on_chip = source_.host.gather(at, packet.bytes);
+        packet.on_chip = source_.host.gather(at, packet.bytes, packet.source_address);
         send_ready_packets();
     }
 
@@ -202,7 +205,8 @@ private:
         if (packet.bytes != 0) {
             receiver_free_ = destination_.translate(at, packet.offset, packet.bytes);
             writes_.take(packet.bytes);
-            writes_.give_back(host.write(receiver_free_, packet.bytes), packet.bytes);
+            const std::uint64_t address = destination_.buffer + packet.offset;
+            writes_.give_back(host.write(receiver_free_, packet.bytes, address, packet.ends_message), packet.bytes);
         }
         if (!packet.ends_message) return;
         const Time seen = host.complete(receiver_free_);
@@ -251,6 +255,11 @@ void find_ideal_times(System& system, const Workload& workload, const Connection
     nodes.reserve(system.size());
     for (std::size_t host = 0; host < system.size(); ++host) nodes.push_back(scenario.cabled_host(host).node);
     std::vector<std::unordered_set<std::uint64_t>> translations(system.size());
+    std::vector<std::unique_ptr<host::DmaCache>> caches(system.size());
+    for (std::size_t host = 0; host < system.size() && !loose; ++host) {
+        const host::DmaCache::Parameters& cache = nodes[host].host.memory.cache;
+        if (cache.size != 0) caches[host] = std::make_unique<host::DmaCache>(cache);
+    }
     std::vector<bool> used(plan.size());
 
     std::vector<TaskId> order(results.size());
@@ -273,7 +282,7 @@ void find_ideal_times(System& system, const Workload& workload, const Connection
         const bool is_new = !plan.pooled() && !used[flow.connection];
         used[flow.connection] = true;
         const auto end_at = [&](std::uint32_t host, std::uint32_t peer, std::uint64_t page) {
-            return LoneEnd{{nodes[host], loose},
+            return LoneEnd{{nodes[host], loose, caches[host].get()},
                            {system, host, peer, host == flow.source ? flow.bytes : 0},
                            starts_cold ? &translations[host] : nullptr,
                            page * page_size,

@@ -39,8 +39,8 @@ private:
 /// Each function takes the time at which something begins, and returns that at which it ends.
 class IdleHost {
 public:
-    /// Loosely timed DMA takes no turns.
-    IdleHost(const NodeParameters& node, bool loose);
+    /// Loosely timed DMA takes no turns. `cache` has what earlier flows have left there; null if the host has none.
+    IdleHost(const NodeParameters& node, bool loose, host::DmaCache* cache);
 
     const NodeParameters& node() const { return node_; }
 
@@ -53,11 +53,11 @@ public:
     /// The first receive of a QP is wanted, and is on chip.
     Time find_receive(Time at);
 
-    /// DMA that takes its turn.
-    Time read(Time at, std::uint64_t bytes);
-    Time write(Time at, std::uint64_t bytes);
+    /// DMA that takes its turn. Without an address it misses the host's cache.
+    Time read(Time at, std::uint64_t bytes, std::optional<std::uint64_t> address = {});
+    Time write(Time at, std::uint64_t bytes, std::uint64_t address, bool ends_message);
     /// A read of a packet's payload, until the packet may go on.
-    Time gather(Time at, std::uint64_t bytes);
+    Time gather(Time at, std::uint64_t bytes, std::uint64_t address);
     /// From a payload's being on chip to the MAC, and from the MAC to the transport.
     Time transmit(Time at, std::size_t frame_bytes);
     Time receive(Time at, std::size_t frame_bytes);
@@ -77,6 +77,12 @@ private:
     static const Interface& interface_called(std::string_view name);
     Duration on_link(std::uint64_t bytes) const { return link_rate_.time_for(bytes); }
     Time transfer(Server& server, Time at, Duration service) const;
+    /// A read for which there are enough credits.
+    Time read_piece(Time at, std::uint64_t bytes, std::optional<std::uint64_t> address);
+    Time access_memory(Time at, std::uint64_t bytes, std::optional<std::uint64_t> address, bool writes);
+    bool has_bus() const { return bus_delay(1) != 0ns; }
+    /// What the DMA engine's bus adds to a transfer that finds it free.
+    Duration bus_delay(std::uint64_t bytes) const;
     /// A small read that finds the link free.
     Duration read_time(std::uint64_t bytes) const;
     Time pass_pipeline(Server& pipeline, Time at, std::size_t frame_bytes) const;
@@ -85,18 +91,28 @@ private:
     const Interface& interface_;
     const bool loose_;
     const BitRate link_rate_;
+    const Duration one_way_;
+    host::DmaCache* const cache_;
     Server cpu_;
     Server unit_;
     Server read_tracker_;
     Server upstream_;
     Server downstream_;
+    Server outbound_;
+    Server inbound_;
+    Server ordered_writes_;
     Server memory_;
+    Server cache_port_;
     Server transmitter_;
     Server receiver_;
     Credits tags_;
+    Credits read_requests_;
+    Credits completion_headers_;
+    Credits completion_data_;
     Credits headers_;
     Credits data_;
     Time last_write_{};
+    Time last_cached_{}; ///< a hit does not pass a miss
 };
 
 } // namespace rnicsim

@@ -8,16 +8,24 @@ from concurrent.futures import ThreadPoolExecutor
 
 from program import RNICSIM, ProgramTest
 
-PRESETS = [None, None, "lossy", "cx3-40g-ib", "cx4lx-25g-roce", "cx5-100g-roce", "cx6-200g-ib"]
+PRESETS = [None, None, "lossy", "cx3-40g-ib", "cx4lx-25g-roce", "cx5-100g-roce", "cx6-200g-ib", "400g", "800g"]
 TRANSPORTS = {"pvrdma": ["UD"], "native": ["UC", "UD"], "mlx5": ["UC", "UD"], "ionic": ["UD"], "ocrdma": ["UD"]}
 HOST_SETTINGS = {
     "adapter.mac.rate": ["1 Gb/s", "10 Gb/s", "25 Gb/s", "400 Gb/s"],
     "link.delay": ["0 ns", "500 ns", "3 us", "20 us"],
     "pcie.lanes": ["1", "4", "8"],
-    "pcie.generation": ["1", "3", "5"],
+    "pcie.generation": ["1", "3", "5", "6"],
     "pcie.tags": ["2", "16"],
     "pcie.posted_header_credits": ["2", "32"],
     "pcie.posted_data_credits": ["512", "4096"],
+    "pcie.non_posted_header_credits": ["1", "16"],
+    "pcie.completion_header_credits": ["4", "128"],
+    "pcie.completion_data_credits": ["512", "8192"],
+    "pcie.relaxed_ordering": ["true"],
+    "pcie.ordered_write_time": ["10 ns", "200 ns"],
+    "adapter.dma.burst_time": ["5 ns", "100 ns"],
+    "adapter.dma.request_time": ["100 ns"],
+    "memory.cache.size": ["16 KiB", "4 MiB"],
     "memory.bandwidth": ["20 Gb/s"],
     "iommu.enabled": ["true"],
     "adapter.roce.mtu": ["256 B", "1 KiB", "4 KiB"],
@@ -28,7 +36,7 @@ HOST_SETTINGS = {
     "adapter.qp_cache.entries": ["2"],
     "cpu.mmio_write": ["0 ns", "1 us"],
 }
-UNITS = {"ns": 1e-3, "us": 1, "Gb/s": 1, "B": 1, "KiB": 1024}
+UNITS = {"ns": 1e-3, "us": 1, "Gb/s": 1, "B": 1, "KiB": 1024, "MiB": 2**20}
 
 
 def output_of(*arguments):
@@ -69,9 +77,10 @@ class Platform:
         return float(number) * (UNITS[unit[0]] if unit else 1)
 
     def host_rate(self, host):
-        lane = [2, 4, 7.877, 15.754, 31.508][int(self.value(host, "pcie.generation")) - 1]
+        lane = [2, 4, 7.877, 15.754, 31.508, 59][int(self.value(host, "pcie.generation")) - 1]
+        cache = self.value(host, "memory.cache.bandwidth") if self.value(host, "memory.cache.size") else 0
         return min(self.value(host, "adapter.mac.rate"), lane * self.value(host, "pcie.lanes"),
-                   self.value(host, "memory.bandwidth"))
+                   self.value(host, "memory.bandwidth") + cache)
 
     def crosses_spine(self, a, b):
         per_leaf = self.settings.get("fabric.hosts_per_leaf", 4096)

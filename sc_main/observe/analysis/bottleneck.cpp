@@ -6,10 +6,11 @@ namespace rnicsim {
 namespace {
 
 /// Whatever is the limit makes those that follow it here run out too, because work backs up behind it.
-constexpr auto limits_innermost_first =
-    std::to_array<std::string_view>({".posted_header_credits", ".posted_data_credits", ".tags", ".concurrent_misses",
-                                     ".entries", ".write_window", ".ack_timeout", ".receiver_not_ready", ".pacing",
-                                     ".prefetch_time", ".outstanding_reads", ".prefetch_depth", ".interrupt_latency"});
+constexpr auto limits_innermost_first = std::to_array<std::string_view>(
+    {".posted_header_credits", ".posted_data_credits", ".non_posted_header_credits", ".completion_header_credits",
+     ".completion_data_credits", ".tags", ".concurrent_misses", ".entries", ".write_window", ".ack_timeout",
+     ".receiver_not_ready", ".pacing", ".prefetch_time", ".outstanding_reads", ".prefetch_depth",
+     ".interrupt_latency"});
 constexpr std::string_view software_depth = ".send_queue_depth";
 constexpr std::string_view computing = ".computing";
 

@@ -33,8 +33,11 @@ Paths joined(Paths first, const Paths& second) {
 }
 
 /// The fixed delays on the way to a milestone. The first milestone stands for the software's time.
-Paths delays_before(Milestone milestone, bool switched) {
-    const Paths dma{"pcie.latency", "root_complex.dma_latency", "adapter.dma.latency"};
+Paths delays_before(Milestone milestone, bool switched, bool cached) {
+    const Paths dma{"pcie.latency", "root_complex.dma_latency", "adapter.dma.latency", "adapter.dma.request_time",
+                    "adapter.dma.burst_time"};
+    const std::string_view read = cached ? "memory.cache.read_latency" : "memory.read_latency";
+    const std::string_view write = cached ? "memory.cache.write_latency" : "memory.write_latency";
     Paths transmit{"adapter.roce.transmit_latency", "adapter.roce.gather_latency", "adapter.roce.packet_time"};
     Paths wire = switched ? Paths{"link.delay", "switch.latency"} : Paths{"link.delay"};
     switch (milestone) {
@@ -47,7 +50,7 @@ Paths delays_before(Milestone milestone, bool switched) {
         return {"pcie.latency", "root_complex.mmio_latency", "adapter.doorbells.latency", "cpu.post_call",
                 "cpu.post_request"};
     case Milestone::fetched:
-    case Milestone::gathered: return joined(dma, {"memory.read_latency"});
+    case Milestone::gathered: return joined(dma, {read});
     case Milestone::issued: return {"adapter.work_queues.latency", "adapter.work_queues.request_time"};
     case Milestone::taken: return {};
     case Milestone::sent: return transmit;
@@ -55,10 +58,9 @@ Paths delays_before(Milestone milestone, bool switched) {
     case Milestone::answer_arrived: return wire;
     case Milestone::processed:
         return {"adapter.roce.receive_latency", "adapter.roce.packet_time", "adapter.roce.receive_time"};
-    case Milestone::delivered: return joined(dma, {"memory.write_latency"});
-    case Milestone::visible: return joined(dma, {"memory.write_latency", "adapter.completions.latency"});
-    case Milestone::answered:
-        return joined(joined(dma, transmit), {"memory.read_latency", "adapter.roce.response_latency"});
+    case Milestone::delivered: return joined(dma, {write});
+    case Milestone::visible: return joined(dma, {write, "adapter.completions.latency"});
+    case Milestone::answered: return joined(joined(dma, transmit), {read, "adapter.roce.response_latency"});
     case Milestone::completed: return joined(wire, {"adapter.roce.receive_latency", "adapter.roce.transmit_latency"});
     }
     return {};
@@ -88,7 +90,7 @@ Remedy Remedies::for_stage(std::string_view stage, Duration time) const {
     const auto milestone = static_cast<Milestone>(found != stages.end() ? found - stages.begin() : 0);
     // In a ping-pong a stage is the mean of both ways, of which only one may have the delay.
     const auto [path, delay] =
-        longest_of(delays_before(milestone, !scenario_.fabric.is_direct(scenario_.ports())), 2 * time);
+        longest_of(delays_before(milestone, !scenario_.fabric.is_direct(scenario_.ports()), mostly_cached()), 2 * time);
     return delay > time / 8 ? Remedy{"lower", path} : Remedy{};
 }
 
@@ -113,7 +115,38 @@ Remedy Remedies::for_host_link(std::size_t host) const {
 
 Remedy Remedies::for_pcie(std::size_t host) const {
     const pcie::LinkParameters link = scenario_.host(host).node.pcie;
-    return raise(host, link.lanes < 16 ? "pcie.lanes" : link.generation < 5 ? "pcie.generation" : "pcie.max_payload");
+    if (link.lanes < 16) return raise(host, "pcie.lanes");
+    // Flits need another platform, so they come last.
+    const bool next_generation = link.generation < 5 || (!link.has_flits() && link.max_payload == 4 * KiB);
+    return raise(host, next_generation ? "pcie.generation" : "pcie.max_payload");
+}
+
+Remedy Remedies::for_dma_engine(std::size_t host, std::string_view name) const {
+    if (name != "outbound" && name != "inbound") return raise(host, fmt::format("pcie.{}", name));
+    const adapter::DmaEngine::Parameters engine = scenario_.host(host).node.adapter.dma;
+    // Only writes take data out.
+    const auto count = std::bind_front(statistic_of, host, "adapter.dma");
+    const double requests = (count("reads") + count("writes")) * to_seconds(engine.request_time);
+    const double bursts = std::max(count("writes"), count("bytes_written") / static_cast<double>(engine.burst_size)) *
+                          to_seconds(engine.burst_time);
+    return lower(host, name == "outbound" && requests > bursts ? "adapter.dma.request_time" : "adapter.dma.burst_time");
+}
+
+Remedy Remedies::for_ordered_writes(std::size_t host, std::uint64_t message_bytes) const {
+    const pcie::LinkParameters link = scenario_.host(host).node.pcie;
+    // A message's last TLP stays ordered. A size of 0 is one that is not known.
+    if (link.relaxed_ordering || (message_bytes != 0 && message_bytes <= link.max_payload))
+        return lower(host, "pcie.ordered_write_time");
+    return {"turn on", path_at(host, "pcie.relaxed_ordering")};
+}
+
+bool Remedies::mostly_cached() const {
+    double surplus = 0;
+    for (std::size_t host = 0; host < scenario_.fabric.hosts; ++host) {
+        surplus += statistic_of(host, "system.memory", "cache_hit_bytes") -
+                   statistic_of(host, "system.memory", "cache_missed_bytes");
+    }
+    return surplus > 0;
 }
 
 Remedy Remedies::for_processor(std::size_t host) const {
@@ -153,7 +186,8 @@ Remedy Remedies::for_transport(std::size_t host, std::string_view name, std::uin
     if (name == "matching") return lower(host, "adapter.roce.receive_time");
     if (name == "loopback") return raise(host, "adapter.mac.rate");
     if (name == "atomics") {
-        const Paths parts{"adapter.roce.atomic_time", "pcie.latency", "memory.read_latency"};
+        const Paths parts{"adapter.roce.atomic_time", "pcie.latency",
+                          mostly_cached() ? "memory.cache.read_latency" : "memory.read_latency"};
         return {"lower", longest_of(parts, never).first};
     }
     if (name == "outstanding_reads") {
@@ -186,8 +220,9 @@ Remedy Remedies::for_resource(std::string_view resource, std::uint64_t message_b
         return for_host_link(held_by_peer ? 1 - host : host);
     }
     if (path.starts_with("adapter.roce.")) return for_transport(host, name, message_bytes);
+    if (path == "pcie.ordered_writes") return for_ordered_writes(host, message_bytes);
     if (path.starts_with("pcie.")) return for_pcie(host);
-    if (path.starts_with("adapter.dma.")) return raise(host, fmt::format("pcie.{}", name));
+    if (path.starts_with("adapter.dma.")) return for_dma_engine(host, name);
     if (path.starts_with("adapter.work_queues.unit"))
         return lower(host,
                      name.ends_with("_reads") ? "adapter.work_queues.read_time" : "adapter.work_queues.request_time");
@@ -199,6 +234,7 @@ Remedy Remedies::for_resource(std::string_view resource, std::uint64_t message_b
         return lower(host, fmt::format("adapter.{}.{}_time", block, item));
     }
     if (path == "system.memory.channel") return raise(host, "memory.bandwidth");
+    if (path == "system.memory.cache") return raise(host, "memory.cache.bandwidth");
     if (path == "system.iommu.walkers") return raise(host, "iommu.walkers");
     if (path == "system.cpu.computing") return for_processor(host);
     if (path == "system.cpu.interrupt_latency") return lower(host, "cpu.interrupt_latency");

@@ -6,7 +6,7 @@
 namespace rnicsim {
 
 struct Remedy {
-    std::string change; ///< "raise", "lower" or "turn off"
+    std::string change; ///< "raise", "lower", "turn on" or "turn off"
     std::string parameter;
 };
 
@@ -35,6 +35,10 @@ private:
     Remedy for_switch_port(std::string_view resource) const;
     Remedy for_host_link(std::size_t host) const;
     Remedy for_pcie(std::size_t host) const;
+    Remedy for_dma_engine(std::size_t host, std::string_view name) const;
+    Remedy for_ordered_writes(std::size_t host, std::uint64_t message_bytes) const;
+    /// Whether the hosts' caches have served more of the DMA than their memories.
+    bool mostly_cached() const;
     /// The cost that adds up to most, going by the host's counters.
     Remedy for_processor(std::size_t host) const;
     Remedy for_transport(std::size_t host, std::string_view name, std::uint64_t message_bytes) const;
