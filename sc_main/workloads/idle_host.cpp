@@ -20,7 +20,7 @@ Time claim(Credits& credits, Time at, std::uint64_t count, std::uint64_t limit) 
 const IdleHost::Interface& IdleHost::interface_called(std::string_view name) {
     // One of a user's own gets the last, which is the quickest.
     static constexpr auto known = std::to_array<Interface>(
-        {{.name = "pvrdma", .reads_index = true, .rings_when_empty = true, .rings_when_taken = true},
+        {{.name = "pvrdma", .reads_index = true, .rings_when_empty = true, .rings_when_taken = true, .index_writes = 2},
          {.name = "native"},
          {.name = "ocrdma", .rings_when_taken = true},
          {.name = "mlx5", .pushes = true, .fetches_on_demand = true},
@@ -72,12 +72,16 @@ Time IdleHost::complete(Time at) const {
     const host::Memory::Parameters& memory = node_.host.memory;
     const host::Cpu::Parameters& cost = node_.host.cpu;
     const Pace& engine = node_.adapter.completions.pace;
-    at += engine.item_time + engine.latency + node_.adapter.dma.latency + bus_delay(completion_bytes) + one_way_ +
-          node_.host.root_complex.dma_latency + memory.write_latency;
+    at += engine.item_time + engine.latency;
+    // Not every message has a completion, so this one waits for its turns and takes none from the others.
+    if (has_bus())
+        at = Server(outbound_).pass(at, bus_delay(completion_bytes) + interface_.index_writes * bus_delay(index_bytes));
+    at += node_.adapter.dma.latency + one_way_ + node_.host.root_complex.dma_latency + memory.write_latency;
     // It lands behind the payload.
-    const Duration behind = loose_ ? 0ns : node_.pcie.ordered_write_time;
-    return std::max(at, last_write_ + behind) + on_link(node_.pcie.request_overhead(memory.base) + completion_bytes) +
-           cost.poll_call + cost.poll_completion + (interface_.rings_when_taken ? cost.mmio_write : 0ns);
+    const Duration turn = loose_ ? 0ns : node_.pcie.ordered_write_time;
+    return std::max(at, last_write_ + turn) + interface_.index_writes * turn +
+           on_link(node_.pcie.request_overhead(memory.base) + completion_bytes) + cost.poll_call +
+           cost.poll_completion + (interface_.rings_when_taken ? cost.mmio_write : 0ns);
 }
 
 Time IdleHost::find_receive(Time at) {

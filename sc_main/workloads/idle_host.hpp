@@ -72,6 +72,7 @@ private:
         bool fetches_on_demand = false; ///< receives have no doorbell
         bool rings_when_empty = false;  ///< a poll that finds nothing ends with a store to the device
         bool rings_when_taken = false;  ///< one that finds a completion does
+        int index_writes = 0;           ///< that go with a completion
     };
 
     static const Interface& interface_called(std::string_view name);

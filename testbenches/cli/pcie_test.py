@@ -106,12 +106,10 @@ class RelaxedOrdering(PcieTest):
                            for more in ((), (RELAXED,)))
         self.assertGreater(relaxed, 1.3 * strict)
 
-    def test_the_last_byte_and_the_completion_stay_behind_the_data(self):
-        # The cache takes longer than memory here, so that later writes would be done first.
-        uneven = settings(CACHE, "memory.cache.write_latency=20us", "pcie.posted_data_credits=1MiB",
-                          "pcie.posted_header_credits=4096", "adapter.roce.write_window=1MiB")
+    def test_a_lone_message_is_seen_no_sooner(self):
+        uneven = settings("memory.cache.size=8KiB", "memory.write_latency=20us")
         for test in "write_lat", "send_lat", "read_lat":
-            strict, relaxed = (self.result("perf", test, "-s", 20000, "-n", 10, *uneven, *more)["lat_typical_us"]
+            strict, relaxed = (self.result("perf", test, "-s", 16400, "-n", 10, *uneven, *more)["lat_typical_us"]
                                for more in ((), settings(RELAXED)))
             self.assertGreater(relaxed, 20)
             self.assert_close(relaxed, strict)
@@ -154,7 +152,7 @@ class Flits(PcieTest):
 
     def test_the_assumed_presets_fill_their_ports(self):
         for test in "write_bw", "read_bw", "send_bw":
-            row = self.result("perf", test, "-n", 300, "--preset=800g", "--set=simulation.payload=false")
+            row = self.result("perf", test, "-n", 1000, "--preset=800g", "--set=simulation.payload=false")
             self.assertTrue(760 <= row["bw_avg_gbps"] <= 800 * 4096 / (4096 + 82), (test, row))
         # Two published figures of ConnectX-7 at 400 Gb/s.
         self.assert_close(self.result("perf", "write_bw", "-n", 300, "--preset=400g")["bw_avg_gbps"], 392, 0.02)
@@ -185,8 +183,10 @@ class PcieLimits(PcieTest):
                                    1.5 * limited["results"][0]["bw_avg_gbps"])
 
     def test_a_lone_flows_ideal_time_knows_the_limit(self):
-        systems = [(f"{parameter}={tight}", *others) for parameter, tight, _, others in self.LIMITS]
-        systems += [("pcie.generation=6", "pcie.lanes=1"), ("memory.cache.size=1MiB", "memory.bandwidth=20G")]
+        systems = [("pcie.non_posted_header_credits=2",), ("pcie.completion_header_credits=16",),
+                   ("pcie.completion_data_credits=2KiB",), (SLOW_ORDER,), (SLOW_ORDER, RELAXED),
+                   ("adapter.dma.burst_time=40ns",), ("adapter.dma.request_time=100ns",),
+                   ("pcie.generation=6", "pcie.lanes=1"), ("memory.cache.size=1MiB", "memory.bandwidth=20G")]
         for system in systems:
             for size in 1, 1500000:
                 with self.subTest(system=system, size=size):

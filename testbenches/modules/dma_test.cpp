@@ -21,8 +21,9 @@ class DmaBench : public bench::Bench {
 protected:
     static constexpr BusAddress ram{4 * GiB};
 
-    explicit DmaBench(const pcie::LinkParameters& parameters = {.generation = 3, .lanes = 8})
-        : link("link", parameters), engine("engine", {}, parameters) {
+    explicit DmaBench(const pcie::LinkParameters& parameters = {.generation = 3, .lanes = 8},
+                      const host::Memory::Parameters& host_memory = {})
+        : memory("memory", host_memory), link("link", parameters), engine("engine", {}, parameters) {
         engine.attach("bench", port.socket);
         engine.attach("cache", cache.dma.socket);
         engine.upstream.bind(link.dma.in);
@@ -53,7 +54,7 @@ protected:
         return result;
     }
 
-    host::Memory memory{"memory", {}};
+    host::Memory memory;
     pcie::Link link;
     DmaEngine engine;
     Client client{"client"};
@@ -98,6 +99,45 @@ BENCH(FewTagsBench, AReadDoesNotPassAWriteThatWaitsForCredits) {
     settle();
     EXPECT_EQ(seen, 10);
 }
+
+/// A write that hits the cache is done a microsecond sooner than one that misses.
+class RelaxedBench : public DmaBench {
+protected:
+    static constexpr std::uint64_t cached = 0x1000;
+
+    explicit RelaxedBench(bool relaxed = true)
+        : DmaBench({.relaxed_ordering = relaxed}, {.write_latency = 1us, .cache = {.size = MiB}}) {}
+
+    /// Whether a write that hits lands before one that has been posted first, and misses.
+    bool passes(WriteContent content, std::uint64_t missing) {
+        const std::vector<std::uint8_t> line(64, 1);
+        port.write(ram + cached, line);
+        settle();
+        const std::uint64_t before = port.finished_write_bytes();
+        std::vector<std::uint64_t> landed;
+        port.on_write_done = [&] { landed.push_back(port.finished_write_bytes() - before); };
+        port.write_payload(ram + missing, std::vector<std::uint8_t>(128, 2), {}, WriteContent::payload);
+        port.write_payload(ram + cached, line, {}, content);
+        settle();
+        port.on_write_done = nullptr;
+        return landed.at(0) == line.size();
+    }
+};
+
+BENCH_AT(RelaxedBench, OnlyPayloadPassesAndNeverAWriteToTheSameBytes) {
+    EXPECT_TRUE(passes(WriteContent::payload, 0x2000));
+    EXPECT_FALSE(passes(WriteContent::message_end, 0x3000));
+    EXPECT_FALSE(passes(WriteContent::control, 0x4000));
+    EXPECT_FALSE(passes(WriteContent::payload, cached - 64));
+    EXPECT_EQ(memory.ram().from(0)[cached], 1);
+}
+
+class StrictBench : public RelaxedBench {
+protected:
+    StrictBench() : RelaxedBench(false) {}
+};
+
+BENCH_AT(StrictBench, NothingPassesWithoutRelaxedOrdering) { EXPECT_FALSE(passes(WriteContent::payload, 0x2000)); }
 
 BENCH(DmaBench, UsesDmiOnlyWhenLooselyTimed) {
     port.write(ram, bytes_of(5U));

@@ -134,9 +134,8 @@ Remedy Remedies::for_dma_engine(std::size_t host, std::string_view name) const {
 
 Remedy Remedies::for_ordered_writes(std::size_t host, std::uint64_t message_bytes) const {
     const pcie::LinkParameters link = scenario_.host(host).node.pcie;
-    // A message's last TLP stays ordered. A size of 0 is one that is not known.
-    if (link.relaxed_ordering || (message_bytes != 0 && message_bytes <= link.max_payload))
-        return lower(host, "pcie.ordered_write_time");
+    // A message's last TLP stays ordered.
+    if (link.relaxed_ordering || message_bytes <= link.max_payload) return lower(host, "pcie.ordered_write_time");
     return {"turn on", path_at(host, "pcie.relaxed_ordering")};
 }
 
