@@ -129,7 +129,9 @@ BENCH_AT(RelaxedBench, OnlyPayloadPassesAndNeverAWriteToTheSameBytes) {
     EXPECT_FALSE(passes(WriteContent::message_end, 0x3000));
     EXPECT_FALSE(passes(WriteContent::control, 0x4000));
     EXPECT_FALSE(passes(WriteContent::payload, cached - 64));
-    EXPECT_EQ(memory.ram().from(0)[cached], 1);
+    std::array<std::uint8_t, 2> around{};
+    ASSERT_TRUE(memory.read(raw(ram) + cached - 1, around));
+    EXPECT_THAT(around, testing::ElementsAre(2, 1));
 }
 
 class StrictBench : public RelaxedBench {
