@@ -128,11 +128,12 @@ void ConfigSpace::define_express_capability() {
     constexpr std::uint32_t extended_tags = 1U << 5;
     constexpr std::uint32_t role_based_errors = 1U << 15;
     constexpr std::uint32_t function_level_reset = 1U << 28;
+    constexpr std::uint16_t relaxed_ordering_enabled = 1U << 4;
     constexpr std::uint16_t extended_tags_enabled = 1U << 8;
     constexpr std::uint16_t version_2_endpoint = 2;
     constexpr std::uint16_t flit_mode_supported = 1U << 15;
     constexpr std::uint16_t flit_mode_status = 1U << 10;
-    const bool flits = link_.generation >= 6; // 64 GT/s has no other mode
+    const bool flits = link_.has_flits();
     const auto speed_and_width = static_cast<std::uint16_t>(link_.generation | link_.lanes << 4);
 
     define<std::uint16_t>(express_capability, 0x10 | msix_capability << 8);
@@ -142,7 +143,7 @@ void ConfigSpace::define_express_capability() {
     // As the platform's firmware would leave it. Timing follows the link's parameters, not later writes.
     define<std::uint16_t>(
         device_control,
-        size_code(link_.max_payload) << 5 | extended_tags_enabled | size_code(link_.max_read_request) << 12, 0x79ff);
+        (link_.relaxed_ordering ? relaxed_ordering_enabled : 0) | size_code(link_.max_payload) << 5 | extended_tags_enabled | size_code(link_.max_read_request) << 12, 0x79ff);
     define<std::uint32_t>(express_capability + 0x0c, speed_and_width);
     define<std::uint16_t>(link_control, link_.completion_boundary == 128 ? 1U << 3 : 0,
                           link_settings | (flits ? link_flit_mode_disable : 0));

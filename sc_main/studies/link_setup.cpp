@@ -43,7 +43,7 @@ double standard_rate(double gigabits, bool infiniband) {
 /// In Gb/s.
 double payload_rate(const pcie::LinkParameters& link) {
     const auto payload = static_cast<double>(link.max_payload);
-    return link.tlp_rate().bits_per_second / 1e9 * payload / (payload + 24);
+    return link.tlp_rate().bits_per_second / 1e9 * payload / (payload + static_cast<double>(link.request_overhead(4 * GiB)));
 }
 
 class LinkSetup {
@@ -121,7 +121,7 @@ private:
         const bool is_unexplained = is_limit && seen_.fastest < well_under * payload_rate(node_.pcie);
         if (!is_too_slow && !is_unexplained) return;
         std::optional<pcie::LinkParameters> best;
-        for (const std::uint32_t generation : {3, 2, 4, 5}) {
+        for (const std::uint32_t generation : {3, 2, 4, 5, 6}) {
             for (const std::uint32_t lanes : {16, 8, 4}) {
                 pcie::LinkParameters link = node_.pcie;
                 if (!stays("pcie.generation")) link.generation = generation;
