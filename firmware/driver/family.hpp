@@ -66,6 +66,8 @@ public:
     virtual ~CqRing() = default;
     virtual void created(CqHandle cq) = 0;
     virtual std::size_t poll(std::span<Completion> out) = 0;
+    /// False if a poll would find nothing.
+    virtual bool may_have_entry() const { return true; }
     virtual void arm(bool solicited_only) = 0;
     /// A poll comes next, and may take the arming with it.
     virtual void arm_before_poll() { arm(false); }

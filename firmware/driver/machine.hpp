@@ -66,6 +66,20 @@ public:
     virtual void watch(BusAddress address, std::size_t size) = 0;
     virtual void wake() = 0;
 
+    /// Runs `software` in `count` threads at once, and returns when all have ended. False if the machine cannot.
+    virtual bool run_threads(std::uint32_t /*count*/, const std::function<void(std::uint32_t thread)>& /*software*/) {
+        return false;
+    }
+    /// Idles again and again until `ready`, which only looks, and so may be called from outside the thread.
+    virtual void idle_until(const std::function<bool()>& ready) {
+        do {
+            idle(never);
+        } while (!ready());
+    }
+    /// For timing: a thread takes, and frees, the spin lock of a doorbell register that several QPs share.
+    virtual void lock_doorbell(std::uint32_t /*doorbell*/) {}
+    virtual void unlock_doorbell(std::uint32_t /*doorbell*/) {}
+
     /// Spins until `condition` holds, and says whether it did within `patience`.
     template <typename Condition>
     bool spin_until(const Condition& condition, Duration patience = never) {

@@ -7,9 +7,9 @@ namespace rnicsim::driver {
 
 QueuePair::QueuePair(ProtectionDomain& pd, CompletionQueue& send_cq, CompletionQueue& receive_cq,
                      const Options& options)
-    : DeviceObject(pd.device()), send_cq_(send_cq), receive_cq_(receive_cq), first_psn_(options.first_psn & 0xffffff),
-      type_(options.type), gid_index_(options.gid_index.value_or(device().gids().contains(1) ? 1 : 0)),
-      has_srq_(options.srq != nullptr) {
+    : DeviceObject(pd.device()), send_cq_(send_cq), receive_cq_(receive_cq), shared_doorbell_(options.shared_doorbell),
+      first_psn_(options.first_psn & 0xffffff), type_(options.type),
+      gid_index_(options.gid_index.value_or(device().gids().contains(1) ? 1 : 0)), has_srq_(options.srq != nullptr) {
     const Capabilities& limits = device().capabilities();
     QpCapacity wanted = options.capacity;
     require_within(std::max(wanted.send_requests, wanted.receive_requests), limits.max_queue_requests,
@@ -130,8 +130,10 @@ Error QueuePair::post_send(std::span<const SendRequest> requests) {
         if (!is_defined(request.datagram.address.static_rate)) return Error::invalid;
     }
     device().machine().synchronize();
+    if (shared_doorbell_) device().machine().lock_doorbell(*shared_doorbell_);
     const Error error = rings_->post_send(requests);
     if (error == Error::none) device().machine().note_post(handle(), requests.size(), start);
+    if (shared_doorbell_) device().machine().unlock_doorbell(*shared_doorbell_);
     return error;
 }
 

@@ -84,6 +84,8 @@ std::size_t CompletionQueue::poll(std::span<Completion> out) {
     return count;
 }
 
+bool CompletionQueue::may_have_completion() const { return !set_aside_.empty() || ring_->may_have_entry(); }
+
 std::size_t CompletionQueue::wait(std::span<Completion> out, Duration patience) {
     std::size_t count = 0;
     device().machine().spin_until([&] { return (count = poll(out)) != 0; }, patience);

@@ -109,6 +109,8 @@ public:
 
     /// Takes what is there, without waiting.
     std::size_t poll(std::span<Completion> out);
+    /// False if a poll would find nothing. It takes no time and changes nothing.
+    bool may_have_completion() const;
     /// Polls until there is something, for at most `patience`.
     std::size_t wait(std::span<Completion> out, Duration patience = never);
     std::optional<Completion> wait(Duration patience = never);
@@ -195,6 +197,8 @@ public:
         /// Of the source address: by default the IPv4 one, if there is one.
         std::optional<std::uint8_t> gid_index;
         std::uint32_t first_psn = 0;
+        /// QPs that name the same doorbell register ring it under its lock. By default a QP has one of its own.
+        std::optional<std::uint32_t> shared_doorbell;
     };
 
     QueuePair(ProtectionDomain& pd, CompletionQueue& send_cq, CompletionQueue& receive_cq, const Options& options);
@@ -236,6 +240,7 @@ private:
     std::set<Gid> groups_;
     QpCapacity capacity_;
     QpNumber number_{};
+    std::optional<std::uint32_t> shared_doorbell_;
     std::uint32_t first_psn_;
     QpType type_;
     QpState state_ = QpState::reset; ///< as last set; the adapter may since have failed the QP

@@ -32,6 +32,7 @@ void Adapter::build_blocks(Design& design, Setup& setup) {
     Factories& blocks = design.blocks;
     qp_cache_ = blocks.make<ContextCache>("qp_cache", setup, own.qp_cache);
     translation_cache_ = blocks.make<ContextCache>("translation_cache", setup, own.translation_cache);
+    if (own.wqe_cache.entries != 0) wqe_cache_ = blocks.make<WqeCache>("wqe_cache", setup, own.wqe_cache);
     mac_ = blocks.make<net::MacBlock, net::Mac>("mac", setup, own.mac);
     if (dynamic_cast<sc_core::sc_module*>(mac_.get()) == nullptr) throw InputError("a MAC must be an sc_module");
     own.roce.completion_rate = design.link.tlp_rate();
@@ -129,6 +130,10 @@ void Adapter::bind_data_path() {
     attach_dma("messages", msix_->sockets().writes);
     attach_dma("qp_contexts", qp_cache_->dma.socket);
     attach_dma("translations", translation_cache_->dma.socket);
+    if (!wqe_cache_) return;
+    work_queues_->wqes.bind(*wqe_cache_);
+    backend_->wqes.bind(*wqe_cache_);
+    attach_dma("wqes", wqe_cache_->dma.socket);
 }
 
 void Adapter::attach_dma(const char* client_name, AnyInitiator& client) {
@@ -143,6 +148,7 @@ void Adapter::state_order() {
         qp_cache_.get(),    translation_cache_.get(), dynamic_cast<const sc_core::sc_object*>(mac_.get()),
         backend_.get(),     endpoint_.get(),          doorbells_.get(),
         work_queues_.get(), completions_.get()};
+    if (wqe_cache_) order.insert(order.begin(), wqe_cache_.get());
     std::ranges::copy(control_plane_->modules(), std::back_inserter(order));
     order.insert(order.end(), {msix_.get(), dma_.get(), faults_.get()});
     order_stages(std::move(order));

@@ -61,6 +61,7 @@ private:
     pcie::Identity identity_;
     std::unique_ptr<ContextCache> qp_cache_;
     std::unique_ptr<ContextCache> translation_cache_;
+    std::unique_ptr<WqeCache> wqe_cache_; ///< if it has a size
     std::unique_ptr<net::MacBlock> mac_;
     std::unique_ptr<Backend> backend_;
     std::unique_ptr<pcie::EndpointBlock> endpoint_;

@@ -46,6 +46,7 @@ public:
     virtual Sockets sockets() = 0;
     sc_core::sc_port<RequestIf> requests{"requests"};
     sc_core::sc_port<CacheIf> contexts{"contexts"};
+    OptionalPort<WqeCacheIf> wqes{"wqes"};
     OptionalPort<FailureIf> failures{"failures"};
 
     TracePoint<QueueId, std::uint32_t, const WorkQueueCodec&> queue_reset; ///< with its number; also when opened
@@ -151,6 +152,7 @@ public:
     sc_core::sc_port<QpLookupIf> qps{"qps"};
     sc_core::sc_port<CacheIf> contexts{"contexts"};
     sc_core::sc_port<CacheIf> translations{"translations"};
+    OptionalPort<WqeCacheIf> wqes{"wqes"};
 
     /// With when the transport made it, and when it reaches the MAC. Its payload is on chip now.
     TracePoint<const roce::OutgoingPacket&, Time, Time> packet_sent;

@@ -11,26 +11,6 @@ void ContextCache::Parameters::declare(ParameterList& list) {
 }
 
 ContextCache::ContextCache(const sc_core::sc_module_name& name, const Parameters& parameters)
-    : Module(name), parameters_(in_range(parameters)), tags_(parameters.entries) {}
-
-void ContextCache::fill(std::function<void()> done) {
-    waiting_.push(std::move(done));
-    start_fills();
-}
-
-void ContextCache::start_fills() {
-    filling_.set(std::min<std::size_t>(waiting_.size(), 0xffff));
-    missing_.set(!waiting_.empty(), now());
-    misses_queue_.set(waiting_.size() > parameters_.concurrent_misses, now());
-    while (fills_in_flight_ < std::min<std::size_t>(waiting_.size(), parameters_.concurrent_misses)) {
-        ++fills_in_flight_;
-        dma.read_for_timing(parameters_.entry_size, [this](Transaction&) {
-            const std::function<void()> done = waiting_.pop();
-            --fills_in_flight_;
-            start_fills();
-            done();
-        });
-    }
-}
+    : OnChipCache(name, in_range(parameters).entry_size, parameters.concurrent_misses), tags_(parameters.entries) {}
 
 } // namespace rnicsim::adapter

@@ -53,6 +53,7 @@ void Parameters::declare(ParameterList& list) {
     }
     list.group("qp_cache", qp_cache);
     list.group("translation_cache", translation_cache);
+    list.group("wqe_cache", wqe_cache);
     list.group("roce", roce);
     list.group("mac", mac);
     list.group("fault", faults);

@@ -7,6 +7,7 @@
 #include <rnicsim/adapter/doorbell_decoder.hpp>
 #include <rnicsim/adapter/roce_parameters.hpp>
 #include <rnicsim/adapter/work_queue_engine.hpp>
+#include <rnicsim/adapter/wqe_cache.hpp>
 #include <rnicsim/net/mac.hpp>
 #include <rnicsim/pcie/msix_base.hpp>
 
@@ -23,6 +24,7 @@ struct Parameters {
     CqEngine::Parameters completions;
     ContextCache::Parameters qp_cache;
     ContextCache::Parameters translation_cache{.entries = 4096, .entry_size = 64};
+    WqeCache::Parameters wqe_cache;
     RoceParameters roce;
     net::Mac::Parameters mac;
     DeviceFaults faults;

@@ -79,6 +79,16 @@ public:
     virtual void fill(std::function<void()> done) = 0;
 };
 
+/// Keeps send requests from their issue to their completion. As a cache, its key is a QP's number, and stands for the
+/// oldest of that QP's requests that has not been asked for yet.
+class WqeCacheIf : public CacheIf {
+public:
+    virtual void issue(QpNumber qp) = 0;
+    /// The QP's oldest request has completed.
+    virtual void retire(QpNumber qp) = 0;
+    virtual void reset(QpNumber qp) = 0;
+};
+
 class RequestIf : public roce::WorkSink, public virtual sc_core::sc_interface {};
 
 class BackendControlIf : public virtual sc_core::sc_interface {

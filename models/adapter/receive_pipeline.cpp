@@ -3,6 +3,13 @@
 #include <rnicsim/adapter/transmit_pipeline.hpp>
 
 namespace rnicsim::adapter {
+namespace {
+
+bool starts_answer(const roce::OpcodeInfo& info) {
+    return info.kind == roce::PacketKind::read_response ? info.has(roce::trait::first) : info.is_response();
+}
+
+} // namespace
 
 ReceivePipeline::ReceivePipeline(Backend& engine, const RoceParameters& parameters, BitRate line_rate,
                                  roce::Transport& transport, DmaPort& dma, HostPacer& pacer, EffectQueue& effects,
@@ -42,12 +49,18 @@ void ReceivePipeline::admit(Arrival& arrival) {
         return release(arrival);
     }
     incoming.arrival = std::move(arrival);
-    incoming.context_missing = !engine_.contexts->holds(raw(incoming.packet.destination_qp));
-    if (!incoming.context_missing) return receive();
-    engine_.contexts->fill([this, sequence = first_incoming_ + incoming_.size() - 1] {
-        incoming_[sequence - first_incoming_].context_missing = false;
-        receive();
-    });
+    incoming.misses = 0;
+    const auto look_up = [&](CacheIf& cache) {
+        if (cache.holds(raw(incoming.packet.destination_qp))) return;
+        ++incoming.misses;
+        cache.fill([this, sequence = first_incoming_ + incoming_.size() - 1] {
+            --incoming_[sequence - first_incoming_].misses;
+            receive();
+        });
+    };
+    look_up(*engine_.contexts.operator->());
+    if (engine_.wqes.size() != 0 && starts_answer(incoming.packet.info())) look_up(*engine_.wqes.operator->());
+    if (incoming.misses == 0) receive();
 }
 
 void ReceivePipeline::release(const Arrival& arrival) {
@@ -62,7 +75,7 @@ void ReceivePipeline::receive() {
             continue;
         }
         const roce::Packet& packet = incoming_.front().packet;
-        if (incoming_.front().context_missing || !prepare(packet)) break;
+        if (incoming_.front().misses != 0 || !prepare(packet)) break;
         ++packets_received_;
         if (probes_.attached()) probes_.show(packet, packet.destination_qp, now());
         if (engine_.logging()) engine_.log("receive {}", roce::describe(packet));

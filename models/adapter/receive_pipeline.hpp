@@ -36,7 +36,7 @@ private:
     struct Incoming {
         Arrival arrival;
         roce::Packet packet;
-        bool context_missing = false;
+        std::uint8_t misses = 0; ///< of its QP's context, and of the request that it answers
     };
     /// What the packet at the head of the receive pipeline has asked for so far.
     struct Preparation {

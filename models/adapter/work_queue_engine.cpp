@@ -43,6 +43,7 @@ void WorkQueueEngine::reset(QueueId id) {
     WorkQueue* queue = queues_.find(id);
     if (queue == nullptr) return;
     fetcher_.forget(*queue);
+    if (wqes.size() != 0 && queue->is_send()) wqes->reset(QpNumber{queue->number});
     queues_.reset(*queue);
     queue_reset(id, queue->number, *queue->codec);
     end_search(*queue);
@@ -209,6 +210,7 @@ void WorkQueueEngine::hand_over(WorkQueue& queue, roce::Origin origin, std::span
         const QpHandle qp{queue.id.handle};
         if (parameters_.read_time != 0ns && opcode >= Opcode::read && opcode <= Opcode::fetch_add)
             unit_of(queue).reads->resource.occupy(now(), parameters_.read_time);
+        if (wqes.size() != 0) wqes->issue(QpNumber{queue.number});
         request_issued(qp, QpNumber{queue.number}, request);
         return requests->post_send(qp, request, origin, pages);
     }
@@ -224,6 +226,7 @@ void WorkQueueEngine::retire(QueueId id, bool publish) {
     WorkQueue* queue = queues_.find(id);
     if (queue == nullptr || queue->issue.unretired_sizes.empty()) return;
     const RingLayout& layout = queue->layout();
+    if (wqes.size() != 0 && queue->is_send()) wqes->retire(QpNumber{queue->number});
     slots_retired(id, queue->issue.unretired_sizes.front());
     queue->issue.retired += queue->issue.unretired_sizes.pop();
     const auto index = static_cast<std::uint32_t>(queue->issue.retired % layout.index_modulus);

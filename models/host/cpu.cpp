@@ -13,6 +13,9 @@ void Cpu::Parameters::declare(ParameterList& list) {
     list.add("write_combining", write_combining, "Pushed descriptors leave as whole cache lines");
     list.add("combined_line", combined_line, cost, "Each further write of a pushed descriptor");
     list.add("interrupt_latency", interrupt_latency, {1ns, 100ms}, "From an interrupt message to the woken software");
+    list.add("line_transfer", line_transfer, cost, "Moving a shared lock's cache line from one core to another");
+    list.add("cores", cores, {0, 4096}, "Cores for perf --threads, of two threads each; 0 gives each its own");
+    list.add("smt_slowdown", smt_slowdown, {1, 4}, "How many times as long work takes on a core that runs two threads");
 }
 
 Cpu::Cpu(const sc_core::sc_module_name& name, const Parameters& parameters, const Stalls::Parameters& interruptions)
@@ -30,6 +33,24 @@ void Cpu::spawn(const std::string& name, std::function<void()> software) {
         last_process_ = nullptr;
     };
     sc_core::sc_spawn(run, sc_core::sc_gen_unique_name(name.c_str(), true), &options);
+}
+
+void Cpu::run_threads(std::uint32_t count, const std::function<void(std::uint32_t)>& software) {
+    const Time start = time();
+    const std::uint32_t cores = parameters_.cores != 0 ? parameters_.cores : count;
+    std::uint32_t running = count;
+    for (std::uint32_t thread = 0; thread < count; ++thread) {
+        spawn("thread", [this, thread, count, cores, start, &software, &running] {
+            core().metered = thread + 1 == count;
+            core().has_sibling = thread >= cores || thread + cores < count;
+            sleep_until(start);
+            software(thread);
+            synchronize();
+            --running;
+            wake_idle(time());
+        });
+    }
+    idle_until([&running] { return running == 0; });
 }
 
 Cpu::Core& Cpu::core() {
@@ -57,8 +78,19 @@ void Cpu::spend(Duration duration) {
     Core& self = core();
     if (!self.charged) return;
     const Time start = clock_of(self);
+    if (self.has_sibling) [[unlikely]]
+        duration = beside_sibling(self, start, duration);
     self.clock = interruptions_.finish(start, duration, self.number);
-    note_work(start, self.clock);
+    if (self.metered) note_work(start, self.clock);
+}
+
+[[gnu::noinline]] Duration Cpu::beside_sibling(const Core& core, Time start, Duration work) {
+    const auto slowed = std::chrono::round<Duration>(work * parameters_.smt_slowdown);
+    if (core.metered) {
+        slowed_by_sibling_.set(true, start + work);
+        slowed_by_sibling_.set(false, start + slowed);
+    }
+    return slowed;
 }
 
 void Cpu::note_work(Time from, Time until) {
@@ -92,14 +124,58 @@ void Cpu::idle(Time deadline) {
     self.wake_ups_seen = wake_ups_;
 }
 
+void Cpu::idle_until(const std::function<bool()>& ready) {
+    Core& self = core();
+    self.awaited = &ready;
+    do {
+        idle(never);
+    } while (!ready());
+    self.awaited = nullptr;
+}
+
 void Cpu::wake_idle(Time at) {
     ++wake_ups_;
     last_wake_up_ = std::max(last_wake_up_, at);
+    std::size_t left = 0;
     for (Core* sleeping : idle_cores_) {
+        if (sleeping->awaited != nullptr && !(*sleeping->awaited)()) {
+            idle_cores_[left++] = sleeping;
+            continue;
+        }
         sleeping->idle = false;
         sleeping->sleeper.wake_at(std::max(at, sleeping->clock));
     }
-    idle_cores_.clear();
+    idle_cores_.resize(left);
+}
+
+void Cpu::lock_doorbell(std::uint32_t doorbell) {
+    Core& self = core();
+    SpinLock& lock = doorbell_locks_[doorbell];
+    // Who comes first is a matter of time, so a loosely timed thread may not run ahead here either.
+    sleep_until(self.clock);
+    if (self.metered) awaiting_lock_.set(true, self.clock);
+    const bool moves = lock.held || lock.last_holder.value_or(self.number) != self.number;
+    if (std::exchange(lock.held, true)) {
+        lock.waiters.push(&self);
+        self.clock = std::max(self.clock, self.sleeper.sleep_until(never));
+    } else if (moves) {
+        sleep_until(std::max(self.clock, lock.released) + parameters_.line_transfer);
+    }
+    if (moves) ++lock_handovers_;
+    lock.last_holder = self.number;
+    if (self.metered) awaiting_lock_.set(false, self.clock);
+}
+
+void Cpu::unlock_doorbell(std::uint32_t doorbell) {
+    Core& self = core();
+    SpinLock& lock = doorbell_locks_[doorbell];
+    sleep_until(self.clock);
+    lock.released = self.clock;
+    lock.held = !lock.waiters.empty();
+    if (!lock.held) return;
+    // The line comes back for the store that frees the lock, goes to each waiter, and is won by one of them.
+    const auto transfers = static_cast<std::int64_t>(lock.waiters.size()) + 2;
+    lock.waiters.pop()->sleeper.wake_at(lock.released + transfers * parameters_.line_transfer);
 }
 
 void Cpu::finish(Payload& payload, Time at) {

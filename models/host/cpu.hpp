@@ -28,6 +28,9 @@ public:
         bool write_combining = true;
         Duration combined_line = 20ns;
         Duration interrupt_latency = 2us;
+        Duration line_transfer = 100ns;
+        std::uint32_t cores = 0;
+        double smt_slowdown = 1.5;
         void declare(ParameterList& list);
     };
 
@@ -44,6 +47,9 @@ public:
 
     /// Starts a thread, during elaboration or later.
     void spawn(const std::string& name, std::function<void()> software);
+    /// Runs `software` in `count` threads that start now, and returns when all have. Those beyond the `cores` are the
+    /// second hardware threads of the first cores. The last has most to share, and stands for all in the utilisation.
+    void run_threads(std::uint32_t count, const std::function<void(std::uint32_t thread)>& software);
     /// The handler runs in a thread of its own, one interrupt at a time. Each wakes the idle threads afterwards.
     void on_interrupt(std::function<void(const Interrupt&)> handler);
 
@@ -60,14 +66,26 @@ public:
     void sleep_until(Time time);
     /// Sleeps until wake_idle() or the deadline; not at all if wake_idle() has been called since the last return.
     void idle(Time deadline);
+    /// Like idle(), but sleeps through each wake_idle() that does not find `ready`, which must only look.
+    void idle_until(const std::function<bool()>& ready);
     std::size_t idle_threads() const { return idle_cores_.size(); }
     /// Watched memory has changed, or something else that idle threads wait for.
     void wake_idle(Time at);
 
+    /// The spin lock of a doorbell register that threads share. Waiters are served in order. A hand-over moves the
+    /// lock's cache line to each core that spins on it, one after the other.
+    void lock_doorbell(std::uint32_t doorbell);
+    void unlock_doorbell(std::uint32_t doorbell);
+
     /// Software says whether, from `at` on, it has requests to post and its send queues are too short for them.
-    void note_full_queues(bool full, Time at) { queues_full_.set(full, at); }
+    void note_full_queues(bool full, Time at) {
+        if (core().metered) queues_full_.set(full, at);
+    }
     std::vector<Limit> limits() const override {
-        return {{"send_queue_depth", &queues_full_}, {"interrupt_latency", &interrupt_pending_}};
+        return {{"send_queue_depth", &queues_full_},
+                {"interrupt_latency", &interrupt_pending_},
+                {"doorbell_lock", &awaiting_lock_},
+                {"cores", &slowed_by_sibling_}};
     }
 
     std::uint32_t read_config(std::uint64_t address, unsigned size);
@@ -86,13 +104,23 @@ private:
         std::uint64_t number = 0;
         Sleeper sleeper;
         std::uint64_t wake_ups_seen = 0;
+        const std::function<bool()>* awaited = nullptr; ///< in idle_until()
         bool idle = false;
         bool charged = true;
+        bool metered = true;
+        bool has_sibling = false;
+    };
+    struct SpinLock {
+        Fifo<Core*> waiters;
+        std::optional<std::uint64_t> last_holder; ///< whose cache has its line
+        Time released{};
+        bool held = false;
     };
 
     Core& core();
     Core& switch_core(const void* process);
     Time clock_of(const Core& core) const;
+    Duration beside_sibling(const Core& core, Time start, Duration work);
     void transact(InitiatorSocket& socket, tlm::tlm_command command, std::uint64_t address, Bytes data);
     void post_write(std::uint64_t address, ConstBytes data, Duration cost);
     void finish(Payload& payload, Time at);
@@ -110,6 +138,7 @@ private:
     Time response_time_{};
     std::uint64_t wake_ups_ = 0;
     Time last_wake_up_{};
+    std::map<std::uint32_t, SpinLock> doorbell_locks_;
 
     std::function<void(const Interrupt&)> handler_;
     bool serving_ = false;
@@ -119,10 +148,13 @@ private:
     Resource busy_{*this, "computing"};
     Stopwatch queues_full_;
     Stopwatch interrupt_pending_;
+    Stopwatch awaiting_lock_;
+    Stopwatch slowed_by_sibling_;
     Counter mmio_reads_{*this, "mmio_reads"};
     Counter mmio_writes_{*this, "mmio_writes"};
     Counter fenced_stores_{*this, "fenced_stores"};
     Counter interrupts_{*this, "interrupts"};
+    Counter lock_handovers_{*this, "lock_handovers"};
     Probe store_{*this, "mmio_write", 1};
     Probe in_handler_{*this, "interrupt_handler", 1};
 };

@@ -36,8 +36,12 @@ std::vector<CommandEntry>& commands() {
 }
 
 void Options::flag(const std::string& names, bool& value, const std::string& help) {
-    options_.push_back(
-        {Kind::flag, names, "", help, [&value](const std::string& text) { value = parse_boolean(text); }});
+    flag(
+        names, [&value](const std::string& text) { value = parse_boolean(text); }, help);
+}
+
+void Options::flag(const std::string& names, Handler take, const std::string& help) {
+    options_.push_back({Kind::flag, names, "", help, std::move(take)});
 }
 
 void Options::value(const std::string& names, const std::string& value_name, Handler take, const std::string& help) {
@@ -72,7 +76,11 @@ void Options::argument(const std::string& name, std::string& value, const std::s
         if (is_name && text.empty()) throw InputError("the name is empty");
         value = text;
     };
-    options_.push_back({required ? Kind::required_argument : Kind::argument, name, "", help, take});
+    argument(name, take, help, required);
+}
+
+void Options::argument(const std::string& name, Handler take, const std::string& help, bool required) {
+    options_.push_back({required ? Kind::required_argument : Kind::argument, name, "", help, std::move(take)});
 }
 
 void Options::arguments(const std::string& name, std::vector<std::string>& values, const std::string& help) {

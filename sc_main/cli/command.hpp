@@ -24,6 +24,7 @@ public:
     };
 
     void flag(const std::string& names, bool& value, const std::string& help);
+    void flag(const std::string& names, Handler take, const std::string& help);
     void value(const std::string& names, const std::string& value_name, Handler take, const std::string& help);
     /// Refuses a second value, and an empty one unless `value_name` is "TEXT".
     void text(const std::string& names, const std::string& value_name, std::string& value, const std::string& help);
@@ -31,6 +32,7 @@ public:
     void size(const std::string& names, std::uint64_t& bytes, Range<std::uint64_t> range, const std::string& help);
 
     void argument(const std::string& name, std::string& value, const std::string& help, bool required = true);
+    void argument(const std::string& name, Handler take, const std::string& help, bool required = true);
     /// Takes any number of arguments, and whatever follows "--" as it stands.
     void arguments(const std::string& name, std::vector<std::string>& values, const std::string& help);
 
@@ -50,11 +52,12 @@ public:
     void backend_options(RunOptions& options, bool for_guests = false);
 
     const std::vector<Option>& all() const { return options_; }
+    /// Puts the options from all()[first] on under a heading of the help. An empty one hides them.
+    void group_since(std::size_t first, const std::string& group);
 
 private:
     void format_option(std::function<void(OutputFormat)> keep);
     void wave_options(WaveOptions& options);
-    void group_since(std::size_t first, const std::string& group);
 
     std::vector<Option> options_;
 };

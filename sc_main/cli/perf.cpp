@@ -1,4 +1,4 @@
-#include "command.hpp"
+#include "perftest_flags.hpp"
 #include <rnicsim/run/session.hpp>
 #include <rnicsim/support/input_error.hpp>
 #include <rnicsim/support/quantities.hpp>
@@ -33,14 +33,22 @@ public:
                        "Outstanding READs and atomics (the adapter's limit)");
         options.flag("-b,--bidirectional", bidirectional_, "Both hosts send; the result is the sum");
         options.flag("-e,--events", events_, "Wait for interrupts instead of polling");
+        options.flag("-N,--noPeak", no_peak_, "Do not read the clock for each message of a bandwidth test");
+        declare_connection(options);
+        declare_threads(options);
         options.text("--scenario", "FILE", run_.scenario_file, "Run between hosts 0 and 1 of this scenario");
         options.shared_options(run_);
+        accept_perftest_surroundings(options);
+        refuse_perftest_extras(options);
     }
 
     int run() override {
         Scenario scenario = scenario_of(run_);
         driver::PerfOptions options = make_options();
+        refuse_too_many_threads(scenario);
+        options.seed = scenario.simulation.seed;
         fit_together(scenario, options);
+        if (ack_timeout_ != unset) options.ack_timeout = ack_timeout_;
         if (options.duration != duration_ && !run_.quiet) {
             fmt::print(stderr, "rnicsim: -D is too short for this path to settle, so each size runs for {}\n",
                        format_duration(options.duration));
@@ -55,7 +63,8 @@ public:
         Session session(run_, scenario);
         if (Explainer* explainer = session.explainer()) {
             explainer->software_names() = {"--tx-depth", "--rx-depth",
-                                           outstanding_reads_ != 0 ? "--outs" : "adapter.limits.reads"};
+                                           outstanding_reads_ != 0 ? "--outs" : "adapter.limits.reads",
+                                           ack_timeout_ != unset ? "--qp-timeout" : ""};
             explain_each_size(test, *explainer);
         }
         session.awaits_first_work = true;
@@ -73,6 +82,49 @@ public:
 
 private:
     static constexpr std::uint64_t unset = ~0ULL;
+
+    void declare_connection(Options& options) {
+        options.number("-u,--qp-timeout", ack_timeout_, {0, 31},
+                       "ACK time-out of 4.096 us times 2^N; 0 for none (14, or what the queues need)");
+        options.number("--retry_count", retry_count_, {0, 7}, "Retries after a time-out (7)");
+        options.number("-x,--gid-index", gid_index_, {0, 255},
+                       "0 is the link-local IPv6 address, any other the IPv4 one");
+        options.flag("--ipv6", ipv6_, "The IPv6 address, unless -x is given");
+        options.number("-S,--sl", service_level_, {0, 15}, "Service level (0)");
+        options.number("--tclass", traffic_class_, {0, 255}, "Traffic class: DSCP and ECN (0)");
+        options.number("-T,--tos", traffic_class_, {0, 255}, "The same, as perftest takes it with -R");
+        options.number("--flow_label", flow_label_, {0, 0xfffff}, "Flow label (0)");
+        const auto take_atomic_type = [](const std::string& text) {
+            if (parse_choice(text, std::to_array<std::string_view>({"FETCH_AND_ADD", "CMP_AND_SWAP"})) != 0)
+                throw InputError("perf only fetches and adds; 'rnicsim exec' runs perftest itself");
+        };
+        options.value("-A,--atomic_type", "FETCH_AND_ADD", take_atomic_type, "The only atomic operation of the tests");
+    }
+
+    void declare_threads(Options& options) {
+        options.number("--threads", threads_, {1, 1024}, "Threads on each host, each with -q QPs and its own CQs (1)");
+        options.number("--doorbells", shared_doorbells_, {0, 1 << 20},
+                       "Doorbell registers that the QPs share, each under a lock; mlx5 has 12 (0: one for each QP)");
+        options.number("--private-doorbells", private_doorbells_, {0, 1 << 20},
+                       "Further registers, one for each of the first QPs; mlx5 has 4 (0)");
+        const auto take_order = [this](const std::string& text) {
+            qp_order_ = static_cast<driver::QpOrder>(
+                parse_choice(text, std::to_array<std::string_view>({"fill", "turn", "random"})));
+        };
+        options.value("--qp-order", "fill|turn|random", take_order,
+                      "Fill each QP that has room, as perftest does; or post once to each in turn, or to any");
+        options.flag("--batch", batch_, "Post -t requests to a QP, and wait for them all before the next");
+    }
+
+    void refuse_too_many_threads(const Scenario& scenario) const {
+        for (std::size_t host = 0; host < std::min<std::size_t>(scenario.fabric.hosts, 2); ++host) {
+            const std::uint64_t cores = scenario.host(host).node.host.cpu.cores;
+            if (cores != 0 && threads_ > 2 * cores) {
+                throw InputError(fmt::format("--threads {}: host{} runs at most {}, two on each of its cpu.cores",
+                                             threads_, host, 2 * cores));
+            }
+        }
+    }
 
     static void explain_each_size(driver::PerfTest& test, Explainer& explainer) {
         const driver::PerfOptions& options = test.options();
@@ -109,6 +161,17 @@ private:
         options.signal_interval = signal_interval_;
         options.bidirectional = bidirectional_;
         options.events = events_;
+        options.no_peak = no_peak_;
+        options.retry_count = retry_count_;
+        options.service_level = service_level_;
+        options.traffic_class = traffic_class_;
+        options.flow_label = flow_label_;
+        options.threads = threads_;
+        options.shared_doorbells = shared_doorbells_;
+        options.private_doorbells = private_doorbells_;
+        options.qp_order = qp_order_;
+        options.batch = batch_;
+        if (gid_index_ == 0 || (ipv6_ && gid_index_ == unset)) options.gid_index = 0;
         if (inline_bytes_ != unset) options.inline_bytes = inline_bytes_;
         if (size_ != unset) options.sizes = {static_cast<std::uint32_t>(size_)};
         refuse_contradictions(options);
@@ -150,11 +213,24 @@ private:
     std::uint64_t post_list_ = 1;
     std::uint64_t signal_interval_ = 0;
     std::uint64_t outstanding_reads_ = 0;
+    std::uint64_t ack_timeout_ = unset;
+    std::uint64_t retry_count_ = 7;
+    std::uint64_t gid_index_ = unset;
+    std::uint64_t service_level_ = 0;
+    std::uint64_t traffic_class_ = 0;
+    std::uint64_t flow_label_ = 0;
+    std::uint64_t threads_ = 1;
+    std::uint64_t shared_doorbells_ = 0;
+    std::uint64_t private_doorbells_ = 0;
     Duration duration_{};
+    driver::QpOrder qp_order_ = driver::QpOrder::fill;
     QpType transport_ = QpType::rc;
     bool all_sizes_ = false;
     bool bidirectional_ = false;
     bool events_ = false;
+    bool no_peak_ = false;
+    bool ipv6_ = false;
+    bool batch_ = false;
 };
 
 const bool has_perf = add_command<Perf>("perf", "Measure latency or bandwidth between two hosts, as perftest does");

@@ -25,7 +25,8 @@ std::vector<std::string> perf_words(const std::string& name, const std::string& 
     std::vector<std::string_view> names;
     std::vector<const Options::Option*> found;
     for (const Options::Option& option : options.all()) {
-        if (option.group != "Options" || option.names.find(",--") == std::string::npos) continue;
+        if (option.group != "Options" || option.names.find("--") == std::string::npos || option.names == "--scenario")
+            continue;
         names.push_back(std::string_view(option.names).substr(option.names.find("--") + 2));
         found.push_back(&option);
     }

@@ -42,6 +42,13 @@ public:
     void idle(Time deadline) override { cpu_.idle(deadline); }
     void watch(BusAddress address, std::size_t size) override { memory_.watch(raw(address), size); }
     void wake() override { cpu_.wake_idle(cpu_.time()); }
+    bool run_threads(std::uint32_t count, const std::function<void(std::uint32_t)>& software) override {
+        cpu_.run_threads(count, software);
+        return true;
+    }
+    void idle_until(const std::function<bool()>& ready) override { cpu_.idle_until(ready); }
+    void lock_doorbell(std::uint32_t doorbell) override { cpu_.lock_doorbell(doorbell); }
+    void unlock_doorbell(std::uint32_t doorbell) override { cpu_.unlock_doorbell(doorbell); }
 
     bool awaits(CqHandle cq) const { return awaited_.contains(cq); }
 

@@ -27,7 +27,7 @@ void fit_together(Scenario& scenario, driver::PerfOptions& options) {
     const std::uint64_t smallest = options.sizes.empty() ? 0 : std::ranges::min(options.sizes);
     const RoundTrip round_trip = round_trip_of(scenario, {.hosts = {0, 1},
                                                           .packet_bytes = std::min(smallest, path_mtu),
-                                                          .connections = options.qps,
+                                                          .connections = std::uint64_t{options.qps} * options.threads,
                                                           .reads = options.is_read_or_atomic()});
     options.ack_timeout = ack_timeout_for(round_trip.worst, options.ack_timeout);
     options.longest_delay = std::max(options.longest_delay, round_trip.worst);
@@ -61,7 +61,13 @@ Table perf_table(const driver::PerfTest& test) {
     Table table{{{"bytes"}, {"iterations"}}};
     const bool latency = test.options().latency;
     if (latency) {
-        table.columns.insert(table.columns.end(), {{"lat_typical_us"}, {"lat_avg_us"}, {"lat_p99_us"}});
+        table.columns.insert(table.columns.end(), {{"lat_typical_us"},
+                                                   {"lat_avg_us"},
+                                                   {"lat_p99_us"},
+                                                   {"lat_min_us"},
+                                                   {"lat_max_us"},
+                                                   {"lat_stdev_us"},
+                                                   {"lat_p999_us"}});
     } else {
         table.columns.insert(table.columns.end(), {{"bw_avg_gbps"}, {"msg_rate_mpps", 6}});
     }
@@ -69,8 +75,11 @@ Table perf_table(const driver::PerfTest& test) {
         std::vector<Table::Cell>& row = table.rows.emplace_back();
         row = {std::uint64_t{result.bytes}, result.iterations};
         if (latency) {
-            row.insert(row.end(), {to_microseconds(result.typical_latency()), to_microseconds(result.average_latency()),
-                                   to_microseconds(result.latency_percentile(0.99))});
+            row.insert(row.end(),
+                       {to_microseconds(result.typical_latency()), to_microseconds(result.average_latency()),
+                        to_microseconds(result.latency_percentile(0.99)), to_microseconds(result.least_latency()),
+                        to_microseconds(result.greatest_latency), to_microseconds(result.latency_deviation()),
+                        to_microseconds(result.tail_latency(0.999))});
         } else {
             row.insert(row.end(), {result.gigabits_per_second(), result.messages_per_second / 1e6});
         }

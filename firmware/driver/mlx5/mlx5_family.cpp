@@ -176,7 +176,7 @@ private:
                             load<mlx5::SendDoorbell>(descriptor_.data()).size() > mlx5::segment_size;
         const std::size_t size = pushes ? descriptor_.size() : sizeof(mlx5::SendDoorbell);
         std::copy_n(descriptor_.begin(), size, bytes.begin());
-        family_.context().machine.write_combined(family_.next_buffer(), ConstBytes(bytes).first(size));
+        family_.write_blueflame(ConstBytes(bytes).first(size));
     }
 
     Mlx5Family& family_;
@@ -217,6 +217,10 @@ public:
         }
         ring_.record(consumed_ & mlx5::number_mask);
         return count;
+    }
+
+    bool may_have_entry() const override {
+        return load<Entry>(ring_.slot(consumed_)).belongs_to_software(consumed_, ring_.slots);
     }
 
     void arm(bool solicited_only) override {
@@ -277,10 +281,18 @@ private:
     CqHandle handle_{};
 };
 
-// Going round all of the page's buffers keeps threads that post at the same time apart.
-BusAddress Mlx5Family::next_buffer() {
-    buffer_offset_ = (buffer_offset_ + mlx5::uar::buffer_size) % (page_size - mlx5::uar::first_register);
-    return context().doorbell_page + mlx5::uar::first_register + buffer_offset_;
+// Two descriptors that met in one buffer would be taken for one. A plain doorbell only makes the other be fetched.
+void Mlx5Family::write_blueflame(ConstBytes bytes) {
+    std::size_t tried = 0;
+    do {
+        last_buffer_ = (last_buffer_ + 1) % buffers_in_use_.size();
+    } while (buffers_in_use_[last_buffer_] && ++tried < buffers_in_use_.size());
+    const std::size_t buffer = last_buffer_;
+    const BusAddress address = context().doorbell_page + mlx5::uar::first_register + buffer * mlx5::uar::buffer_size;
+    if (std::exchange(buffers_in_use_[buffer], true))
+        return context().machine.write_combined(address, bytes.first(sizeof(mlx5::SendDoorbell)));
+    context().machine.write_combined(address, bytes);
+    buffers_in_use_[buffer] = false;
 }
 
 std::unique_ptr<CqRing> Mlx5Family::make_cq(std::uint32_t entries, RingSpec& spec) {

@@ -23,12 +23,13 @@ private:
     class Srq;
     class Cq;
 
-    /// The BlueFlame buffer whose turn it is.
-    BusAddress next_buffer();
+    /// Into the next buffer that no other thread is writing. If there is none, only the doorbell's bytes are written.
+    void write_blueflame(ConstBytes bytes);
 
     std::unordered_map<QpNumber, Qp*> qps_;
     std::unordered_map<SrqHandle, Srq*> srqs_;
-    std::uint32_t buffer_offset_ = 0;
+    std::array<bool, (page_size - mlx5::uar::first_register) / mlx5::uar::buffer_size> buffers_in_use_{};
+    std::size_t last_buffer_ = 0;
 };
 
 } // namespace rnicsim::driver

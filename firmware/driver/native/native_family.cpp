@@ -164,8 +164,7 @@ public:
     std::size_t poll(std::span<Completion> out) override {
         std::size_t count = 0;
         for (; count < out.size(); ++count, ++consumed_) {
-            const auto entry =
-                load<native::CompletionEntry>(memory_.at(consumed_ % slots_ * sizeof(native::CompletionEntry)));
+            const native::CompletionEntry entry = next_entry();
             if (entry.phase != native::phase_of(consumed_, slots_)) break;
             if (const auto qp = family_.qps_.find(entry.completion.qp); qp != family_.qps_.end())
                 qp->second->free_slots(entry);
@@ -175,6 +174,8 @@ public:
         return count;
     }
 
+    bool may_have_entry() const override { return next_entry().phase == native::phase_of(consumed_, slots_); }
+
     void arm(bool solicited_only) override {
         ring_native_doorbell(family_.context(),
                              solicited_only ? native::DoorbellKind::arm_solicited : native::DoorbellKind::arm,
@@ -182,6 +183,10 @@ public:
     }
 
 private:
+    native::CompletionEntry next_entry() const {
+        return load<native::CompletionEntry>(memory_.at(consumed_ % slots_ * sizeof(native::CompletionEntry)));
+    }
+
     NativeFamily& family_;
     std::uint32_t slots_;
     std::size_t record_; ///< the offset of the consumer index, after the entries

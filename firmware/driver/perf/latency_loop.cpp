@@ -32,7 +32,6 @@ std::vector<Duration> LatencyLoop::run() {
     std::vector<Duration> latencies;
     for (std::size_t i = 1; i < posts.size(); ++i) latencies.push_back((posts[i] - posts[i - 1]) / (ping_pong ? 2 : 1));
     std::ranges::sort(latencies);
-    if (latencies.size() > 2) latencies.resize(latencies.size() - 2);
     return latencies;
 }
 

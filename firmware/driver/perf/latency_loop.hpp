@@ -9,7 +9,7 @@ class LatencyLoop {
 public:
     LatencyLoop(const PerfSide& side, PerfQueues& queues) : side_(side), options_(side.options), queues_(queues) {}
 
-    /// Returns what PerfResult::latencies holds; nothing at the server.
+    /// Returns every latency, sorted; nothing at the server.
     std::vector<Duration> run();
 
 private:

@@ -15,6 +15,8 @@ public:
     PerfResult measure(std::uint32_t size);
 
 private:
+    /// Runs a bandwidth loop in each thread, and sums their statuses up in the end's. Returns the receives completed.
+    std::uint64_t run_threads();
     PerfTest::Landed landed() const;
     /// The peer has finished: waits for what it has sent, and notes how much came and when.
     void await_data(std::uint64_t bytes_before, std::uint64_t receives_completed);
@@ -24,7 +26,8 @@ private:
     const PerfTest& test_;
     const PerfOptions& options_;
     const PerfSide side_;
-    PerfQueues queues_;
+    PerfBuffer buffer_;
+    std::deque<PerfQueues> threads_;
 };
 
 } // namespace rnicsim::driver

@@ -4,20 +4,35 @@
 
 namespace rnicsim::driver {
 
-/// The verbs objects and the buffer of one end of a test.
+/// The buffer of one end of a test, which its threads share. Its first half is sent from, and its second received into.
+struct PerfBuffer {
+    PerfBuffer(const PerfOptions& options, Device& device);
+
+    Bytes source() const { return memory.bytes().first(area); }
+    Bytes sink() const { return memory.bytes().subspan(area, area); }
+
+    const std::uint32_t receive_offset;
+    const std::size_t area;
+    ProtectionDomain pd;
+    HostBuffer memory;
+    MemoryRegion region;
+};
+
+/// The QPs and CQs of one thread of a test.
 class PerfQueues {
 public:
     static constexpr std::size_t poll_batch = 16;
 
-    /// Returns when both ends are connected.
-    PerfQueues(const PerfSide& side, Device& device);
+    PerfQueues(const PerfSide& side, PerfBuffer& buffer);
 
+    const PerfSide& side() const { return side_; }
+    /// Once the other end has made its queues too.
+    void connect();
     /// Counts sends from 0 again, and fills the receive queues.
     void begin(std::uint32_t size);
     std::uint32_t message_size() const { return size_; }
-    Bytes source() const { return buffer_.bytes().first(area_); }
-    Bytes sink() const { return buffer_.bytes().subspan(area_, area_); }
-    std::uint32_t receive_offset() const { return options_.transport == QpType::ud ? 40 : 0; }
+    Bytes source() const { return buffer_.source(); }
+    Bytes sink() const { return buffer_.sink(); }
 
     /// A request's id is its QP's index << 40, plus its number from 1.
     void post_sends(std::uint32_t qp, std::uint32_t count);
@@ -39,14 +54,9 @@ private:
         std::uint32_t receives = 0; ///< not yet completed; they carry over to the next size
     };
 
-    void connect();
-
     const PerfSide side_;
     const PerfOptions& options_;
-    const std::size_t area_; ///< the buffer's first half is sent from, and its second received into
-    ProtectionDomain pd_;
-    HostBuffer buffer_;
-    MemoryRegion region_;
+    PerfBuffer& buffer_;
     CompletionQueue send_cq_;
     CompletionQueue receive_cq_;
     std::deque<QueuePair> qps_;

@@ -11,6 +11,7 @@ struct PerfSide {
     Machine& machine;
     PerfStatus& own;
     const PerfStatus& peer;
+    std::uint32_t thread = 0;
 
     bool sends() const { return is_client || is_two_way(); }
     bool peer_sends() const { return !is_client || is_two_way(); }

@@ -19,6 +19,16 @@ void check_combination(const PerfOptions& options) {
     forbid(options.transport == QpType::uc && is_read_or_atomic, "UC can only send and write");
     forbid(options.latency && (options.qps > 1 || options.post_list > 1 || options.bidirectional),
            "-q, -l and -b are for bandwidth tests");
+    forbid(options.threads == 0, "a test needs a thread");
+    forbid(options.latency && (options.threads > 1 || options.batch || options.qp_order != QpOrder::fill),
+           "--threads, --batch and --qp-order are for bandwidth tests");
+    forbid(options.latency && options.no_peak, "-N is for bandwidth tests");
+    forbid(options.private_doorbells != 0 && options.shared_doorbells == 0,
+           "--private-doorbells needs --doorbells: without it, every QP has a register of its own");
+    forbid(options.batch && options.send_depth % options.post_list != 0, "with --batch, -t must be a multiple of -l");
+    forbid(options.batch && options.signal_interval != 0 && options.signal_interval < options.send_depth &&
+               options.send_depth % options.signal_interval != 0,
+           "with --batch, -t must be a multiple of -Q, so that the last request has a completion");
     forbid(options.events && options.latency && options.opcode == Opcode::write,
            "write_lat watches memory, so it cannot use events");
     forbid(is_read_or_atomic && options.inline_bytes.value_or(0) != 0, "only sends and writes can be inline");
@@ -61,7 +71,7 @@ PerfOptions PerfOptions::completed() const {
 
     if (signal_interval == 0) {
         const bool large = full.sizes.size() == 1 && full.sizes[0] > 8192 && !events;
-        full.signal_interval = post_list > 1 ? post_list : large ? 1 : 100;
+        full.signal_interval = post_list > 1 ? post_list : large ? 1 : batch ? full.send_depth : 100;
     }
     full.signal_interval = std::min(full.signal_interval, full.send_depth);
     if (latency && is_read_or_atomic()) full.signal_interval = 1; // only its completion says that one has ended
@@ -87,6 +97,22 @@ Duration PerfResult::latency_percentile(double fraction) const {
     if (latencies.empty()) return {};
     const auto rank = static_cast<std::size_t>(std::ceil(static_cast<double>(latencies.size()) * fraction));
     return latencies[std::min(rank, latencies.size() - 1)];
+}
+
+Duration PerfResult::tail_latency(double fraction) const {
+    const auto count = static_cast<double>(latencies.size());
+    return std::ceil(count * fraction) < count ? latency_percentile(fraction) : greatest_latency;
+}
+
+Duration PerfResult::latency_deviation() const {
+    if (latencies.empty()) return {};
+    const Duration mean = average_latency();
+    double squares = 0;
+    for (const Duration latency : latencies) {
+        const auto microseconds = static_cast<double>((latency - mean) / 1us);
+        squares += microseconds * microseconds;
+    }
+    return std::chrono::round<Duration>(1us * std::sqrt(squares / static_cast<double>(latencies.size())));
 }
 
 void PerfTest::run(End end, Device& device) {

@@ -205,6 +205,8 @@ public:
         return count;
     }
 
+    bool may_have_entry() const override { return ring_.used() != 0; }
+
     void arm(bool solicited_only) override {
         ring_cq(solicited_only ? pvrdma::doorbell::cq_arm_solicited : pvrdma::doorbell::cq_arm);
     }
