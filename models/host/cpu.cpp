@@ -153,7 +153,7 @@ void Cpu::lock_doorbell(std::uint32_t doorbell) {
     SpinLock& lock = doorbell_locks_[doorbell];
     // Who comes first is a matter of time, so a loosely timed thread may not run ahead here either.
     sleep_until(self.clock);
-    if (self.metered) awaiting_lock_.set(true, self.clock);
+    if (doorbell == 0) first_lock_held_.set(true, self.clock);
     const bool moves = lock.held || lock.last_holder.value_or(self.number) != self.number;
     if (std::exchange(lock.held, true)) {
         lock.waiters.push(&self);
@@ -163,7 +163,6 @@ void Cpu::lock_doorbell(std::uint32_t doorbell) {
     }
     if (moves) ++lock_handovers_;
     lock.last_holder = self.number;
-    if (self.metered) awaiting_lock_.set(false, self.clock);
 }
 
 void Cpu::unlock_doorbell(std::uint32_t doorbell) {
@@ -172,6 +171,7 @@ void Cpu::unlock_doorbell(std::uint32_t doorbell) {
     sleep_until(self.clock);
     lock.released = self.clock;
     lock.held = !lock.waiters.empty();
+    if (doorbell == 0) first_lock_held_.set(lock.held, self.clock);
     if (!lock.held) return;
     // The line comes back for the store that frees the lock, goes to each waiter, and is won by one of them.
     const auto transfers = static_cast<std::int64_t>(lock.waiters.size()) + 2;

@@ -84,7 +84,7 @@ public:
     std::vector<Limit> limits() const override {
         return {{"send_queue_depth", &queues_full_},
                 {"interrupt_latency", &interrupt_pending_},
-                {"doorbell_lock", &awaiting_lock_},
+                {"doorbell_lock", &first_lock_held_},
                 {"cores", &slowed_by_sibling_}};
     }
 
@@ -148,7 +148,7 @@ private:
     Resource busy_{*this, "computing"};
     Stopwatch queues_full_;
     Stopwatch interrupt_pending_;
-    Stopwatch awaiting_lock_;
+    Stopwatch first_lock_held_; ///< or being handed over; QPs are dealt out in turn, so no register has more
     Stopwatch slowed_by_sibling_;
     Counter mmio_reads_{*this, "mmio_reads"};
     Counter mmio_writes_{*this, "mmio_writes"};

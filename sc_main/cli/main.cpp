@@ -30,7 +30,9 @@ public:
         for (const CLI::Option* parsed : parser_->parse_order()) {
             const std::size_t index = taken[parsed]++;
             const std::string text = index < parsed->results().size() ? parsed->results()[index] : "";
-            in_context(parsed->get_name(), [&] { declared_.at(parsed)->take(text); });
+            const Options::Option& option = *declared_.at(parsed);
+            // The parser gives no name for an option that the help leaves out.
+            in_context(option.group.empty() ? option.names : parsed->get_name(), [&] { option.take(text); });
         }
         for (const std::string& argument : after_dashes) rest_ != nullptr ? rest_->take(argument) : refuse(argument);
         return command_->run();

@@ -68,6 +68,11 @@ def curves() -> list[Curve]:
     return found
 
 
+def knee(rates: dict[str, float]) -> str:
+    """The setting of the peak; on a plateau, the first that comes within 1% of it."""
+    return next(setting for setting, rate in rates.items() if rate >= 0.99 * max(rates.values()))
+
+
 def compare(program: str) -> list[Comparison]:
     def rate(arguments: Arguments) -> float:
         return float(tables_of(program, "perf", *arguments)["results"][0]["msg_rate_mpps"])
@@ -78,8 +83,9 @@ def compare(program: str) -> list[Comparison]:
     comparisons = []
     for curve in all_curves:
         points = [Point(curve.label(row), float(row["mops"]), rates[curve.arguments(row)]) for row in curve.rows]
-        measured, model = max(points, key=lambda point: point.measured), max(points, key=lambda point: point.model)
+        measured = knee({point.setting: point.measured for point in points})
+        model = knee({point.setting: point.model for point in points})
         comparisons.append(Comparison(curve.title, curve.setting, "Mmsg/s", TARGET, points,
                                       KNOWN_MISSES.get(curve.title, 0),
-                                      f"Peak at {measured.setting}; the model's at {model.setting}"))
+                                      f"Peak at {measured}; the model's at {model}"))
     return comparisons

@@ -53,6 +53,47 @@ class Perf(ProgramTest):
             timed, counted = self.result(test, "-D", "2ms"), self.result(test, "-n", 2000)
             self.assertAlmostEqual(timed[field] / counted[field], 1, delta=0.02, msg=test)
 
+    def test_the_latency_statistics_are_perftests(self):
+        quiet = self.result("read_lat", "-n", 103)
+        self.assertEqual(list(quiet)[2:], [f"lat_{name}_us" for name in "typical avg p99 min max stdev p999".split()])
+        self.assertEqual((quiet["lat_max_us"], quiet["lat_stdev_us"]), (quiet["lat_min_us"], 0))
+
+        # A lost READ waits for one time-out. The two longest count only for the greatest, which is the shorter of them.
+        def with_losses(*places):
+            return self.result("read_lat", "-n", 103, "-u", 5, *(f"--fault=drop read nth={nth}" for nth in places))
+        one, two, three = with_losses(10), with_losses(10, 20), with_losses(10, 20, 30)
+        self.assertLess(one["lat_max_us"], 2 * quiet["lat_max_us"])  # the first, with its cold caches
+        delay = two["lat_max_us"] - two["lat_min_us"]
+        self.assertAlmostEqual(delay, 4.096 * 2 ** 5, delta=2)
+        self.assertEqual(two["lat_p999_us"], two["lat_max_us"])
+        self.assertAlmostEqual(two["lat_avg_us"], quiet["lat_avg_us"], delta=0.05)
+        # Of 100 samples one is late, and each difference from the mean is cut down to whole microseconds.
+        squares = int(delay * 0.99) ** 2 + 99 * int(delay * 0.01) ** 2
+        self.assertAlmostEqual(three["lat_stdev_us"], (squares / 100) ** 0.5, delta=0.005)
+
+    def test_a_perftest_command_line_can_be_pasted(self):
+        plain = self.result("write_bw", "-s", 64, "-n", 50)
+        for words in ("-d mlx5_0 -x 3 -F --report_gbits 10.0.0.2", "node2 --ib-dev=mlx5_1 -i 1 -p 18515 -R", "fe80::1"):
+            self.assertEqual(self.result("ib_write_bw", "--size=64", "--iters=50", *words.split()), plain)
+
+    def test_perftests_flags_that_matter_are_obeyed(self):
+        bulk = "write_bw", "-s", "256KiB", "-n", 40, "-m", 256, "--set=adapter.mac.rate=10Gb/s"
+        ipv4, ipv6 = (self.result(*bulk, "-x", index)["bw_avg_gbps"] for index in (3, 0))
+        self.assertAlmostEqual(ipv4 / ipv6, (256 + 102) / (256 + 82), delta=0.002)
+        small = "write_bw", "-s", 2, "-n", 2000, "--set=cpu.clock_read=100ns", "--set=cpu.post_call=500ns"
+        with_peak, without = (1000 / self.result(*small, *flag)["msg_rate_mpps"] for flag in ((), ("-N",)))
+        self.assertAlmostEqual(with_peak - without, 101, delta=2)
+        failed = self.rnicsim("perf", "read_lat", "--retry_count", 0, "--fault=drop read nth=1", status=1)
+        self.assertIn("RETRY_EXC_ERR", failed.stderr)
+        self.rnicsim("perf", "write_lat", "-n", 5, "--tclass", 104, "--pcap", "frames.pcap")
+        first_ip_header = (self.folder / "frames.pcap").read_bytes()[24 + 16 + 14:]
+        self.assertEqual(first_ip_header[1] >> 2, 104 >> 2)
+
+    def test_what_cannot_be_repeated_and_stray_arguments_are_refused_by_name(self):
+        for words in "--use_cuda=0", "--run_infinitely", "-A CMP_AND_SWAP", "64", "read_bw", "UD", "a.toml", "h1 h2":
+            named = "--atomic_type" if words.startswith("-A") else words.split()[-1].split("=")[0]
+            self.assertIn(named, self.rnicsim("perf", "atomic_bw", *words.split(), status=2).stderr)
+
     def test_options_that_do_not_go_together_are_refused(self):
         self.assertIn("UD can only send", self.rnicsim("perf", "read_bw", "-c", "UD", status=2).stderr)
         self.assertIn("pvrdma interface does not", self.rnicsim("perf", "send_bw", "-c", "UC", status=1).stderr)
