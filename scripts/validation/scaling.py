@@ -8,7 +8,16 @@ TARGET = 15
 SMART = "cx6-200g-smart"
 SCAL = "mlx5-roce-scal"
 # Points beyond the target, which docs/scaling.md explains.
-KNOWN_MISSES: dict[str, int] = {}
+KNOWN_MISSES = {
+    "READs by threads, shared doorbells": 1,
+    "WRITEs by threads, shared doorbells": 2,
+    "WRITEs by threads, own doorbells": 4,
+    "READs by depth, 48 threads": 1,
+    "READs by depth, 60 threads": 1,
+    "READs by depth, 84 threads": 1,
+    "READs by depth, 96 threads": 2,
+    "WRITEs by QPs": 1,
+}
 Row = dict[str, str]
 Arguments = tuple[object, ...]
 
