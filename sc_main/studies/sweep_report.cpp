@@ -1,6 +1,7 @@
 #include <rnicsim/observe/analysis/bar_chart.hpp>
 #include <rnicsim/observe/analysis/chart.hpp>
 #include <rnicsim/observe/analysis/page.hpp>
+#include <rnicsim/observe/analysis/report.hpp>
 #include <rnicsim/studies/sweep_report.hpp>
 
 #include <fmt/format.h>
@@ -42,7 +43,7 @@ std::string topic_html(const Topic& topic, const Table& table, const std::vector
     for (std::size_t column = 0; column < table.columns.size(); ++column) {
         const std::string& name = table.columns[column].name;
         const auto is_start = [&name](std::string_view start) { return !start.empty() && name.starts_with(start); };
-        if (std::ranges::none_of(topic.columns, is_start)) continue;
+        if (std::ranges::none_of(topic.columns, is_start) || !is_charted(name)) continue;
         BarChart::Series series{name, {}};
         for (std::size_t row = 0; row < labels.size(); ++row)
             series.values.push_back(number_in(table.rows[row][column]));

@@ -14,8 +14,7 @@ namespace {
 /// The columns that start with `prefix`, against the message size.
 void add_curves(std::vector<Chart>& charts, const Table& table, std::string_view prefix, Chart chart) {
     for (std::size_t column = 1; column < table.columns.size() && table.columns[0].name == "bytes"; ++column) {
-        // A deviation is no latency, and is often 0, which a logarithmic axis cannot show.
-        if (!table.columns[column].name.starts_with(prefix) || table.columns[column].name == "lat_stdev_us") continue;
+        if (!table.columns[column].name.starts_with(prefix) || !is_charted(table.columns[column].name)) continue;
         Chart::Series& series = chart.series.emplace_back(Chart::Series{table.columns[column].name});
         for (const auto& row : table.rows) {
             series.points.emplace_back(number_in(row[0]).value_or(0), number_in(row[column]).value_or(0));
