@@ -72,7 +72,8 @@ void declare_ack_timer(ParameterList& list, roce::AckTimerSettings& timer) {
              "The firmware's floor: a QP's timeout attribute counts as at least this; 0 for no floor");
     list.enter("ack_timer");
     list.add("coarse", timer.coarse, "It ticks once in each time-out, so a first wait lasts between one and two");
-    list.add("early_retry", timer.early_retry, {0ns, 1s}, "Go-back-N sends again after this much silence, then twice that, using no retry; 0 for never");
+    list.add("early_retry", timer.early_retry, {0ns, 1s},
+             "Go-back-N sends again after this much silence, then twice that, using no retry; 0 for never");
     list.add("floor_backoff", timer.floor_backoff, {1, 4}, "With a floor: the time-outs that each later wait lasts");
     list.add("floor_counts_first_try", timer.floor_counts_first_try,
              "With a floor: a QP fails at its retry_cnt-th time-out, not at the next");
@@ -89,6 +90,7 @@ void RoceParameters::declare(ParameterList& list) {
     list.add("response_latency", response_latency, delay, "Further delay of the answer to a READ or an atomic");
     list.add("message_gap", message_gap, delay, "The wire stays idle this long after a message that has data");
     list.add("read_gap", read_gap, delay, "And this much longer after the answer to a READ");
+    list.add("gap_per_qp", gap_per_qp, "Those gaps hold up only the message's QP, and others may use the wire");
     list.add("receive_time", receive_time, delay, "How long a message holds up reception to take a receive request");
     list.add("cut_through", cut_through, "A packet starts to leave while its payload is still coming from memory");
     list.add("gather_packets", gather_packets, {1, 1024},

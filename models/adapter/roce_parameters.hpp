@@ -13,6 +13,7 @@ struct RoceParameters {
     Duration packet_time = 6ns;
     Duration message_gap = 0ns;
     Duration read_gap = 0ns;
+    bool gap_per_qp = false;
     Duration receive_time = 0ns;
     bool cut_through = false;
     std::uint32_t gather_packets = 1;
@@ -33,7 +34,9 @@ struct RoceParameters {
 
     /// The bytes of packets that may be made ahead of the wire: one burst can be gathered while another leaves.
     std::uint64_t transmit_window(BitRate line_rate) const {
-        return std::max<std::uint64_t>(static_cast<std::uint64_t>(to_seconds(prefetch_time) * line_rate.bits_per_second / 8), 2 * mtu * gather_packets);
+        return std::max<std::uint64_t>(
+            static_cast<std::uint64_t>(to_seconds(prefetch_time) * line_rate.bits_per_second / 8),
+            2 * mtu * gather_packets);
     }
     /// How long a frame occupies the transmit or the receive pipeline.
     Duration pipeline_time(std::size_t frame_bytes) const {

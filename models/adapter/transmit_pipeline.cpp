@@ -139,13 +139,26 @@ Time TransmitPipeline::departure_of(const roce::OutgoingPacket& packet) {
     if (!packet.gather.empty() || answers_atomic) at += parameters_.gather_latency;
     if (answers_atomic) at += parameters_.atomic_latency;
     if (info.is_response() && info.kind != roce::PacketKind::ack) at += parameters_.response_latency;
-    if (parameters_.message_gap + parameters_.read_gap != 0ns) {
-        Duration slot = line_rate_.time_for(net::wire_bytes(packet.frame, framing_));
-        if (info.has(roce::trait::last) && info.has(roce::trait::payload))
-            slot += parameters_.message_gap + (info.is_response() ? parameters_.read_gap : 0ns);
-        at = egress_.occupy(at, slot) - slot;
-    }
+    if (parameters_.message_gap + parameters_.read_gap != 0ns) at = keep_gaps(packet, at);
     return last_departure_ = std::max(at, last_departure_);
+}
+
+Time TransmitPipeline::keep_gaps(const roce::OutgoingPacket& packet, Time at) {
+    const roce::OpcodeInfo& info = packet.header.info();
+    const Duration slot = line_rate_.time_for(net::wire_bytes(packet.frame, framing_));
+    if (!info.has(roce::trait::payload)) return egress_.occupy(at, slot) - slot;
+    const Duration gap = !info.has(roce::trait::last)
+                             ? 0ns
+                             : parameters_.message_gap + (info.is_response() ? parameters_.read_gap : 0ns);
+    if (!parameters_.gap_per_qp) return egress_.occupy(at, slot + gap) - slot - gap;
+
+    if (raw(packet.qp) >= gap_ends_.size()) gap_ends_.resize(raw(packet.qp) + 1);
+    Time& gap_end = gap_ends_[raw(packet.qp)];
+    // Packets leave in order, so what is left of the gap holds up the others too.
+    const Duration rest = std::max(gap_end - std::max(at, egress_.free_at()), Duration{});
+    const Time end = egress_.occupy(at, rest + slot);
+    gap_end = end + gap;
+    return end - slot;
 }
 
 void TransmitPipeline::send(Outgoing& outgoing) {

@@ -49,6 +49,7 @@ private:
     void send_ready_packets();
     void send(Outgoing& outgoing);
     Time departure_of(const roce::OutgoingPacket& packet);
+    Time keep_gaps(const roce::OutgoingPacket& packet, Time at);
     /// The window holds work back only while no frame waits for the wire anyway.
     void time_window() { prefetch_exhausted_.set(closed_ != 0 && window_.queue_empty(), now()); }
     void take_mac_response(Transaction& frame, Time at);
@@ -69,6 +70,7 @@ private:
     unsigned closed_ = 0; ///< the priorities that the transport has been told to hold
     unsigned answered_priority_ = 0;
     Time last_departure_{};
+    std::vector<Time> gap_ends_; ///< by QP handle
     Timer transmitter_{roce_stage::transmit, [this] { transmit(); }};
     Timer transport_timer_{roce_stage::time_out, [this] { transmit(); }};
 

@@ -141,9 +141,10 @@ void ConfigSpace::define_express_capability() {
     define<std::uint32_t>(express_capability + 4,
                           size_code(link_.max_payload) | extended_tags | role_based_errors | function_level_reset);
     // As the platform's firmware would leave it. Timing follows the link's parameters, not later writes.
-    define<std::uint16_t>(
-        device_control,
-        (link_.relaxed_ordering ? relaxed_ordering_enabled : 0) | size_code(link_.max_payload) << 5 | extended_tags_enabled | size_code(link_.max_read_request) << 12, 0x79ff);
+    define<std::uint16_t>(device_control,
+                          (link_.relaxed_ordering ? relaxed_ordering_enabled : 0) | size_code(link_.max_payload) << 5 |
+                              extended_tags_enabled | size_code(link_.max_read_request) << 12,
+                          0x79ff);
     define<std::uint32_t>(express_capability + 0x0c, speed_and_width);
     define<std::uint16_t>(link_control, link_.completion_boundary == 128 ? 1U << 3 : 0,
                           link_settings | (flits ? link_flit_mode_disable : 0));

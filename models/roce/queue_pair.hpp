@@ -27,7 +27,7 @@ struct SendQueue {
     Time counted_deadline = never; ///< an `ack_deadline` before this is that of an early retry
     Time rnr_deadline = never;
     std::uint8_t early_retries = 0; ///< within the present time-out
-    std::uint8_t retries = 0; ///< used since the last progress, like the next
+    std::uint8_t retries = 0;       ///< used since the last progress, like the next
     std::uint8_t rnr_retries = 0;
     bool repairing_gap = false;   ///< has gone back for a gap, so further signs of it are no news
     bool repeats_for_rnr = false; ///< it last went back for an RNR NAK, not for a loss

@@ -28,7 +28,8 @@ const Transport::Settings& checked(const Transport::Settings& settings) {
     require(settings.ack_timer.floor <= 31 && settings.ack_timer.floor_backoff >= 1 &&
                 settings.ack_timer.floor_backoff <= 4,
             "the ACK timer's floor must be 0 to 31, and its backoff 1 to 4");
-    require(settings.ack_timer.early_retry >= 0ns && settings.ack_timer.early_retry <= 1s, "the ACK timer's early retry must come within 1 s");
+    require(settings.ack_timer.early_retry >= 0ns && settings.ack_timer.early_retry <= 1s,
+            "the ACK timer's early retry must come within 1 s");
     require(dcqcn.alpha_period > 0ns && dcqcn.increase_period > 0ns, "DCQCN's periods must be above 0");
     require(dcqcn.additive_increase.bits_per_second > 0, "DCQCN's additive increase must be above 0");
     require(dcqcn.gain >= 0 && dcqcn.gain <= 1 && dcqcn.initial_alpha >= 0 && dcqcn.initial_alpha <= 1,

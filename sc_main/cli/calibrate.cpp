@@ -34,6 +34,8 @@ public:
         const std::vector<Measurement> measurements = read_files();
         Scenario start;
         start.set("adapter.interface", "mlx5"); // as most adapters have
+        // Gaps that one QP shows must not cap the rate of many.
+        if (!compare_) start.set("adapter.roce.gap_per_qp", "true");
         Scenario scenario = scenario_of(run_, start);
         const std::vector<std::string> adopted = adopt_link(scenario, measurements, given_parameters());
         std::optional<OutputFile> preset;

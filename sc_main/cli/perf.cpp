@@ -58,6 +58,9 @@ public:
         scenario.bytes_unread = run_.pcap.empty() && !(options.latency && options.opcode == Opcode::write);
         options.verify = scenario.moves_payload();
         driver::PerfTest test = make_test(options);
+        if (const std::string caveat = scenario.record.caveat(perf_test_name(options), test.options().sizes);
+            !caveat.empty() && !run_.quiet)
+            fmt::print(stderr, "rnicsim: {}\n", caveat);
         SimulationContext::outermost().settings.run_ahead = true;
         run_.title = "rnicsim perf " + name_;
         Session session(run_, scenario);

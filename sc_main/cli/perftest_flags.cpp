@@ -1,4 +1,5 @@
 #include "perftest_flags.hpp"
+#include <rnicsim/support/column_title.hpp>
 #include <rnicsim/support/input_error.hpp>
 #include <rnicsim/support/quantities.hpp>
 #include <rnicsim/support/text.hpp>
@@ -16,7 +17,7 @@ struct RefusedFlags {
     const char* reason;
 };
 
-/// A plain word, a number or a file is more likely the value of an option whose name was forgotten.
+/// A number, a file, a transport or a test is more likely the value of an option whose name was forgotten.
 bool names_a_host(const std::string& word) {
     in6_addr address{};
     if (inet_pton(AF_INET, word.c_str(), &address) == 1 ||
@@ -31,7 +32,7 @@ bool names_a_host(const std::string& word) {
     for (const char* ending : {".toml", ".json", ".csv", ".html", ".pcap", ".vcd", ".fst"}) {
         if (word.ends_with(ending)) return false;
     }
-    return word == "localhost" || word == "server" || word.find_first_of("0123456789.-") != std::string::npos;
+    return !is_listed(lower_case(word), " rc uc ud lat bw mlx5 pvrdma native ionic ocrdma lt at json csv true false ");
 }
 
 void take_server(const std::string& word) {

@@ -85,7 +85,8 @@ struct Edge {
                            2 * dma_round_trip(host.node));
         // Memory stalls for at most its interval.
         if (host.node.host.noise.enabled) raise(stall, to_seconds(host.node.host.noise.memory.interval));
-        raise(window, std::max(to_seconds(engine.prefetch_time) * port.rate.bits_per_second / 8, 2.0 * static_cast<double>(engine.mtu * (engine.gather_packets - 1))));
+        raise(window, std::max(to_seconds(engine.prefetch_time) * port.rate.bits_per_second / 8,
+                               2.0 * static_cast<double>(engine.mtu * (engine.gather_packets - 1))));
         raise(buffer, static_cast<double>(port.buffer_size()));
         raise(in_flight, in_bytes(2 * host.link.delay + port.pause_response + switch_latency));
         if (engine.transport.congestion_control == "none") return;

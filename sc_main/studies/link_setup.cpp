@@ -43,7 +43,8 @@ double standard_rate(double gigabits, bool infiniband) {
 /// In Gb/s.
 double payload_rate(const pcie::LinkParameters& link) {
     const auto payload = static_cast<double>(link.max_payload);
-    return link.tlp_rate().bits_per_second / 1e9 * payload / (payload + static_cast<double>(link.request_overhead(4 * GiB)));
+    return link.tlp_rate().bits_per_second / 1e9 * payload /
+           (payload + static_cast<double>(link.request_overhead(4 * GiB)));
 }
 
 class LinkSetup {

@@ -86,7 +86,7 @@ private:
             throw std::runtime_error(system.program_error().empty() ? "the test stalled" : system.program_error());
         for (const driver::PerfResult& result : test.results()) {
             const Tail tail{to_microseconds(result.latency_percentile(0.99)),
-                            to_microseconds(result.latency_percentile(0.999))};
+                            to_microseconds(result.tail_latency(0.999))};
             outcomes[batch.trials.at(result.bytes)] = {
                 {to_microseconds(result.typical_latency()), tail},
                 options.latency ? 0 : static_cast<double>(options.iterations) / result.messages_per_second};

@@ -8,6 +8,7 @@ namespace rnicsim {
 
 /// The options of a test named like "write_lat". Throws InputError.
 driver::PerfOptions perf_test_named(const std::string& name);
+std::string perf_test_name(const driver::PerfOptions& options);
 
 /// Raises the two ports' MTU to the one that the options ask for, or takes the path MTU from the ports; and gives the
 /// options time-outs that outlast the scenario's queues, and a duration that is long enough for its delays.

@@ -49,6 +49,15 @@ class AckTimer(ProgramTest):
             sent = result["started_us"] + start
             self.assertAlmostEqual(sent + time, (sent // tick + 4) * tick, delta=30)
 
+    def test_early_retries_come_at_doubling_intervals_and_do_not_hasten_the_error(self):
+        early = "adapter.roce.ack_timer.early_retry=100us"
+        result, [time] = self.dead_peer(early, "traffic.ack_timeout=10", "traffic.retry_count=2")
+        self.assertAlmostEqual(time, 3 * timeout_us(10), delta=30)
+        self.assertEqual(result["retransmissions"], 5 + 2)  # at 0.1, 0.3, 0.7, 1.5 and 3.1 ms
+        tables = self.tables("run", "--fault", "drop write nth=1", *settings(
+            early, FLOOR, "traffic.pattern=incast", "traffic.size=64", "traffic.retry_count=0"))
+        self.assertAlmostEqual(tables["results"][0]["duration_us"], 100, delta=10)
+
     def test_a_run_says_when_the_floor_is_in_the_way(self):
         run = self.rnicsim("run", "--explain", "--fault", "drop write nth=1", *settings(
             FLOOR, "traffic.pattern=incast", "traffic.size=64", "traffic.ack_timeout=10"))

@@ -42,6 +42,13 @@ class Operations(Measuring, ProgramTest):
         self.assertEqual(self.nanoseconds_each("write_bw", 8192, "adapter.roce.read_gap=300ns"),
                          self.nanoseconds_each("write_bw", 8192))
 
+    def test_other_qps_can_fill_the_gap_of_one(self):
+        gap, own = "adapter.roce.message_gap=500ns", "adapter.roce.gap_per_qp=true"
+        alone = 500 + (64 + 98) * 8 / 100
+        for settings, qps, each in ([gap], 4, alone), ([gap, own], 1, alone), ([gap, own], 4, alone / 4):
+            self.assertAlmostEqual(self.nanoseconds_each("write_bw", 64, *settings, options=["-q", qps]), each,
+                                   delta=0.03 * each)
+
     def test_a_receive_request_costs_once_for_each_message(self):
         slow = "adapter.roce.receive_time=400ns"
         self.assertAlmostEqual(self.nanoseconds_each("send_bw", 64, slow), 400, delta=15)

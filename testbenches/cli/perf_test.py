@@ -67,13 +67,13 @@ class Perf(ProgramTest):
         self.assertAlmostEqual(delay, 4.096 * 2 ** 5, delta=2)
         self.assertEqual(two["lat_p999_us"], two["lat_max_us"])
         self.assertAlmostEqual(two["lat_avg_us"], quiet["lat_avg_us"], delta=0.05)
-        # Of 100 samples one is late, and each difference from the mean is cut down to whole microseconds.
-        squares = int(delay * 0.99) ** 2 + 99 * int(delay * 0.01) ** 2
-        self.assertAlmostEqual(three["lat_stdev_us"], (squares / 100) ** 0.5, delta=0.005)
+        # Of 100 samples one is late.
+        self.assertAlmostEqual(three["lat_stdev_us"], delay * (0.01 * 0.99) ** 0.5, delta=0.05)
 
     def test_a_perftest_command_line_can_be_pasted(self):
         plain = self.result("write_bw", "-s", 64, "-n", 50)
-        for words in ("-d mlx5_0 -x 3 -F --report_gbits 10.0.0.2", "node2 --ib-dev=mlx5_1 -i 1 -p 18515 -R", "fe80::1"):
+        for words in ("-d mlx5_0 -x 3 -F --report_gbits 10.0.0.2", "node2 --ib-dev=mlx5_1 -i 1 -p 18515 -R", "fe80::1",
+                      "peer"):
             self.assertEqual(self.result("ib_write_bw", "--size=64", "--iters=50", *words.split()), plain)
 
     def test_perftests_flags_that_matter_are_obeyed(self):

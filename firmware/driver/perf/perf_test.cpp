@@ -109,7 +109,7 @@ Duration PerfResult::latency_deviation() const {
     const Duration mean = average_latency();
     double squares = 0;
     for (const Duration latency : latencies) {
-        const auto microseconds = static_cast<double>((latency - mean) / 1us);
+        const auto microseconds = to_microseconds(latency - mean);
         squares += microseconds * microseconds;
     }
     return std::chrono::round<Duration>(1us * std::sqrt(squares / static_cast<double>(latencies.size())));

@@ -71,7 +71,7 @@ struct PerfResult {
     Duration least_latency() const { return latencies.empty() ? Duration{} : latencies.front(); }
     /// Like latency_percentile(), but a rank beyond `latencies` gives the greatest, as in perftest.
     Duration tail_latency(double fraction) const;
-    /// perftest's t_stdev, which cuts each difference from the mean down to whole microseconds.
+    /// perftest's t_stdev, but that cuts each difference from the mean down to whole microseconds.
     Duration latency_deviation() const;
     double gigabits_per_second() const { return messages_per_second * bytes * 8 / 1e9; }
 };

@@ -238,6 +238,8 @@ Remedy Remedies::for_resource(std::string_view resource, std::uint64_t message_b
     if (path == "system.memory.channel") return raise(host, "memory.bandwidth");
     if (path == "system.memory.cache") return raise(host, "memory.cache.bandwidth");
     if (path == "system.iommu.walkers") return raise(host, "iommu.walkers");
+    if (path == "system.cpu.doorbell_lock") return {"raise", "--doorbells"};
+    if (path == "system.cpu.cores") return raise(host, "cpu.cores");
     if (path == "system.cpu.computing") return for_processor(host);
     if (path == "system.cpu.interrupt_latency") return lower(host, "cpu.interrupt_latency");
     if (path == "system.cpu.send_queue_depth") return {"raise", software.send_depth};
