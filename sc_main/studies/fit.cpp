@@ -3,8 +3,18 @@
 namespace rnicsim {
 namespace {
 
-/// The relative error that counts as one standard deviation of a measurement.
-constexpr double measurement_noise = 0.02;
+/// The relative error that counts as one standard deviation of each measurement. A full link repeats better than
+/// anything that a processor has a part in.
+std::vector<double> deviations_of(const Scenario& scenario, const std::vector<Measurement>& measurements) {
+    const double full_link = 0.85 * scenario.every_host.node.adapter.mac.rate.bits_per_second / 1e9;
+    std::vector<double> deviations;
+    deviations.reserve(measurements.size());
+    for (const Measurement& row : measurements) {
+        const bool streams = !row.options.latency && !row.options.bidirectional && row.options.send_depth > 2;
+        deviations.push_back(streams && row.bytes() > 64 * KiB && row.value > full_link ? 0.005 : 0.02);
+    }
+    return deviations;
+}
 
 constexpr std::string_view pushed_path = "adapter.work_queues.pushed";
 
@@ -37,8 +47,8 @@ FittedParameter::Verdict verdict_on(const Unknown& unknown, const Estimate& esti
 
 Fitter::Fitter(const Scenario& start, std::vector<Measurement> measurements, const std::set<std::string>& fixed,
                std::function<void()> progress)
-    : measurements_(with_streams_shortened(std::move(measurements))), progress_(std::move(progress)),
-      knobs_(knobs_for(start, measurements_)) {
+    : measurements_(with_streams_shortened(std::move(measurements))), deviations_(deviations_of(start, measurements_)),
+      progress_(std::move(progress)), knobs_(knobs_for(start, measurements_)) {
     const std::string& first = start.every_host.node.adapter.work_queues.pushed;
     for (const std::string& pushed : {first, std::string(first == "all" ? "inline" : "all")}) {
         Scenario scenario = start;
@@ -193,7 +203,7 @@ Fitter::Solution Fitter::search(const ResponseSurface& surface, const Rows& rows
 std::vector<double> Fitter::errors_of(const Rows& rows, std::vector<double> times) const {
     for (std::size_t i = 0; i < rows.size(); ++i)
         times[i] =
-            std::log(times[i] / measurements_[rows[i]].as_time(measurements_[rows[i]].value)) / measurement_noise;
+            std::log(times[i] / measurements_[rows[i]].as_time(measurements_[rows[i]].value)) / deviations_[rows[i]];
     return times;
 }
 

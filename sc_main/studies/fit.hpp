@@ -64,6 +64,7 @@ private:
     Values positions_of(const Values& values) const;
 
     const std::vector<Measurement> measurements_;
+    const std::vector<double> deviations_;
     const std::function<void()> progress_;
     const std::vector<Knob> knobs_;
     Values start_;

@@ -5,12 +5,30 @@
 #include <Eigen/Cholesky>
 
 #include <algorithm>
+#include <cmath>
 
 namespace rnicsim {
 namespace {
 
 using Eigen::MatrixXd;
 using Eigen::VectorXd;
+
+// In standard deviations: where an error's pull stops growing, and where it starts to fade.
+constexpr double level_from = 1.5;
+constexpr double fading_from = 6;
+
+double loss_of(double error) {
+    const double size = std::abs(error);
+    if (size <= level_from) return size * size;
+    const double beyond = size <= fading_from ? size : fading_from * (1 + std::log(size / fading_from));
+    return level_from * (2 * beyond - level_from);
+}
+
+/// The loss's slope, over that of the square.
+double weight_of(double error) {
+    const double size = std::abs(error);
+    return level_from / std::max(size, level_from) * fading_from / std::max(size, fading_from);
+}
 
 class Minimiser {
 public:
@@ -117,7 +135,7 @@ private:
             moved[k] += change;
             slopes.col(k) = (evaluate(moved).errors - trial.errors) / change;
         }
-        const MatrixXd weighted = slopes.transpose() * trial.errors.cwiseAbs().cwiseMax(1).cwiseInverse().asDiagonal();
+        const MatrixXd weighted = slopes.transpose() * trial.errors.unaryExpr(&weight_of).eval().asDiagonal();
         const VectorXd prior = spread_.cwiseAbs2().cwiseInverse();
         Quadratic model{weighted.lazyProduct(slopes),
                         prior.cwiseProduct(start_ - trial.at) - weighted.lazyProduct(trial.errors)};
@@ -156,7 +174,7 @@ double cost_of(const std::vector<Unknown>& unknowns, const std::vector<double>& 
         const double distance = (values[k] - unknowns[k].start) / unknowns[k].spread;
         cost += distance * distance;
     }
-    for (const double error : errors) cost += std::abs(error) <= 1 ? error * error : 2 * std::abs(error) - 1;
+    for (const double error : errors) cost += loss_of(error);
     return cost;
 }
 

@@ -1,4 +1,4 @@
-/// Finds where a model's errors are least, with Huber's loss against stray points and a weak prior at the start.
+/// Finds where a model's errors are least, with a loss that stray points pull little, and a weak prior at the start.
 #pragma once
 
 #include <functional>

@@ -123,6 +123,7 @@ private:
         if (!is_too_slow && !is_unexplained) return;
         std::optional<pcie::LinkParameters> best;
         for (const std::uint32_t generation : {3, 2, 4, 5, 6}) {
+            if (generation == 6 && best) break; // few hosts have it, so only results that need it suggest it
             for (const std::uint32_t lanes : {16, 8, 4}) {
                 pcie::LinkParameters link = node_.pcie;
                 if (!stays("pcie.generation")) link.generation = generation;

@@ -54,25 +54,16 @@ def compare_timeouts(program: str) -> list[Comparison]:
             Comparison(f"{title}, without the floor", "timeout", "ms", 10, points("floor-off", "timeout"))]
 
 
-def goodput_points(program: str, *assignments: str) -> list[Point]:
+def compare_losses(program: str) -> Comparison:
     def point(row: dict[str, str]) -> Point:
-        runs = (run(program, "cx6-100g-roce-loss.toml", 0, f"link.loss={row['loss_rate']}", f"simulation.seed={seed}",
-                    *assignments) for seed in SEEDS)
+        runs = (run(program, "cx6-100g-roce-loss.toml", 0, f"link.loss={row['loss_rate']}", f"simulation.seed={seed}")
+                for seed in SEEDS)
         return Point(row["loss_rate"], float(row["goodput_gbps"]),
                      statistics.median(tables["results"][0]["goodput_gbps"] for tables in runs))
 
-    return in_parallel(point, read_table("cx6-100g-roce-loss.csv"))
-
-
-def compare_losses(program: str) -> list[Comparison]:
-    title = "ConnectX-6: goodput under random loss"
-    short_timeout = "adapter.roce.min_ack_timeout=0", "traffic.ack_timeout=2"
-    return [Comparison(title, "Loss rate", "Gb/s", 15, goodput_points(program), known_misses=3,
-                       remark="A lost NAK or a second loss of one packet costs the model a whole time-out"),
-            Comparison(f"{title}, if time-outs took 16 us", "Loss rate", "Gb/s", 15,
-                       goodput_points(program, *short_timeout), known_misses=2,
-                       remark="Not this adapter's setting: it shows what going back costs by itself")]
+    return Comparison("ConnectX-6: goodput under random loss", "Loss rate", "Gb/s", 15,
+                      in_parallel(point, read_table("cx6-100g-roce-loss.csv")))
 
 
 def compare(program: str) -> list[Comparison]:
-    return compare_timeouts(program) + compare_losses(program)
+    return [*compare_timeouts(program), compare_losses(program)]
