@@ -15,14 +15,16 @@ constexpr std::string_view measured_prefix = "measured.";
 constexpr std::string_view error_prefix = "expected_error.";
 constexpr auto recorded_tests = std::to_array<std::string_view>(
     {"send_lat", "send_bw", "write_lat", "write_bw", "read_lat", "read_bw", "atomic_lat", "atomic_bw"});
-constexpr auto error_keys =
-    std::to_array<std::string_view>({"other_operations.median_percent", "other_operations.p90_percent",
-                                     "other_sizes.median_percent", "other_sizes.p90_percent"});
+constexpr auto error_keys = std::to_array<std::string_view>(
+    {"other_operations.bandwidth.median_percent", "other_operations.bandwidth.p90_percent",
+     "other_operations.latency.median_percent", "other_operations.latency.p90_percent",
+     "other_sizes.bandwidth.median_percent", "other_sizes.bandwidth.p90_percent", "other_sizes.latency.median_percent",
+     "other_sizes.latency.p90_percent"});
 
-std::string error_clause(const std::optional<ErrorSummary>& error, std::string_view what) {
-    if (!error) return fmt::format("its error for other {} is unknown", what);
-    return fmt::format("for other {}, expect {:.1f}% of error at the median, and nine in ten within {:.1f}%", what,
-                       error->median, error->p90);
+/// Those of the median and of the ninth decile.
+std::pair<std::string, std::string> error_keys_of(PresetRecord::LeftOut left_out, bool latency) {
+    const std::size_t first = std::size_t{4} * raw(left_out) + (latency ? 2 : 0);
+    return {std::string(error_keys.at(first)), std::string(error_keys.at(first + 1))};
 }
 
 } // namespace
@@ -47,10 +49,7 @@ void PresetRecord::read(const Setting& setting, const std::string& file) {
         // The key's name says that it is a percentage.
         const double percent = parse_real(setting.value) * (trim(setting.value).ends_with('%') ? 100 : 1);
         if (percent < 0) throw InputError(setting.path + " cannot be below 0");
-        std::optional<ErrorSummary>& slot = key < 2 ? other_operations : other_sizes;
-        ErrorSummary summary = slot.value_or(ErrorSummary{0, percent, percent});
-        (key % 2 == 0 ? summary.median : summary.p90) = percent;
-        slot = summary;
+        errors_[std::string(error_keys.at(key))] = percent;
     }
 }
 
@@ -88,15 +87,26 @@ void PresetRecord::add_measured(const std::string& test, std::vector<std::uint32
     }
 }
 
+void PresetRecord::set_error(LeftOut left_out, bool latency, const ErrorSummary& error) {
+    const auto [median, p90] = error_keys_of(left_out, latency);
+    errors_[median] = error.median;
+    errors_[p90] = error.p90;
+}
+
+std::string PresetRecord::error_clause(LeftOut left_out, bool latency) const {
+    const auto [median, p90] = error_keys_of(left_out, latency);
+    const std::string what = fmt::format("the {} of other {}", latency ? "latency" : "bandwidth",
+                                         left_out == LeftOut::sizes ? "sizes" : "operations");
+    if (!errors_.contains(median)) return fmt::format("how well it predicts {} is unknown", what);
+    return fmt::format("for {}, expect {:.1f}% of error at the median", what, errors_.at(median)) +
+           (errors_.contains(p90) ? fmt::format(", and nine in ten within {:.1f}%", errors_.at(p90)) : "");
+}
+
 std::string PresetRecord::text() const {
     std::string text;
     for (const auto& [test, ranges] : measured_)
         text += fmt::format("{}{} = \"{}\"\n", measured_prefix, test, text_of(ranges));
-    for (std::size_t key = 0; key < error_keys.size(); ++key) {
-        if (const std::optional<ErrorSummary>& error = key < 2 ? other_operations : other_sizes)
-            text += fmt::format("{}{} = {:.1f}\n", error_prefix, error_keys.at(key),
-                                key % 2 == 0 ? error->median : error->p90);
-    }
+    for (const auto& [key, percent] : errors_) text += fmt::format("{}{} = {:.1f}\n", error_prefix, key, percent);
     return text;
 }
 
@@ -110,7 +120,7 @@ std::string PresetRecord::caveat(const std::string& test, std::span<const std::u
                            latency ? "latency" : "bandwidth");
     const auto found = measured_.find(test);
     if (found == measured_.end())
-        return fmt::format("{} was not fitted to {}; {}", file_, test, error_clause(other_operations, "operations"));
+        return fmt::format("{} was not fitted to {}; {}", file_, test, error_clause(LeftOut::operations, latency));
     const SizeRanges& ranges = found->second;
     const auto is_measured = [&ranges](std::uint32_t size) {
         return std::ranges::any_of(ranges,
@@ -118,7 +128,7 @@ std::string PresetRecord::caveat(const std::string& test, std::span<const std::u
     };
     if (std::ranges::all_of(sizes, is_measured)) return {};
     return fmt::format("{} was fitted to {} only at {}; {}", file_, test, text_of(ranges),
-                       error_clause(other_sizes, "sizes"));
+                       error_clause(LeftOut::sizes, latency));
 }
 
 } // namespace rnicsim

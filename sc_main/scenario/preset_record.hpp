@@ -19,14 +19,14 @@ struct ErrorSummary {
 /// been left out of its fit. It changes no result.
 class PresetRecord {
 public:
-    std::optional<ErrorSummary> other_operations;
-    std::optional<ErrorSummary> other_sizes;
+    enum class LeftOut : std::uint8_t { operations, sizes };
 
     static bool has_key(std::string_view path);
     /// A key of another file than the last starts a new record. Throws InputError.
     void read(const Setting& setting, const std::string& file);
     /// `test` is like "write_bw".
     void add_measured(const std::string& test, std::vector<std::uint32_t> sizes);
+    void set_error(LeftOut left_out, bool latency, const ErrorSummary& error);
     /// The lines of a preset.
     std::string text() const;
 
@@ -38,10 +38,12 @@ private:
 
     static SizeRanges parse_ranges(std::string_view text);
     static std::string text_of(const SizeRanges& ranges);
+    std::string error_clause(LeftOut left_out, bool latency) const;
 
     std::string file_;
     bool assumed_ = false;
     std::map<std::string, SizeRanges> measured_; ///< by test
+    std::map<std::string, double> errors_;       ///< by key
 };
 
 } // namespace rnicsim

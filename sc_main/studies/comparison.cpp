@@ -24,22 +24,29 @@ void add_prediction_errors(Table& results, std::span<const Fold> folds) {
     results.columns.insert(results.columns.end(), {{"without_operation_percent", 1}, {"without_sizes_percent", 1}});
     for (std::vector<Table::Cell>& row : results.rows) row.resize(results.columns.size());
     for (const Fold& fold : folds) {
-        for (const auto& [row, error] : fold.errors) results.rows.at(row).at(first + raw(fold.kind)) = error;
+        for (const Fold::Error& error : fold.errors)
+            results.rows.at(error.row).at(first + raw(fold.kind)) = error.percent;
     }
 }
 
 Table expected_error_table(std::span<const Fold> folds) {
-    Table table{
-        {{"left_out"}, {"points"}, {"median_error_percent", 1}, {"p90_error_percent", 1}}, {}, "expected_error"};
-    const auto add = [&table](const std::string& name, const std::optional<ErrorSummary>& error) {
-        if (error)
-            table.rows.push_back({name, std::uint64_t{error->points}, error->median, error->p90});
-        else
-            table.rows.push_back({name, std::uint64_t{0}, {}, {}});
+    Table table{{{"left_out"}, {"kind"}, {"points"}, {"median_error_percent", 1}, {"p90_error_percent", 1}},
+                {},
+                "expected_error"};
+    const auto add = [&table](const std::string& name, const std::string& kind,
+                              const std::optional<ErrorSummary>& error) {
+        std::vector<Table::Cell>& row = table.rows.emplace_back();
+        row = {name, kind, std::uint64_t{error ? error->points : 0}};
+        if (error) row.insert(row.end(), {error->median, error->p90});
+        row.resize(table.columns.size());
     };
-    for (const Fold& fold : folds) add(fold.name, summary_of({&fold, 1}, fold.kind));
-    add("any operation", summary_of(folds, Fold::Kind::operation));
-    add("any sizes", summary_of(folds, Fold::Kind::sizes));
+    for (const Fold& fold : folds) add(fold.name, "both", summary_of({&fold, 1}, fold.kind));
+    for (const auto& [name, kind] :
+         {std::pair{"any operation", Fold::Kind::operations}, {"any sizes", Fold::Kind::sizes}}) {
+        add(name, "latency", summary_of(folds, kind, true));
+        add(name, "bandwidth", summary_of(folds, kind, false));
+        add(name, "both", summary_of(folds, kind));
+    }
     return table;
 }
 

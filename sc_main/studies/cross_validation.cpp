@@ -8,8 +8,7 @@ namespace rnicsim {
 namespace {
 
 template <typename Test>
-std::map<std::size_t, double> errors_without(Fitter& fitter, const std::vector<Measurement>& all,
-                                             const Test& is_left_out) {
+std::vector<Fold::Error> errors_without(Fitter& fitter, const std::vector<Measurement>& all, const Test& is_left_out) {
     Fitter::Rows known;
     std::array<bool, 2> is_known{}; // bandwidth, latency
     for (std::size_t row = 0; row < all.size(); ++row) {
@@ -25,8 +24,11 @@ std::map<std::size_t, double> errors_without(Fitter& fitter, const std::vector<M
     }
     if (others.empty()) return {};
     const std::vector<double> predictions = fitter.predict_from(known, others);
-    std::map<std::size_t, double> errors;
-    for (std::size_t i = 0; i < others.size(); ++i) errors[others[i]] = all[others[i]].percent_error(predictions[i]);
+    std::vector<Fold::Error> errors;
+    for (std::size_t i = 0; i < others.size(); ++i) {
+        const Measurement& row = all[others[i]];
+        errors.push_back({others[i], row.options.latency, row.percent_error(predictions[i])});
+    }
     return errors;
 }
 
@@ -39,7 +41,7 @@ std::vector<Fold> cross_validate(Fitter& fitter, const std::vector<Measurement>&
                                   {Opcode::send, "SEND"},
                                   {Opcode::fetch_add, "atomic"}}) {
         const auto is_left_out = [&](const Measurement& row) { return row.options.opcode == operation.first; };
-        folds.push_back({Fold::Kind::operation, operation.second, errors_without(fitter, measurements, is_left_out)});
+        folds.push_back({Fold::Kind::operations, operation.second, errors_without(fitter, measurements, is_left_out)});
     }
     for (std::uint32_t least = 0, most = 16; most <= largest_predicted; least = most + 1, most *= 16) {
         const auto is_left_out = [&](const Measurement& row) { return row.bytes() >= least && row.bytes() <= most; };
@@ -51,11 +53,13 @@ std::vector<Fold> cross_validate(Fitter& fitter, const std::vector<Measurement>&
     return folds;
 }
 
-std::optional<ErrorSummary> summary_of(std::span<const Fold> folds, Fold::Kind kind) {
+std::optional<ErrorSummary> summary_of(std::span<const Fold> folds, Fold::Kind kind, std::optional<bool> latency) {
     std::vector<double> errors;
     for (const Fold& fold : folds) {
         if (fold.kind != kind) continue;
-        for (const auto& [row, error] : fold.errors) errors.push_back(std::abs(error));
+        for (const Fold::Error& error : fold.errors) {
+            if (latency.value_or(error.latency) == error.latency) errors.push_back(std::abs(error.percent));
+        }
     }
     if (errors.empty()) return std::nullopt;
     std::ranges::sort(errors);

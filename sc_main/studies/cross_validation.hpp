@@ -4,18 +4,22 @@
 #include <rnicsim/scenario/preset_record.hpp>
 #include <rnicsim/studies/fit.hpp>
 
-#include <map>
-
 namespace rnicsim {
 
 /// One part that was left out.
 struct Fold {
-    enum class Kind : std::uint8_t { operation, sizes };
+    using Kind = PresetRecord::LeftOut;
+    struct Error {
+        std::size_t row; ///< the measurement's place
+        bool latency;
+        double percent;
+    };
+
     Kind kind;
     std::string name; ///< "READ", or "up to 16 B"
-    /// In percent, by the measurement's place. Larger messages only show the link's rate, so they are not predicted.
+    /// Messages beyond 64 KiB only show the link's rate, so they are not predicted.
     /// Nor is a latency if none stayed in the fit, or a bandwidth likewise.
-    std::map<std::size_t, double> errors;
+    std::vector<Error> errors;
 };
 
 inline constexpr std::uint32_t largest_predicted = 64 * KiB;
@@ -23,7 +27,7 @@ inline constexpr std::uint32_t largest_predicted = 64 * KiB;
 /// Leaves out each operation, and each band of four octaves of sizes. Gives those folds that predict something.
 std::vector<Fold> cross_validate(Fitter& fitter, const std::vector<Measurement>& measurements);
 
-/// Of the errors of all folds of a kind; nothing if there is none.
-std::optional<ErrorSummary> summary_of(std::span<const Fold> folds, Fold::Kind kind);
+/// Of the errors of all folds of a kind: the latencies, the bandwidths, or both. Nothing if there is none.
+std::optional<ErrorSummary> summary_of(std::span<const Fold> folds, Fold::Kind kind, std::optional<bool> latency = {});
 
 } // namespace rnicsim

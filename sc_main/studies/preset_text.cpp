@@ -19,8 +19,11 @@ PresetRecord record_of(const std::vector<Measurement>& measurements, std::span<c
     for (const Measurement& row : measurements) sizes[row.test].push_back(row.bytes());
     PresetRecord record;
     for (const auto& [test, measured] : sizes) record.add_measured(test, measured);
-    record.other_operations = summary_of(folds, Fold::Kind::operation);
-    record.other_sizes = summary_of(folds, Fold::Kind::sizes);
+    for (const Fold::Kind kind : {Fold::Kind::operations, Fold::Kind::sizes}) {
+        for (const bool latency : {true, false}) {
+            if (const auto error = summary_of(folds, kind, latency)) record.set_error(kind, latency, *error);
+        }
+    }
     return record;
 }
 

@@ -159,7 +159,7 @@ class Prediction(ProgramTest):
             if test == "read_lat":
                 self.assertAlmostEqual(row["measured"] * (1 + row["without_operation_percent"] / 100) / true, 1,
                                        delta=0.04)
-        errors = {row["left_out"]: row for row in tables["expected_error"]}
+        errors = {row["left_out"]: row for row in tables["expected_error"] if row["kind"] == "both"}
         self.assertEqual({name: row["points"] for name, row in errors.items()},
                          {"WRITE": 3, "READ": 3, "up to 16 B": 2, "over 256 B, to 4 KiB": 2, "over 4 KiB, to 64 KiB": 2,
                           "any operation": 6, "any sizes": 6})
@@ -223,15 +223,20 @@ class PresetRecords(ProgramTest):
     def test_perf_says_when_it_is_asked_beyond_the_measurements(self):
         rows = table(("write_lat", 2, 1.2), ("write_lat", 8, 1.2), ("write_lat", 512, 1.8), ("read_lat", 2, 2.2))
         tables = self.tables("calibrate", self.write("m.csv", rows), "-o", "mine.toml")
-        error = {row["left_out"]: f"{row['median_error_percent']:.1f}%" for row in tables["expected_error"]}
+        error = {row["left_out"]: f"{row['median_error_percent']:.1f}%" for row in tables["expected_error"]
+                 if row["kind"] == "latency"}
         for size in 2, 5, 512:
             self.assertEqual(self.note("mine.toml", "write_lat", "-s", size), "")
-        self.assertIn(f"only at 2 B to 8 B, 512 B; for other sizes, expect {error['any sizes']}",
+        self.assertIn(f"only at 2 B to 8 B, 512 B; for the latency of other sizes, expect {error['any sizes']}",
                       self.note("mine.toml", "ib_write_lat", "-s", 64))
-        self.assertIn(f"not fitted to send_lat; for other operations, expect {error['any operation']}",
+        self.assertIn(f"to send_lat; for the latency of other operations, expect {error['any operation']}",
                       self.note("mine.toml", "send_lat"))
         self.assertIn("fitted to no bandwidth test", self.note("mine.toml", "write_bw"))
         self.assertEqual(self.note("mine.toml", "write_bw", "--quiet"), "")
+
+    def test_an_error_of_bandwidths_is_not_promised_for_a_latency(self):
+        self.assertIn("the latency of other operations is unknown", self.note("cx7-400g-host-limited", "write_lat"))
+        self.assertIn("the bandwidth of other operations, expect", self.note("cx7-400g-host-limited", "send_bw"))
 
     def test_the_last_preset_with_a_record_counts(self):
         self.assertIn("800g is assumed", self.note("lossy", "write_lat", "--preset", "cx3-40g-ib", "--preset", "800g"))
@@ -241,7 +246,7 @@ class PresetRecords(ProgramTest):
     def test_a_wrong_record_is_refused(self):
         for line, message in (('measured.write = "2 B"', "write_lat"), ('measured.read_bw = "8 B to 2 B"', "below"),
                               ('measured.read_bw = ""', "p.toml:1"), ("expected_error.median = 2", "other_sizes"),
-                              ("expected_error.other_sizes.p90_percent = -1", "below 0")):
+                              ("expected_error.other_sizes.latency.p90_percent = -1", "below 0")):
             self.assertIn(message, self.rnicsim("params", "--preset", self.write("p.toml", line), status=2).stderr)
 
 

@@ -4,7 +4,8 @@ from pathlib import Path
 
 from program import RNICSIM, ProgramTest
 
-MEASURED_PRESETS = ["cx3-40g-ib", "cx4lx-25g-roce", "cx5-100g-roce", "cx6-200g-ib"]
+MEASURED_PRESETS = ["cx3-40g-ib", "cx4lx-25g-roce", "cx5-100g-roce", "cx6-200g-ib", "bf3-100g-roce", "hdr-200g-ib",
+                    "cx7-400g-host-limited"]
 
 
 def settings(*pairs):
