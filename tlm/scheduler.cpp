@@ -158,6 +158,7 @@ void Scheduler::wake(Sleeper& sleeper) {
 bool Scheduler::run_stages_until_woken(const Sleeper& sleeper) {
     if (!settings_.run_ahead || settings_.timing != Timing::at || foreign_work_ || kernel_has_work_) return false;
     wake_up_.cancel();
+    due_next_delta_ = false;
     if (!sc_core::sc_pending_activity_at_current_time()) {
         yield_ = false;
         in_sleeper_ = true;

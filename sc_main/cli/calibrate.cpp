@@ -94,6 +94,8 @@ private:
         GivenParameters given;
         for (const RunOptions::Assignment& item : run_.assignments)
             (compare_ ? given.compared : given.fixed).insert(item.path);
+        // A host that is slower than the model's is a finding of a comparison, not a fact about the link.
+        if (compare_) given.compared.insert("memory.bandwidth");
         if (given.compared.contains("adapter.roce.mtu")) given.fixed.insert("adapter.roce.mtu");
         for (const std::string& preset : run_.presets) {
             for (const Setting& setting : read_preset(preset))

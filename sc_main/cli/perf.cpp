@@ -58,9 +58,7 @@ public:
         scenario.bytes_unread = run_.pcap.empty() && !(options.latency && options.opcode == Opcode::write);
         options.verify = scenario.moves_payload();
         driver::PerfTest test = make_test(options);
-        if (const std::string caveat = scenario.record.caveat(perf_test_name(options), test.options().sizes);
-            !caveat.empty() && !run_.quiet)
-            fmt::print(stderr, "rnicsim: {}\n", caveat);
+        warn_of_preset(scenario.record, test.options());
         SimulationContext::outermost().settings.run_ahead = true;
         run_.title = "rnicsim perf " + name_;
         Session session(run_, scenario);
@@ -127,6 +125,13 @@ private:
                                              threads_, host, 2 * cores));
             }
         }
+    }
+
+    /// Also with --quiet, because a sweep gives each point's warnings in its results.
+    static void warn_of_preset(const PresetRecord& record, const driver::PerfOptions& options) {
+        const std::uint64_t outstanding = std::uint64_t{options.send_depth} * options.qps * options.threads;
+        const std::string caveat = record.caveat(perf_test_name(options), options.sizes, outstanding);
+        if (!caveat.empty()) fmt::print(stderr, "rnicsim: warning: {}\n", caveat);
     }
 
     static void explain_each_size(driver::PerfTest& test, Explainer& explainer) {

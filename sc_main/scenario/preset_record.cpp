@@ -7,12 +7,18 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 namespace rnicsim {
 namespace {
 
 constexpr std::string_view measured_prefix = "measured.";
+constexpr std::string_view depth_key = "measured.most_outstanding";
 constexpr std::string_view error_prefix = "expected_error.";
+/// What lies this close to something measured is as good as measured.
+constexpr std::uint64_t widest_step = 4;
+/// The width of a band of sizes that a fit leaves out.
+constexpr std::uint64_t band = 16;
 constexpr auto recorded_tests = std::to_array<std::string_view>(
     {"send_lat", "send_bw", "write_lat", "write_bw", "read_lat", "read_bw", "atomic_lat", "atomic_bw"});
 constexpr auto error_keys = std::to_array<std::string_view>(
@@ -34,12 +40,16 @@ bool PresetRecord::has_key(std::string_view path) {
 }
 
 void PresetRecord::read(const Setting& setting, const std::string& file) {
-    if (file != file_) *this = {};
-    file_ = file;
+    if (file != file_) {
+        earlier_file_ = std::exchange(*this, {}).file_;
+        file_ = file;
+    }
     const std::string_view path = setting.path;
     if (setting.in_array) throw InputError(setting.path + " takes one value, not a list");
     if (path == "assumed") {
         assumed_ = parse_boolean(setting.value);
+    } else if (path == depth_key) {
+        deepest_ = parse_integer(setting.value);
     } else if (path.starts_with(measured_prefix)) {
         const std::string_view test =
             recorded_tests.at(parse_choice(path.substr(measured_prefix.size()), recorded_tests));
@@ -77,8 +87,6 @@ std::string PresetRecord::text_of(const SizeRanges& ranges) {
 }
 
 void PresetRecord::add_measured(const std::string& test, std::vector<std::uint32_t> sizes) {
-    // A size between two that are this close is as good as measured.
-    constexpr std::uint64_t widest_step = 4;
     std::ranges::sort(sizes);
     SizeRanges& ranges = measured_[test];
     for (const std::uint32_t size : sizes) {
@@ -106,11 +114,15 @@ std::string PresetRecord::text() const {
     std::string text;
     for (const auto& [test, ranges] : measured_)
         text += fmt::format("{}{} = \"{}\"\n", measured_prefix, test, text_of(ranges));
+    if (deepest_ != 0) text += fmt::format("{} = {}\n", depth_key, deepest_);
     for (const auto& [key, percent] : errors_) text += fmt::format("{}{} = {:.1f}\n", error_prefix, key, percent);
     return text;
 }
 
-std::string PresetRecord::caveat(const std::string& test, std::span<const std::uint32_t> sizes) const {
+std::string PresetRecord::caveat(const std::string& test, std::span<const std::uint32_t> sizes,
+                                 std::uint64_t outstanding) const {
+    if (!earlier_file_.empty())
+        return fmt::format("{} is laid over {}, so no measurement stands behind these figures", file_, earlier_file_);
     if (assumed_) return file_ + " is assumed: no measurement stands behind these figures";
     if (measured_.empty()) return {};
     const bool latency = test.ends_with("_lat");
@@ -118,17 +130,26 @@ std::string PresetRecord::caveat(const std::string& test, std::span<const std::u
                              [latency](const auto& other) { return other.first.ends_with("_lat") == latency; }))
         return fmt::format("{} was fitted to no {} test, so these figures are assumed", file_,
                            latency ? "latency" : "bandwidth");
+    if (!latency && deepest_ != 0 && outstanding / widest_step > deepest_)
+        return fmt::format("{} was fitted to tests with up to {} outstanding, and this one has {} requests; how well "
+                           "it predicts that is unknown",
+                           file_, deepest_, outstanding);
+
     const auto found = measured_.find(test);
     if (found == measured_.end())
         return fmt::format("{} was not fitted to {}; {}", file_, test, error_clause(LeftOut::operations, latency));
     const SizeRanges& ranges = found->second;
-    const auto is_measured = [&ranges](std::uint32_t size) {
-        return std::ranges::any_of(ranges,
-                                   [size](const auto& range) { return range.first <= size && size <= range.second; });
+    const auto are_within = [&](std::uint64_t factor) {
+        return std::ranges::all_of(sizes, [&](std::uint64_t size) {
+            return std::ranges::any_of(ranges, [=](const auto& range) {
+                return range.first <= size * factor && size / factor <= range.second;
+            });
+        });
     };
-    if (std::ranges::all_of(sizes, is_measured)) return {};
+    if (are_within(1)) return {};
     return fmt::format("{} was fitted to {} only at {}; {}", file_, test, text_of(ranges),
-                       error_clause(LeftOut::sizes, latency));
+                       are_within(band) ? error_clause(LeftOut::sizes, latency)
+                                        : "how well it predicts sizes so far from those is unknown");
 }
 
 } // namespace rnicsim

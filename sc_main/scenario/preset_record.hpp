@@ -2,6 +2,7 @@
 
 #include <rnicsim/scenario/settings_file.hpp>
 
+#include <algorithm>
 #include <map>
 #include <optional>
 #include <span>
@@ -26,12 +27,14 @@ public:
     void read(const Setting& setting, const std::string& file);
     /// `test` is like "write_bw".
     void add_measured(const std::string& test, std::vector<std::uint32_t> sizes);
+    /// A bandwidth test could have so many requests outstanding.
+    void add_depth(std::uint64_t requests) { deepest_ = std::max(deepest_, requests); }
     void set_error(LeftOut left_out, bool latency, const ErrorSummary& error);
     /// The lines of a preset.
     std::string text() const;
 
     /// What the user should know of these results. Empty if they were measured, or if there is no record.
-    std::string caveat(const std::string& test, std::span<const std::uint32_t> sizes) const;
+    std::string caveat(const std::string& test, std::span<const std::uint32_t> sizes, std::uint64_t outstanding) const;
 
 private:
     using SizeRanges = std::vector<std::pair<std::uint64_t, std::uint64_t>>;
@@ -41,6 +44,8 @@ private:
     std::string error_clause(LeftOut left_out, bool latency) const;
 
     std::string file_;
+    std::string earlier_file_; ///< with a record too, whose other values still hold
+    std::uint64_t deepest_ = 0;
     bool assumed_ = false;
     std::map<std::string, SizeRanges> measured_; ///< by test
     std::map<std::string, double> errors_;       ///< by key

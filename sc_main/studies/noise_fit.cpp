@@ -58,7 +58,7 @@ std::vector<FittedParameter> fit_noise(Scenario scenario, const std::vector<Meas
     };
     // The rare long stalls come first, because the frequent short ones do little to the highest percentile.
     fit("noise.cpu_stall", start.cpu, &Tail::p999);
-    fit("noise.memory_stall", start.memory, &Tail::p99);
+    if (scenario.simulation.timing == "at") fit("noise.memory_stall", start.memory, &Tail::p99);
     return fitted;
 }
 

@@ -110,7 +110,7 @@ Found find_field(std::string_view plain, std::string_view key) {
         if (!starts_word || !rest.starts_with(':') || plain.substr(0, at).ends_with("recv ")) continue;
         std::string_view value = trim(rest.substr(1));
         value = value.substr(0, value.find_first_of(" ,[}"));
-        if (key == "mtu" && value.ends_with('b')) value.remove_suffix(1);
+        if ((key == "mtu" || key == "max inline data") && value.ends_with('b')) value.remove_suffix(1);
         return {{{std::string(key), std::string(value)}}, at};
     }
     return {};
@@ -150,6 +150,11 @@ Found find_settings(std::string_view plain) {
         settings.at = std::min(settings.at, found.at);
     };
     if (const std::size_t at = plain.find("test with events"); at != absent) add({{{"events", ""}}, at});
+    constexpr std::string_view old_depth = "each qp will post up to "; // OFED 1.x
+    if (const std::size_t at = plain.find(old_depth); at != absent) {
+        const std::string_view rest = plain.substr(at + old_depth.size());
+        add({{{"tx depth", std::string(rest.substr(0, rest.find(' ')))}}, at});
+    }
     if (plain.find(':') == absent) return settings;
     for (const char* key : {"dual-port", "dual port"}) {
         const Found ports = find_field(plain, key);

@@ -21,6 +21,7 @@ public:
     /// Returns the trial's number. Repeated runs of a test, and the rows of --run_infinitely, share one.
     std::size_t add(const Measurement& row, std::uint64_t iterations) {
         driver::PerfOptions options = row.options;
+        options.no_peak = !options.latency && options.iterations > 20000; // as in the whole test
         options.iterations = iterations;
         auto batch =
             std::ranges::find_if(batches_, [&](const Batch& other) { return can_share(other.options, options); });
@@ -62,7 +63,7 @@ private:
         const auto settings = [](const driver::PerfOptions& test) {
             return std::tie(test.opcode, test.latency, test.transport, test.iterations, test.qps, test.send_depth,
                             test.receive_depth, test.mtu, test.outstanding_reads, test.inline_bytes, test.post_list,
-                            test.signal_interval, test.bidirectional, test.events);
+                            test.signal_interval, test.bidirectional, test.events, test.no_peak);
         };
         return settings(one) == settings(other);
     }
@@ -100,6 +101,10 @@ private:
 /// Enough messages to reach a steady state, and a whole number of completion intervals if they are small.
 std::uint64_t short_length(const driver::PerfOptions& options) {
     const std::uint64_t bytes = std::uint64_t{options.sizes.at(0)} * options.qps;
+    // A SEND's typical latency depends on whether most receives are replaced, and on the queue's running low at the
+    // end.
+    if (options.latency && options.opcode == Opcode::send && bytes <= 64 * KiB)
+        return std::min<std::uint64_t>(options.iterations, bytes <= KiB ? 1100 : 80);
     if (options.latency) return bytes > 64 * KiB ? 6 : 12;
     const std::uint64_t refilled =
         std::uint64_t{options.send_depth} + divide_rounding_up(options.send_depth, options.qps);

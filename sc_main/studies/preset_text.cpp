@@ -16,8 +16,11 @@ std::string toml_string(std::string_view text) {
 
 PresetRecord record_of(const std::vector<Measurement>& measurements, std::span<const Fold> folds) {
     std::map<std::string, std::vector<std::uint32_t>> sizes;
-    for (const Measurement& row : measurements) sizes[row.test].push_back(row.bytes());
     PresetRecord record;
+    for (const Measurement& row : measurements) {
+        sizes[row.test].push_back(row.bytes());
+        if (!row.options.latency) record.add_depth(std::uint64_t{row.options.send_depth} * row.options.qps);
+    }
     for (const auto& [test, measured] : sizes) record.add_measured(test, measured);
     for (const Fold::Kind kind : {Fold::Kind::operations, Fold::Kind::sizes}) {
         for (const bool latency : {true, false}) {

@@ -132,6 +132,12 @@ void ResultList::add(const ResultFields& fields, const std::string& place) {
     try {
         rows_.push_back(in_context(place, [&] { return MeasurementBuilder(fields).build(); }));
         last_reason_.clear();
+        Measurement& row = rows_.back();
+        if (!row.is_average &&
+            std::min(row.tail.p99.value_or(row.value), row.tail.p999.value_or(row.value)) < row.value) {
+            note(place + ": the percentiles are left out, because one is below the typical latency");
+            row.tail = {};
+        }
     } catch (const Unrepeatable& unrepeatable) {
         skip(place, unrepeatable.reason);
     }

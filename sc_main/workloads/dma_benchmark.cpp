@@ -41,7 +41,8 @@ DmaBenchmark::DmaBenchmark(const sc_core::sc_module_name& name, const NodeParame
     } else {
         results_.columns.insert(results_.columns.end(), {{"bw_avg_gbps"}, {"transfer_rate_mops"}});
     }
-    begin_pass(node.host.memory.cache.size != 0 || node.host.iommu.enabled);
+    needs_warming_ = node.host.memory.cache.size != 0 || node.host.iommu.enabled;
+    begin_pass(needs_warming_);
 }
 
 void DmaBenchmark::begin_pass(bool warms_up) {
@@ -81,7 +82,7 @@ void DmaBenchmark::note_done() {
     }
     if (pass_.done < pass_.count) return issuer_.wake_now();
     if (!pass_.warms_up) record_result();
-    if (!finished()) begin_pass(false);
+    if (!finished()) begin_pass(needs_warming_ && !pass_.warms_up);
 }
 
 void DmaBenchmark::record_result() {

@@ -55,6 +55,7 @@ private:
     Options options_;
     Random random_;
     Buffer data_;
+    bool needs_warming_ = false; ///< before each size, so that none depends on the one before
     Pass pass_;
     Table results_;
     Timer issuer_{[this] { issue(); }};

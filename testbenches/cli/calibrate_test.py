@@ -136,6 +136,22 @@ class Calibrate(ProgramTest):
         self.assertAlmostEqual(model(("write_bw", 65536, 24.3), "--preset", "lossy"), 24.3, delta=0.5)
         self.assertAlmostEqual(model(("write_bw", 65536, 97), "--set", "adapter.mac.rate=25G"), 24.3, delta=0.5)
         self.assertAlmostEqual(model(("write_bw", 65536, 97), "--preset", "cx3-40g-ib"), 30.6, delta=0.5)
+        self.assertAlmostEqual(model(("write_bw", 65536, 40), "--preset", "cx6-200g-ib"), 190, delta=3)
+
+    def test_the_short_runs_follow_what_perftest_does_by_the_count_of_iterations(self):
+        for test, count, metric in (("send_lat", 200, "lat_typical_us"), ("send_lat", 1000, "lat_typical_us"),
+                                    ("write_bw", 30000, "bw_avg_gbps")):
+            results = self.write("m.csv", f"test,bytes,iterations,metric,value\n{test},64,{count},{metric},1\n")
+            [row] = self.tables("calibrate", "--compare", results, "--preset", "400g")["results"]
+            [whole] = self.tables("perf", test, "-s", 64, "-n", count, "--preset", "400g")["results"]
+            self.assertAlmostEqual(row["model"] / whole[metric], 1, delta=0.005, msg=test)
+
+    def test_reads_the_settings_of_old_versions(self):
+        log = ("RDMA_Write BW Test\nEach Qp will post up to 2 messages each time\nMax inline data : 400B\n"
+               " #bytes #iterations    BW peak[MB/sec]    BW average[MB/sec]\n 64 5000 70.00 70.00\n")
+        [row] = self.tables("calibrate", "--compare", self.write("log", log))["results"]
+        [same] = self.tables("perf", "write_bw", "-s", 64, "-t", 2, "-I", 400, "--interface", "mlx5")["results"]
+        self.assertAlmostEqual(row["model"] / same["bw_avg_gbps"], 1, delta=0.02)
 
 
 class Prediction(ProgramTest):
@@ -214,6 +230,8 @@ class Prediction(ProgramTest):
             tails = self.tables("calibrate", "--compare", self.write("log", text))["tails"]
             self.assertEqual([(row["metric"], row["measured"]) for row in tails],
                              [("lat_p99_us", 2.5), ("lat_p999_us", 7.25)], text)
+        impossible = self.write("m.csv", "test,bytes,metric,value,lat_p99_us\nread_lat,2,lat_typical_us,2.1,1.5\n")
+        self.assertIn("m.csv:2: the percentiles are left out", self.rnicsim("calibrate", "--compare", impossible).stderr)
 
 
 class PresetRecords(ProgramTest):
@@ -232,15 +250,24 @@ class PresetRecords(ProgramTest):
         self.assertIn(f"to send_lat; for the latency of other operations, expect {error['any operation']}",
                       self.note("mine.toml", "send_lat"))
         self.assertIn("fitted to no bandwidth test", self.note("mine.toml", "write_bw"))
-        self.assertEqual(self.note("mine.toml", "write_bw", "--quiet"), "")
+        self.assertIn("so far from those is unknown", self.note("mine.toml", "write_lat", "-s", "64KiB"))
+
+    def test_a_deeper_queue_than_was_measured_is_beyond_them_too(self):
+        self.assertEqual(self.note("bf3-100g-roce", "write_bw", "-t", 1), "")
+        self.assertIn("up to 1 outstanding, and this one has 20", self.note("bf3-100g-roce", "write_bw"))
+
+    def test_a_sweep_gives_each_points_warning(self):
+        grid = self.write("s.toml", "preset = 'cx3-40g-ib'\nperf = {test = ['write_lat', 'send_lat'], iters = 20}")
+        rows = self.tables("sweep", grid)["results"]
+        self.assertEqual(["not fitted to send_lat" in (row["message"] or "") for row in rows], [False, True])
 
     def test_an_error_of_bandwidths_is_not_promised_for_a_latency(self):
         self.assertIn("the latency of other operations is unknown", self.note("cx7-400g-host-limited", "write_lat"))
         self.assertIn("the bandwidth of other operations, expect", self.note("cx7-400g-host-limited", "send_bw"))
 
-    def test_the_last_preset_with_a_record_counts(self):
-        self.assertIn("800g is assumed", self.note("lossy", "write_lat", "--preset", "cx3-40g-ib", "--preset", "800g"))
-        self.assertEqual(self.note("cx3-40g-ib", "write_lat", "--preset", "800g"), "")
+    def test_a_preset_that_is_assumed_or_laid_over_another_says_so(self):
+        self.assertIn("800g is assumed", self.note("lossy", "write_lat", "--preset", "800g"))
+        self.assertIn("cx3-40g-ib is laid over 800g", self.note("cx3-40g-ib", "write_lat", "--preset", "800g"))
         self.assertEqual(self.note("lossy", "write_lat"), "")
 
     def test_a_wrong_record_is_refused(self):

@@ -45,8 +45,9 @@ class Operations(Measuring, ProgramTest):
     def test_other_qps_can_fill_the_gap_of_one(self):
         gap, own = "adapter.roce.message_gap=500ns", "adapter.roce.gap_per_qp=true"
         alone = 500 + (64 + 98) * 8 / 100
+        turns = ["--qp-order", "turn", "-q"]
         for settings, qps, each in ([gap], 4, alone), ([gap, own], 1, alone), ([gap, own], 4, alone / 4):
-            self.assertAlmostEqual(self.nanoseconds_each("write_bw", 64, *settings, options=["-q", qps]), each,
+            self.assertAlmostEqual(self.nanoseconds_each("write_bw", 64, *settings, options=turns + [qps]), each,
                                    delta=0.03 * each)
 
     def test_a_receive_request_costs_once_for_each_message(self):
@@ -77,6 +78,10 @@ class Operations(Measuring, ProgramTest):
                            ("send_bw", "adapter.roce.receive_time")):
             [row] = self.perf(test, 64, f"{path}=2us", options=["--explain"])["bottleneck"]
             self.assertEqual((row["change"], row["parameter"]), ("lower", path))
+
+    def test_a_queue_that_is_full_for_want_of_receives_is_not_to_be_deepened(self):
+        [row] = self.tables("perf", "send_bw", "-s", 64, "-b", "-n", 20001, "--explain")["bottleneck"]
+        self.assertEqual((row["change"], row["parameter"]), ("raise", "--rx-depth"))
 
     def test_a_lone_flow_takes_its_ideal_time(self):
         settings = ["roce.gather_packets=5", "roce.cut_through=true", "roce.receive_time=300ns", "roce.read_gap=700ns",

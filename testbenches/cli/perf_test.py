@@ -83,6 +83,8 @@ class Perf(ProgramTest):
         small = "write_bw", "-s", 2, "-n", 2000, "--set=cpu.clock_read=100ns", "--set=cpu.post_call=500ns"
         with_peak, without = (1000 / self.result(*small, *flag)["msg_rate_mpps"] for flag in ((), ("-N",)))
         self.assertAlmostEqual(with_peak - without, 101, delta=2)
+        timed = self.result(*small[:3], *small[5:], "-D", "1ms", "-N")
+        self.assertAlmostEqual(1000 / timed["msg_rate_mpps"], without, delta=2)
         failed = self.rnicsim("perf", "read_lat", "--retry_count", 0, "--fault=drop read nth=1", status=1)
         self.assertIn("RETRY_EXC_ERR", failed.stderr)
         self.rnicsim("perf", "write_lat", "-n", 5, "--tclass", 104, "--pcap", "frames.pcap")

@@ -19,6 +19,12 @@ class Scaling(ProgramTest):
     def assert_near(self, value, expected, tolerance=0.02):
         self.assertAlmostEqual(value / expected, 1, delta=tolerance)
 
+    def test_a_thread_that_outwaits_a_lost_datagram_ends_the_test(self):
+        for transport in "UD", "UC":
+            [row] = self.tables("perf", "send_bw", "-s", 64, "-n", 500, "-c", transport, "--threads", 2,
+                                "--interface", "mlx5", "--fault", "drop send nth=3")["results"]
+            self.assertGreater(row["msg_rate_mpps"], 10)
+
     def test_each_thread_adds_the_rate_of_a_core(self):
         for timing in "at", "lt":
             tables = self.perf("write_bw", "-n", 300, "-q", 2, "--threads", 6, "--timing", timing, *SLOW_STORES)

@@ -21,8 +21,8 @@ private:
         bool posting = true;
     };
 
-    /// At each post and completion: perftest does so in a short test, to find the peak, and a timed one must.
-    bool reads_clock() const { return options_.duration != 0ns || (options_.iterations <= 20000 && !options_.no_peak); }
+    /// At each post and completion: perftest does so in a short test, to find the peak, and a timed one follows that.
+    bool reads_clock() const { return !options_.no_peak && (options_.duration != 0ns || options_.iterations <= 20000); }
     bool wants_to_post(std::uint64_t posted, Time end) const;
     /// False if the QP has no room, or has posted its last request.
     bool post_once(std::uint32_t qp, Time end);

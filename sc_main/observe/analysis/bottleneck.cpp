@@ -89,7 +89,13 @@ Bottleneck find_bottleneck(const Explanation& explanation, const std::vector<Uti
     const bool requests_queue = latencies[latencies.size() / 2] > latencies.front() * 3 / 2;
     const Utilisation* depth =
         first_where(utilisation, [](const Utilisation& row) { return row.name.ends_with(software_depth); });
-    if (depth != nullptr && depth->percent >= 10 && !requests_queue) return blame(*depth, "");
+    if (depth != nullptr && depth->percent >= 10 && !requests_queue) {
+        // Nor while the queue is full because its QP waits for a timer.
+        const Utilisation* timer = first_where(utilisation, [](const Utilisation& row) {
+            return row.name.ends_with(".receiver_not_ready") || row.name.ends_with(".ack_timeout");
+        });
+        return blame(timer != nullptr && timer->percent > depth->percent ? *timer : *depth, "");
+    }
 
     const Explanation::Share& longest = *std::ranges::max_element(explanation.stages, {}, &Explanation::Share::value);
     const Remedy shorter = remedies.for_stage(longest.name, Duration{static_cast<std::int64_t>(longest.value * 1e3)});
