@@ -107,6 +107,8 @@ void TransmitPipeline::read_payload(std::uint64_t sequence) {
 }
 
 inline std::size_t TransmitPipeline::ready_burst() const {
+    if (outgoing_.empty() || outgoing_[0].misses != 0 || outgoing_[0].reads != 0) return 0;
+    if (parameters_.gather_packets == 1) return 1;
     std::size_t count = 0;
     while (count < outgoing_.size()) {
         const Outgoing& next = outgoing_[count];

@@ -88,7 +88,7 @@ void WorkQueueEngine::descriptors_staged(WorkQueue& queue) {
     }
 }
 
-void WorkQueueEngine::finish(Unit& unit, QueueReference reference) {
+inline void WorkQueueEngine::finish(Unit& unit, QueueReference reference) {
     if (!unit.reads) return give_turn(reference);
     unit.reads->waiting.push(reference);
     resume(*unit.reads);

@@ -2,9 +2,9 @@
 
 namespace rnicsim::host {
 
-Time AccessOrder::place_among_relaxed(const Payload& payload, bool may_pass, Time ready, Time now) {
+Time AccessOrder::place_among_relaxed(const Payload& payload, bool may_pass, Time ready, const Module& memory) {
     if (barrier_ == never) barrier_ = last_done_;
-    while (!unfinished_.empty() && unfinished_.front().done < now) unfinished_.drop_front();
+    while (!unfinished_.empty() && unfinished_.front().done < memory.now()) unfinished_.drop_front();
     Access own{payload.get_address(), payload.get_data_length(), std::max(ready, may_pass ? barrier_ : last_done_)};
     for (std::size_t i = 0; own.done < last_done_ && i < unfinished_.size(); ++i) {
         const Access& earlier = unfinished_[i];

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <rnicsim/support/fifo.hpp>
-#include <rnicsim/support/time.hpp>
+#include <rnicsim/tlm/module.hpp>
 #include <rnicsim/tlm/transaction.hpp>
 
 namespace rnicsim::host {
@@ -11,10 +11,10 @@ namespace rnicsim::host {
 class AccessOrder {
 public:
     /// For the next access, which alone would be done at `ready`.
-    Time place(const Payload& payload, Time ready, Time now) {
+    Time place(const Payload& payload, Time ready, const Module& memory) {
         const bool may_pass = ordered_as(payload) == WriteContent::payload;
         if (may_pass || barrier_ != never) [[unlikely]]
-            return place_among_relaxed(payload, may_pass, ready, now);
+            return place_among_relaxed(payload, may_pass, ready, memory);
         return last_done_ = std::max(last_done_, ready);
     }
 
@@ -25,7 +25,7 @@ private:
         Time done{};
     };
 
-    Time place_among_relaxed(const Payload& payload, bool may_pass, Time ready, Time now);
+    Time place_among_relaxed(const Payload& payload, bool may_pass, Time ready, const Module& memory);
 
     Time last_done_{};
     Time barrier_ = never; ///< the end of all that came before the first relaxed write, of which no list is kept

@@ -78,19 +78,20 @@ void Cpu::spend(Duration duration) {
     Core& self = core();
     if (!self.charged) return;
     const Time start = clock_of(self);
-    if (self.has_sibling) [[unlikely]]
-        duration = beside_sibling(self, start, duration);
-    self.clock = interruptions_.finish(start, duration, self.number);
+    if (self.has_sibling || interruptions_.occur()) [[unlikely]]
+        return spend_disturbed(self, start, duration);
+    self.clock = start + duration;
     if (self.metered) note_work(start, self.clock);
 }
 
-[[gnu::noinline]] Duration Cpu::beside_sibling(const Core& core, Time start, Duration work) {
-    const auto slowed = std::chrono::round<Duration>(work * parameters_.smt_slowdown);
-    if (core.metered) {
-        slowed_by_sibling_.set(true, start + work);
-        slowed_by_sibling_.set(false, start + slowed);
-    }
-    return slowed;
+[[gnu::noinline]] void Cpu::spend_disturbed(Core& self, Time start, Duration work) {
+    const auto slowed = self.has_sibling ? std::chrono::round<Duration>(work * parameters_.smt_slowdown) : work;
+    self.clock = interruptions_.finish(start, slowed, self.number);
+    if (!self.metered) return;
+    note_work(start, self.clock);
+    if (!self.has_sibling) return;
+    slowed_by_sibling_.set(true, start + work);
+    slowed_by_sibling_.set(false, start + slowed);
 }
 
 void Cpu::note_work(Time from, Time until) {

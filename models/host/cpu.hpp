@@ -120,7 +120,8 @@ private:
     Core& core();
     Core& switch_core(const void* process);
     Time clock_of(const Core& core) const;
-    Duration beside_sibling(const Core& core, Time start, Duration work);
+    /// With a second thread on the core, or with interruptions.
+    void spend_disturbed(Core& self, Time start, Duration work);
     void transact(InitiatorSocket& socket, tlm::tlm_command command, std::uint64_t address, Bytes data);
     void post_write(std::uint64_t address, ConstBytes data, Duration cost);
     void finish(Payload& payload, Time at);

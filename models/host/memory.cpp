@@ -156,11 +156,17 @@ void Memory::accept(Payload& payload, Time at, Timing timing) {
     const bool fence = payload.get_data_length() == 0;
     const Duration latency = fence ? 0ns : payload.is_write() ? parameters_.write_latency : parameters_.read_latency;
     if (timing == Timing::lt || loosely_timed()) return perform(payload, at + transfer + latency);
+    const Time ready = cache_ || stalls_.occur() ? pass_stalls_and_cache(payload, at, transfer, latency)
+                                                 : channel_.occupy(at, transfer) + latency;
+    in_flight_.push(order_.place(payload, ready, *this), &payload);
+}
+
+[[gnu::noinline]] Time Memory::pass_stalls_and_cache(const Payload& payload, Time at, Duration transfer,
+                                                     Duration latency) {
     at = stalls_.finish(at, 0ns);
     // An ignore command stands for the adapter's own state, which has no address by which to find it in the cache.
-    const bool cached = cache_ && !fence && (payload.is_read() || payload.is_write());
-    const Time ready = cached ? pass_cache(payload, at, latency) : channel_.occupy(at, transfer) + latency;
-    in_flight_.push(order_.place(payload, ready, now()), &payload);
+    const bool cached = cache_ && payload.get_data_length() != 0 && (payload.is_read() || payload.is_write());
+    return cached ? pass_cache(payload, at, latency) : channel_.occupy(at, transfer) + latency;
 }
 
 Time Memory::pass_cache(const Payload& payload, Time at, Duration memory_latency) {

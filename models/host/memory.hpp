@@ -100,6 +100,7 @@ private:
     bool holds(std::uint64_t address, std::uint64_t size);
     bool watched(std::uint64_t address, std::uint64_t size) const;
     void accept(Payload& payload, Time at, Timing timing);
+    Time pass_stalls_and_cache(const Payload& payload, Time at, Duration transfer, Duration latency);
     /// When a read or write is done whose hits the cache serves, and whose misses memory does.
     Time pass_cache(const Payload& payload, Time at, Duration memory_latency);
     void perform(Payload& payload, Time at);

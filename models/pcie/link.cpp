@@ -29,7 +29,7 @@ Link::Link(const sc_core::sc_module_name& name, const Parameters& parameters)
     return direction.wires.occupy(at, rate_.time_for(bytes)) + one_way_;
 }
 
-Time Link::order_write(const Payload& payload, Time at, std::uint64_t packets) {
+[[gnu::noinline]] Time Link::order_write(const Payload& payload, Time at, std::uint64_t packets) {
     const WriteContent content = ordered_as(payload);
     if (content == WriteContent::payload || loosely_timed()) return at;
     const auto ordered = static_cast<Duration::rep>(content == WriteContent::message_end ? 1 : packets);
