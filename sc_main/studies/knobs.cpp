@@ -78,7 +78,7 @@ std::vector<Knob> knobs_for(const Scenario& scenario, const std::vector<Measurem
     if (port.wire_framing() == net::Framing::infiniband)
         knobs.push_back({{"adapter.mac.rate"}, rate, 0.9 * line_rate, line_rate, 0.03, any_test});
     if (const std::optional<Plateau> plateau = plateau_of(scenario, measurements);
-        plateau && plateau->limit == Plateau::Limit::host)
+        plateau && plateau->is_set_by_memory())
         knobs.push_back({{"memory.bandwidth"}, rate, 0.9 * plateau->gigabits, 4 * plateau->gigabits, 0.3, any_test});
     knobs.insert(
         knobs.end(),

@@ -144,9 +144,9 @@ private:
         const std::string path = "memory.bandwidth";
         const std::optional<Plateau> plateau = plateau_of(scenario_, measurements_);
         const double present = node_.host.memory.bandwidth.bits_per_second / 1e9;
-        const bool explains = plateau && plateau->limit == Plateau::Limit::host && seen_.fastest < well_under * present;
+        const bool explains = plateau && plateau->is_set_by_memory() && seen_.fastest < well_under * present;
         if (!stays(path) && (explains || present < 0.97 * seen_.fastest))
-            set(path, fmt::format("{:.2f} Gb/s", std::max(1.0, seen_.fastest * (explains ? 1 : 2))));
+            set(path, fmt::format("{:.2f} Gb/s", seen_.fastest * (explains ? 1 : 2)));
     }
 
     Scenario& scenario_;

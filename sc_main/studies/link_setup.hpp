@@ -19,6 +19,9 @@ struct Plateau {
     enum class Limit : std::uint8_t { link, pcie, host };
     double gigabits;
     Limit limit; ///< in the model; the results alone cannot tell PCI Express from the host behind it
+
+    /// Whether `memory.bandwidth` can stand for it, with room to be fitted.
+    bool is_set_by_memory() const { return limit == Limit::host && gigabits > 2; }
 };
 
 /// Nothing if no bandwidth test had enough bytes in flight to show it.

@@ -41,8 +41,8 @@ POST_LIST_LOG = """RDMA_Write Post List BW Test
  #bytes     #iterations    BW peak[Gb/sec]    BW average[Gb/sec]   MsgRate[Mpps]
  16         6400000        0.00               0.77                 6.000000
 """
-LATENCY_TITLES = (" #bytes #iterations    t_min[usec]    t_max[usec]  t_typical[usec]    t_avg[usec]    t_stdev[usec]   "
-                  "99% percentile[usec]   99.9% percentile[usec] \n")
+LATENCY_TITLES = (" #bytes #iterations    t_min[usec]    t_max[usec]  t_typical[usec]    t_avg[usec]    "
+                  "t_stdev[usec]   99% percentile[usec]   99.9% percentile[usec] \n")
 
 
 def table(*rows):
@@ -231,7 +231,7 @@ class Prediction(ProgramTest):
             self.assertEqual([(row["metric"], row["measured"]) for row in tails],
                              [("lat_p99_us", 2.5), ("lat_p999_us", 7.25)], text)
         impossible = self.write("m.csv", "test,bytes,metric,value,lat_p99_us\nread_lat,2,lat_typical_us,2.1,1.5\n")
-        self.assertIn("m.csv:2: the percentiles are left out", self.rnicsim("calibrate", "--compare", impossible).stderr)
+        self.assertIn(":2: the percentiles are left out", self.rnicsim("calibrate", "--compare", impossible).stderr)
 
 
 class PresetRecords(ProgramTest):

@@ -8,7 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 from program import RNICSIM, ProgramTest
 
-PRESETS = [None, None, "lossy", "cx3-40g-ib", "cx4lx-25g-roce", "cx5-100g-roce", "cx6-200g-ib", "400g", "800g"]
+PRESETS = [None, None, "lossy", "cx3-40g-ib", "cx4lx-25g-roce", "cx5-100g-roce", "cx6-200g-ib", "400g", "800g",
+           "bf3-100g-roce", "hdr-200g-ib", "cx7-400g-host-limited"]
 TRANSPORTS = {"pvrdma": ["UD"], "native": ["UC", "UD"], "mlx5": ["UC", "UD"], "ionic": ["UD"], "ocrdma": ["UD"]}
 HOST_SETTINGS = {
     "adapter.mac.rate": ["1 Gb/s", "10 Gb/s", "25 Gb/s", "400 Gb/s"],
@@ -32,6 +33,12 @@ HOST_SETTINGS = {
     "adapter.roce.write_window": ["4 KiB"],
     "adapter.roce.prefetch_time": ["500 ns", "20 us"],
     "adapter.roce.congestion_control": ["dcqcn"],
+    "adapter.roce.cut_through": ["true"],
+    "adapter.roce.gather_packets": ["3", "40"],
+    "adapter.roce.receive_time": ["300 ns"],
+    "adapter.roce.read_gap": ["500 ns"],
+    "adapter.work_queues.read_time": ["400 ns"],
+    "adapter.work_queues.pushed": ["inline", "none"],
     "adapter.limits.reads": ["4", "64"],
     "adapter.qp_cache.entries": ["2"],
     "cpu.mmio_write": ["0 ns", "1 us"],
@@ -142,6 +149,7 @@ def check_perf(draw, commands):
     platform = Platform(draw, hosts=draw.choice([2, 2, 3]))
     verb, latency, options, flags = draw_perf(draw, platform)
     size, qps = options["-s"], options.get("-q", 1)
+    rnr_naks = []
 
     def measure(*length):
         commands.append(["perf", f"{verb}_{'lat' if latency else 'bw'}", *(word for pair in options.items()
@@ -149,6 +157,7 @@ def check_perf(draw, commands):
                          *flags, *length, *platform.options(), "--explain", "--stats"])
         tables = output_of(*commands[-1])
         check_explanation(tables, platform.lossless)
+        rnr_naks.extend(row for row in tables["statistics"] if row["statistic"] == "rnr_nak_retry_err")
         row = tables["results"][0]
         if latency:
             least = platform.one_way(0, 1, size) + (platform.one_way(0, 1, 0) if verb in ("read", "atomic") else 0)
@@ -162,12 +171,14 @@ def check_perf(draw, commands):
     # Losses and congestion control have no steady state to agree on. With -n, the faster of two directions, or of
     # several QPs that share a processor, finishes early and leaves the rest a different task.
     steady = (platform.lossless and "dcqcn" not in platform.settings.values() and "-b" not in flags
-              and (qps == 1 or size >= 4096))
+              and (qps == 1 or (size >= 4096 and "-e" not in flags)))
     if steady and draw.random() < 0.6 and (latency or size * qps * options["-t"] < 16e6):
         timed, count = measure("-D", draw.choice(["10us", "200us", "1ms"]))
         # Above 20,000 perftest's loop leaves out the clock.
         count = min(48 * (count // 16 + 1) + (1600 if latency else 0), 20000)
         counted, _ = measure("-n", count)
+        if rnr_naks:  # each pause is long, so the rate depends on how many fall into the run
+            return
         # With -n, the receives that were posted beforehand cost a slow receiver nothing.
         assert abs(timed / counted - 1) <= 0.02 + options.get("-r", 0) / count * (size < 4096), (timed, counted)
 

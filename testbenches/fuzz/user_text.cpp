@@ -3,7 +3,7 @@
 #include "target.hpp"
 
 #include <rnicsim/frames/fault_text.hpp>
-#include <rnicsim/scenario/settings_file.hpp>
+#include <rnicsim/scenario/preset_record.hpp>
 #include <rnicsim/studies/measurements.hpp>
 #include <rnicsim/support/quantities.hpp>
 #include <rnicsim/support/text.hpp>
@@ -44,6 +44,9 @@ std::vector<std::vector<std::uint8_t>> fuzz_seeds() {
          {"1,5 µs", "12.5 GB/s", "1,048,576", "0x10 KiB", "delay read-resp from=host0 qp=5 nth=3 by=2 us", perftest_log,
           "{test_info: {test: Read_Latency_Test,\nMtu: 512},\nresults: {MsgSize: 2,\nt_avg: 1.5}}\n",
           "test;bytes;metric;value;txDepth;id\nsend_bw;8.192;bw_avg_gbps;1,5;4;\"a\nb\"\n",
+          "Read Latency Test\n#bytes #iterations t_typical t_stdev 99% percentile 99.9% percentile\n2 10 1.5 0.1 1.6 "
+          "2.5\n",
+          "measured.read_bw = '2 B to 8 B, 1 KiB'\nexpected_error.other_sizes.bandwidth.median_percent = 1.5\n",
           "format = 1\nfaults = [\"drop\"]\n[host1.link]\ndelay = \"1us\"\nloss = 0.5\n"}) {
         seeds.emplace_back(text.begin(), text.end());
     }
@@ -66,7 +69,13 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
             if (!std::isfinite(row.value) || row.value <= 0) std::abort();
         }
     });
-    allow_refusal([&path] { read_settings_file(path); });
+    allow_refusal([&path] {
+        PresetRecord record;
+        for (const Setting& setting : read_settings_file(path)) {
+            if (PresetRecord::has_key(setting.path)) record.read(setting, "preset");
+        }
+        record.caveat("read_bw", std::array<std::uint32_t, 2>{0, 64}, 128);
+    });
     return 0;
 }
 
