@@ -20,11 +20,12 @@ raises() {
     done
 }
 
-# echoes ADDRESS: host1 returns 512 KiB over TCP.
+# echoes ADDRESS: host1 returns 512 KiB over TCP. nc's own writes are too short to be sure of a large send.
 echoes() {
     head --bytes 512K /dev/urandom >/run/sent
     serve 1 busybox nc -l -p 18515 -e cat &&
-        client busybox nc "$1" 18515 </run/sent >/run/echoed && cmp /run/sent /run/echoed
+        client busybox nc "$1" 18515 -e /bin/sh -c 'dd if=/run/sent bs=64K status=none & head -c 512K >/run/echoed' &&
+        cmp /run/sent /run/echoed
 }
 
 is_lost() { ! busybox ping -c 1 -W 2 "$1"; }
