@@ -39,13 +39,13 @@ std::vector<std::vector<std::uint8_t>> fuzz_seeds() {
                                "n1: TX depth : 8\nn1: Mtu : 1024[B]\nn1: Post List : 2\n"
                                "n1: #bytes #iterations BW peak[MB/sec] BW average[MB/sec] MsgRate[Mpps]\n"
                                "n2: #bytes #iterations t_avg[usec]\n\x1b[0mn1: 2 10 1.4 1.34 0.7\nn2: 2 10 1,5\n";
+    const char* tails = "Read Latency Test\n#bytes #iterations t_typical t_stdev 99% percentile 99.9% percentile\n"
+                        "2 10 1.5 0.1 1.6 2.5\n";
     std::vector<std::vector<std::uint8_t>> seeds;
     for (const std::string_view text :
          {"1,5 µs", "12.5 GB/s", "1,048,576", "0x10 KiB", "delay read-resp from=host0 qp=5 nth=3 by=2 us", perftest_log,
           "{test_info: {test: Read_Latency_Test,\nMtu: 512},\nresults: {MsgSize: 2,\nt_avg: 1.5}}\n",
-          "test;bytes;metric;value;txDepth;id\nsend_bw;8.192;bw_avg_gbps;1,5;4;\"a\nb\"\n",
-          "Read Latency Test\n#bytes #iterations t_typical t_stdev 99% percentile 99.9% percentile\n2 10 1.5 0.1 1.6 "
-          "2.5\n",
+          "test;bytes;metric;value;txDepth;id\nsend_bw;8.192;bw_avg_gbps;1,5;4;\"a\nb\"\n", tails,
           "measured.read_bw = '2 B to 8 B, 1 KiB'\nexpected_error.other_sizes.bandwidth.median_percent = 1.5\n",
           "format = 1\nfaults = [\"drop\"]\n[host1.link]\ndelay = \"1us\"\nloss = 0.5\n"}) {
         seeds.emplace_back(text.begin(), text.end());
