@@ -16,11 +16,11 @@ public:
         /// `never` unless the entry is on the agenda.
         Time due() const { return due_; }
         std::uint32_t rank() const { return rank_; }
+        bool before(Time due, std::uint32_t rank) const { return due_ < due || (due_ == due && rank_ < rank); }
 
     private:
         friend class Agenda;
         static constexpr std::uint32_t listed = ~0U;
-        bool before(Time due, std::uint32_t rank) const { return due_ < due || (due_ == due && rank_ < rank); }
 
         Time due_ = never;
         Entry* next_ = nullptr;
@@ -42,7 +42,8 @@ public:
     void put(Entry& entry, Time due) {
         if (entry.due_ != never) remove(entry);
         entry.due_ = due;
-        if (list_size_ >= longest_list && list_->due_ < due) return push_on_heap(entry);
+        if (list_size_ >= short_list && (list_size_ == longest_list || list_->before(due, entry.rank_))) [[unlikely]]
+            return push_on_heap(entry);
         Entry** link = &list_;
         while ((*link)->before(due, entry.rank_)) link = &(*link)->next_;
         entry.next_ = *link;
@@ -67,7 +68,8 @@ public:
     }
 
 private:
-    static constexpr std::size_t longest_list = 20;
+    static constexpr std::size_t short_list = 20; ///< a longer one takes only entries that go to its front
+    static constexpr std::size_t longest_list = 32;
     struct Slot {
         Time due;
         std::uint32_t rank;
@@ -81,10 +83,10 @@ private:
     void sift_up(std::size_t position, const Slot& slot);
     void place(std::size_t position, const Slot& slot);
 
-    Entry end_{0};
     Entry* list_ = &end_;
     std::size_t list_size_ = 0;
     std::vector<Slot> heap_;
+    Entry end_{0};
     // By ticket. Moving a slot then touches no entry, which would miss the cache.
     std::vector<Entry*> holders_;
     std::vector<std::uint32_t> positions_;

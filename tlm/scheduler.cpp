@@ -37,6 +37,23 @@ void Scheduler::start_of_simulation() {
     sort_stages(stages);
     std::uint32_t rank = 0;
     for (const UnrankedStage& stage : stages) agenda_.set_rank(*stage.timer, rank++);
+    if (turn_order_ == nullptr) return;
+
+    if (settings_.timing != Timing::at || !settings_.run_ahead || foreign_work_)
+        throw std::logic_error("parts take turns only in at, with run_ahead, and with no foreign or monitored socket");
+    for (const auto& [timer, module, order] : stages) {
+        Agenda* const own = turn_order_->agenda_of(module);
+        if (own == nullptr) continue;
+        const Time due = timer->due();
+        timer->cancel();
+        timer->agenda_ = own;
+        timer->wake_at(due);
+    }
+}
+
+Agenda& Scheduler::take_turns(TurnOrder& order) {
+    turn_order_ = &order;
+    return agenda_;
 }
 
 void Scheduler::before_end_of_elaboration() {
@@ -63,8 +80,15 @@ void Scheduler::set_horizon(Time horizon) {
 }
 
 void Scheduler::schedule(Timer& timer, Time due) {
-    agenda_.put(timer, due);
-    if (!dispatching_ && !due_next_delta_ && &agenda_.first() == &timer) request_wake_up();
+    timer.agenda_->put(timer, due);
+    if (timer.agenda_ != running_agenda_) [[unlikely]]
+        note_change(timer);
+}
+
+[[gnu::noinline]] void Scheduler::note_change(Timer& timer) {
+    if (&timer.agenda_->first() != &timer) return;
+    if (timer.agenda_ != &agenda_) turn_order_->note_change(*timer.agenda_);
+    if (!dispatching_ && !due_next_delta_) request_wake_up();
 }
 
 void Scheduler::dispatch() {
@@ -87,6 +111,7 @@ void Scheduler::run_loose_stages() {
     Time latest = reached_;
     dispatching_ = true;
     running_ = this;
+    running_agenda_ = &agenda_;
     for (;; ++stages_run_) {
         Agenda::Entry& first = agenda_.first();
         if (first.due() > std::min(quantum_end_, horizon_)) break;
@@ -103,13 +128,14 @@ void Scheduler::run_loose_stages() {
     reached_ = latest;
     dispatching_ = false;
     running_ = nullptr;
+    running_agenda_ = nullptr;
 }
 
 Time Scheduler::lead_limit(Time kernel_now) const {
     if (!settings_.run_ahead || yield_) return Time::min();
     // The kernel gets a turn now and then, for updates from other threads of this process.
-    const sc_core::sc_time longest_lead = to_sc_time(100us + Duration{1});
-    return kernel_now + from_sc_time(std::min(sc_core::sc_time_to_pending_activity(), longest_lead));
+    const sc_core::sc_time longest_absence = to_sc_time(100us + Duration{1});
+    return kernel_now + from_sc_time(std::min(sc_core::sc_time_to_pending_activity(), longest_absence));
 }
 
 void Scheduler::run_timed_stages() {
@@ -118,6 +144,14 @@ void Scheduler::run_timed_stages() {
     lead_limit_ = foreign_work_ ? Time::min() : lead_limit(kernel_now);
     dispatching_ = true;
     running_ = this;
+    turn_order_ != nullptr ? run_turns(kernel_now) : run_in_time_order(kernel_now);
+    dispatching_ = false;
+    running_ = nullptr;
+    running_agenda_ = nullptr;
+}
+
+inline void Scheduler::run_in_time_order(Time kernel_now) {
+    running_agenda_ = &agenda_;
     for (;; ++stages_run_) {
         Agenda::Entry& first = agenda_.first();
         const Time due = first.due();
@@ -129,8 +163,34 @@ void Scheduler::run_timed_stages() {
         agenda_.remove(first);
         static_cast<Timer&>(first).stage_();
     }
-    dispatching_ = false;
-    running_ = nullptr;
+}
+
+void Scheduler::run_turns(Time kernel_now) {
+    if (turn_.agenda == nullptr && !change_turn(kernel_now)) return;
+    do {
+        Agenda& agenda = *(running_agenda_ = turn_.agenda);
+        for (Agenda::Entry* first = nullptr; (first = &agenda.first())->before(turn_.end, turn_.end_rank);
+             ++stages_run_) {
+            if (first->due() > reached_) {
+                if (first->due() >= lead_limit_) break;
+                reached_ = first->due();
+            }
+            agenda.remove(*first);
+            static_cast<Timer*>(first)->stage_();
+        }
+    } while (change_turn(kernel_now));
+}
+
+bool Scheduler::change_turn(Time kernel_now) {
+    // A thread that has been woken must find the clock of its own part.
+    if (lead_limit_ <= kernel_now) return false;
+    latest_turn_ = std::max(latest_turn_, reached_);
+    turn_ = turn_order_->next_turn(lead_limit_);
+    reached_ = turn_.agenda != nullptr ? turn_.start : latest_turn_;
+    if (turn_.agenda == nullptr) return false;
+    running_agenda_ = turn_.agenda;
+    turn_order_->begin_turn();
+    return true;
 }
 
 void Scheduler::request_wake_up() {
@@ -175,7 +235,9 @@ Timer::Timer(StageOrder order, Callback<void()> stage)
     : Timer(SimulationContext::current().scheduler, order, std::move(stage)) {}
 
 Timer::Timer(Scheduler& scheduler, StageOrder order, Callback<void()> stage)
-    : Entry(scheduler.timers_built_++), scheduler_(scheduler), stage_(std::move(stage)) {
+    : Entry(scheduler.timers_built_++), scheduler_(scheduler),
+      agenda_(scheduler.turn_.agenda != nullptr ? scheduler.turn_.agenda : &scheduler.agenda_),
+      stage_(std::move(stage)) {
     if (sc_core::sc_get_status() < sc_core::SC_START_OF_SIMULATION)
         scheduler.unranked_.push_back({this, sc_core::sc_get_current_object(), order});
 }

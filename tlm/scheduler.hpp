@@ -1,9 +1,9 @@
 #pragma once
 
 #include <rnicsim/support/fifo.hpp>
-#include <rnicsim/tlm/agenda.hpp>
 #include <rnicsim/tlm/callback.hpp>
 #include <rnicsim/tlm/kernel_clock.hpp>
+#include <rnicsim/tlm/turn_order.hpp>
 
 #include <functional>
 #include <optional>
@@ -27,6 +27,10 @@ struct SimulationSettings {
     bool run_ahead = false;
     /// Off, messages take the same time, but their bytes are neither copied nor covered by a CRC.
     bool payload = true;
+    /// Off, no ICRC is computed or verified: for a run in which no frame can be corrupted or looked at.
+    bool icrc = true;
+    /// In `lt`: how many bytes of a message's packets may travel as one frame, a train. 0 for none.
+    std::uint32_t train_bytes = 0;
 };
 
 inline constexpr Duration default_quantum = 1us;
@@ -76,7 +80,11 @@ public:
     Time quantum_end(Time kernel_now) const;
 
     /// When the next stage is due.
-    Time next_due() const { return agenda_.first().due(); }
+    Time next_due() const { return turn_order_ != nullptr ? turn_order_->next_due() : agenda_.first().due(); }
+
+    /// Before the simulation starts: lets `order`, which outlives it, deal out the stages and their turns. That needs
+    /// `at`, `run_ahead`, and none but our own sockets. Returns the common agenda.
+    Agenda& take_turns(TurnOrder& order);
 
     /// Called by a stage that has given the kernel work, such as a woken thread, so that it is done before time moves
     /// on.
@@ -108,9 +116,13 @@ private:
     void before_end_of_elaboration() override;
     void start_of_simulation() override;
     void schedule(Timer& timer, Time due);
+    void note_change(Timer& timer);
     void dispatch();
     void run_loose_stages();
     void run_timed_stages();
+    void run_in_time_order(Time kernel_now);
+    void run_turns(Time kernel_now);
+    bool change_turn(Time kernel_now);
     Time lead_limit(Time kernel_now) const;
     void request_wake_up();
     void wake(Sleeper& sleeper);
@@ -121,7 +133,11 @@ private:
     bool dispatching_ = false;
     const SimulationSettings& settings_;
     const sc_core::sc_time& global_quantum_;
+    Agenda* running_agenda_ = nullptr; ///< set while `dispatching_`
     Agenda agenda_;
+    TurnOrder* turn_order_ = nullptr;
+    TurnOrder::Turn turn_;
+    Time latest_turn_{}; ///< the latest time that any turn has reached
     sc_core::sc_event wake_up_;
     Time horizon_ = never;
     Time lead_limit_{}; ///< stages before this may run ahead of the kernel
@@ -142,7 +158,7 @@ private:
 Time now();
 
 /// Wakes a stage once, at the earliest time asked for. It belongs to the module that is being built; one that is made
-/// during the simulation comes after all earlier ones.
+/// during the simulation comes after all earlier ones, and belongs to the part whose turn it is.
 class Timer : private Agenda::Entry {
 public:
     Timer(StageOrder order, Callback<void()> stage);
@@ -158,7 +174,7 @@ public:
     }
     void wake_now() { wake_at(now()); }
     void cancel() {
-        if (pending()) scheduler_.agenda_.remove(*this);
+        if (pending()) agenda_->remove(*this);
     }
     bool pending() const { return due() != never; }
 
@@ -167,9 +183,11 @@ public:
 
 private:
     friend class Scheduler;
+    friend class Sleeper;
     Timer(Scheduler& scheduler, StageOrder order, Callback<void()> stage);
 
     Scheduler& scheduler_;
+    Agenda* agenda_;
     Callback<void()> stage_;
 };
 
@@ -224,6 +242,8 @@ public:
     /// Returns the time of waking.
     Time sleep_until(Time deadline);
     void wake_at(Time time) { timer_.wake_at(time); }
+    /// For a new one: makes it belong to the same part of the simulation as `other`.
+    void join(const Sleeper& other) { timer_.agenda_ = other.timer_.agenda_; }
 
 private:
     friend class Scheduler;

@@ -69,9 +69,17 @@ void InitiatorSocket::end_of_elaboration() {
     peer_->peer_ = this;
     obstacles_ &= ~no_peer;
     peer_->obstacles_ &= ~TargetSocket::no_peer;
+    if (!fusable || !peer_->fusable) return;
+    obstacles_ = fused;
+    fused_request_ = peer_->on_request_;
+    peer_->obstacles_ = TargetSocket::fused;
+    peer_->fused_response_ = on_response_;
 }
 
+void InitiatorSocket::send_unfused(Payload& payload, Time at, Timing timing) { send(payload, at, timing); }
+
 void InitiatorSocket::send_blocking(Payload& payload, Time at) {
+    if (obstacles_ == fused) return fused_request_(payload, at, Timing::lt);
     if (peer_ != nullptr) return on_response_(payload, peer_->take_blocking_request(payload, at));
     if (target_ == nullptr) return send_past_obstacles(payload, at);
     if (foreign_ && foreign_->takes_blocking_calls()) return foreign_->send(payload, at);
@@ -85,6 +93,7 @@ void InitiatorSocket::call_blocking(Payload& payload, Time at) {
 }
 
 void InitiatorSocket::send_past_obstacles(Payload& payload, Time at) {
+    if (obstacles_ == fused) return fused_request_(payload, at, Timing::at);
     if (foreign_ && ordering != Ordering::none) return foreign_->send(payload, at);
     send_in_phases(payload, at);
 }
@@ -237,7 +246,10 @@ void TargetSocket::hold_response(Payload& payload, Time at) {
     obstacles_ |= responses_wait;
 }
 
+void TargetSocket::respond_unfused(Payload& payload, Time at) { respond(payload, at); }
+
 void TargetSocket::respond_past_obstacles(Payload& payload, Time at) {
+    if (obstacles_ == fused) return fused_response_(payload, at);
     for (OpenCall* call = newest_call_; call != nullptr; call = call->older) {
         if (call->payload != &payload || call->responded_at != never) continue;
         call->responded_at = at;

@@ -3,6 +3,7 @@
 ///
 /// Two of these that are bound to each other, with no monitor, skip the phases and annotations and call each other's
 /// handlers. They still keep the protocol's exclusion rules, so that the handlers run in the same order either way.
+/// Where both ends say that those rules decide nothing, the two are fused, and a hop is one plain call.
 #pragma once
 
 #include <rnicsim/tlm/context.hpp>
@@ -47,6 +48,8 @@ public:
     ~InitiatorSocket() override;
 
     Ordering ordering; ///< may be changed until elaboration ends
+    /// Promises that it only passes on requests which another socket has put in order, or else ignores its responses.
+    bool fusable = false;
 
     /// Starts a transaction at time `at`. With Timing::lt the caller must be a thread. An unbound socket answers
     /// with an address error.
@@ -54,6 +57,13 @@ public:
     void send(Payload& payload, Time at) { send(payload, at, context_.settings.timing); }
     /// For DMA, whose answer may come later even in `lt`: no stage may wait for a foreign memory.
     void post(Payload& payload, Time at) { send(payload, at, Timing::at); }
+
+    /// As send(), and faster if the socket is fused.
+    void relay(Payload& payload, Time at, Timing timing) {
+        if (obstacles_ != fused) [[unlikely]]
+            return send_unfused(payload, at, timing);
+        fused_request_(payload, at, timing);
+    }
 
     bool get_dmi(Payload& payload, tlm::tlm_dmi& dmi);
     unsigned debug(Payload& payload);
@@ -68,6 +78,7 @@ private:
         request_open = 2,     ///< sent, and its END_REQ has not come
         in_backward_call = 4, ///< the base protocol forbids a forward call from within one
         requests_wait = 8,
+        fused = 16, ///< then there is no other
     };
     struct Request {
         Payload* payload = nullptr;
@@ -83,6 +94,7 @@ private:
 
     void end_of_elaboration() override;
     void send_to_peer(Payload& payload, Time at);
+    void send_unfused(Payload& payload, Time at, Timing timing);
     void send_blocking(Payload& payload, Time at);
     void send_past_obstacles(Payload& payload, Time at);
     void send_in_phases(Payload& payload, Time at);
@@ -93,6 +105,7 @@ private:
 
     std::uint8_t obstacles_ = no_peer;
     TargetSocket* peer_ = nullptr;
+    Callback<void(Payload&, Time, Timing)> fused_request_{[](Payload&, Time, Timing) {}}; ///< the peer's handler
     ResponseHandler on_response_;
     SimulationContext& context_ = SimulationContext::current();
     std::unique_ptr<ForeignTarget> foreign_;
@@ -116,12 +129,21 @@ public:
 
     /// Promises that requests take effect in PCI Express's order, and that ignore commands are understood.
     bool keeps_order = false;
+    /// Promises that a handler which responds, or passes the request on, does nothing after that.
+    bool fusable = false;
 
     /// Ends a transaction at time `at`, with the response status that the payload has.
     void respond(Payload& payload, Time at);
     void respond(Payload& payload, Time at, tlm::tlm_response_status status) {
         payload.set_response_status(status);
         respond(payload, at);
+    }
+
+    /// As respond(), and faster if the socket is fused.
+    void relay_response(Payload& payload, Time at) {
+        if (obstacles_ != fused) [[unlikely]]
+            return respond_unfused(payload, at);
+        fused_response_(payload, at);
     }
 
     void invalidate_dmi(std::uint64_t first, std::uint64_t last);
@@ -136,6 +158,7 @@ private:
         response_open = 2,   ///< BEGIN_RESP sent, and its END_RESP has not come
         in_forward_call = 4, ///< the base protocol forbids a backward call from within one
         responses_wait = 8,
+        fused = 16, ///< then there is no other
     };
     struct Response {
         Payload* payload = nullptr;
@@ -166,6 +189,7 @@ private:
     [[gnu::noinline]] void wait_for_response(OpenCall& call);
     void close_call(const OpenCall& call);
     void hold_response(Payload& payload, Time at);
+    void respond_unfused(Payload& payload, Time at);
     void respond_past_obstacles(Payload& payload, Time at);
     void begin_response(Payload& payload, Time at);
     void respond_waiting();
@@ -173,6 +197,7 @@ private:
     std::uint8_t obstacles_ = no_peer;
     OpenCall* newest_call_ = nullptr;
     InitiatorSocket* peer_ = nullptr;
+    InitiatorSocket::ResponseHandler fused_response_{[](Payload&, Time) {}}; ///< the peer's handler
     RequestHandler on_request_;
     SimulationContext& context_ = SimulationContext::current();
     DeadlockWatch* deadlock_watch_ = nullptr; ///< set if the initiator is not ours

@@ -16,6 +16,9 @@ using Payload = tlm::tlm_generic_payload;
 /// A counted reference to pooled bytes, so that a frame crosses the fabric and reaches memory without being copied.
 class Buffer {
 public:
+    /// Any longer buffer goes back to the heap.
+    static constexpr std::size_t longest_pooled = 64 * KiB;
+
     Buffer() = default;
     /// The bytes are not cleared.
     static Buffer allocate(std::size_t size) {
@@ -60,8 +63,8 @@ private:
         std::uint32_t references;
         std::uint32_t size_class;
     };
-    /// A completion entry or an ACK; a descriptor batch; a whole frame. Anything larger goes back to the heap.
-    static constexpr std::array<std::size_t, 3> pooled_sizes{128, 1024, 4352};
+    /// A completion entry or an ACK; a descriptor batch; a whole frame; a train of frames.
+    static constexpr std::array<std::size_t, 4> pooled_sizes{128, 1024, 4352, longest_pooled};
     static inline std::array<Block*, pooled_sizes.size() + 1> idle_blocks_{};
 
     [[gnu::cold]] static Block* new_block(std::size_t size, std::uint32_t size_class);

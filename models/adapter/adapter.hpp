@@ -44,6 +44,7 @@ public:
     WorkQueueBlock& work_queues() const { return *work_queues_; }
     CqBlock& completions() const { return *completions_; }
     const ControlPlane& control_plane() const { return *control_plane_; }
+    net::MacBlock& mac() const { return *mac_; }
     Backend& backend() const { return *backend_; }
     const QpTable& qp_table() const { return *qp_table_; }
     const device::Firmware& firmware() const { return resources_->tables(); }

@@ -5,10 +5,13 @@
 namespace rnicsim::adapter {
 namespace {
 
-roce::Transport::Settings transport_settings(const RoceEngine::Parameters& parameters, BitRate line_rate, bool icrc) {
+roce::Transport::Settings transport_settings(const RoceEngine::Parameters& parameters, BitRate line_rate,
+                                             const SimulationSettings& simulation) {
     roce::Transport::Settings settings = parameters.transport;
     settings.line_rate = line_rate;
-    settings.icrc = icrc;
+    settings.icrc = simulation.payload && simulation.icrc;
+    settings.trains = {simulation.train_bytes,
+                       static_cast<std::uint32_t>(to_seconds(parameters.packet_time) * line_rate.bits_per_second / 8)};
     settings.port_mtu = static_cast<std::uint16_t>(parameters.mtu);
     return settings;
 }
@@ -18,7 +21,7 @@ roce::Transport::Settings transport_settings(const RoceEngine::Parameters& param
 RoceEngine::RoceEngine(const sc_core::sc_module_name& name, const Parameters& parameters,
                        const net::Mac::Parameters& port)
     : Backend(name), parameters_(in_range(parameters)),
-      transport_(transport_settings(parameters, in_range(port).rate, settings().payload), effects_),
+      transport_(transport_settings(parameters, in_range(port).rate, settings()), effects_),
       transmitter_(*this, parameters_, port, transport_, dma_, pacer_, receiver_),
       receiver_(*this, parameters_, port.rate, transport_, dma_, pacer_, effects_, transmitter_) {}
 

@@ -11,6 +11,7 @@ TransmitPipeline::TransmitPipeline(Backend& engine, const RoceParameters& parame
              [this](Payload& payload, Time at) { take_mac_response(static_cast<Transaction&>(payload), at); }),
       engine_(engine), parameters_(parameters), line_rate_(port.rate), framing_(port.wire_framing()),
       transport_(transport), dma_(dma), pacer_(pacer), loopback_(loopback),
+      room_(engine.settings().train_bytes != 0 ? Buffer::longest_pooled : roce::max_frame_bytes),
       window_(parameters.transmit_window(port.rate)) {
     transport_timer_.is_time_out = true;
 }
@@ -23,21 +24,24 @@ void TransmitPipeline::transmit() {
         close_priorities(window_.closed());
         if (!transport_.may_have_packet(false)) break;
         Outgoing& next = outgoing_.push_recycled();
-        if (!next.buffer) next.buffer = Buffer::allocate(roce::max_frame_bytes);
+        if (!next.buffer) next.buffer = Buffer::allocate(room_);
         next.packet.frame = next.buffer.bytes();
         if (!transport_.next_packet(instant, next.packet, false)) {
             outgoing_.drop_back();
             break;
         }
-        next.buffer.shrink(next.packet.frame.size());
+        if (next.packet.count > 1) [[unlikely]]
+            next.packet.frame =
+                net::stretch_train(next.packet.frame, next.packet.header.payload.size(), next.packet.count, framing_);
         next.gathered = true;
         next.abandoned = false;
         next.taken = instant;
         window_.take(next.packet.priority, next.packet.frame.size());
         if (next.packet.may_overtake) {
             outgoing_.drop_back();
-            send(next);
+            send_short(next);
         } else {
+            next.buffer.shrink(next.packet.frame.size());
             start_gather(first_outgoing_ + outgoing_.size() - 1);
         }
     }
@@ -113,7 +117,7 @@ inline std::size_t TransmitPipeline::ready_burst() const {
     while (count < outgoing_.size()) {
         const Outgoing& next = outgoing_[count];
         if (next.misses != 0 || next.reads != 0) return 0;
-        if (++count == parameters_.gather_packets || next.packet.gather.empty() ||
+        if (++count == parameters_.gather_packets || next.packet.gather.empty() || next.packet.count > 1 ||
             next.packet.header.info().has(roce::trait::last))
             break;
     }
@@ -161,6 +165,13 @@ Time TransmitPipeline::keep_gaps(const roce::OutgoingPacket& packet, Time at) {
     const Time end = egress_.occupy(at, rest + slot);
     gap_end = end + gap;
     return end - slot;
+}
+
+void TransmitPipeline::send_short(Outgoing& outgoing) {
+    Buffer room = std::exchange(outgoing.buffer, Buffer::copy_of(outgoing.packet.frame));
+    outgoing.packet.frame = outgoing.buffer.bytes();
+    send(outgoing);
+    outgoing.buffer = std::move(room);
 }
 
 void TransmitPipeline::send(Outgoing& outgoing) {

@@ -47,6 +47,8 @@ private:
     /// How many packets at the front go together, if all of them are on chip; else 0.
     std::size_t ready_burst() const;
     void send_ready_packets();
+    /// In a buffer of its own size, so that the slot keeps its room for the next packet.
+    void send_short(Outgoing& outgoing);
     void send(Outgoing& outgoing);
     Time departure_of(const roce::OutgoingPacket& packet);
     Time keep_gaps(const roce::OutgoingPacket& packet, Time at);
@@ -64,6 +66,7 @@ private:
     const bool paces_host_ = pacer_.active();
     ReceivePipeline& loopback_;
 
+    const std::size_t room_; ///< for one frame
     Fifo<Outgoing> outgoing_;
     std::uint64_t first_outgoing_ = 0; ///< the sequence number of the front of `outgoing_`
     TransmitWindow window_;

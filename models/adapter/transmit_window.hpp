@@ -1,6 +1,7 @@
 #pragma once
 
 #include <rnicsim/net/frame.hpp>
+#include <rnicsim/roce/transport.hpp>
 #include <rnicsim/support/fifo.hpp>
 
 #include <bit>
@@ -46,12 +47,16 @@ private:
         std::uint32_t bytes = 0;
     };
 
+    /// A train takes no more than half, so that the next is gathered while it leaves.
+    std::uint64_t share_of(std::uint32_t bytes) const {
+        return bytes <= roce::max_frame_bytes ? bytes : std::min<std::uint64_t>(bytes, size_ / 2);
+    }
     /// `bits` says which priorities have a whole window in their `total`.
     void add(std::uint64_t& total, std::uint32_t bytes, unsigned& bits, unsigned priority) const {
-        if ((total += bytes) >= size_) bits |= 1U << priority;
+        if ((total += share_of(bytes)) >= size_) bits |= 1U << priority;
     }
     void remove(std::uint64_t& total, std::uint32_t bytes, unsigned& bits, unsigned priority) const {
-        total -= bytes;
+        total -= share_of(bytes);
         if (bits != 0 && total < size_) bits &= ~(1U << priority);
     }
 

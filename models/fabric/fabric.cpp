@@ -76,7 +76,14 @@ Fabric::Fabric(const sc_core::sc_module_name& name, const Parameters& parameters
     pfc_watch_ = std::make_unique<PfcWatch>(topology_, switches_);
 }
 
-Fabric::~Fabric() = default;
+Fabric::~Fabric() {
+    // SystemC looks for each port that goes from the newest backwards.
+    pfc_watch_.reset();
+    for (Topology::Device device = topology_.devices(); device-- > topology_.hosts(); switches_.pop_back()) {
+        const auto ports = topology_.ports_of(device);
+        for (auto port = ports.rbegin(); port != ports.rend(); ++port) links_[port->cable].reset();
+    }
+}
 
 void Fabric::add_link(std::uint32_t cable, const net::LinkParameters& from_a, const net::LinkParameters& from_b) {
     const auto& [a, b, stated] = topology_.cables()[cable];

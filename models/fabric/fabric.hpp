@@ -41,6 +41,10 @@ public:
     const Topology& topology() const { return topology_; }
     /// Two for each cable: from its end `a`, and back.
     const std::vector<Hop>& hops() const { return hops_; }
+    std::size_t hop_of(std::uint32_t cable, Topology::Device sender) const {
+        return 2 * cable + (topology_.cables()[cable].a == sender ? 0 : 1);
+    }
+    net::Switch& switch_at(Topology::Device device) { return switches_.at(device - topology_.hosts()); }
     /// The port that sends on a hop; null if it is a host's.
     net::EthernetPort* switch_port_of(std::size_t hop);
     struct Way {
@@ -58,9 +62,6 @@ public:
 private:
     class SwitchRoutes;
 
-    std::size_t hop_of(std::uint32_t cable, Topology::Device sender) const {
-        return 2 * cable + (topology_.cables()[cable].a == sender ? 0 : 1);
-    }
     std::size_t first_hop_of(std::size_t host) const {
         const auto device = static_cast<Topology::Device>(host);
         return hop_of(topology_.uplink_of(device).cable, device);

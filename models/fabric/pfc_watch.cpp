@@ -18,7 +18,7 @@ PfcWatch::PfcWatch(const Topology& topology, std::deque<net::Switch>& switches)
       switches_(switches) {
     for (net::Switch& each : switches) {
         subscriptions_.push_back(
-            each.pauses_switch.subscribe([this] { next_look_.wake_at(look_after(next_look_.now())); }));
+            each.pauses_switch.subscribe([this] { next_look_.wake_at(look_after(next_look_.now() + longest_lead)); }));
     }
 }
 

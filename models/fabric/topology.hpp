@@ -33,7 +33,7 @@ public:
         Device peer;
     };
 
-    static constexpr std::uint32_t most_hosts = 4096;
+    static constexpr std::uint32_t most_hosts = 16384;
 
     /// The first cables are the hosts', in their order; two hosts without a switch share one.
     Topology(std::uint32_t hosts, std::vector<std::string> switches, std::vector<Cable> cables);

@@ -64,6 +64,7 @@ Cpu::Core& Cpu::core() {
     last_core_ = &entry->second;
     if (is_new) {
         last_core_->clock = now();
+        last_core_->sleeper.join(interrupt_waiter_);
         last_core_->number = cores_made_++;
     }
     return *last_core_;

@@ -28,7 +28,7 @@ Memory::Memory(const sc_core::sc_module_name& name, const Parameters& parameters
         port.invalidate_dmi(parameters_.base + offset, parameters_.base + offset + size - 1);
         last_region_ = {};
     };
-    port.keeps_order = true;
+    port.keeps_order = port.fusable = true;
     port.on_dmi_request = [this](Payload& payload, tlm::tlm_dmi& dmi) { return grant_dmi(payload, dmi); };
     port.on_debug = [this](Payload& payload) {
         const bool moves_data = payload.is_read() || payload.is_write();
@@ -200,7 +200,8 @@ void Memory::perform(Payload& payload, Time at) {
     (payload.is_write() ? write_ : read_).pulse(1, at);
     address_.set(address, at);
     if (payload.is_write() && on_watched_write && watched(address, data.size())) on_watched_write(at);
-    port.respond(payload, at, tlm::TLM_OK_RESPONSE);
+    payload.set_response_status(tlm::TLM_OK_RESPONSE);
+    port.relay_response(payload, at);
 }
 
 bool Memory::grant_dmi(Payload& payload, tlm::tlm_dmi& dmi) {

@@ -11,7 +11,9 @@ constexpr MacAddress pause_source{0x02, 0xff, 0x00, 0x00, 0x00, 0x01};
 EthernetPort::EthernetPort(const sc_core::sc_module_name& name, const Line& line)
     : Module(name), wire_out("wire_out", [](Payload& payload, Time) { payload.release(); }),
       wire_in("wire_in", [this](Payload& payload, Time at, Timing timing) { receive(payload, at, timing); }),
-      line_(line) {}
+      line_(line) {
+    wire_out.fusable = wire_in.fusable = true;
+}
 
 void EthernetPort::transmit(Frame frame, unsigned priority, Timing timing) {
     const bool in_reach = std::max(frame.ready, wire_.free_at()) <= now() + line_.lookahead;
@@ -62,7 +64,7 @@ void EthernetPort::commit(Frame frame, unsigned priority, Timing timing) {
 void EthernetPort::put_on_wire(Buffer frame, Time start, Time end, Timing timing) {
     if (tx_frame_.attached()) tx_frame_.pulse(frame_kind_of(frame.bytes()), start, end - start);
     if (logging()) log("sends until {:.3f} us: {}", to_microseconds(end), describe_frame(frame.bytes()));
-    wire_out.send(make_frame(std::move(frame)), end, timing);
+    wire_out.relay(make_frame(std::move(frame)), end, timing);
 }
 
 void EthernetPort::hold_peer(unsigned priority, bool hold) {
@@ -102,7 +104,7 @@ void EthernetPort::receive(Payload& payload, Time at, Timing timing) {
         rx_bytes_ += frame.size();
         frame_received(keep_data(payload), at, timing);
     }
-    wire_in.respond(payload, at);
+    wire_in.relay_response(payload, at);
 }
 
 void EthernetPort::obey(const Pause& pause) {

@@ -19,6 +19,8 @@ public:
     std::uint64_t queued_bytes(unsigned priority) const { return queued_bytes_[priority]; }
     /// When all that waits will have left, if nothing is paused.
     Time drained_at() const;
+    /// False only if it will send no flow control frame before it has been given more than `bytes` of further frames.
+    bool may_send_pause(std::uint64_t bytes) const { return (holding_ | announced_) != 0 || may_fill_up(bytes); }
 
 protected:
     struct Line {
@@ -47,6 +49,8 @@ protected:
     /// The frame leaves the queue; its last bit will have left at `end`. May change the frame.
     virtual void frame_committed(Frame& frame, unsigned priority, Time end) = 0;
     virtual void link_changed() {}
+    /// Whether what it has received, and so many bytes more, could make it hold its peer.
+    virtual bool may_fill_up(std::uint64_t /*bytes*/) const { return true; }
 
 private:
     void receive(Payload& payload, Time at, Timing timing);

@@ -36,6 +36,14 @@ std::size_t wire_bytes(ConstBytes frame, Framing framing) {
     return lrh + frame.size() - std::min(frame.size(), route_header_bytes(frame)) + vcrc;
 }
 
+Bytes stretch_train(Bytes frame, std::size_t payload, unsigned packets, Framing framing) {
+    const Bytes train{frame.data(), frame.size() + (packets - 1) * (wire_bytes(frame, framing) - payload)};
+    std::ranges::fill(train.subspan(frame.size(), wire::telemetry_bytes), 0); // or it might pass for that
+    return train;
+}
+
+bool trains_run() { return SimulationContext::outermost().settings.train_bytes != 0; }
+
 unsigned priority_of(ConstBytes frame) {
     const unsigned first_word = field_at(frame, wire::ethernet_bytes);
     switch (field_at(frame, 12)) {

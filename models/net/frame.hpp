@@ -20,6 +20,12 @@ enum class Framing : std::uint8_t {
 /// How many bytes' time a frame keeps the wire busy.
 std::size_t wire_bytes(ConstBytes frame, Framing framing);
 
+/// Pads a train of `packets` with `payload` bytes in all, so that it holds the wire as long as they would. Its buffer
+/// has the room.
+Bytes stretch_train(Bytes frame, std::size_t payload, unsigned packets, Framing framing);
+/// Whether the simulation has trains, the only frames that may be longer than `longest_frame`.
+[[gnu::cold]] bool trains_run();
+
 /// The VLAN tag's priority, or else the upper three bits of the DSCP.
 unsigned priority_of(ConstBytes frame);
 
@@ -65,7 +71,8 @@ inline bool refuse_unless_frame(Payload& payload) {
         payload.set_response_status(tlm::TLM_COMMAND_ERROR_RESPONSE);
     } else if (payload.get_address() != 0) [[unlikely]] {
         payload.set_response_status(tlm::TLM_ADDRESS_ERROR_RESPONSE);
-    } else if (payload.get_data_length() < shortest_frame || payload.get_data_length() > longest_frame) [[unlikely]] {
+    } else if (payload.get_data_length() < shortest_frame ||
+               (payload.get_data_length() > longest_frame && !trains_run())) [[unlikely]] {
         payload.set_response_status(tlm::TLM_BURST_ERROR_RESPONSE);
     } else {
         payload.set_response_status(tlm::TLM_OK_RESPONSE);

@@ -28,6 +28,7 @@ Lane::Lane(const sc_core::sc_module_name& name, const LinkParameters& parameters
                                                               Counter{*this, "dropped"}, Counter{*this, "duplicated"},
                                                               Counter{*this, "reordered"}, Counter{*this, "corrupted"},
                                                               Counter{*this, "delayed"}} {
+    in.fusable = out.fusable = true;
     const auto at_random = [&](FaultAction action, double probability) {
         if (probability == 0) return;
         add_fault({.action = action, .lateness = parameters.reorder_delay, .probability = probability});
@@ -41,6 +42,7 @@ Lane::Lane(const sc_core::sc_module_name& name, const LinkParameters& parameters
 void Lane::add_fault(const FaultRule& rule) {
     faults_.add(rule);
     may_reorder_ |= rule.action == FaultAction::reorder;
+    keeps_pace_ &= rule.action == FaultAction::drop || rule.action == FaultAction::corrupt;
 }
 
 void Lane::add_outage(Time down, Time up) {
@@ -65,11 +67,11 @@ void Lane::signal_state() {
 void Lane::enter(Payload& payload, Time at, Timing timing) {
     if (refuse_unless_frame(payload)) return in.respond(payload, at);
     if (diversion) {
-        diversion(data_of(payload), at);
+        diversion(keep_data(payload), at);
     } else {
         carry(keep_data(payload), at, timing);
     }
-    in.respond(payload, at);
+    in.relay_response(payload, at);
 }
 
 void Lane::carry(Buffer frame, Time at, Timing timing) {
@@ -111,7 +113,7 @@ inline void Lane::forward(Buffer frame, Time arrival, Timing timing) {
 
 inline void Lane::deliver(Buffer frame, Time at, Timing timing) {
     if (on_exit) on_exit(frame.bytes(), at);
-    out.send(make_frame(std::move(frame)), at, timing);
+    out.relay(make_frame(std::move(frame)), at, timing);
 }
 
 } // namespace rnicsim::net

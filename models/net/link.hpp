@@ -26,15 +26,19 @@ public:
 
     /// Sees a frame, perhaps ahead of its time and so out of order.
     using Tap = std::function<void(ConstBytes frame, Time at)>;
-    Tap on_entry;  ///< as sent
-    Tap on_exit;   ///< as delivered
-    Tap diversion; ///< takes the frames of `in`, when the lane is simulated in another process
+    Tap on_entry; ///< as sent
+    Tap on_exit;  ///< as delivered
+    /// Takes the frames of `in`, when the sender has another clock than the lane. It must have them carried in time.
+    std::function<void(Buffer frame, Time at)> diversion;
 
     Lane(const sc_core::sc_module_name& name, const LinkParameters& parameters);
 
-    /// Takes a frame as `in` does. `at` may have passed, by no more than the delay.
+    /// Takes a frame as `in` does. `at` may have passed, by no more than the delay; if it keeps_pace(), by as much more
+    /// as the receiver takes to act.
     void carry(Buffer frame, Time at, Timing timing);
     Duration delay() const { return delay_; }
+    /// Whether no fault makes frames arrive at other intervals than they were sent at.
+    bool keeps_pace() const { return keeps_pace_; }
 
     void add_fault(const FaultRule& rule);
     bool fault_has_hit(std::size_t id) const { return faults_.has_hit(id); }
@@ -60,6 +64,7 @@ private:
     std::vector<Outage> outages_;
     Time blocked_until_{}; ///< by a delayed frame
     bool may_reorder_ = false;
+    bool keeps_pace_ = true;
     bool signalled_up_ = true;
     TimedQueue<Buffer> in_flight_;
     Timer state_changes_{[this] { signal_state(); }};

@@ -43,6 +43,9 @@ private:
     void take_from_engine(Payload& payload, Time at, Timing timing);
     void frame_committed(Frame& frame, unsigned priority, Time end) override;
     void link_changed() override;
+    bool may_fill_up(std::uint64_t bytes) const override {
+        return pfc_ && (!arrivals_.empty() || buffered_ + bytes > pause_above_);
+    }
     void admit(Buffer frame);
     void deliver(Buffer frame, Time at, Timing timing);
     void consumed(Payload& payload, Time at);

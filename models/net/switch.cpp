@@ -58,8 +58,10 @@ public:
           pause_delay_(spec.pause_delay),
           headroom_(parameters_.headroom.value_or(
               std::max(least_headroom, bytes_in_flight(spec.rate, spec.pause_delay + parameters_.latency)))),
-          random_(settings().seed, this->name()),
-          pipeline_([this, &owner](Buffer& frame) { owner.forward(*this, std::move(frame)); }) {}
+          random_(settings().seed, this->name()), pipeline_([this, &owner](Buffer& frame) {
+              pipeline_bytes_ -= frame.bytes().size();
+              owner.forward(*this, std::move(frame));
+          }) {}
 
     /// A frame with an `ingress` is under flow control, and counts against that port's share of the buffer.
     void enqueue(Buffer frame, SwitchPort* ingress) {
@@ -107,7 +109,14 @@ public:
 
 private:
     void frame_received(Buffer frame, Time at, Timing /*timing*/) override {
+        pipeline_bytes_ += frame.bytes().size();
         pipeline_.push(at + parameters_.latency, std::move(frame));
+    }
+
+    bool may_fill_up(std::uint64_t bytes) const override {
+        if (!parameters_.pfc) return false;
+        const std::uint64_t fullest = std::ranges::max(accounts_, {}, &SwitchBuffer::Account::bytes).bytes;
+        return owner_.buffer_.may_pause_at(fullest + pipeline_bytes_ + bytes);
     }
 
     void frame_committed(Frame& frame, unsigned priority, Time end) override {
@@ -160,6 +169,7 @@ private:
     const std::uint64_t headroom_;
     Random random_;
     TimedQueue<Buffer> pipeline_;
+    std::uint64_t pipeline_bytes_ = 0;
     std::array<SwitchBuffer::Account, priorities> accounts_{}; ///< came in here, and wait in some output queue
     std::array<Time, priorities> last_arrival_{};              ///< of a frame beyond the threshold
     std::uint64_t longest_queue_ = 0;
@@ -181,7 +191,9 @@ Switch::Switch(const sc_core::sc_module_name& name, const Parameters& parameters
     }
 }
 
-Switch::~Switch() = default;
+Switch::~Switch() {
+    while (!ports_.empty()) ports_.pop_back(); // SystemC finds the newest socket soonest
+}
 
 EthernetPort& Switch::port(std::size_t number) { return *ports_.at(number); }
 

@@ -67,6 +67,7 @@ public:
            const Routes& routes);
     ~Switch() override;
 
+    Duration latency() const { return parameters_.latency; }
     /// For its sockets, `wire_out` and `wire_in`.
     EthernetPort& port(std::size_t number);
     /// To be called when the ports that flood have changed.

@@ -45,6 +45,9 @@ public:
         return account.in_headroom == 0 && account.bytes <= threshold() * 3 / 4;
     }
 
+    /// Whether an account of so many bytes might pause its input. With a pool, that is up to the other inputs.
+    bool may_pause_at(std::uint64_t bytes) const { return limits_.pool != 0 || bytes > limits_.pause_above; }
+
     /// For a frame without flow control, whose output queue holds `queued` bytes.
     bool admit_lossy(std::uint64_t queued, std::uint64_t size) {
         return limits_.pool == 0 ? queued + size <= limits_.queue_limit : take_from_pool(queued, size);

@@ -42,6 +42,7 @@ Endpoint::Endpoint(const sc_core::sc_module_name& name, const Identity& identity
         space_.read(payload.get_address(), part);
         return static_cast<unsigned>(part.size());
     };
+    dma.fusable = true;
     device_dma.keeps_order = true;
     device_dma.on_debug = [this](Payload& payload) { return dma.debug(payload); };
     device_dma.on_dmi_request = [this](Payload& payload, tlm::tlm_dmi& dmi) {
@@ -160,7 +161,7 @@ void Endpoint::refuse_mmio(Payload& payload, Time at, std::string_view rule, std
 }
 
 void Endpoint::forward_dma(Payload& payload, Time at, Timing timing) {
-    if (may_master()) return dma.send(payload, at, timing);
+    if (may_master()) return dma.relay(payload, at, timing);
     if (!payload.is_read() && !payload.is_write()) return device_dma.respond(payload, at, tlm::TLM_OK_RESPONSE);
     ++refused_;
     if (!std::exchange(master_fault_reported_, true) && !removed_) {

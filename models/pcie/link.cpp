@@ -41,6 +41,7 @@ Link::Path::Path(Link& link, const std::string& name, Direction& requests, Direc
     : in((name + "_in").c_str(), [this](Payload& payload, Time at, Timing timing) { request(payload, at, timing); }),
       out((name + "_out").c_str(), [this](Payload& payload, Time at) { respond(payload, at); }), link_(link),
       requests_(requests), completions_(completions) {
+    in.fusable = out.fusable = true;
     in.on_debug = [this](Payload& payload) { return out.debug(payload); };
 }
 
@@ -54,20 +55,17 @@ void Link::Path::request(Payload& payload, Time at, Timing timing) {
     at = link_.transmit(requests_, at, packets, packets * link.request_overhead(address) + data);
     if (link_.ordered_writes_ && write && this == &link_.dma) [[unlikely]]
         at = link_.order_write(payload, at, packets);
-    out.send(payload, at, timing);
+    out.relay(payload, at, timing);
 }
 
 void Link::Path::respond(Payload& payload, Time at) {
     const Parameters& link = link_.parameters_;
-    if (payload.is_write()) {
-        in.respond(payload, at + link_.one_way_);
-        return;
-    }
+    if (payload.is_write()) return in.relay_response(payload, at + link_.one_way_);
     const std::uint64_t address = payload.get_address();
     const std::uint64_t size = payload.is_response_ok() ? payload.get_data_length() : 0;
     const std::uint64_t packets = link.completion_packets(address, size);
     const std::uint64_t bytes = packets * link.completion_overhead() + Parameters::padded(address, size);
-    in.respond(payload, link_.transmit(completions_, at, packets, bytes));
+    in.relay_response(payload, link_.transmit(completions_, at, packets, bytes));
 }
 
 } // namespace rnicsim::pcie

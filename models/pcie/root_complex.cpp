@@ -18,6 +18,7 @@ RootComplex::RootComplex(const sc_core::sc_module_name& name, const Parameters& 
       mmio("mmio", [this](Payload& payload, Time at) { answer_cpu(cpu_mmio, payload, at); }),
       dma("dma", [this](Payload& payload, Time at, Timing timing) { route_dma(payload, at, timing); }),
       parameters_(parameters) {
+    dma.fusable = memory.fusable = mmio.fusable = true;
     dma.keeps_order = true;
     dma.on_dmi_request = [this](Payload& payload, tlm::tlm_dmi& dmi) { return grant_dmi(payload, dmi); };
     dma.on_debug = [this](Payload& payload) { return memory.debug(payload); };
@@ -37,7 +38,7 @@ void RootComplex::route_config(Payload& payload, Time at, Timing timing) {
 
 void RootComplex::route_mmio(Payload& payload, Time at, Timing timing) {
     if (on_passage) on_passage(Passage::mmio, payload, at);
-    mmio.send(payload, at + parameters_.mmio_latency, timing);
+    mmio.relay(payload, at + parameters_.mmio_latency, timing);
 }
 
 void RootComplex::answer_cpu(TargetSocket& socket, Payload& payload, Time at) {
@@ -52,20 +53,26 @@ void RootComplex::answer_cpu(TargetSocket& socket, Payload& payload, Time at) {
 void RootComplex::route_dma(Payload& payload, Time at, Timing timing) {
     dma_request_.pulse(1, at);
     at += parameters_.dma_latency;
-    if (payload.is_write() && payload.get_address() - interrupt_window < interrupt_window_size) {
-        Transaction& fence = Transaction::make(tlm::TLM_IGNORE_COMMAND, 0, {});
-        held_messages_.push({&fence, &payload, timing});
-        memory.send(fence, at, timing);
-        return;
-    }
+    if (payload.is_write() && payload.get_address() - interrupt_window < interrupt_window_size)
+        return hold_message(payload, at, timing);
     ++(payload.is_write() ? dma_writes_ : dma_reads_);
-    memory.send(payload, at, timing);
+    memory.relay(payload, at, timing);
+}
+
+[[gnu::noinline]] void RootComplex::hold_message(Payload& message, Time at, Timing timing) {
+    Transaction& fence = Transaction::make(tlm::TLM_IGNORE_COMMAND, 0, {});
+    held_messages_.push({&fence, &message, timing});
+    memory.relay(fence, at, timing);
 }
 
 void RootComplex::finish_memory_access(Payload& payload, Time at) {
-    if (held_messages_.empty() || held_messages_.front().fence != &payload) return dma.respond(payload, at);
+    if (held_messages_.empty() || held_messages_.front().fence != &payload) return dma.relay_response(payload, at);
+    deliver_message(at);
+}
+
+[[gnu::noinline]] void RootComplex::deliver_message(Time at) {
     const HeldMessage held = held_messages_.pop();
-    payload.release();
+    held.fence->release();
     ++messages_;
     message_.pulse(1, at);
     if (on_passage) on_passage(Passage::message, *held.message, at);

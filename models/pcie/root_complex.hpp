@@ -41,7 +41,9 @@ private:
     void route_mmio(Payload& payload, Time at, Timing timing);
     void answer_cpu(TargetSocket& socket, Payload& payload, Time at);
     void route_dma(Payload& payload, Time at, Timing timing);
+    void hold_message(Payload& message, Time at, Timing timing);
     void finish_memory_access(Payload& payload, Time at);
+    void deliver_message(Time at);
     bool grant_dmi(Payload& payload, tlm::tlm_dmi& dmi);
 
     struct HeldMessage {

@@ -1,6 +1,7 @@
 #include <rnicsim/abi/names.hpp>
 #include <rnicsim/roce/completer.hpp>
 #include <rnicsim/roce/requester.hpp>
+#include <rnicsim/roce/trains.hpp>
 
 namespace rnicsim::roce {
 
@@ -103,8 +104,9 @@ Verdict Completer::check_response(const SendWork& work, std::uint64_t psn, const
         return violation("response-opcode", "{} carries {}", name_of(packet.opcode), name_of(packet.syndrome));
     // A retry starts a response afresh, so any packet may be marked as a first one.
     const std::uint64_t offset = (psn - work.first_psn) * qp_.attributes.path_mtu;
-    const bool last = psn + 1 == work.end_psn;
-    const std::uint64_t bytes = !is_read ? 0 : last ? work.length - offset : qp_.attributes.path_mtu;
+    const std::uint64_t count = packets_in(port_, qp_, packet);
+    const bool last = psn + count >= work.end_psn;
+    const std::uint64_t bytes = !is_read ? 0 : last ? work.length - offset : count * qp_.attributes.path_mtu;
     if (packet.payload.size() != bytes || info.has(trait::last) != last || (offset == 0 && !info.has(trait::first)))
         return violation("response-length", "{} of {} bytes does not fit at byte {} of {} with a path MTU of {}",
                          name_of(packet.opcode), packet.payload.size(), offset, work.length, qp_.attributes.path_mtu);
@@ -126,7 +128,8 @@ bool Completer::place_response(SendWork& work, std::uint64_t psn, const Packet& 
 
 void Completer::take_data(Time now, const Packet& packet) {
     SendWork& work = send_.requests.front();
-    place_response(work, send_.unacked_psn, packet) ? progress(now, send_.unacked_psn + 1) : fail(work.fault);
+    if (!place_response(work, send_.unacked_psn, packet)) return fail(work.fault);
+    progress(now, send_.unacked_psn + packets_in(port_, qp_, packet));
 }
 
 void Completer::repair_gap(Time now, std::uint64_t& counter) {

@@ -46,6 +46,7 @@ void PortContext::build(OutgoingPacket& packet, std::size_t payload_bytes, QpHan
     if (loops_back) route.destination_mac = settings.mac;
     packet.frame = build_headers(packet.header, payload_bytes, packet.frame);
     packet.payload_offset = packet.header.payload.data() - packet.frame.data();
+    packet.count = 1;
     packet.inline_bytes = 0;
     packet.gather.clear();
     packet.qp = qp;

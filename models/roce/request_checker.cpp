@@ -1,6 +1,7 @@
 #include <rnicsim/roce/request_checker.hpp>
 
 #include <rnicsim/roce/response_sender.hpp>
+#include <rnicsim/roce/trains.hpp>
 
 namespace rnicsim::roce {
 namespace {
@@ -94,7 +95,7 @@ Verdict RequestChecker::check_length(const Packet& packet) const {
     const OpcodeInfo& info = packet.info();
     const std::size_t bytes = packet.payload.size();
     const std::size_t mtu = qp_.attributes.path_mtu;
-    const std::size_t most = info.has(trait::payload) ? mtu : 0;
+    const std::size_t most = info.has(trait::payload) ? mtu * packets_in(port_, qp_, packet) : 0;
     const std::size_t least = !info.has(trait::last) ? mtu : info.has(trait::first) ? 0 : 1;
     if (bytes < least || bytes > most)
         return violation("request-length", "a payload of {} bytes does not suit this opcode at a path MTU of {}", bytes,

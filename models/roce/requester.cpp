@@ -5,6 +5,7 @@
 #include <rnicsim/roce/requester.hpp>
 #include <rnicsim/roce/selective_requester.hpp>
 #include <rnicsim/roce/send_checks.hpp>
+#include <rnicsim/roce/trains.hpp>
 
 namespace rnicsim::roce {
 namespace {
@@ -82,7 +83,7 @@ bool Requester::next_packet(OutgoingPacket& packet) {
     if (!(qp_.window ? next_within_window(*work, end_psn, packet) : build(send_.cursor, send_.next_psn, false, packet)))
         return false;
     if (send_.next_psn < send_.unsent_psn && !send_.repeats_for_rnr) ++port_.counters.retransmitted_packets;
-    advance(*work, end_psn);
+    advance(*work, end_psn + packet.count - 1);
     return true;
 }
 
@@ -235,7 +236,14 @@ bool Requester::build_packet(std::uint32_t position, std::uint64_t psn, bool ask
         return build_frame(work, index, packet);
     const std::uint32_t offset = index * qp_.attributes.path_mtu;
     const bool last = work.is_read_or_atomic() || psn + 1 == work.end_psn;
-    const std::uint32_t bytes = work.is_read_or_atomic() ? 0 : last ? work.length - offset : qp_.attributes.path_mtu;
+    // What is sent again goes packet by packet, because the responder may expect any of them.
+    const std::uint32_t count =
+        last || psn < send_.unsent_psn
+            ? 1
+            : packets_in_next_frame(port_, qp_, index, static_cast<std::uint32_t>(work.end_psn - psn));
+    const std::uint32_t bytes = work.is_read_or_atomic() ? 0
+                                : last                   ? work.length - offset
+                                                         : count * qp_.attributes.path_mtu;
 
     Packet& header = packet.header;
     port_.address(header, qp_, opcode_of(qp_.service, operation_for(work.opcode, index == 0, last)), Psn(psn));
@@ -244,7 +252,7 @@ bool Requester::build_packet(std::uint32_t position, std::uint64_t psn, bool ask
     header.solicited =
         last && work.has(send_flags::solicited) && work.opcode != Opcode::write && !work.is_read_or_atomic();
     header.ack_requested =
-        qp_.is_reliable() && (last || asks_for_ack || (index + 1) % port_.settings.ack_request_interval == 0);
+        qp_.is_reliable() && (last || asks_for_ack || (index + count) % port_.settings.ack_request_interval < count);
     header.remote_address = work.remote_address + offset;
     header.remote_key = work.remote_key;
     header.dma_length = work.length - offset;
@@ -262,6 +270,7 @@ bool Requester::build_packet(std::uint32_t position, std::uint64_t psn, bool ask
 
     const Bytes room = packet.frame;
     port_.build(packet, bytes, qp_.spec.handle, loops_back);
+    packet.count = count;
     label(position, packet);
     if (work.has(send_flags::inline_data)) {
         std::copy_n(work.extras->inline_data.begin() + offset, bytes, &packet.frame[packet.payload_offset]);
@@ -288,7 +297,7 @@ bool Requester::finish_packet(Time now, OutgoingPacket& packet, bool gathered) {
     if (index >= send_.started) return false; // acknowledged or flushed meanwhile, so its buffer is no longer ours
     SendWork& work = send_.requests[index];
     const std::uint64_t psn = work.first_psn + packet.header.psn.since(Psn(work.first_psn));
-    std::uint64_t end_psn = work.is_read_or_atomic() ? work.end_psn : psn + 1;
+    std::uint64_t end_psn = work.is_read_or_atomic() ? work.end_psn : psn + packet.count;
     if (qp_.selective) [[unlikely]]
         end_psn = SelectiveRequester{port_, qp_}.finish_packet(now, psn, packet);
     else if (qp_.window) [[unlikely]]

@@ -3,6 +3,7 @@
 #include <rnicsim/abi/names.hpp>
 #include <rnicsim/roce/response_sender.hpp>
 #include <rnicsim/roce/selective_responder.hpp>
+#include <rnicsim/roce/trains.hpp>
 
 namespace rnicsim::roce {
 namespace {
@@ -55,7 +56,7 @@ void Responder::receive(const Packet& packet, std::optional<std::uint64_t> atomi
     if (info.has(trait::first)) inbound_.received_bytes = 0;
     if (!(info.kind == PacketKind::send ? execute_send(packet) : execute_write(packet))) return;
     inbound_.received_bytes += packet.payload.size();
-    accept(packet, 1);
+    accept(packet, packets_in(port_, qp_, packet));
     if (info.has(trait::last) && receives().holds_one() && info.consumes_receive())
         receives().complete(receives().completion_for(packet, inbound_.received_bytes));
     // A NAK that still waits has been overtaken by events, and becomes an ACK.

@@ -1,5 +1,6 @@
 #include <rnicsim/abi/names.hpp>
 #include <rnicsim/roce/response_sender.hpp>
+#include <rnicsim/roce/trains.hpp>
 
 namespace rnicsim::roce {
 
@@ -226,7 +227,9 @@ bool ResponseSender::next_packet(OutgoingPacket& packet) {
 }
 
 bool ResponseSender::take_read_response(ResponderResource& resource, OutgoingPacket& packet) {
-    const std::uint32_t bytes = std::min<std::uint32_t>(resource.bytes_left, qp_.attributes.path_mtu);
+    const std::uint32_t sent = resource.at_start ? 0 : resource.next_psn.since(resource.first_psn);
+    const std::uint32_t count = packets_in_next_frame(port_, qp_, sent, qp_.packets_for(resource.bytes_left));
+    const std::uint32_t bytes = std::min<std::uint32_t>(resource.bytes_left, count * qp_.attributes.path_mtu);
     const Access access{resource.key, resource.address, bytes, rights::remote_read, resource.pd, qp_.number};
     const Placement placement = bytes == 0 ? Placement{} : port_.keys.resolve(access);
     if (!placement) {
@@ -249,9 +252,10 @@ bool ResponseSender::take_read_response(ResponderResource& resource, OutgoingPac
     if (qp_.selective) echo_range(packet.header);
     if (responses_.telemetry) packet.header.telemetry = {.period = responses_.telemetry->period};
     port_.build(packet, bytes, qp_.spec.handle, qp_.loops_back);
+    packet.count = count;
     packet.sequence = resource.answered ? 1 : 0;
     PortContext::gather(packet, placement);
-    resource.next_psn += 1;
+    resource.next_psn += count;
     resource.address += bytes;
     resource.bytes_left -= bytes;
     if (last)

@@ -34,6 +34,7 @@ const Transport::Settings& checked(const Transport::Settings& settings) {
     require(dcqcn.additive_increase.bits_per_second > 0, "DCQCN's additive increase must be above 0");
     require(dcqcn.gain >= 0 && dcqcn.gain <= 1 && dcqcn.initial_alpha >= 0 && dcqcn.initial_alpha <= 1,
             "DCQCN's gain and initial alpha must be 0 to 1");
+    require(settings.trains.bytes <= longest_train, "a train holds at most 60 KiB");
     const SwiftSettings& swift = settings.swift;
     require(swift.base_target > 0ns && swift.min_window > 0, "Swift's base target and least window must be above 0");
     require(swift.flow_scaling_min_window > 0 && swift.flow_scaling_min_window < swift.flow_scaling_max_window,

@@ -12,6 +12,10 @@ namespace rnicsim::roce {
 /// The longest frame that a transport builds: an MTU of 4096 and every header, without the Ethernet FCS.
 inline constexpr std::size_t max_frame_bytes = 4224;
 
+/// The payload of a train (see trains.hpp) must fit into one IP packet.
+inline constexpr std::uint32_t longest_train = 60 * 1024;
+inline constexpr std::uint32_t most_packets_in_train = 16;
+
 /// In place of the QP that has sent a frame.
 inline constexpr QpHandle from_wire{0xffffffff};
 
@@ -22,7 +26,8 @@ struct Extent {
 
 /// A packet on its way out: its headers are written, its payload is still in host memory. Used again and again.
 struct OutgoingPacket {
-    Bytes frame;                    ///< in: room for max_frame_bytes; out: cut to the frame's length
+    Bytes frame;                    ///< in: room for max_frame_bytes, and for a train; out: cut to the frame's length
+    std::uint32_t count = 1;        ///< of the packets that it stands for; more than one make a train
     std::size_t payload_offset = 0; ///< where in the frame the gathered bytes go
     std::size_t inline_bytes = 0;   ///< of an inline prefix: they are in place, and the gathered ones follow them
     std::vector<Extent> gather;     ///< physically contiguous pieces are merged; empty for inline data
@@ -155,6 +160,12 @@ struct AckTimerSettings {
     }
 };
 
+/// For two transports that are joined by a faultless link, on which nobody looks.
+struct TrainSettings {
+    std::uint32_t bytes = 0;     ///< the most payload in one; 0 for no trains
+    std::uint32_t least_mtu = 0; ///< shorter packets each need their own time in the pipelines
+};
+
 /// The values that Settings::congestion_control may take.
 std::vector<std::string_view> congestion_control_names();
 /// The values that Settings::recovery may take.
@@ -176,14 +187,15 @@ public:
         std::uint8_t cnp_traffic_class = 48 << 2;          ///< DSCP 48, which is priority 6
         std::uint32_t ack_request_interval = 16;           ///< packets, within a long message
         std::vector<std::uint16_t> pkeys = {default_pkey}; ///< the P_Key table
-        bool icrc = true;         ///< off: neither computed nor verified, for runs that move no payload
-        bool deferred_cnp = true; ///< marks within `cnp_interval` get a CNP when it ends
+        bool icrc = true;                                  ///< off: neither computed nor verified
+        bool deferred_cnp = true;                          ///< marks within `cnp_interval` get a CNP when it ends
         SwiftSettings swift;
         HpccSettings hpcc;
         std::string recovery = "go-back-n";
         SelectiveSettings selective;
         Duration idle_round_trip{}; ///< over the links and switches of the fabric's longest route
         AckTimerSettings ack_timer;
+        TrainSettings trains;
     };
 
     /// Throws std::invalid_argument for a setting that makes no sense. The link starts up.

@@ -56,6 +56,7 @@ public:
         if (all_sizes_) options.sizes = options.all_sizes();
         // write_lat's ends watch for each other's last byte.
         scenario.bytes_unread = run_.pcap.empty() && !(options.latency && options.opcode == Opcode::write);
+        scenario.scrutiny = run_.scrutiny();
         options.verify = scenario.moves_payload();
         driver::PerfTest test = make_test(options);
         warn_of_preset(scenario.record, test.options());

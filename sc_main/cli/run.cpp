@@ -64,6 +64,7 @@ private:
 
     int run_flows(Scenario scenario) const {
         scenario.bytes_unread = run_.pcap.empty();
+        scenario.scrutiny = run_.scrutiny();
         Workload workload = make_workload(scenario);
         scenario.fabric.hosts = workload.hosts;
         Session session(run_, scenario);
@@ -82,7 +83,9 @@ private:
         session.progress = [&traffic] { return traffic.progress(); };
         session.simulate();
         traffic.report();
-        return session.finish(output_.conclude(traffic, session, run_));
+        const int status = session.finish(output_.conclude(traffic, session, run_));
+        session.system().leave_modules_to_exit();
+        return status;
     }
 
     RunOptions run_;

@@ -106,6 +106,15 @@ bool shapes_frames(std::string_view path) {
 
 bool RunOptions::has_outputs() const { return !outputs_of(*this).empty(); }
 
+bool RunOptions::is_traced() const {
+    return !pcap.empty() || !waves.vcd.empty() || !waves.fst.empty() || !series.empty() || needs_analysis();
+}
+
+Scrutiny RunOptions::scrutiny() const {
+    if (is_traced() || !logged_modules.empty() || !fatal_rules.empty()) return Scrutiny::transactions;
+    return statistics ? Scrutiny::counters : Scrutiny::results;
+}
+
 // A preset or a scenario may describe a fabric that goes unused, but not errors that then would not happen.
 void RunOptions::check_backend(const Scenario& scenario) const {
     if (!external.verbs_backend || scenario.external.open_ports != 0 || !external.peer.empty()) return;

@@ -2,6 +2,7 @@
 
 #include <rnicsim/observe/wave_options.hpp>
 #include <rnicsim/scenario/external_links.hpp>
+#include <rnicsim/scenario/scrutiny.hpp>
 #include <rnicsim/support/table.hpp>
 
 namespace rnicsim {
@@ -43,6 +44,9 @@ struct RunOptions {
 
     bool has_outputs() const;
     bool needs_analysis() const { return explain || !report.empty() || !timeline.empty() || waves.follow.has_value(); }
+    /// Whether anything follows the run as it goes, in the order of time.
+    bool is_traced() const;
+    Scrutiny scrutiny() const;
     /// Throws InputError for an option that would have no effect, and for an output that cannot be written or that
     /// clashes with another or with a file that has been read.
     void check(const Scenario& scenario) const;

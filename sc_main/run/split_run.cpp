@@ -38,8 +38,7 @@ std::string_view obstacle_to_splitting(const RunOptions& options, const Scenario
     if (scenario.simulation.timing == "lt") return "loose timing";
     if (options.external.verbs_backend || !options.external.peer.empty()) return "a run with a real device or peer";
     if (!options.logged_modules.empty()) return "a run with a log";
-    const bool traced = !options.pcap.empty() || !options.waves.vcd.empty() || !options.waves.fst.empty();
-    return traced || !options.series.empty() || options.needs_analysis() ? "a run that is traced or explained" : "";
+    return options.is_traced() ? "a run that is traced or explained" : "";
 }
 
 /// Differs between ranks that have read different files.
@@ -70,15 +69,16 @@ public:
 
     /// A module that another rank simulates is absent or idle here, and has no rows.
     void contribute(const Table& own) {
+        table_ = own;
+        if (lockstep_.own_rank() == 0) return;
         for (const std::vector<Table::Cell>& row : own.rows) {
             const auto* whole = std::get_if<std::uint64_t>(&row[2]);
             const Value value{whole != nullptr ? static_cast<double>(*whole) : std::get<double>(row[2]),
                               whole != nullptr};
             std::string text(bytes_of(value).begin(), bytes_of(value).end());
             for (const std::size_t column : {0, 1, 3}) (text += std::get<std::string>(row[column])) += '\0';
-            lockstep_.tell(channel_, {reinterpret_cast<const std::uint8_t*>(text.data()), text.size()});
+            lockstep_.tell(0, channel_, {reinterpret_cast<const std::uint8_t*>(text.data()), text.size()});
         }
-        table_ = own;
     }
 
     Table merged() {
@@ -120,7 +120,7 @@ private:
 
 int simulate_share(Ranks& ranks, const RunOptions& options, Scenario scenario, Workload workload,
                    const TrafficOutput& output) {
-    const Partition partition(scenario.fabric, ranks.count());
+    Partition partition(scenario.fabric, ranks.count());
     scenario.external.first_host = partition.first_host_of(ranks.own());
     scenario.external.end_host = partition.first_host_of(ranks.own() + 1);
     scenario.bytes_unread = true;
@@ -128,7 +128,7 @@ int simulate_share(Ranks& ranks, const RunOptions& options, Scenario scenario, W
     own_options.statistics = false;
     own_options.quiet = options.quiet || ranks.own() != 0;
 
-    Lockstep lockstep(ranks);
+    Lockstep lockstep(ranks, std::move(partition));
     std::unique_ptr<Session> session;
     std::unique_ptr<Traffic> traffic;
     const auto build = [&] {
@@ -137,7 +137,6 @@ int simulate_share(Ranks& ranks, const RunOptions& options, Scenario scenario, W
     };
     if (!all_succeed(ranks, build)) return 0;
     if (ranks.own() == 0) TrafficOutput::print_notes(*traffic);
-    lockstep.cut(session->system().fabric(), partition);
     StatisticsPool statistics(lockstep);
     bool failed = false;
     const Broadcast<bool> failures(&lockstep, [&failed](bool there) { failed = failed || there; });
@@ -145,18 +144,20 @@ int simulate_share(Ranks& ranks, const RunOptions& options, Scenario scenario, W
     session->progress = [&] { return traffic->progress() + " on rank 0"; };
     session->stopped_elsewhere = [&lockstep] { return lockstep.ended(); };
     session->simulate();
-    lockstep.leave();
     traffic->report();
     if (options.statistics) statistics.contribute(statistics_table());
     failures.tell(session->failed());
     lockstep.flush();
     FaultAudit& audit = session->fault_audit();
     for (const std::string& strikes : poll(ranks, audit.strikes(session->system()))) audit.merge(strikes);
-    if (ranks.own() != 0) return 0;
-
-    std::vector<Table> tables = output.conclude(*traffic, *session, options);
-    if (options.statistics) tables.push_back(statistics.merged());
-    return std::max(session->finish(std::move(tables)), failed ? 1 : 0);
+    int status = 0;
+    if (ranks.own() == 0) {
+        std::vector<Table> tables = output.conclude(*traffic, *session, options);
+        if (options.statistics) tables.push_back(statistics.merged());
+        status = std::max(session->finish(std::move(tables)), failed ? 1 : 0);
+    }
+    session->system().leave_modules_to_exit();
+    return status;
 }
 
 } // namespace

@@ -221,13 +221,33 @@ std::uint16_t Scenario::traffic_mtu(std::size_t a, std::size_t b) const {
     return static_cast<std::uint16_t>(traffic.mtu.value_or(std::min(allowed, external.real_mtu)));
 }
 
-bool Scenario::moves_payload() const {
-    if (simulation.payload || !bytes_unread || external.verbs_backend || !external.peer.empty()) return true;
-    // Only the ICRC tells that a frame is corrupt.
+bool Scenario::needs_icrc() const {
+    if (!is_closed()) return true;
     const auto corrupts = [](const Fault& fault) { return fault.rule.action == net::FaultAction::corrupt; };
     const auto has_corrupting_link = [this](const auto& own) { return host(own.first).link.corruption > 0; };
     return every_host.link.corruption > 0 || std::ranges::any_of(faults, corrupts) ||
            std::ranges::any_of(own_settings_, has_corrupting_link);
+}
+
+bool Scenario::allows_turns() const {
+    return is_closed() && scrutiny != Scrutiny::transactions && simulation.timing == "at";
+}
+
+std::uint32_t Scenario::train_bytes() const {
+    if (!is_closed() || scrutiny != Scrutiny::results || simulation.timing != "lt" || !faults.empty() ||
+        !fabric.is_direct(ports()))
+        return 0;
+    std::uint64_t bytes = roce::longest_train;
+    for (const std::size_t index : {0, 1}) {
+        const auto& [node, link] = cabled_host(index);
+        if (link.loss + link.duplication + link.reordering + link.corruption > 0 ||
+            !node.adapter.faults.armed().empty())
+            return 0;
+        // A train must neither hold the wire for long, nor fill the receiver's buffer.
+        const auto on_wire = static_cast<std::uint64_t>(to_seconds(5us) * node.adapter.mac.rate.bits_per_second / 8);
+        bytes = std::min({bytes, on_wire, node.adapter.mac.pause_above() / 4});
+    }
+    return static_cast<std::uint32_t>(bytes);
 }
 
 void Scenario::validate() const {

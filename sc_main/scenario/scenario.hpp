@@ -4,6 +4,7 @@
 #include <rnicsim/scenario/external_links.hpp>
 #include <rnicsim/scenario/node_parameters.hpp>
 #include <rnicsim/scenario/preset_record.hpp>
+#include <rnicsim/scenario/scrutiny.hpp>
 #include <rnicsim/scenario/traffic_parameters.hpp>
 
 #include <map>
@@ -44,6 +45,7 @@ public:
     PresetRecord record; ///< of the last preset that has one
     /// Set by a command that shows no message's bytes and whose programs read none.
     bool bytes_unread = false;
+    Scrutiny scrutiny = Scrutiny::transactions;
     bool pattern_chosen = false; ///< else traffic.pattern has only its default
     bool hosts_chosen = false;   ///< else fabric.hosts follows the topology, or a workload's file
 
@@ -79,12 +81,20 @@ public:
     /// The path MTU between two hosts: traffic.mtu, which their ports must allow, or else the most that they do.
     std::uint16_t traffic_mtu(std::size_t a, std::size_t b) const;
     std::uint64_t port_mtu(std::size_t index) const;
-    /// True in spite of simulation.payload if anything depends on the bytes.
-    bool moves_payload() const;
     /// Checks what no single value shows.
     void validate() const;
 
+    /// Whether a frame can be corrupted, or be seen by anything but the model's own adapters.
+    bool needs_icrc() const;
+    /// True in spite of simulation.payload if anything depends on the bytes.
+    bool moves_payload() const { return simulation.payload || needs_icrc(); }
+    /// Whether hosts and switches may run ahead of each other.
+    bool allows_turns() const;
+    /// For SimulationSettings::train_bytes.
+    std::uint32_t train_bytes() const;
+
 private:
+    bool is_closed() const { return bytes_unread && !external.verbs_backend && ports() == fabric.hosts; }
     void apply(const Setting& setting, const std::string& file);
     void follow_topology();
 

@@ -1,5 +1,6 @@
 #include <rnicsim/scenario/queueing.hpp>
 #include <rnicsim/support/text.hpp>
+#include <rnicsim/system/split/turns.hpp>
 #include <rnicsim/system/system.hpp>
 #include <rnicsim/verbs/netdev_backend.hpp>
 
@@ -17,6 +18,8 @@ System::System(const Scenario& scenario)
     SimulationSettings& settings = SimulationContext::outermost().settings;
     scenario.simulation.apply(settings);
     settings.payload = scenario.moves_payload();
+    settings.icrc = scenario.needs_icrc();
+    settings.train_bytes = scenario.train_bytes();
 
     add_hosts(scenario);
     add_ethernet_bridges(scenario);
@@ -35,7 +38,23 @@ System::System(const Scenario& scenario)
     for (const Fault& fault : scenario.faults) in_context(fault.place, [&] { fabric_->inject(fault); });
 }
 
-System::~System() = default;
+System::~System() {
+    fabric_.reset();
+    ethernet_bridges_.clear();
+    fences_.clear();
+    while (!nodes_.empty()) nodes_.pop_back(); // SystemC finds the newest socket soonest
+}
+
+split::Turns& System::take_turns(Duration lead, split::Lockstep* lockstep) {
+    return *(turns_ = std::make_unique<split::Turns>(*this, lead, lockstep));
+}
+
+void System::leave_modules_to_exit() {
+    if (event_loop_) return; // what leads to the real world is to be closed in good order
+    using Modules = std::tuple<std::unique_ptr<split::Turns>, std::deque<Node>, std::unique_ptr<Fabric>>;
+    [[gnu::used]] static const Modules* left = nullptr; // where leak checkers can find them
+    left = new Modules(std::move(turns_), std::move(nodes_), std::move(fabric_));
+}
 
 bridges::EventLoop& System::event_loop() {
     if (!event_loop_) event_loop_ = std::make_unique<bridges::EventLoop>("outside");

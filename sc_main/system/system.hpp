@@ -11,6 +11,10 @@ namespace rnicsim {
 namespace verbs {
 struct SharedPort;
 }
+namespace split {
+class Lockstep;
+class Turns;
+} // namespace split
 
 /// The addresses of the first `count` hosts.
 std::vector<bridges::Station> stations_of(std::size_t count);
@@ -46,6 +50,12 @@ public:
     /// The IPv4 address under which real peers reach a host: with the verbs backend, the real port's.
     std::uint32_t external_address(std::size_t host) const;
 
+    /// Before the simulation starts: lets each host and switch run ahead of the others, by no more than `lead`.
+    /// Programs on different hosts must then affect each other no sooner, but through the fabric.
+    split::Turns& take_turns(Duration lead, split::Lockstep* lockstep);
+    /// For a process that is about to end: its exit frees the modules much sooner than their destructors would.
+    void leave_modules_to_exit();
+
     /// Starts software on a host's CPU. The simulation pauses when the last program has returned, or one throws.
     void spawn(std::size_t host, std::function<void()> program);
     /// Likewise, after the reference driver has brought the host's adapter up.
@@ -61,6 +71,7 @@ private:
     Scenario scenario_;
     std::size_t hosts_;
     std::size_t first_host_;
+    std::unique_ptr<split::Turns> turns_; ///< has the agendas of the modules' stages, so it outlives them
     std::unique_ptr<bridges::EventLoop> event_loop_;
     std::unique_ptr<verbs::SharedPort> real_port_;
     std::deque<Node> nodes_;

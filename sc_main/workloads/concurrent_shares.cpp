@@ -8,7 +8,7 @@ ConcurrentShares::ConcurrentShares(std::size_t flows, split::Lockstep* lockstep)
 void ConcurrentShares::note_packet(std::uint32_t flow, std::size_t bytes) {
     if (shares_[flow].counted_until >= first_arrival_) return;
     recent_.push({now(), flow, static_cast<std::uint32_t>(bytes)});
-    count_packets_before(now() - split::longest_window);
+    count_packets_before(now() - longest_lead);
 }
 
 void ConcurrentShares::note_arrival(Time at) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <rnicsim/system/split/lockstep.hpp>
+#include <rnicsim/tlm/scheduler.hpp>
 
 namespace rnicsim {
 
@@ -31,7 +32,7 @@ private:
     void count_packets_before(Time time);
 
     std::vector<Share> shares_;
-    Fifo<Packet> recent_; ///< which a flow on another rank may yet turn out to have arrived before
+    Fifo<Packet> recent_; ///< which a flow to another host may yet turn out to have arrived before
     Time start_{};
     Time first_arrival_ = never;
     split::Broadcast<Time> arrivals_;

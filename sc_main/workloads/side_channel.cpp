@@ -1,8 +1,10 @@
 #include <rnicsim/workloads/side_channel.hpp>
 
+#include <rnicsim/system/split/lookahead.hpp>
+
 namespace rnicsim {
 
-SideChannel::SideChannel(const Fabric& fabric, std::size_t hosts, split::Lockstep* lockstep)
+SideChannel::SideChannel(const Fabric& fabric, std::size_t hosts, bool wait_for_notices, split::Lockstep* lockstep)
     : work_(static_cast<std::int64_t>(hosts)), notices_(lockstep,
                                                         [this](const Dispatch& dispatch) {
                                                             under_way_.emplace(dispatch.due, dispatch.notice);
@@ -12,7 +14,8 @@ SideChannel::SideChannel(const Fabric& fabric, std::size_t hosts, split::Lockste
           last_change_ = std::max(last_change_, change.at);
           if ((work_ += change.work) == 0) all_done_.wake_at(last_change_ + delay_);
       }) {
-    for (const Fabric::Hop& hop : fabric.hops()) delay_ = std::max(delay_, split::lookahead_of(hop));
+    for (const Fabric::Hop& hop : fabric.hops()) delay_ = std::max(delay_, split::shortest_passage_of(hop));
+    if (delay_ > longest_lead || !wait_for_notices) delay_ = longest_lead;
 }
 
 void SideChannel::deliver() {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <rnicsim/fabric/fabric.hpp>
 #include <rnicsim/system/split/lockstep.hpp>
 
 #include <queue>
@@ -31,16 +32,17 @@ struct Notice {
 template <typename Item>
 using EarliestFirst = std::priority_queue<std::pair<Time, Item>, std::vector<std::pair<Time, Item>>, std::greater<>>;
 
-/// Carries notices, and finds when no host has anything left to do. Both take as long as the slowest link takes for the
-/// shortest frame, so that they come in time, and at the same time, however a run is split.
+/// Carries notices, and finds when no host has anything left to do. Both take a fixed time, and no host runs further
+/// ahead of another than that. So they come in time, and at the same time, however a run is split.
 class SideChannel {
 public:
     /// Both are called from a stage, on every rank.
     std::function<void(const Notice&)> on_notice;
     std::function<void()> on_all_done;
 
-    /// Each of `hosts` starts with one piece of work.
-    SideChannel(const Fabric& fabric, std::size_t hosts, split::Lockstep* lockstep);
+    /// Each of `hosts` starts with one piece of work. If flows `wait_for_notices`, one takes as long as the slowest
+    /// link takes for the shortest frame. Else they tell only of failures, and take the longest lead.
+    SideChannel(const Fabric& fabric, std::size_t hosts, bool wait_for_notices, split::Lockstep* lockstep);
 
     Duration delay() const { return delay_; }
     void send(const Notice& notice, Time at) const { notices_.tell({at + delay_, notice}); }

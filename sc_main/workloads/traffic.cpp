@@ -1,4 +1,5 @@
 #include <rnicsim/support/quantities.hpp>
+#include <rnicsim/system/split/turns.hpp>
 #include <rnicsim/workloads/host_program.hpp>
 #include <rnicsim/workloads/ideal_time.hpp>
 #include <rnicsim/workloads/pooled_ends.hpp>
@@ -42,6 +43,8 @@ Traffic::Traffic(System& system, Workload workload, split::Lockstep* lockstep)
         ++own_flows_;
         own_bytes_ += static_cast<double>(flows()[task].bytes);
     }
+    if (lockstep != nullptr || system.scenario().allows_turns())
+        turns_ = &system.take_turns(run_.channel.delay(), lockstep);
     if (run_.plan.pooled()) forecast_.emplace(workload_, [this](const Flow& flow) { want_connection(flow); });
     run_.on_flow_done = [this] {
         if (run_.flows_done == flows().size() && on_end) on_end();
@@ -154,6 +157,7 @@ std::string Traffic::progress() const {
 }
 
 void Traffic::report() {
+    if (turns_ != nullptr) turns_->finish();
     const System& system = run_.system;
     for (std::uint32_t i = 0; i < flows().size(); ++i) {
         if (!system.simulates(flows()[i].source) && !system.simulates(flows()[i].destination)) continue;

@@ -27,7 +27,7 @@ public:
     std::vector<std::string> notes() const;
     std::string progress() const;
 
-    /// After the simulation: tells every rank what became of the flows here.
+    /// After the simulation: waits for the other ranks, and tells them what became of the flows here.
     void report();
     /// Once all ranks' reports are in, and before the tables: works out the ideal times. Returns a line for what has
     /// failed, or has waited in vain.
@@ -67,6 +67,7 @@ private:
     TrafficRun run_;
     const FlowTables tables_{workload_, run_.results};
     std::vector<Host> hosts_;
+    split::Turns* turns_ = nullptr;
     std::optional<ConnectionForecast> forecast_; ///< if connections are pooled
     std::optional<Time> origin_;                 ///< when the traffic starts, once that is settled
     bool ran_out_ = false;                       ///< no host has anything left that it can do

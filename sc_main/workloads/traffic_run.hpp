@@ -25,7 +25,9 @@ struct TrafficRun {
     TrafficRun(System& system, const Workload& workload, const DeliveryWatch::Delivered& delivered,
                split::Lockstep* lockstep)
         : system(system), workload(workload), plan(system.scenario(), workload), results(workload.flows().size()),
-          walk(workload), meeting(system.size(), lockstep), channel(system.fabric(), system.size(), lockstep),
+          walk(workload), meeting(system.size(), lockstep),
+          channel(system.fabric(), system.size(),
+                  plan.pooled() || !workload.dependencies().empty() || !workload.steps().empty(), lockstep),
           deliveries(system, workload, plan, delivered, lockstep), offer(lockstep, [this](const Offer& news) {
               if (this->system.simulates(news.host)) offers[{news.connection, news.host}] = news;
           }) {}

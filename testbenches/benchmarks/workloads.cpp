@@ -91,6 +91,7 @@ void activate_bare_method(std::uint64_t activations) {
 Scenario scenario_with(Arguments settings) {
     Scenario scenario;
     scenario.bytes_unread = true;
+    scenario.scrutiny = Scrutiny::results;
     for (const std::string setting : settings)
         scenario.set(setting.substr(0, setting.find('=')), setting.substr(setting.find('=') + 1));
     SimulationContext::outermost().settings.run_ahead = true;

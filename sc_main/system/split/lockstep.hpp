@@ -1,65 +1,61 @@
 #pragma once
 
-#include <rnicsim/fabric/fabric.hpp>
+#include <rnicsim/support/bytes.hpp>
+#include <rnicsim/support/time.hpp>
 #include <rnicsim/system/split/partition.hpp>
 #include <rnicsim/system/split/ranks.hpp>
 
+#include <functional>
+
 namespace rnicsim::split {
 
-/// No news takes longer than this to reach the other ranks.
-inline constexpr Duration longest_window = 1us;
-
-/// The longest that a window can be if the hop joins two ranks.
-Duration lookahead_of(const Fabric::Hop& hop);
-
-/// Keeps the ranks of a run in step. They simulate a window of time, so short that no frame sent in it can arrive in
-/// it, and then exchange the frames that cross between them. A lane belongs to the rank of its receiver.
+/// Keeps the ranks of a run in step. Each simulates as far as it safely can, and then all exchange their news.
 class Lockstep {
 public:
-    /// Comes before every module, so that its stage is the first of an instant.
-    explicit Lockstep(Ranks& ranks);
+    Lockstep(Ranks& ranks, Partition partition);
 
-    void cut(Fabric& fabric, const Partition& partition);
+    std::size_t ranks() const { return ranks_.count(); }
+    std::size_t own_rank() const { return ranks_.own(); }
+    std::size_t rank_of(Topology::Device device) const { return partition_.rank_of(device); }
 
     /// Makes a channel for news. Every rank makes the same ones, in the same order.
     std::uint32_t listen(std::function<void(ConstBytes)> hear);
-    /// The other ranks hear it at the end of this window.
-    void tell(std::uint32_t channel, ConstBytes news);
+    /// That rank hears `head` and `rest` as one, at the next exchange.
+    void tell(std::size_t rank, std::uint32_t channel, ConstBytes head, ConstBytes rest = {});
+    void tell_others(std::uint32_t channel, ConstBytes news);
+    /// Whether that has been called since the last exchange.
+    bool has_news() const { return has_news_; }
 
-    /// Whether a rank has called leave(), which pauses the simulation.
+    /// `next_event` is the earliest at which this rank's stages, or what it has told, can take effect. Returns that of
+    /// all ranks.
+    Time exchange(Time next_event) { return exchange({next_event, never, 1}).next_event; }
+    /// Whether a rank has left at an earlier time than the others would go on with.
     bool ended() const { return ended_; }
-    /// Ends the simulation for all. Each rank calls it when its own has ended, for whatever reason.
-    void leave();
-    /// After leave(): passes on the news told since.
-    void flush();
+    /// In place of exchange(), for a rank whose simulation has ended `at` that time, for whatever reason. It must go on
+    /// calling this until all have left, which is what it returns.
+    bool leave(Time next_event, Time at) { return exchange({next_event, at, 0}).staying == 0; }
+    /// When all have left: passes on the news told since.
+    void flush() { exchange(Header{}); }
 
 private:
     struct Header {
         Time next_event = never;
-        std::uint64_t leaving = 0;
+        Time left_at = never;
+        std::uint64_t staying = 0;
     };
     struct Item {
-        Time at; ///< `never` for news
-        std::uint32_t lane_or_channel;
+        std::uint32_t channel;
         std::uint32_t size;
-        std::uint64_t bytes_attached;
     };
 
-    void append(std::size_t rank, const Item& item, ConstBytes bytes);
-    void send_frame(std::size_t rank, std::uint32_t lane, ConstBytes frame, Time at);
-    void end_window();
-    /// Returns the earliest event of all ranks, and whether any is leaving.
-    Header exchange(Header own);
-    void take_items(ConstBytes items);
+    Header exchange(const Header& own);
 
     Ranks& ranks_;
-    Timer window_end_{[this] { end_window(); }};
-    Duration lookahead_ = longest_window;
-    std::vector<net::Lane*> lanes_;
+    const Partition partition_;
     std::vector<std::function<void(ConstBytes)>> channels_;
     std::vector<Ranks::Message> out_;
     std::vector<Ranks::Message> in_;
-    Time first_effect_ = never; ///< of what waits in `out_`
+    bool has_news_ = false;
     bool ended_ = false;
 };
 
@@ -73,7 +69,7 @@ public:
     }
 
     void tell(const News& news) const {
-        if (lockstep_ != nullptr) lockstep_->tell(channel_, bytes_of(news));
+        if (lockstep_ != nullptr) lockstep_->tell_others(channel_, bytes_of(news));
         hear_(news);
     }
 

@@ -25,7 +25,7 @@ public:
 private:
     void note_arrival(Time at) {
         latest_ = std::max(latest_, at);
-        if (++arrived_ == programs_) end_.wake_at(latest_ + longest_window);
+        if (++arrived_ == programs_) end_.wake_at(latest_ + longest_lead);
     }
 
     void end() {
@@ -33,11 +33,14 @@ private:
         ++round_;
         ended_at_ = now();
         for (host::Cpu* cpu : std::exchange(waiting_, {})) cpu->wake_idle(now());
+        after_end_.wake_at(now() + Duration{1});
     }
 
     std::size_t programs_;
     Broadcast<Time> arrivals_;
     Timer end_{[this] { end(); }};
+    /// The run may end with the meeting, so no host may run ahead of it until all have gone on.
+    Timer after_end_{[] {}};
     std::vector<host::Cpu*> waiting_;
     std::size_t arrived_ = 0;
     std::uint64_t round_ = 0;
