@@ -6,9 +6,9 @@
 
 namespace rnicsim {
 
-/// No part of a simulation is ever further ahead of another. So whatever a part arranges for a common stage must lie at
-/// least this far in its future.
-inline constexpr Duration longest_lead = 1us;
+/// No part of a simulation is ever further ahead of another. So a common stage comes in time if a part arranges it for
+/// this far in its own future.
+inline constexpr Duration longest_lead = 4us;
 
 /// Gives parts of a simulation an agenda each, and says whose turn it is. A part runs its stages for as long as nothing
 /// from another can reach it, so that its state stays in the processor's caches. What belongs to no part stays on the

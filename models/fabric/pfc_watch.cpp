@@ -6,8 +6,7 @@ namespace rnicsim {
 namespace {
 
 constexpr Duration look_interval = 1ms;
-/// More than news takes between the ranks of a run.
-constexpr Duration time_to_hear = 4us;
+constexpr Duration time_to_hear = longest_lead; ///< from the other ranks of a run
 
 Time look_after(Time time) { return (time / look_interval + 1) * look_interval; }
 

@@ -28,6 +28,12 @@ void EthernetPort::transmit(Frame frame, unsigned priority, Timing timing) {
 
 Time EthernetPort::drained_at() const { return std::max(wire_.free_at(), now()) + queued_time_; }
 
+bool EthernetPort::may_send_pause(Duration within) const {
+    // InfiniBand's framing charges for as little as a third of a short frame.
+    const std::uint64_t density = line_.framing == Framing::infiniband ? 3 : 1;
+    return (holding_ | announced_) != 0 || may_fill_up(density * bytes_in_flight(line_.rate, line_.lookahead + within));
+}
+
 void EthernetPort::commit_waiting(Timing timing) {
     const Time reach = now() + line_.lookahead;
     for (unsigned candidates = waiting_ & ~paused_; candidates != 0;) {

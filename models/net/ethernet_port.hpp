@@ -19,8 +19,9 @@ public:
     std::uint64_t queued_bytes(unsigned priority) const { return queued_bytes_[priority]; }
     /// When all that waits will have left, if nothing is paused.
     Time drained_at() const;
-    /// False only if it will send no flow control frame before it has been given more than `bytes` of further frames.
-    bool may_send_pause(std::uint64_t bytes) const { return (holding_ | announced_) != 0 || may_fill_up(bytes); }
+    /// False only if, whatever it receives from now on, it will send no flow control frame within that time of its next
+    /// stage and of the frames that it has committed.
+    bool may_send_pause(Duration within) const;
 
 protected:
     struct Line {

@@ -45,8 +45,8 @@ System::~System() {
     while (!nodes_.empty()) nodes_.pop_back(); // SystemC finds the newest socket soonest
 }
 
-split::Turns& System::take_turns(Duration lead, split::Lockstep* lockstep) {
-    return *(turns_ = std::make_unique<split::Turns>(*this, lead, lockstep));
+split::Turns& System::take_turns(Duration lead, const split::Meeting& meeting, split::Lockstep* lockstep) {
+    return *(turns_ = std::make_unique<split::Turns>(*this, lead, meeting, lockstep));
 }
 
 void System::leave_modules_to_exit() {

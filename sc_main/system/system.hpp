@@ -13,6 +13,7 @@ struct SharedPort;
 }
 namespace split {
 class Lockstep;
+class Meeting;
 class Turns;
 } // namespace split
 
@@ -51,8 +52,8 @@ public:
     std::uint32_t external_address(std::size_t host) const;
 
     /// Before the simulation starts: lets each host and switch run ahead of the others, by no more than `lead`.
-    /// Programs on different hosts must then affect each other no sooner, but through the fabric.
-    split::Turns& take_turns(Duration lead, split::Lockstep* lockstep);
+    /// Programs on different hosts must then affect each other no sooner, but through the fabric and the meeting.
+    split::Turns& take_turns(Duration lead, const split::Meeting& meeting, split::Lockstep* lockstep);
     /// For a process that is about to end: its exit frees the modules much sooner than their destructors would.
     void leave_modules_to_exit();
 

@@ -15,7 +15,7 @@ SideChannel::SideChannel(const Fabric& fabric, std::size_t hosts, bool wait_for_
           if ((work_ += change.work) == 0) all_done_.wake_at(last_change_ + delay_);
       }) {
     for (const Fabric::Hop& hop : fabric.hops()) delay_ = std::max(delay_, split::shortest_passage_of(hop));
-    if (delay_ > longest_lead || !wait_for_notices) delay_ = longest_lead;
+    delay_ = wait_for_notices ? std::min<Duration>(delay_, 1us) : longest_lead;
 }
 
 void SideChannel::deliver() {

@@ -41,7 +41,8 @@ public:
     std::function<void()> on_all_done;
 
     /// Each of `hosts` starts with one piece of work. If flows `wait_for_notices`, one takes as long as the slowest
-    /// link takes for the shortest frame. Else they tell only of failures, and take the longest lead.
+    /// link takes for the shortest frame, or 1 us if that is less. Else they tell only of failures, and take the
+    /// longest lead.
     SideChannel(const Fabric& fabric, std::size_t hosts, bool wait_for_notices, split::Lockstep* lockstep);
 
     Duration delay() const { return delay_; }

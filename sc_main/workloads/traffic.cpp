@@ -44,7 +44,7 @@ Traffic::Traffic(System& system, Workload workload, split::Lockstep* lockstep)
         own_bytes_ += static_cast<double>(flows()[task].bytes);
     }
     if (lockstep != nullptr || system.scenario().allows_turns())
-        turns_ = &system.take_turns(run_.channel.delay(), lockstep);
+        turns_ = &system.take_turns(run_.channel.delay(), run_.meeting, lockstep);
     if (run_.plan.pooled()) forecast_.emplace(workload_, [this](const Flow& flow) { want_connection(flow); });
     run_.on_flow_done = [this] {
         if (run_.flows_done == flows().size() && on_end) on_end();
@@ -60,14 +60,14 @@ Traffic::Traffic(System& system, Workload workload, split::Lockstep* lockstep)
         if (!system.simulates(host)) continue;
         system.spawn(host, [this, host] {
             run_host(host);
-            run_.meeting.attend(run_.system.node(host).host.cpu); // so that every rank ends at one instant
+            run_.meeting.attend(host, run_.system.node(host).host.cpu); // so that every rank ends at one instant
         });
     }
 }
 
 void Traffic::run_host(std::uint32_t host) {
     Node& node = run_.system.node(host);
-    const auto meet = [&] { return run_.meeting.attend(node.host.cpu); };
+    const auto meet = [&] { return run_.meeting.attend(host, node.host.cpu); };
     driver::Device device(node.machine(), node.driver_options());
     std::unique_ptr<HostEnds> ends;
     PooledEnds* pool = nullptr;

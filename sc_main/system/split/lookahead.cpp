@@ -10,12 +10,6 @@ const net::EthernetPort* sending_port_of(System& system, std::size_t hop) {
     return system.simulates(host) ? dynamic_cast<const net::Mac*>(&system.node(host).adapter.mac()) : nullptr;
 }
 
-std::uint64_t most_bytes_within_lead(const Fabric::Hop& hop) {
-    // InfiniBand's framing charges for as little as a third of a short frame.
-    const std::uint64_t density = hop.framing == net::Framing::infiniband ? 3 : 1;
-    return density * net::bytes_in_flight(hop.rate, longest_lead);
-}
-
 } // namespace
 
 Duration shortest_passage_of(const Fabric::Hop& hop) {
@@ -46,8 +40,7 @@ Lookahead::Lookahead(System& system) {
                              .delay = hop.lane->delay(),
                              .latency = has_latency ? fabric.switch_at(device).latency() : 0ns,
                              .shortest_passage = shortest_passage_of(hop),
-                             .port = port,
-                             .most_received = most_bytes_within_lead(back)};
+                             .port = port};
             inlets_.push_back({{0ns, ways_[number].shortest_passage}, peer});
         }
     }
@@ -60,7 +53,7 @@ Lookahead::Lookahead(System& system) {
 void Lookahead::review(Device device) {
     std::erase_if(doubts_[device], [this](std::size_t hop) {
         Way& way = ways_[hop];
-        way.in_doubt = way.port == nullptr || way.port->may_send_pause(way.most_received);
+        way.in_doubt = way.port == nullptr || way.port->may_send_pause(way.latency);
         const Duration lookahead = way.shortest_passage + (way.in_doubt ? 0ns : way.latency);
         const Duration before = std::exchange(inlets_[way.inlet].promise.lookahead, lookahead);
         Duration& least = clocks_[way.receiver].least_lookahead;

@@ -70,7 +70,6 @@ private:
         Duration latency{}; ///< of the receiver, for all but flow control
         Duration shortest_passage{};
         const net::EthernetPort* port = nullptr; ///< the sender's
-        std::uint64_t most_received = 0;         ///< by that port, within the longest lead
     };
     struct Clock {
         Time due = never;

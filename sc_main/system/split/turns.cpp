@@ -2,11 +2,13 @@
 
 namespace rnicsim::split {
 
-Turns::Turns(System& system, Duration lead, Lockstep* lockstep)
-    : hops_(system.fabric().hops()), lead_(lead), lookahead_(system), devices_(system.fabric().topology().devices()),
+Turns::Turns(System& system, Duration lead, const Meeting& meeting, Lockstep* lockstep)
+    : hops_(system.fabric().hops()), lead_(lead), meeting_(meeting), lookahead_(system),
+      devices_(system.fabric().topology().devices()),
       common_(SimulationContext::outermost().scheduler.take_turns(*this)), lockstep_(lockstep) {
     for (Topology::Device number = 0; number < devices_.size(); ++number) {
         if (number >= system.size()) owners_[&system.fabric().switch_at(number)] = &devices_[number];
+        devices_[number].has_program = system.simulates(number);
         if (system.simulates(number)) owners_[&system.node(number)] = &devices_[number];
     }
     for (std::size_t hop = 0; hop < hops_.size(); ++hop) {
@@ -16,6 +18,7 @@ Turns::Turns(System& system, Duration lead, Lockstep* lockstep)
     if (lockstep == nullptr) return;
     border_.emplace(system.fabric(), lookahead_, *lockstep, std::bind_front(&Turns::post, this));
     first_from_elsewhere_ = border_->next_effect();
+    step_ += std::min(first_from_elsewhere_, lead);
 }
 
 Agenda* Turns::agenda_of(const sc_core::sc_object* module) {
@@ -67,13 +70,22 @@ void Turns::begin_turn() {
 
 void Turns::end_turn() {
     if (running_ == nullptr) return;
-    lookahead_.review(number_of(*running_));
-    take_place(*std::exchange(running_, nullptr));
+    Device& device = *std::exchange(running_, nullptr);
+    const Topology::Device number = number_of(device);
+    lookahead_.review(number);
+    take_place(device);
+    if (!device.has_program || meeting_.attends(number)) return;
+    const Time next_activity = std::min({lookahead_.due(number), lookahead_.safe_until(number), common_.first().due()});
+    last_arrival_ = std::max(last_arrival_, next_activity);
+}
+
+Time Turns::first_surprise() const {
+    return std::min(common_floor_ + lead_, std::max(common_floor_, last_arrival_) + meeting_time);
 }
 
 Time Turns::floor() const {
     const Time own = std::min({order_.first().due(), common_.first().due(), first_waiting_});
-    return border_ ? std::min({own, first_from_elsewhere_, common_floor_ + lead_}) : own;
+    return border_ ? std::min({own, first_from_elsewhere_, first_surprise()}) : own;
 }
 
 Time Turns::next_due() const {
@@ -85,7 +97,7 @@ TurnOrder::Turn Turns::next_turn(Time limit) {
     end_turn();
     if (!border_) common_floor_ = floor();
     while (common_floor_ < limit && !(border_ && lockstep_->ended())) {
-        const Time end = std::min(limit, common_floor_ + lead_);
+        const Time end = std::min(limit, first_surprise());
         Agenda::Entry& next = order_.first();
         const Agenda::Entry& common = common_.first();
         if (next.due() < end && next.before(common.due(), common.rank())) {
@@ -105,7 +117,7 @@ TurnOrder::Turn Turns::turn_of(Device& device, Time end) {
         // A device that went all the way in one round would have to sit out the next, while its neighbours on other
         // ranks catch up. The ranks would then work by turns.
         if (std::exchange(device.round, round_) != round_)
-            device.round_end = std::max(lookahead_.safe_until(number), common_floor_) + longest_lead / 2;
+            device.round_end = std::max(lookahead_.safe_until(number), common_floor_) + step_;
         end = std::min(end, device.round_end);
     }
     const Agenda::Entry& common = common_.first();
@@ -124,7 +136,7 @@ TurnOrder::Turn Turns::turn_of(Device& device, Time end) {
 }
 
 Time Turns::prepare_exchange() {
-    const Time news_effect = common_floor_ + lead_;
+    const Time news_effect = first_surprise();
     const Time frame_effect = border_->promise(floor(), std::min(common_.first().due(), news_effect));
     return lockstep_->has_news() ? std::min(frame_effect, news_effect) : frame_effect;
 }

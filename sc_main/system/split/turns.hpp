@@ -1,6 +1,7 @@
 #pragma once
 
 #include <rnicsim/system/split/border.hpp>
+#include <rnicsim/system/split/meeting.hpp>
 
 #include <unordered_map>
 
@@ -12,8 +13,9 @@ namespace rnicsim::split {
 /// In a split run a device may have to wait for another rank. When none can go on, the ranks exchange their news.
 class Turns final : public TurnOrder {
 public:
-    /// Whatever a device arranges for a common stage lies at least `lead` ahead, which is at most `longest_lead`.
-    Turns(System& system, Duration lead, Lockstep* lockstep);
+    /// Whatever a device arranges for a common stage lies at least `lead` ahead, which is at most `longest_lead`; all
+    /// but the end of the `meeting`.
+    Turns(System& system, Duration lead, const Meeting& meeting, Lockstep* lockstep);
 
     /// After the simulation: waits for the other ranks, and delivers the frames that are still on their way.
     void finish();
@@ -37,6 +39,7 @@ private:
         Time first_effect = never;
         std::uint64_t round = 0; ///< in which `round_end` was set
         Time round_end{};
+        bool has_program = false;
         bool waits = false; ///< for the next exchange
     };
 
@@ -47,6 +50,8 @@ private:
     void deliver(Device& device);
     void take_place(Device& device);
     void end_turn();
+    /// No common stage that is not yet known here can come earlier.
+    Time first_surprise() const;
     /// No stage of this rank can come earlier.
     Time floor() const;
     /// Has no agenda if the device must wait.
@@ -57,6 +62,8 @@ private:
 
     const std::vector<Fabric::Hop>& hops_;
     const Duration lead_;
+    const Meeting& meeting_;
+    Time last_arrival_{}; ///< some host will come to the meeting no earlier
     Lookahead lookahead_;
     std::vector<Device> devices_;
     std::unordered_map<const sc_core::sc_object*, Device*> owners_;
@@ -71,6 +78,7 @@ private:
     Time first_waiting_ = never;
     Time first_from_elsewhere_ = never; ///< that a frame can take effect
     std::uint64_t round_ = 1;
+    Duration step_ = 500ns; ///< the most that a device advances between two exchanges
 };
 
 } // namespace rnicsim::split
