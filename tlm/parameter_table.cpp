@@ -48,9 +48,16 @@ void ParameterTable::set(std::string_view path, std::string_view value) const {
     in_context(path, [&] { entry.set(value); });
 }
 
+bool ParameterTable::leaves_out(std::string_view name) const {
+    const std::string& prefix = prefixes_.back();
+    return !only_.empty() &&
+           (only_.size() != prefix.size() + name.size() || !only_.ends_with(name) || !only_.starts_with(prefix));
+}
+
 template <typename T, typename Parsed, typename Shown>
 void ParameterTable::add_ranged(std::string_view name, T& value, Range<T> range, std::string_view help,
                                 Parsed (*parse)(std::string_view), std::string (*format)(Shown)) {
+    if (leaves_out(name)) return;
     const std::string range_text = format(range.least) + " to " + format(range.most);
     const auto set = [&value, range, range_text, parse](std::string_view text) {
         const Parsed parsed = parse(text);
@@ -87,6 +94,7 @@ void ParameterTable::add_size(std::string_view name, std::uint64_t& bytes, Range
 
 void ParameterTable::add_binary_size(std::string_view name, std::uint64_t& bytes, Range<std::uint64_t> range,
                                      std::string_view help) {
+    if (leaves_out(name)) return;
     add_ranged(name, bytes, range, help, parse_binary_size, format_size);
     entries_.back().range += ", a power of two";
 }
@@ -97,6 +105,7 @@ void ParameterTable::add_hex(std::string_view name, std::uint64_t& value, Range<
 }
 
 void ParameterTable::add(std::string_view name, bool& value, std::string_view help) {
+    if (leaves_out(name)) return;
     entries_.push_back({prefixes_.back() + std::string(name), "true, false", std::string(help),
                         [&value] { return value ? "true" : "false"; },
                         [&value](std::string_view text) { value = parse_boolean(text); }});
@@ -104,6 +113,7 @@ void ParameterTable::add(std::string_view name, bool& value, std::string_view he
 
 void ParameterTable::add_choice(std::string_view name, std::string& value, const std::vector<std::string_view>& choices,
                                 std::string_view help) {
+    if (leaves_out(name)) return;
     const auto set = [&value, owned = std::vector<std::string>(choices.begin(), choices.end())](std::string_view text) {
         const std::vector<std::string_view> names(owned.begin(), owned.end());
         value = names.empty() ? text : names[parse_choice(text, names)];
@@ -114,7 +124,8 @@ void ParameterTable::add_choice(std::string_view name, std::string& value, const
 }
 
 template <typename T, typename AddPlain>
-void ParameterTable::add_automatic(std::optional<T>& value, AddPlain add_plain) {
+void ParameterTable::add_automatic(std::string_view name, std::optional<T>& value, AddPlain add_plain) {
+    if (leaves_out(name)) return;
     constexpr std::string_view automatic = "auto";
     const auto plain = std::make_shared<T>();
     add_plain(*plain);
@@ -133,17 +144,17 @@ void ParameterTable::add_automatic(std::optional<T>& value, AddPlain add_plain) 
 
 void ParameterTable::add(std::string_view name, std::optional<std::uint32_t>& value, Range<std::uint32_t> range,
                          std::string_view help) {
-    add_automatic(value, [&](std::uint32_t& plain) { add(name, plain, range, help); });
+    add_automatic(name, value, [&](std::uint32_t& plain) { add(name, plain, range, help); });
 }
 
 void ParameterTable::add_size(std::string_view name, std::optional<std::uint64_t>& bytes, Range<std::uint64_t> range,
                               std::string_view help) {
-    add_automatic(bytes, [&](std::uint64_t& plain) { add_size(name, plain, range, help); });
+    add_automatic(name, bytes, [&](std::uint64_t& plain) { add_size(name, plain, range, help); });
 }
 
 void ParameterTable::add_binary_size(std::string_view name, std::optional<std::uint64_t>& bytes,
                                      Range<std::uint64_t> range, std::string_view help) {
-    add_automatic(bytes, [&](std::uint64_t& plain) { add_binary_size(name, plain, range, help); });
+    add_automatic(name, bytes, [&](std::uint64_t& plain) { add_binary_size(name, plain, range, help); });
 }
 
 void ParameterTable::enter(std::string_view group_name) {

@@ -23,6 +23,16 @@ public:
         parameters.declare(*this);
     }
 
+    /// Like set(), but makes only the one entry, which is much cheaper than a whole table.
+    template <typename Parameters>
+    static void set_one(Parameters& parameters, std::string_view path, std::string_view value) {
+        ParameterTable table;
+        table.only_ = path;
+        parameters.declare(table);
+        if (table.entries_.empty()) table = ParameterTable(parameters); // for the nearest valid path
+        table.set(path, value);
+    }
+
     const std::vector<Entry>& entries() const { return entries_; }
     /// Throws InputError, with the nearest valid path.
     const Entry& at(std::string_view path) const;
@@ -52,15 +62,17 @@ public:
     void leave() override;
 
 private:
+    bool leaves_out(std::string_view name) const;
     template <typename T, typename Parsed, typename Shown>
     void add_ranged(std::string_view name, T& value, Range<T> range, std::string_view help,
                     Parsed (*parse)(std::string_view), std::string (*format)(Shown));
     /// `add_plain` adds the entry for a T, which then also takes "auto".
     template <typename T, typename AddPlain>
-    void add_automatic(std::optional<T>& value, AddPlain add_plain);
+    void add_automatic(std::string_view name, std::optional<T>& value, AddPlain add_plain);
 
     std::vector<Entry> entries_;
     std::vector<std::string> prefixes_{""};
+    std::string_view only_; ///< the one path that gets an entry; empty for all
 };
 
 } // namespace rnicsim

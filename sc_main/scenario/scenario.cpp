@@ -58,11 +58,11 @@ void Scenario::set(const std::string& path, const std::string& value, const std:
     std::string_view rest = path;
     if (const auto index = take_host_prefix(rest)) {
         Host trial = every_host;
-        in_context(fmt::format("host{}", *index), [&] { ParameterTable(trial).set(rest, value); });
+        in_context(fmt::format("host{}", *index), [&] { ParameterTable::set_one(trial, rest, value); });
         own_settings_[*index].push_back({std::string(rest), value, place.empty() ? path : place});
         return;
     }
-    ParameterTable(*this).set(path, value);
+    ParameterTable::set_one(*this, path, value);
     if (path == "traffic.flows") traffic.pattern = "flows";
     simulation.quantum_chosen = simulation.quantum_chosen || path == "simulation.quantum";
     pattern_chosen = pattern_chosen || path == "traffic.pattern";
