@@ -82,17 +82,18 @@ public:
         const SweepFolder folder(resumable ? output->target() + ".points"
                                            : scratch.emplace("rnicsim-sweep").path().string(),
                                  shares_ != 0 ? SweepFolder::User::share : SweepFolder::User::sweep);
-        SweepStore store(plan, folder, RNICSIM_VERSION);
+        SweepStore store(plan, folder, RNICSIM_VERSION, progress_line());
         std::vector<std::size_t> points = store.unfinished();
         if (shares_ != 0) {
             std::erase_if(points, [this](std::size_t index) { return index % shares_ != share_; });
-            store.run(points, std::max<std::uint64_t>(jobs_, 1), [](std::size_t) {});
+            store.run(points, std::max<std::uint64_t>(jobs_, 1));
             return 0;
         }
         if (points.size() < plan.size())
             note(fmt::format("{} of {} points are done already", plan.size() - points.size(), plan.size()));
         try {
-            if (!points.empty()) runner_ == "local" ? run_here(store, points) : hand_over(folder, plan.size());
+            if (!points.empty() && runner_ == "local") store.run(points, jobs_ != 0 ? jobs_ : usable_cores());
+            if (!points.empty() && runner_ != "local") hand_over(folder, plan.size());
             if (!points.empty() && store.unfinished().size() == plan.size())
                 throw std::runtime_error("no point has run");
             const int status = write_results(store, output);
@@ -111,6 +112,7 @@ public:
 private:
     static constexpr auto runners = std::to_array<std::string_view>({"local", "parallel", "slurm"});
     static constexpr std::uint64_t no_share = ~0ULL;
+    static constexpr std::size_t many_rows = 10'000; ///< whose text takes a while to make
 
     void check_options() const {
         if (runner_ == "local" && !runner_options_.empty())
@@ -125,11 +127,15 @@ private:
         if (!overrides_.quiet) fmt::print(stderr, "{}\n", text);
     }
 
-    void run_here(SweepStore& store, const std::vector<std::size_t>& points) const {
-        ProgressLine line;
-        store.run(points, jobs_ != 0 ? jobs_ : usable_cores(), [&](std::size_t done) {
-            if (!overrides_.quiet && line.due()) line.show(fmt::format("{} of {} points done", done, points.size()));
-        });
+    /// The line is taken away at the end of each pass, so that notes and results start a line of their own.
+    SweepStore::Progress progress_line() const {
+        const auto line = std::make_shared<std::optional<ProgressLine>>();
+        return [line, silent = overrides_.quiet || shares_ != 0](std::string_view verb, std::size_t count,
+                                                                 std::size_t total) {
+            if (count == total || silent) return line->reset();
+            ProgressLine& shown = *line ? **line : line->emplace();
+            if (shown.due()) shown.show(fmt::format("{} of {} points {}", count, total, verb));
+        };
     }
 
     /// The runner starts a script for each share, which runs this command again on that share alone.
@@ -183,7 +189,10 @@ private:
         const OutputFormat by_name = output_.ends_with(".json") ? OutputFormat::json : OutputFormat::csv;
         const OutputFormat format = format_.value_or(output ? by_name : OutputFormat::table);
         auto [table, failures, warnings] = store.merge(format != OutputFormat::table);
-        const std::string text = format_tables({std::move(table)}, format);
+        if (table.rows.size() >= many_rows) note(fmt::format("Writing {} rows", table.rows.size()));
+        std::vector<Table> tables;
+        tables.push_back(std::move(table)); // a braced list would copy it
+        const std::string text = format_tables(tables, format);
         if (output) {
             output->write(text);
             note("Results written to " + output_);

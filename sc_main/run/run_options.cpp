@@ -4,6 +4,7 @@
 #include <rnicsim/scenario/scenario.hpp>
 #include <rnicsim/support/input_error.hpp>
 #include <rnicsim/support/output_file.hpp>
+#include <rnicsim/tlm/parameter_table.hpp>
 #include <rnicsim/workloads/patterns.hpp>
 
 #include <fmt/core.h>
@@ -23,6 +24,20 @@ std::vector<std::pair<std::string, std::string>> outputs_of(const RunOptions& op
     return outputs;
 }
 
+/// The path of the first parameter that `matters` accepts and that does not have its default.
+template <typename Matters>
+std::optional<std::string> first_changed(TrafficParameters traffic, const Matters& matters) {
+    static TrafficParameters defaults;
+    static const ParameterTable plain(defaults);
+    const ParameterTable table(traffic);
+    for (std::size_t index = 0; index < table.entries().size(); ++index) {
+        const ParameterTable::Entry& entry = table.entries()[index];
+        const std::string path = "traffic." + entry.path;
+        if (matters(path) && entry.get() != plain.entries()[index].get()) return path;
+    }
+    return std::nullopt;
+}
+
 void refuse_what_the_pattern_leaves(const RunOptions& options, const Scenario& scenario) {
     bool replaces_pattern = false;
     for (const auto& [option, path, value] : options.assignments) {
@@ -33,12 +48,9 @@ void refuse_what_the_pattern_leaves(const RunOptions& options, const Scenario& s
     }
     // A file may describe the traffic that the command line replaces.
     if (replaces_pattern) return;
-    const auto values = scenario.values();
-    for (const auto& plain : Scenario().values()) {
-        const std::string_view why = why_unused(plain.first, scenario.traffic);
-        if (!why.empty() && std::ranges::count(values, plain) == 0)
-            throw InputError(fmt::format("{} has no effect {}", plain.first, why));
-    }
+    const auto is_unused = [&scenario](std::string_view path) { return !why_unused(path, scenario.traffic).empty(); };
+    if (const auto path = first_changed(scenario.traffic, is_unused))
+        throw InputError(fmt::format("{} has no effect {}", *path, why_unused(*path, scenario.traffic)));
 }
 
 void refuse_unused_traffic(const RunOptions& options, const Scenario& scenario) {
@@ -59,10 +71,7 @@ void refuse_unused_traffic(const RunOptions& options, const Scenario& scenario) 
     }
     // A file may describe traffic that this command leaves out, but not flows without a pattern.
     if (!options.runs_traffic || scenario.pattern_chosen) return;
-    const auto values = scenario.values();
-    for (const auto& plain : Scenario().values()) {
-        if (is_unused(plain.first) && std::ranges::count(values, plain) == 0) refuse(plain.first);
-    }
+    if (const auto path = first_changed(scenario.traffic, is_unused)) refuse(*path);
 }
 
 // A scenario may describe a fabric that the command line replaces.

@@ -55,7 +55,31 @@ void fit_hosts_to_flow_file(Scenario& scenario) {
     }
 }
 
+const SweepPlan::Base& base_of(const RunOptions& run, SweepPlan::Bases& bases) {
+    static const std::size_t common_values = Scenario().values().size();
+    const SweepPlan::Bases::key_type key{run.presets, run.scenario_file};
+    if (const auto known = bases.find(key); known != bases.end()) return known->second;
+    RunOptions files;
+    std::tie(files.presets, files.scenario_file) = key;
+    const Scenario scenario = scenario_of(files);
+    const SweepPlan::Values values = scenario.values();
+    return bases[key] = {scenario, {values.begin() + common_values, values.end()}};
+}
+
 } // namespace
+
+SweepPlan::Values SweepPlan::Point::values() const {
+    Values all = typed;
+    for (auto& [path, value] : scenario.values()) {
+        const auto known = std::ranges::find(typed, path, &Values::value_type::first);
+        if (known == typed.end()) {
+            all.emplace_back(std::move(path), std::move(value));
+        } else if (!Scenario::names_file(path)) {
+            all[known - typed.begin()].second = std::move(value);
+        }
+    }
+    return all;
+}
 
 SweepPlan::SweepPlan(const std::string& file, RunOptions overrides, PerfWords perf_words)
     : file_(file), overrides_(std::move(overrides)), perf_words_(std::move(perf_words)) {
@@ -79,11 +103,12 @@ SweepPlan::SweepPlan(const std::string& file, RunOptions overrides, PerfWords pe
         first.push_back(values.data());
     }
     bool reads_flows = false;
+    Bases bases;
     for (std::size_t key = 0; key < axes_; ++key) {
         std::vector<const Setting*> settings = first;
         for (const Setting& value : keys_[key]) {
             settings[key] = &value;
-            reads_flows = point_of(settings).reads_flows || reads_flows;
+            reads_flows = point_of(settings, bases).reads_flows || reads_flows;
         }
     }
     for (const Setting* setting : first) {
@@ -115,9 +140,13 @@ std::vector<std::string> SweepPlan::words_for(const Setting& setting, const std:
     const auto test = std::ranges::find(point, "perf.test", &Setting::path);
     if (test == point.end()) throw InputError(setting.place + ": perf.test must name the test");
     const std::vector<Setting>& all_tests = keys_[test - point.begin()];
+    auto known = known_words_.find({setting.path, setting.value});
+    if (known == known_words_.end()) {
+        auto checked = in_context(setting.place, [&] { return perf_words_(setting.path.substr(5), setting.value); });
+        known = known_words_.emplace(std::pair(setting.path, setting.value), std::move(checked)).first;
+    }
     std::vector<std::string> words;
-    for (const std::string& word :
-         in_context(setting.place, [&] { return perf_words_(setting.path.substr(5), setting.value); })) {
+    for (const std::string& word : known->second) {
         if (std::ranges::none_of(all_tests, [&word](const Setting& other) { return is_for_test(word, other); }))
             throw InputError(
                 fmt::format("{}: {} has no effect on any test of this sweep", setting.place, setting.path));
@@ -126,14 +155,14 @@ std::vector<std::string> SweepPlan::words_for(const Setting& setting, const std:
     return words;
 }
 
-SweepPlan::Point SweepPlan::point(std::size_t index) const {
+SweepPlan::Point SweepPlan::point(std::size_t index, Bases& bases) const {
     std::vector<const Setting*> settings(keys_.size());
     for (std::size_t key = keys_.size(); key-- > 0; index /= keys_[key].size())
         settings[key] = &keys_[key][index % keys_[key].size()];
-    return point_of(settings);
+    return point_of(settings, bases);
 }
 
-SweepPlan::Point SweepPlan::point_of(const std::vector<const Setting*>& settings) const {
+SweepPlan::Point SweepPlan::point_of(const std::vector<const Setting*>& settings, Bases& bases) const {
     const auto beside_file = [this](const std::string& path) -> std::string {
         return std::filesystem::absolute(std::filesystem::path(file_).parent_path() / path);
     };
@@ -143,19 +172,19 @@ SweepPlan::Point SweepPlan::point_of(const std::vector<const Setting*>& settings
     std::vector<std::string> words;
     for (const Setting* setting : settings) {
         const auto& [path, value, place, in_array] = *setting;
-        point.values.emplace_back(path, value);
+        point.typed.emplace_back(path, value);
         if (path == "perf.test") {
             in_context(place, [&, &name = value] { perf_test_named(test = name); });
         } else if (path.starts_with("perf.")) {
             std::ranges::move(words_for(*setting, settings), std::back_inserter(words));
         } else if (path == "preset") {
             if (!overrides_.presets.empty()) {
-                point.values.back().second = fmt::to_string(fmt::join(overrides_.presets, " "));
+                point.typed.back().second = fmt::to_string(fmt::join(overrides_.presets, " "));
                 note_input(beside_file(value));
                 continue;
             }
             run.presets.push_back(is_preset_file(value) ? beside_file(value) : value);
-            in_context(place, [&] { scenario_of({.presets = run.presets}); });
+            in_context(place, [&] { base_of({.presets = run.presets}, bases); });
         } else if (path == "scenario") {
             run.scenario_file = beside_file(value);
         } else if (path == "faults") {
@@ -171,28 +200,22 @@ SweepPlan::Point SweepPlan::point_of(const std::vector<const Setting*>& settings
     run.presets.insert(run.presets.end(), overrides_.presets.begin(), overrides_.presets.end());
     run.assignments.insert(run.assignments.end(), overrides_.assignments.begin(), overrides_.assignments.end());
 
-    Scenario scenario = scenario_of(run);
-    if (drop_what_an_axis_overrules(run, scenario, settings)) scenario = scenario_of(run);
+    const Base& base = base_of(run, bases);
+    const auto settled = [&] {
+        return scenario_of({.assignments = run.assignments, .faults = run.faults}, base.scenario);
+    };
+    point.inherited_by_hosts = base.of_hosts;
+    Scenario& scenario = point.scenario = settled();
+    if (drop_what_an_axis_overrules(run, scenario, settings)) scenario = settled();
     run.runs_traffic = test.empty();
     drop_what_other_patterns_take(run, scenario.traffic, keys_);
     if (run.runs_traffic) fit_hosts_to_flow_file(scenario);
     run.check(scenario);
-    for (const Fault& fault : scenario.faults) point.faults.push_back(fault.text);
     point.reads_flows = test.empty() && scenario.traffic.pattern == "flows";
-
-    // A parameter shows the value that the model took, in its standard spelling.
-    const std::size_t typed = point.values.size();
-    for (auto& [path, value] : scenario.values()) {
-        if (Scenario::names_file(path)) note_input(value);
-        if (Scenario::names_file(path) && !value.empty() && (path != "traffic.flows" || point.reads_flows))
-            point.files.push_back(value);
-        const auto known =
-            std::ranges::find(point.values.begin(), point.values.begin() + typed, path, &Values::value_type::first);
-        if (known == point.values.begin() + typed) {
-            point.values.emplace_back(path, value);
-        } else if (!Scenario::names_file(path)) {
-            known->second = value;
-        }
+    for (const std::string* named : {&scenario.fabric.file, &scenario.traffic.flows, &scenario.traffic.sizes}) {
+        if (named->empty()) continue;
+        note_input(*named);
+        if (named != &scenario.traffic.flows || point.reads_flows) point.files.push_back(*named);
     }
 
     point.arguments = test.empty() ? std::vector<std::string>{"run"} : std::vector<std::string>{"perf", test};

@@ -1,5 +1,6 @@
 #include <rnicsim/studies/sweep_store.hpp>
 
+#include <rnicsim/studies/parameter_digest.hpp>
 #include <rnicsim/studies/workers.hpp>
 #include <rnicsim/support/bytes.hpp>
 #include <rnicsim/support/output_file.hpp>
@@ -20,9 +21,6 @@ namespace rnicsim {
 namespace {
 
 using Json = nlohmann::ordered_json;
-
-/// Still the running program after a new build has taken its path.
-constexpr const char* this_program = "/proc/self/exe";
 
 /// What a point has said on standard error, on one line: all of it, or only its warnings.
 std::string message_in(const std::string& file, bool only_warnings) {
@@ -45,6 +43,7 @@ Json read_json(const std::filesystem::path& file) {
         return !(too_deep = too_deep || depth > 8);
     };
     std::ifstream stream(file);
+    if (!stream) return Json::value_t::discarded;
     Json value = Json::parse(stream, watch_depth, false);
     return !too_deep && value.is_object() ? value : Json(Json::value_t::discarded);
 }
@@ -99,9 +98,13 @@ private:
 
 } // namespace
 
-SweepStore::SweepStore(const SweepPlan& plan, const SweepFolder& folder, std::string version)
-    : plan_(plan), folder_(folder), version_(std::move(version)) {
-    for (std::size_t index = 0; index < plan.size(); ++index) keys_.push_back(key_of(plan.point(index)));
+SweepStore::SweepStore(const SweepPlan& plan, const SweepFolder& folder, std::string version, Progress progress)
+    : plan_(plan), folder_(folder), version_(std::move(version)), progress_(std::move(progress)) {
+    SweepPlan::Bases bases;
+    for (std::size_t index = 0; index < plan.size(); ++index) {
+        keys_.push_back(key_of(plan.point(index, bases)));
+        progress_("checked", index + 1, plan.size());
+    }
 }
 
 std::size_t SweepStore::digest_of(const std::string& file) {
@@ -121,16 +124,18 @@ std::size_t SweepStore::digest_of(const std::string& file) {
 }
 
 std::uint64_t SweepStore::key_of(const SweepPlan::Point& point) {
-    std::string identity = std::to_string(digest_of(this_program));
+    std::string identity = fmt::format("{} {}", program_digest_, digest_of_parameters(point.scenario));
     for (const std::string& file : point.files) identity += fmt::format(" {}", digest_of(file));
     for (const std::string& word : point.arguments) identity += '\0' + word;
-    for (const auto& [path, value] : point.values) identity += fmt::format("{}{}={}", '\0', path, value);
-    for (const std::string& fault : point.faults) identity += '\0' + fault;
+    for (const SweepPlan::Values* values : {&point.typed, &point.inherited_by_hosts}) {
+        for (const auto& [path, value] : *values) identity += fmt::format("{}{}={}", '\0', path, value);
+    }
+    for (const Fault& fault : point.scenario.faults) identity += '\0' + fault.text;
     return Random(0, identity).next();
 }
 
-SweepPlan::Point SweepStore::unchanged_point(std::size_t index) {
-    SweepPlan::Point point = plan_.point(index);
+SweepPlan::Point SweepStore::unchanged_point(std::size_t index, SweepPlan::Bases& bases) {
+    SweepPlan::Point point = plan_.point(index, bases);
     if (key_of(point) == keys_[index]) return point;
     throw std::runtime_error(fmt::format("a file that point {} reads was changed while the sweep ran", index));
 }
@@ -141,18 +146,19 @@ std::vector<std::size_t> SweepStore::unfinished() const {
     for (std::size_t index = 0; index < keys_.size(); ++index) {
         if (seen.insert(keys_[index]).second && !is_record(read_json(folder_.point_file(keys_[index]))))
             points.push_back(index);
+        progress_("looked up", index + 1, keys_.size());
     }
     return points;
 }
 
-void SweepStore::run(const std::vector<std::size_t>& points, unsigned at_once,
-                     const std::function<void(std::size_t)>& progress) {
+void SweepStore::run(const std::vector<std::size_t>& points, unsigned at_once) {
     const TemporaryFolder scratch("rnicsim-points");
     const auto printed = [&scratch](std::size_t index) -> std::string {
         return scratch.path() / std::to_string(index);
     };
     const auto work = [&](std::size_t index) {
-        SweepPlan::Point point = plan_.point(points[index]);
+        SweepPlan::Bases bases;
+        SweepPlan::Point point = plan_.point(points[index], bases);
         std::string name = "rnicsim";
         std::vector<char*> words{name.data()};
         for (std::string& word : point.arguments) words.push_back(word.data());
@@ -165,9 +171,10 @@ void SweepStore::run(const std::vector<std::size_t>& points, unsigned at_once,
     };
     std::size_t done = 0;
     run_in_children(points.size(), at_once, work, [&](std::size_t index, int status) {
-        unchanged_point(points[index]);
+        SweepPlan::Bases read_anew;
+        unchanged_point(points[index], read_anew);
         record(points[index], printed(index), status);
-        progress(++done);
+        progress_("done", ++done, points.size());
     });
 }
 
@@ -190,8 +197,9 @@ void SweepStore::record(std::size_t index, const std::string& printed, int statu
 SweepStore::Merged SweepStore::merge(bool every_parameter) {
     Merged merged;
     RaggedTable table;
+    SweepPlan::Bases bases;
     for (std::size_t index = 0; index < plan_.size(); ++index) {
-        const SweepPlan::Point point = unchanged_point(index);
+        const SweepPlan::Values values = unchanged_point(index, bases).values();
         Json entry = read_json(folder_.point_file(keys_[index]));
         if (!is_record(entry))
             entry = {{"status", "missing"}, {"message", "the point did not run"}, {"results", Json::array()}};
@@ -206,13 +214,14 @@ SweepStore::Merged SweepStore::merge(bool every_parameter) {
             table.add_row();
             table.set(RaggedTable::identity, "point", std::uint64_t{index});
             if (every_parameter) table.set(RaggedTable::setting, "version", version_);
-            for (std::size_t i = 0; i < (every_parameter ? point.values.size() : plan_.axes()); ++i) {
-                table.set(i < plan_.axes() ? RaggedTable::identity : RaggedTable::setting, point.values[i].first,
-                          cell_of_text(point.values[i].second));
+            for (std::size_t i = 0; i < (every_parameter ? values.size() : plan_.axes()); ++i) {
+                table.set(i < plan_.axes() ? RaggedTable::identity : RaggedTable::setting, values[i].first,
+                          cell_of_text(values[i].second));
             }
             for (const auto& item : result.items()) table.set(RaggedTable::result, item.key(), cell_of(item.value()));
             for (const char* name : {"status", "message"}) table.set(RaggedTable::outcome, name, cell_of(entry[name]));
         }
+        progress_("merged", index + 1, plan_.size());
     }
     merged.table = table.finish();
     return merged;

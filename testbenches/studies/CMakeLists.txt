@@ -1,0 +1,1 @@
+rnicsim_testbench(studies USES rnicsim_bench_main rnicsim::studies)
