@@ -8,6 +8,16 @@ add_executable(empty_systemc empty_systemc.cpp)
 target_link_libraries(empty_systemc PRIVATE PkgConfig::rnicsim_systemc)
 rnicsim_compile_settings(empty_systemc)
 
+# It runs under `rnicsim exec`, so it is built without sanitizers, as a user's program would be.
+if(TARGET rnicsim_uverbs)
+    find_library(RNICSIM_IBVERBS ibverbs REQUIRED)
+    add_executable(threaded_writes threaded_writes.cpp)
+    target_link_libraries(threaded_writes PRIVATE exec_endpoints ${RNICSIM_IBVERBS})
+    rnicsim_compile_settings(threaded_writes)
+    target_compile_options(threaded_writes PRIVATE -O1 -fno-sanitize=all)
+    target_link_options(threaded_writes PRIVATE -fno-sanitize=all)
+endif()
+
 add_library(peer_share MODULE peer_share.c)
 set_target_properties(peer_share PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
 target_compile_options(peer_share PRIVATE -Wall -Wextra)

@@ -1,5 +1,6 @@
-"""The pieces of work that the benchmark measures, and how it runs each."""
+"""How the benchmark runs a piece of work and takes its cost."""
 import json
+import math
 import os
 import re
 import resource
@@ -7,12 +8,16 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 PACKET = 4096
+KIB = 1024
+MIB = 1024 * KIB
+GIB = 1024 * MIB
+LEAST_DIFFERENCE = 1e-6  # seconds; noise can make a long run seem shorter than a short one
 ENVIRONMENT = os.environ | {
     "SYSTEMC_DISABLE_COPYRIGHT_MESSAGE": "1",
     # Open MPI on this machine alone, over shared memory.
@@ -74,20 +79,53 @@ def start_up(runs: int, *command: object) -> Work:
     return lambda: Cost(min(processor_seconds(lambda: output_of(command)) for _ in range(runs)))
 
 
-def htsim(program: Path, packets: int) -> Work:
-    """One flow between two hosts of one switch, which is htsim's shortest path."""
-    def seconds_for(count: int) -> float:
-        with tempfile.TemporaryDirectory(prefix="rnicsim-bench-") as name:
-            folder = Path(name)
-            (folder / "flow.cm").write_text(f"Nodes 16\nConnections 1\n0->1 start 0 size {count * PACKET}\n")
-            command = [program.resolve(), "-nodes", 16, "-tm", "flow.cm", "-strat", "ecmp_host", "-paths", 1,
-                       "-mtu", PACKET, "-linkspeed", 100_000, "-end", count // 2 + 100, "-o", "log"]
+def whole_process(units: int, *command: object) -> Work:
+    """Processor time, with setting up and clearing up."""
+    return lambda: Cost(processor_seconds(lambda: output_of(command)) / units)
 
-            def run() -> None:
-                if f"total bytes {count * PACKET}" not in output_of(command, folder):
-                    raise WorkFailed(f"{program} did not finish its flow")
-            return processor_seconds(run)
-    return lambda: Cost((seconds_for(packets + 1) - seconds_for(1)) / packets)
+
+def cost_of_only_child(command: Sequence[object]) -> Cost:
+    seconds = processor_seconds(lambda: output_of(command))
+    return Cost(seconds, bytes_after=resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * KIB)
+
+
+def peak_memory(*command: object) -> Work:
+    """The most that a whole process has had resident, as `bytes_after`."""
+    def work() -> Cost:
+        # The kernel keeps only the greatest peak of all a process's children, so this one gets a parent of its own.
+        with ProcessPoolExecutor(1) as parent:
+            return parent.submit(cost_of_only_child, command).result()
+    return work
+
+
+class AddedRealTime:
+    """What further steps add to a command's real time. A step is `units` units of work.
+
+    The long run starts with twice the `few` steps of the short one, and grows until it takes `enough` seconds longer.
+    """
+
+    def __init__(self, command_for: Callable[[int], Sequence[object]], few: int, enough: float, units: int = 1) -> None:
+        self.command_for = command_for
+        self.few = few
+        self.enough = enough
+        self.units = units
+        self.more = few
+        self.short_run = math.inf
+
+    def seconds_for(self, steps: int) -> float:
+        command = self.command_for(steps)
+        start = time.monotonic()
+        output_of(command)
+        return time.monotonic() - start
+
+    def __call__(self) -> Cost:
+        # Taking a slow short run away would flatter the long one.
+        self.short_run = min(self.short_run, self.seconds_for(self.few))
+        while True:
+            added = max(self.seconds_for(self.few + self.more) - self.short_run, LEAST_DIFFERENCE)
+            if added >= self.enough:
+                return Cost(added / (self.more * self.units))
+            self.more = math.ceil(self.more * min(10, 1.5 * self.enough / added))
 
 
 def wall_time(outputs: set[str], command: Sequence[object], copies: int = 1) -> Work:
