@@ -16,6 +16,9 @@ reload_20_times() {
     [ "$(dmesg | grep -c 'attached to device')" = 20 ] && log_is_clean 0
 }
 
+# ibv_modify_qp waits only 1 s for a neighbour, so ping finds it first.
+over_ipv6() { pings fe80::aff:fe00:2%eth0 && "$@"; }
+
 unload_drivers() { rmmod vmw_pvrdma && rnicsim-on 1 rmmod vmw_pvrdma && log_is_clean 0 1; }
 
 check "modprobe vmw_pvrdma leaves a clean log on host0" load_driver 0
@@ -28,7 +31,7 @@ check "two guests: verbs-check" says 'passed +ud-srq burst' verified 1 --max-siz
     --transports rc,ud,rc-srq,ud-srq
 check "two guests: verbs-check with interrupts" verified 1 --events --transports rc --operations send,burst
 check "two guests: ibv_rc_pingpong" pair 1 ibv_rc_pingpong -g 1 -n 100 -c
-check "two guests: ibv_rc_pingpong over IPv6, with interrupts" pair 1 ibv_rc_pingpong -g 0 -n 1200 -s 64 -e
+check "two guests: ibv_rc_pingpong over IPv6, with interrupts" over_ipv6 pair 1 ibv_rc_pingpong -g 0 -n 1200 -s 64 -e
 check "two guests: ibv_ud_pingpong" pair 1 ibv_ud_pingpong -g 1 -n 100 -s 1024 -c
 check "two guests: ib_write_bw" says '^ 65536 +100 ' pair 1 ib_write_bw -x 1 -n 100 -F
 check "two guests: ib_read_lat" says '^ 2 +100 ' pair 1 ib_read_lat -x 1 -n 100 -F

@@ -33,6 +33,16 @@ exits() {
 
 # eventually HOST CONDITION
 eventually() { rnicsim-on "$1" timeout 120 sh -c "until $2; do sleep 0.1; done"; }
+
+# soon COMMAND...: like eventually, for a function of this shell.
+soon() {
+    deadline=$(($(date +%s) + 120))
+    until "$@"; do
+        [ "$(date +%s)" -lt $deadline ] || return
+        sleep 0.1
+    done
+}
+
 address_of() { eval "echo \$RNICSIM_ADDR$1"; }
 
 listening="grep -q ':4853 0*:0000 0A' /proc/net/tcp /proc/net/tcp6" # on port 18515
@@ -80,8 +90,14 @@ cm_serve() {
 # rping_to HOST
 rping_to() { cm_serve "$1" rping -s -V -C 10 && says 'rdma-ping-9' client rping -c -a "$(address_of "$1")" -V -v -C 10; }
 
-# pings ADDRESS [OPTION...]
-pings() { says ' 0% packet loss' busybox ping -c 3 -A -W 60 "$@"; }
+# pings ADDRESS [OPTION...]: each of three requests is answered. BusyBox obeys -W only until its first reply, and with -A
+# may send more than -c, so each request has its own ping. Linux would drop a request after 3 s without its neighbour.
+pings() {
+    for tries in /proc/sys/net/ipv[46]/neigh/*/mcast_solicit; do echo 60 >"$tries"; done
+    for _ in 1 2 3; do
+        says '^1 packets transmitted, 1 packets received, 0% packet loss' busybox ping -c 1 -W 60 "$@" || return
+    done
+}
 
 # tcp_echo HOST: 2 MiB go there and come back unchanged.
 tcp_echo() {
@@ -98,6 +114,9 @@ port_is_up() {
     port=/sys/class/infiniband/mlx5_0/ports/1
     eventually "$1" "grep -qs ACTIVE $port/state && grep -qs ffff:0a00:000$(($1 + 1)) $port/gids/1"
 }
+
+# await_ports HOST...: a guest's start-up waits only about 10 s for its port.
+await_ports() { for each; do port_is_up "$each"; done; }
 
 # log_is_clean HOST...: no warning or worse since the kernel started init. Loading an unsigned module taints the kernel,
 # and a busy machine upsets its clocks.

@@ -27,6 +27,7 @@ PATIENCE = 900  # seconds
 OBJECTS = {"contexts", "pds", "mrs", "windows", "cqs", "srqs", "qps"}
 WAITING_SERVER = """ibv_rc_pingpong -g 1 &
     until grep -q ':4853 0*:0000 0A' /proc/net/tcp /proc/net/tcp6; do sleep 0.1; done"""
+CM_LISTENS = "until rdma resource show cm_id | grep -q LISTEN; do sleep 0.1; done"
 RECORD = "--record run.rec --pcap run.pcap"
 MISAIMED_WRITE = "verbs-check --transports rc --operations write,access-error --max-size 64"
 MLX5 = "--interface mlx5 --fatal all"
@@ -208,11 +209,11 @@ def exec_peer(folder: Path) -> None:
                 " cat peer/output; status=$(cat peer/status); rm peer/status; exit $status)")
 
     def to_peer(server: str, client: str) -> str:
-        listens = "until rdma resource show cm_id | grep -q LISTEN; do sleep 0.1; done"
-        return f"{on_peer(f'{server} >/dev/null & {listens}')} && {client} 10.0.0.2 && {on_peer('wait')} && echo both"
+        started = on_peer(f"{server} >/dev/null & {CM_LISTENS}")
+        return f"{started} && {client} 10.0.0.2 && {on_peer('wait')} && echo both"
 
     def from_peer(server: str, client: str) -> str:
-        return f"{server} & sleep 2; {on_peer(f'{client} 10.0.0.1')} && wait $! && echo both"
+        return f"{server} & {CM_LISTENS}; {on_peer(f'{client} 10.0.0.1')} && wait $! && echo both"
 
     peer = start_peer(folder, "obedient_peer.sh", "--accel tcg")
     for interface in ("pvrdma", "mlx5", "ocrdma"):
@@ -295,9 +296,15 @@ def backend_peer(folder: Path) -> None:
         listener.listen()
         listener.settimeout(PATIENCE)
         run = Run(folder, "--backend verbs --peer unix:socket", "sh", "-c",
-                  "busybox ping -c 1 -W 1 10.0.9.9; ip neighbour show 10.0.9.9", under=STAND_IN)
+                  "until [ -e heard ]; do busybox ping -c 1 -W 1 10.0.9.9; done; ip neighbour show 10.0.9.9",
+                  under=STAND_IN)
         with listener.accept()[0] as peer:
-            frames = peer.makefile("rb").read()
+            peer.settimeout(PATIENCE)
+            frames = b""
+            while more := peer.recv(1 << 16):
+                frames += more
+                if bytes([10, 0, 9, 9]) in frames:
+                    (folder / "heard").touch()
     check("with --peer and the verbs backend, it is the peer that hears ARP",
           run.finish() == 0 and bytes([10, 0, 9, 9]) in frames and "lladdr" not in run.output, run.output + run.errors)
 

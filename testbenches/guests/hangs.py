@@ -90,8 +90,8 @@ def boot(folder: Path, interface: str, options: str, start: Callable[..., Any], 
     finally:
         (folder / "prepared").touch()
 
-    run.wait_for("knocked")
     qemu = int(output_of("ps", "-o", "pid=", "--ppid", str(run.process.pid)))
+    run.wait_for("knocked")
     os.kill(qemu, signal.SIGSTOP)
     time.sleep(0.2)
     before = (folder / "err").read_text()

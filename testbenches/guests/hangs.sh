@@ -6,9 +6,9 @@ device=0000:00:05.1
 
 plant() { xargs /sbin/insmod hangs_skip.ko <"$1.bug"; }
 heal() { /sbin/rmmod hangs_skip; }
-# await RULE: leaves the guest idle until the rule has been named.
+# await RULE [SECONDS]: leaves the guest idle until the rule has been named.
 await() {
-    for _ in $(seq 120); do
+    for _ in $(seq "${2-300}"); do
         ! grep -q "error\[$1\]" err || return 0
         sleep 1
     done
@@ -37,12 +37,15 @@ miss_a_doorbell() {
     heal
 }
 
+# The first knock uses up the CQ's last arming. A slow guest may handle the second one in that same poll.
 forget_to_arm() {
     plant arm
     knock
     sleep 1
-    knock
-    await cq-unpolled
+    for _ in $(seq 10); do
+        knock
+        ! await cq-unpolled 30 || break
+    done
     heal
 }
 
@@ -78,4 +81,4 @@ on_mlx5() {
 touch booted
 until [ -e prepared ]; do sleep 0.5; done
 "on_$1"
-sleep 60
+sleep 300

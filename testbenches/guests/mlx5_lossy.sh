@@ -12,6 +12,7 @@ rping_client() {
     cm_serve "$1" rping -s -V -C 30 && says rdma-ping-29 timeout 200 rping -c -a "$(address_of "$1")" -V -v -C 30
 }
 
+await_ports 0 1
 check "mlx5 with loss: TCP, each way" tcp_echo 1
 check "mlx5 with loss: verbs-check" reliable 1
 check "mlx5 with loss: rping -V" rping_client 1

@@ -3,6 +3,7 @@
 # shellcheck source=testbenches/guests/checks.sh
 . "$(dirname "$0")/checks.sh"
 
+await_ports 0 1
 check "mlx5: ping, in frames of the full size" pings "$RNICSIM_ADDR1" -s 4172
 check "mlx5: ping over IPv6" pings fe80::aff:fe00:2%eth0
 check "mlx5: TCP, each way" tcp_echo 1

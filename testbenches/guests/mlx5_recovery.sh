@@ -19,6 +19,7 @@ recovers() {
 
 no_kernel_bug() { rnicsim-on 1 dmesg >/run/kernel.log && ! grep -E 'WARNING|BUG|Call Trace' /run/kernel.log; }
 
+await_ports 0 1
 check "recovery: a program holds queues before the error" hold_queues
 check "recovery: the driver resets the adapter and starts it again" recovers
 check "recovery: TCP works afterwards" tcp_echo 1

@@ -9,11 +9,15 @@ both() { sh -ec "$1" && rnicsim-on 1 sh -ec "$1"; }
 # counter NAME: of host0.
 counter() { ethtool -S eth0 | awk -v name="$1:" '$1 == name { print $2 }'; }
 
-# raises 'NAME...' COMMAND...: the command succeeds, and each of host0's counters rises meanwhile.
+# raises 'NAME...' COMMAND...: the command succeeds, and each of host0's counters rises. Its frames may arrive late.
 raises() {
     names=$1
     shift
-    ethtool -S eth0 >/run/before && "$@" && ethtool -S eth0 >/run/after || return
+    ethtool -S eth0 >/run/before && "$@" && soon have_risen
+}
+
+have_risen() {
+    ethtool -S eth0 >/run/after || return
     for one in $names; do
         awk -v name="$one:" '$1 == name { print; value[++n] = $2 } END { exit !(value[2] > value[1]) }' \
             /run/before /run/after || return
@@ -47,20 +51,22 @@ service_tagged() {
     add_vlan 802.1ad 6 && echoes 10.6.0.2 && pings 10.5.0.2 && both 'ip link delete vlan6; ip link delete vlan5'
 }
 
-# heard: says how many frames host0 receives of one to another address and one on another VLAN.
+# heard: says how many frames host0 receives of one to another address and one on another VLAN. Counting by their
+# size leaves out the small frames that host1's kernel sends when it likes.
 heard() {
-    before=$(counter rx_packets)
+    before=$(counter rx_bytes)
     rnicsim-on 1 sh -c 'busybox ping -c 1 -W 1 -s 3000 10.0.9.9 & busybox ping -c 1 -W 1 -s 3000 10.7.0.1; wait'
-    echo "heard $(($(counter rx_packets) - before))"
+    echo "heard $((($(counter rx_bytes) - before) / 3000))"
 }
 
+# The driver changes its filters some time after `ip` has returned.
 filters() {
     rnicsim-on 1 sh -ec 'echo 1 >/proc/sys/net/ipv6/conf/default/disable_ipv6
         ip link add link eth0 name vlan7 up type vlan id 7; ip address add 10.7.0.2/24 dev vlan7
         ip neighbour add 10.7.0.1 lladdr 02:00:0a:00:00:01 dev vlan7
         ip neighbour add 10.0.9.9 lladdr 01:00:5e:09:09:09 dev eth0' &&
-        says 'heard 0' heard && ip link set eth0 promisc on && says 'heard 2' heard &&
-        ip link set eth0 promisc off && says 'heard 0' heard
+        says 'heard 0' heard && ip link set eth0 promisc on && soon says 'heard 2' heard &&
+        ip link set eth0 promisc off && soon says 'heard 0' heard
 }
 
 smaller_mtu() {
@@ -117,6 +123,7 @@ has_clean_logs() {
     log_is_clean 0 1 >/run/warnings || { [ -s /run/warnings ] && ! grep -v 'C-tag vlan stripping' /run/warnings; }
 }
 
+await_ports 0 1
 both 'dmesg --clear'
 check "netdev: TCP over IPv4 uses large sends and both checksum offloads" \
     raises 'tx_tso_packets tx_csum_partial rx_csum_complete' echoes 10.0.0.2

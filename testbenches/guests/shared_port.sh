@@ -4,7 +4,7 @@
 . "$(dirname "$0")/checks.sh"
 
 operations=send,send-immediate,write,write-immediate,read,compare-swap,fetch-add,burst,solicited,srq-limit
-resolves() { rnicsim-on "$1" sh -c 'busybox ping -c 1 -W 1 10.0.9.9; ip neighbour show 10.0.9.9 | grep lladdr'; }
+resolves() { eventually "$1" 'busybox ping -c 1 -W 1 10.0.9.9; ip neighbour show 10.0.9.9 | grep lladdr'; }
 
 check "shared port: mlx5's port is up" port_is_up 1
 check "shared port: the netdev works" tcp_echo 1
