@@ -1,12 +1,13 @@
 #include <rnicsim/tlm/transaction.hpp>
 
 #include <new>
+#include <stdexcept>
 #include <vector>
 
 namespace rnicsim {
 
 Buffer::Block* Buffer::new_block(std::size_t size, std::uint32_t size_class) {
-    const std::size_t room = size_class < pooled_sizes.size() ? pooled_sizes[size_class] : size;
+    const std::size_t room = size_class != unpooled ? pooled_sizes[size_class] : size;
     return new (::operator new(sizeof(Block) + room)) Block{.size_class = size_class};
 }
 
@@ -16,8 +17,28 @@ Buffer Buffer::copy_of(ConstBytes bytes) {
     return buffer;
 }
 
+Buffer Buffer::outline_of(ConstBytes headers, std::size_t size) {
+    if (size > longest_pooled || headers.size() > longest_headers) throw std::length_error("too long for an outline");
+    Block*& idle = idle_blocks_[outline];
+    if (idle == nullptr) add_outlines();
+    Buffer buffer;
+    buffer.block_ = std::exchange(idle, idle->next_free);
+    buffer.block_->size = size;
+    buffer.block_->references = 1;
+    std::ranges::copy(headers, buffer.bytes().begin());
+    return buffer;
+}
+
+void Buffer::add_outlines() {
+    constexpr std::size_t count = 1024;
+    constexpr std::size_t stride = sizeof(Block) + longest_headers;
+    auto* const slab =
+        static_cast<std::uint8_t*>(::operator new (count* stride + longest_pooled, std::align_val_t{64}));
+    for (std::size_t index = count; index-- > 0;) recycle(new (slab + index * stride) Block{.size_class = outline});
+}
+
 void Buffer::recycle(Block* block) {
-    if (block->size_class == pooled_sizes.size()) {
+    if (block->size_class == unpooled) {
         ::operator delete(block);
         return;
     }

@@ -23,7 +23,7 @@ public:
     /// The bytes are not cleared.
     static Buffer allocate(std::size_t size) {
         std::uint32_t size_class = 0;
-        while (size_class < pooled_sizes.size() && size > pooled_sizes[size_class]) ++size_class;
+        while (size_class < unpooled && size > pooled_sizes[size_class]) ++size_class;
         Block*& idle = idle_blocks_[size_class];
         Buffer buffer;
         buffer.block_ = idle != nullptr ? std::exchange(idle, idle->next_free) : new_block(size, size_class);
@@ -32,6 +32,10 @@ public:
         return buffer;
     }
     static Buffer copy_of(ConstBytes bytes);
+    /// For a frame of `size` bytes whose payload nobody needs. It has room only for a copy of `headers`, which are at
+    /// most `longest_headers`. The rest can be read, but is another's, so it must not be written.
+    static Buffer outline_of(ConstBytes headers, std::size_t size);
+    static constexpr std::size_t longest_headers = 160;
 
     Buffer(const Buffer& other) : block_(other.block_) {
         if (block_ != nullptr) ++block_->references;
@@ -65,9 +69,12 @@ private:
     };
     /// A completion entry or an ACK; a descriptor batch; a whole frame; a train of frames.
     static constexpr std::array<std::size_t, 4> pooled_sizes{128, 1024, 4352, longest_pooled};
-    static inline std::array<Block*, pooled_sizes.size() + 1> idle_blocks_{};
+    static constexpr std::uint32_t unpooled = pooled_sizes.size();
+    static constexpr std::uint32_t outline = unpooled + 1;
+    static inline std::array<Block*, outline + 1> idle_blocks_{};
 
     [[gnu::cold]] static Block* new_block(std::size_t size, std::uint32_t size_class);
+    [[gnu::cold]] static void add_outlines();
     static void recycle(Block* block);
 
     Block* block_ = nullptr;

@@ -12,7 +12,7 @@ TransmitPipeline::TransmitPipeline(Backend& engine, const RoceParameters& parame
       engine_(engine), parameters_(parameters), line_rate_(port.rate), framing_(port.wire_framing()),
       transport_(transport), dma_(dma), pacer_(pacer), loopback_(loopback),
       room_(engine.settings().train_bytes != 0 ? Buffer::longest_pooled : roce::max_frame_bytes),
-      window_(parameters.transmit_window(port.rate)) {
+      outlines_(!engine.settings().payload && !engine.settings().icrc), window_(parameters.transmit_window(port.rate)) {
     transport_timer_.is_time_out = true;
 }
 
@@ -24,24 +24,22 @@ void TransmitPipeline::transmit() {
         close_priorities(window_.closed());
         if (!transport_.may_have_packet(false)) break;
         Outgoing& next = outgoing_.push_recycled();
-        if (!next.buffer) next.buffer = Buffer::allocate(room_);
-        next.packet.frame = next.buffer.bytes();
+        Buffer room = Buffer::allocate(room_);
+        next.packet.frame = room.bytes();
         if (!transport_.next_packet(instant, next.packet, false)) {
             outgoing_.drop_back();
             break;
         }
-        if (next.packet.count > 1) [[unlikely]]
-            next.packet.frame =
-                net::stretch_train(next.packet.frame, next.packet.header.payload.size(), next.packet.count, framing_);
+        next.buffer = fit_buffer(next.packet, std::move(room));
+        next.packet.frame = next.buffer.bytes();
         next.gathered = true;
         next.abandoned = false;
         next.taken = instant;
         window_.take(next.packet.priority, next.packet.frame.size());
         if (next.packet.may_overtake) {
             outgoing_.drop_back();
-            send_short(next);
+            send(next);
         } else {
-            next.buffer.shrink(next.packet.frame.size());
             start_gather(first_outgoing_ + outgoing_.size() - 1);
         }
     }
@@ -49,6 +47,18 @@ void TransmitPipeline::transmit() {
     if (closed_ != 0) transmitter_.wake_at(window_.next_return());
     watch_deadline(transport_.next_deadline());
     engine_.transport_moved(transport_);
+}
+
+inline Buffer TransmitPipeline::fit_buffer(const roce::OutgoingPacket& packet, Buffer room) const {
+    if (packet.may_overtake) return Buffer::copy_of(packet.frame);
+    Bytes frame = packet.frame;
+    if (packet.count > 1) [[unlikely]] {
+        frame = net::stretch_train(frame, packet.header.payload.size(), packet.count, framing_);
+    } else if (outlines_ && frame.size() > 2 * Buffer::longest_headers && !packet.header.telemetry) {
+        return Buffer::outline_of(frame.first(packet.payload_offset), frame.size());
+    }
+    room.shrink(frame.size());
+    return room;
 }
 
 inline void TransmitPipeline::watch_deadline(Time deadline) {
@@ -165,13 +175,6 @@ Time TransmitPipeline::keep_gaps(const roce::OutgoingPacket& packet, Time at) {
     const Time end = egress_.occupy(at, rest + slot);
     gap_end = end + gap;
     return end - slot;
-}
-
-void TransmitPipeline::send_short(Outgoing& outgoing) {
-    Buffer room = std::exchange(outgoing.buffer, Buffer::copy_of(outgoing.packet.frame));
-    outgoing.packet.frame = outgoing.buffer.bytes();
-    send(outgoing);
-    outgoing.buffer = std::move(room);
 }
 
 void TransmitPipeline::send(Outgoing& outgoing) {

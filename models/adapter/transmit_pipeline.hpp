@@ -40,6 +40,8 @@ private:
 
     Time now() const { return transmitter_.now(); }
     void transmit();
+    /// The least buffer that will do for a frame that has been built in `room`.
+    Buffer fit_buffer(const roce::OutgoingPacket& packet, Buffer room) const;
     void watch_deadline(Time deadline);
     void close_priorities(unsigned bits);
     void start_gather(std::uint64_t sequence);
@@ -47,8 +49,6 @@ private:
     /// How many packets at the front go together, if all of them are on chip; else 0.
     std::size_t ready_burst() const;
     void send_ready_packets();
-    /// In a buffer of its own size, so that the slot keeps its room for the next packet.
-    void send_short(Outgoing& outgoing);
     void send(Outgoing& outgoing);
     Time departure_of(const roce::OutgoingPacket& packet);
     Time keep_gaps(const roce::OutgoingPacket& packet, Time at);
@@ -67,6 +67,7 @@ private:
     ReceivePipeline& loopback_;
 
     const std::size_t room_; ///< for one frame
+    const bool outlines_;    ///< nobody reads or writes a payload
     Fifo<Outgoing> outgoing_;
     std::uint64_t first_outgoing_ = 0; ///< the sequence number of the front of `outgoing_`
     TransmitWindow window_;

@@ -1,1 +1,1 @@
-rnicsim_layer(OPTIMISE 1 USES rnicsim::net)
+rnicsim_layer(USES rnicsim::net)

@@ -274,9 +274,7 @@ std::size_t Switch::choose_port(Routes::Ports candidates, ConstBytes frame) {
     const auto mix = [&hash](std::uint64_t value) { hash = Random(hash ^ value, {}).next(); };
     mix(address_key(frame.data()));
     mix(address_key(&frame[6]));
-    if (roce::Packet packet; roce::parse_headers(frame, packet) == roce::FrameFault::none) {
-        mix(std::uint64_t{packet.route.flow_label} << 16 | packet.route.source_port);
-    }
+    if (const std::optional<std::uint64_t> entropy = roce::entropy_of(frame)) mix(*entropy);
     return candidates[policy_->choose({frame, hash, now(), candidates, policy_ports_})];
 }
 

@@ -136,10 +136,8 @@ void parse_extensions(const std::uint8_t* at, const OpcodeInfo& info, Packet& pa
         parse_selective(at, info, packet.selective);
 }
 
-} // namespace
-
-FrameFault parse_headers(ConstBytes frame, Packet& packet) {
-    ConstBytes rest = frame;
+/// All but the extension headers and the telemetry. Leaves in `rest` the base header and what follows it.
+FrameFault parse_base(ConstBytes& rest, Packet& packet) {
     if (const FrameFault fault = parse_route(rest, packet); fault != FrameFault::none) return fault;
     if (rest.size() < bth_bytes + icrc_bytes) return FrameFault::bad_length;
 
@@ -156,12 +154,26 @@ FrameFault parse_headers(ConstBytes frame, Packet& packet) {
     const std::size_t overhead = info.header_bytes + packet.pad_bytes + icrc_bytes;
     if (rest.size() < overhead || rest.size() % 4 != 0) return FrameFault::bad_length;
     packet.payload = rest.subspan(info.header_bytes, rest.size() - overhead);
-    if (info.kind == PacketKind::unknown) return FrameFault::unknown_opcode;
-    parse_extensions(&rest[bth_bytes], info, packet);
+    return info.kind == PacketKind::unknown ? FrameFault::unknown_opcode : FrameFault::none;
+}
+
+} // namespace
+
+FrameFault parse_headers(ConstBytes frame, Packet& packet) {
+    ConstBytes rest = frame;
+    if (const FrameFault fault = parse_base(rest, packet); fault != FrameFault::none) return fault;
+    parse_extensions(&rest[bth_bytes], packet.info(), packet);
     const std::uint8_t* const end = rest.data() + rest.size();
     if (static_cast<std::size_t>(frame.data() + frame.size() - end) >= wire::telemetry_bytes) [[unlikely]]
         packet.telemetry = parse_telemetry(end);
     return FrameFault::none;
+}
+
+// Flattened, so that the fields which are not asked for cost nothing.
+[[gnu::flatten]] std::optional<std::uint64_t> entropy_of(ConstBytes frame) {
+    Packet packet;
+    if (parse_base(frame, packet) != FrameFault::none) return {};
+    return std::uint64_t{packet.route.flow_label} << 16 | packet.route.source_port;
 }
 
 std::optional<Telemetry> telemetry_of(ConstBytes frame) {

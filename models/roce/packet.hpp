@@ -124,6 +124,8 @@ void seal_frame(const Packet& packet, Bytes frame);
 /// Builds a whole frame around a copy of `packet.payload`.
 Bytes build_frame(Packet packet, Bytes room);
 
+/// The flow label and the UDP source port, for multipath hashing. Empty if parse_headers() would find a fault.
+std::optional<std::uint64_t> entropy_of(ConstBytes frame);
 /// Marks "congestion experienced" in an ECN-capable IPv4 or IPv6 frame, and says whether it was one.
 bool mark_congestion(Bytes frame);
 /// The telemetry that ends a frame, if any does.

@@ -5,6 +5,7 @@
 namespace rnicsim {
 
 std::vector<Module*> modules_called(const std::vector<std::string>& patterns) {
+    if (patterns.empty()) return {};
     const auto matches = [](const std::string& pattern, const Module* module) {
         return pattern == "all" || name_matches(pattern, module->name());
     };

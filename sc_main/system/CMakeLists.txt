@@ -1,2 +1,2 @@
-rnicsim_layer(OPTIMISE 1 USES rnicsim::scenario rnicsim::driver rnicsim::ethernet PRIVATE_USES rnicsim::verbs)
+rnicsim_layer(USES rnicsim::scenario rnicsim::driver rnicsim::ethernet PRIVATE_USES rnicsim::verbs)
 add_subdirectory(mpi)

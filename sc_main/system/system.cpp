@@ -1,4 +1,5 @@
 #include <rnicsim/scenario/queueing.hpp>
+#include <rnicsim/support/huge_pages.hpp>
 #include <rnicsim/support/text.hpp>
 #include <rnicsim/system/split/turns.hpp>
 #include <rnicsim/system/system.hpp>
@@ -21,6 +22,8 @@ System::System(const Scenario& scenario)
     settings.icrc = scenario.needs_icrc();
     settings.train_bytes = scenario.train_bytes();
 
+    // Fewer hosts fit the processor's own table of pages, and should not pay for clearing huge ones.
+    if (scenario.allows_turns() && hosts_ >= 32) prefer_huge_pages(hosts_ * 512 * KiB);
     add_hosts(scenario);
     add_ethernet_bridges(scenario);
     std::vector<Fabric::Attachment> attachments;

@@ -1,1 +1,1 @@
-rnicsim_layer(OPTIMISE 1 USES rnicsim::system)
+rnicsim_layer(USES rnicsim::system)

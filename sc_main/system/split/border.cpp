@@ -27,18 +27,18 @@ Border::Border(Fabric& fabric, Lookahead& lookahead, Lockstep& lockstep, Arrival
 }
 
 void Border::send(std::size_t rank, std::size_t hop, ConstBytes frame, Time at) {
-    constexpr std::size_t longest_headers = 128;
     const bool whole = SimulationContext::outermost().settings.payload || roce::telemetry_of(frame);
     const FrameHead head{at, static_cast<std::uint32_t>(hop), static_cast<std::uint32_t>(frame.size())};
-    lockstep_.tell(rank, frames_, bytes_of(head), whole ? frame : frame.first(std::min(frame.size(), longest_headers)));
+    lockstep_.tell(rank, frames_, bytes_of(head),
+                   whole ? frame : frame.first(std::min(frame.size(), Buffer::longest_headers)));
     first_effect_ = std::min(first_effect_, lookahead_.note_frame(hop, frame, at));
 }
 
 void Border::take_frame(ConstBytes news) {
     const auto head = load<FrameHead>(news.data());
-    Buffer frame = Buffer::allocate(head.size);
-    std::ranges::copy(news.subspan(sizeof head), frame.bytes().begin());
-    arrival_(head.hop, std::move(frame), head.at);
+    const ConstBytes bytes = news.subspan(sizeof head);
+    arrival_(head.hop, bytes.size() == head.size ? Buffer::copy_of(bytes) : Buffer::outline_of(bytes, head.size),
+             head.at);
 }
 
 Time Border::promise(Time floor, Time end) {
