@@ -1,7 +1,6 @@
 #include <rnicsim/tlm/transaction.hpp>
 
 #include <new>
-#include <stdexcept>
 #include <vector>
 
 namespace rnicsim {
@@ -14,18 +13,6 @@ Buffer::Block* Buffer::new_block(std::size_t size, std::uint32_t size_class) {
 Buffer Buffer::copy_of(ConstBytes bytes) {
     Buffer buffer = allocate(bytes.size());
     std::copy(bytes.begin(), bytes.end(), buffer.bytes().begin());
-    return buffer;
-}
-
-Buffer Buffer::outline_of(ConstBytes headers, std::size_t size) {
-    if (size > longest_pooled || headers.size() > longest_headers) throw std::length_error("too long for an outline");
-    Block*& idle = idle_blocks_[outline];
-    if (idle == nullptr) add_outlines();
-    Buffer buffer;
-    buffer.block_ = std::exchange(idle, idle->next_free);
-    buffer.block_->size = size;
-    buffer.block_->references = 1;
-    std::ranges::copy(headers, buffer.bytes().begin());
     return buffer;
 }
 

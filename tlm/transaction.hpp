@@ -25,17 +25,20 @@ public:
         std::uint32_t size_class = 0;
         while (size_class < unpooled && size > pooled_sizes[size_class]) ++size_class;
         Block*& idle = idle_blocks_[size_class];
-        Buffer buffer;
-        buffer.block_ = idle != nullptr ? std::exchange(idle, idle->next_free) : new_block(size, size_class);
-        buffer.block_->size = size;
-        buffer.block_->references = 1;
-        return buffer;
+        return {idle != nullptr ? std::exchange(idle, idle->next_free) : new_block(size, size_class), size};
     }
     static Buffer copy_of(ConstBytes bytes);
-    /// For a frame of `size` bytes whose payload nobody needs. It has room only for a copy of `headers`, which are at
-    /// most `longest_headers`. The rest can be read, but is another's, so it must not be written.
-    static Buffer outline_of(ConstBytes headers, std::size_t size);
     static constexpr std::size_t longest_headers = 160;
+    using Headers = std::span<const std::uint8_t, longest_headers>;
+    /// For a frame whose payload nobody needs, of at most `longest_pooled` bytes. It has room only for a copy of the
+    /// first. The rest can be read, but are another's, so they must not be written.
+    static Buffer outline_of(Headers headers, std::size_t size) {
+        if (idle_blocks_[outline] == nullptr) [[unlikely]]
+            add_outlines();
+        Buffer buffer(std::exchange(idle_blocks_[outline], idle_blocks_[outline]->next_free), size);
+        std::memcpy(buffer.bytes().data(), headers.data(), headers.size());
+        return buffer;
+    }
 
     Buffer(const Buffer& other) : block_(other.block_) {
         if (block_ != nullptr) ++block_->references;
@@ -73,6 +76,10 @@ private:
     static constexpr std::uint32_t outline = unpooled + 1;
     static inline std::array<Block*, outline + 1> idle_blocks_{};
 
+    Buffer(Block* block, std::size_t size) : block_(block) {
+        block->size = size;
+        block->references = 1;
+    }
     [[gnu::cold]] static Block* new_block(std::size_t size, std::uint32_t size_class);
     [[gnu::cold]] static void add_outlines();
     static void recycle(Block* block);

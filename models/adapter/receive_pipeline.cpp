@@ -38,8 +38,8 @@ void ReceivePipeline::accept(Payload& payload, Time at, Timing timing) {
 
 Time ReceivePipeline::received_by(Time at, std::size_t bytes) {
     if (paces_host_) at = pacer_.write(at, bytes);
-    return receive_unit_.occupy(at, parameters_.pipeline_time(bytes)) + parameters_.receive_latency -
-           parameters_.pipeline_overlap(bytes, line_rate_);
+    return receive_unit_.occupy(at, std::max(parameters_.packet_time, buffer_time_(bytes))) +
+           parameters_.receive_latency - parameters_.pipeline_overlap(bytes, line_rate_);
 }
 
 void ReceivePipeline::admit(Arrival& arrival) {

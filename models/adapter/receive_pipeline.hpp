@@ -64,6 +64,7 @@ private:
     Backend& engine_;
     const RoceParameters& parameters_;
     const BitRate line_rate_;
+    TransferTime buffer_time_{parameters_.buffer_rate};
     roce::Transport& transport_;
     DmaPort& dma_;
     HostPacer& pacer_;

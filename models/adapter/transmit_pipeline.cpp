@@ -55,7 +55,7 @@ inline Buffer TransmitPipeline::fit_buffer(const roce::OutgoingPacket& packet, B
     if (packet.count > 1) [[unlikely]] {
         frame = net::stretch_train(frame, packet.header.payload.size(), packet.count, framing_);
     } else if (outlines_ && frame.size() > 2 * Buffer::longest_headers && !packet.header.telemetry) {
-        return Buffer::outline_of(frame.first(packet.payload_offset), frame.size());
+        return Buffer::outline_of(frame.first<Buffer::longest_headers>(), frame.size());
     }
     room.shrink(frame.size());
     return room;
@@ -148,7 +148,7 @@ void TransmitPipeline::send_ready_packets() {
 
 Time TransmitPipeline::departure_of(const roce::OutgoingPacket& packet) {
     const roce::OpcodeInfo& info = packet.header.info();
-    Time at = transmit_unit_.occupy(now(), parameters_.pipeline_time(packet.frame.size())) +
+    Time at = transmit_unit_.occupy(now(), std::max(parameters_.packet_time, buffer_time_(packet.frame.size()))) +
               parameters_.transmit_latency - parameters_.pipeline_overlap(packet.frame.size(), line_rate_);
     if (paces_host_ && !packet.gather.empty()) at = pacer_.read(at, packet.header.payload.size());
     const bool answers_atomic = info.kind == roce::PacketKind::atomic_ack;

@@ -59,6 +59,7 @@ private:
     Backend& engine_;
     const RoceParameters& parameters_;
     const BitRate line_rate_;
+    TransferTime buffer_time_{parameters_.buffer_rate};
     const net::Framing framing_;
     roce::Transport& transport_;
     DmaPort& dma_;

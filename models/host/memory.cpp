@@ -152,7 +152,7 @@ bool Memory::watched(std::uint64_t address, std::uint64_t size) const {
 
 void Memory::accept(Payload& payload, Time at, Timing timing) {
     if (!all_bytes_disabled(payload) && refuse_special_access(payload)) return port.respond(payload, at);
-    const Duration transfer = parameters_.bandwidth.time_for(payload.get_data_length());
+    const Duration transfer = transfer_time_(payload.get_data_length());
     const bool fence = payload.get_data_length() == 0;
     const Duration latency = fence ? 0ns : payload.is_write() ? parameters_.write_latency : parameters_.read_latency;
     if (timing == Timing::lt || loosely_timed()) return perform(payload, at + transfer + latency);

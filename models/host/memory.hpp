@@ -107,6 +107,7 @@ private:
     bool grant_dmi(Payload& payload, tlm::tlm_dmi& dmi);
 
     Parameters parameters_;
+    TransferTime transfer_time_{parameters_.bandwidth};
     Stalls stalls_;
     Ram ram_;
     std::map<std::uint64_t, Region> regions_;

@@ -18,10 +18,10 @@ EthernetPort::EthernetPort(const sc_core::sc_module_name& name, const Line& line
 void EthernetPort::transmit(Frame frame, unsigned priority, Timing timing) {
     const bool in_reach = std::max(frame.ready, wire_.free_at()) <= now() + line_.lookahead;
     if (in_reach && (waiting_ | paused_) == 0 && !committing_) return commit(std::move(frame), priority, timing);
-    queued_bytes_[priority] += frame.buffer.bytes().size();
-    queued_time_ += line_.rate.time_for(wire_bytes(frame.buffer.bytes(), line_.framing));
+    queues_[priority].bytes += frame.buffer.bytes().size();
+    queued_time_ += time_on_wire_(wire_bytes(frame.buffer.bytes(), line_.framing));
     const Time start = std::max({frame.ready, wire_.free_at(), now()});
-    queues_[priority].push(std::move(frame));
+    queues_[priority].frames.push(std::move(frame));
     waiting_ |= 1U << priority;
     if ((paused_ >> priority & 1) == 0) wire_free_.wake_at(start);
 }
@@ -38,7 +38,7 @@ void EthernetPort::commit_waiting(Timing timing) {
     const Time reach = now() + line_.lookahead;
     for (unsigned candidates = waiting_ & ~paused_; candidates != 0;) {
         const unsigned priority = std::bit_width(candidates) - 1;
-        Fifo<Frame>& queue = queues_[priority];
+        Fifo<Frame>& queue = queues_[priority].frames;
         const Time start = std::max(queue.front().ready, wire_.free_at());
         if (start > reach) {
             wire_free_.wake_at(start);
@@ -47,8 +47,8 @@ void EthernetPort::commit_waiting(Timing timing) {
         }
         Frame frame = queue.pop();
         if (queue.empty()) waiting_ &= ~(1U << priority);
-        queued_bytes_[priority] -= frame.buffer.bytes().size();
-        queued_time_ -= line_.rate.time_for(wire_bytes(frame.buffer.bytes(), line_.framing));
+        queues_[priority].bytes -= frame.buffer.bytes().size();
+        queued_time_ -= time_on_wire_(wire_bytes(frame.buffer.bytes(), line_.framing));
         commit(std::move(frame), priority, timing);
         candidates = waiting_ & ~paused_;
     }
@@ -56,7 +56,7 @@ void EthernetPort::commit_waiting(Timing timing) {
 
 void EthernetPort::commit(Frame frame, unsigned priority, Timing timing) {
     const std::size_t size = frame.buffer.bytes().size();
-    const Duration length = line_.rate.time_for(wire_bytes(frame.buffer.bytes(), line_.framing));
+    const Duration length = time_on_wire_(wire_bytes(frame.buffer.bytes(), line_.framing));
     const Time end = wire_.occupy(std::max(frame.ready, now()), length);
     ++tx_frames_;
     tx_bytes_ += size;

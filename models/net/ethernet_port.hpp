@@ -16,7 +16,7 @@ public:
     BitRate rate() const { return line_.rate; }
     /// Whether the peer keeps it from sending.
     bool paused(unsigned priority) const { return (paused_ >> priority & 1) != 0; }
-    std::uint64_t queued_bytes(unsigned priority) const { return queued_bytes_[priority]; }
+    std::uint64_t queued_bytes(unsigned priority) const { return queues_[priority].bytes; }
     /// When all that waits will have left, if nothing is paused.
     Time drained_at() const;
     /// False only if, whatever it receives from now on, it will send no flow control frame within that time of its next
@@ -43,7 +43,7 @@ protected:
     void hold_peer(unsigned priority, bool hold);
     bool holding_peer() const { return holding_ != 0; }
     bool holding_peer(unsigned priority) const { return (holding_ >> priority & 1) != 0; }
-    const Fifo<Frame>& queue(unsigned priority) const { return queues_[priority]; }
+    const Fifo<Frame>& queue(unsigned priority) const { return queues_[priority].frames; }
 
     /// Called ahead of `at`, when the frame's last bit arrives.
     virtual void frame_received(Buffer frame, Time at, Timing timing) = 0;
@@ -54,6 +54,11 @@ protected:
     virtual bool may_fill_up(std::uint64_t /*bytes*/) const { return true; }
 
 private:
+    struct Queue {
+        Fifo<Frame> frames;
+        std::uint64_t bytes = 0;
+    };
+
     void receive(Payload& payload, Time at, Timing timing);
     void obey(const Pause& pause);
     void change_link(bool up);
@@ -63,35 +68,36 @@ private:
     void send_pause();
     void expire_pauses();
 
+    // What every frame touches stands together, and the rest after it.
     Line line_;
-    std::array<Fifo<Frame>, priorities> queues_;
-    std::array<std::uint64_t, priorities> queued_bytes_{};
-    std::array<Time, priorities> paused_until_{};
+    TransferTime time_on_wire_{line_.rate};
     Duration queued_time_{};
     // Each has a bit per priority.
-    unsigned waiting_ = 0;
-    unsigned paused_ = 0;
-    unsigned holding_ = 0;
-    unsigned announced_ = 0;
+    std::uint8_t waiting_ = 0;
+    std::uint8_t paused_ = 0;
+    std::uint8_t holding_ = 0;
+    std::uint8_t announced_ = 0;
     bool committing_ = false;
     bool link_up_ = true;
+    Counter tx_frames_{*this, "tx_frames"};
+    Counter tx_bytes_{*this, "tx_bytes", "B"};
+    Counter rx_frames_{*this, "rx_frames"};
+    Counter rx_bytes_{*this, "rx_bytes", "B"};
+    Resource wire_{*this, "transmitter"};
+    Timer wire_free_{StageOrder{5}, [this] { commit_waiting(settings().timing); }};
+    std::array<Queue, priorities> queues_;
 
+    std::array<Time, priorities> paused_until_{};
     TimedQueue<Pause> pauses_{StageOrder{1}, [this](Pause& pause) { obey(pause); }};
     TimedQueue<bool> link_changes_{StageOrder{2}, [this](bool& up) { change_link(up); }};
     Timer pause_ends_{StageOrder{3}, [this] { expire_pauses(); }};
     Timer pause_due_{StageOrder{4}, [this] { send_pause(); }};
-    Timer wire_free_{StageOrder{5}, [this] { commit_waiting(settings().timing); }};
 
-    Resource wire_{*this, "transmitter"};
     Probe tx_frame_{*this, "tx_frame", 4, frame_kind_names};
     Probe rx_frame_{*this, "rx_frame", 4, frame_kind_names};
     Probe paused_probe_{*this, "paused", priorities};
     Probe holding_probe_{*this, "pausing_peer", priorities};
     Probe link_down_probe_{*this, "link_down", 1};
-    Counter tx_frames_{*this, "tx_frames"};
-    Counter tx_bytes_{*this, "tx_bytes", "B"};
-    Counter rx_frames_{*this, "rx_frames"};
-    Counter rx_bytes_{*this, "rx_bytes", "B"};
     Counter tx_pauses_{*this, "tx_pause_frames"};
     Counter rx_pauses_{*this, "rx_pause_frames"};
 };

@@ -5,7 +5,7 @@
 namespace rnicsim::pcie {
 
 Link::Link(const sc_core::sc_module_name& name, const Parameters& parameters)
-    : Module(name), parameters_(in_range(parameters)), rate_(parameters.tlp_rate()), one_way_(parameters.one_way()) {
+    : Module(name), parameters_(in_range(parameters)) {
     if (parameters.ordered_write_time != 0ns) ordered_writes_.emplace(*this, "ordered_writes");
     dma.in.keeps_order = true;
     dma.out.ordering = Ordering::here;
@@ -25,8 +25,8 @@ Link::Link(const sc_core::sc_module_name& name, const Parameters& parameters)
     direction.packets += packets;
     direction.bytes += bytes;
     // Loosely timed transactions come out of time order, and would queue behind others that are in their future.
-    if (loosely_timed()) return at + rate_.time_for(bytes) + one_way_;
-    return direction.wires.occupy(at, rate_.time_for(bytes)) + one_way_;
+    if (loosely_timed()) return at + direction.time_for(bytes) + one_way_;
+    return direction.wires.occupy(at, direction.time_for(bytes)) + one_way_;
 }
 
 [[gnu::noinline]] Time Link::order_write(const Payload& payload, Time at, std::uint64_t packets) {

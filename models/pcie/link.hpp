@@ -12,8 +12,10 @@ namespace rnicsim::pcie {
 class Link : public Module {
     /// One direction of the link.
     struct Direction {
-        Direction(Module& owner, std::string_view name, std::string_view packets_name, std::string_view bytes_name)
-            : wires(owner, name), packets(owner, packets_name), bytes(owner, bytes_name, "B") {}
+        Direction(Module& owner, BitRate rate, std::string_view name, std::string_view packets_name,
+                  std::string_view bytes_name)
+            : time_for(rate), wires(owner, name), packets(owner, packets_name), bytes(owner, bytes_name, "B") {}
+        TransferTime time_for;
         Resource wires;
         Counter packets;
         Counter bytes;
@@ -37,8 +39,10 @@ public:
     };
 
 private:
-    Direction downstream_{*this, "downstream", "downstream_tlps", "downstream_bytes"};
-    Direction upstream_{*this, "upstream", "upstream_tlps", "upstream_bytes"};
+    const LinkParameters parameters_;
+    const Duration one_way_ = parameters_.one_way();
+    Direction downstream_{*this, parameters_.tlp_rate(), "downstream", "downstream_tlps", "downstream_bytes"};
+    Direction upstream_{*this, parameters_.tlp_rate(), "upstream", "upstream_tlps", "upstream_bytes"};
 
 public:
     Path config{*this, "config", downstream_, upstream_}; ///< from the root complex to the device
@@ -54,9 +58,6 @@ private:
     /// When a DMA write that has crossed the link at `at` has had its turns.
     Time order_write(const Payload& payload, Time at, std::uint64_t packets);
 
-    Parameters parameters_;
-    BitRate rate_;
-    Duration one_way_;
     std::optional<Resource> ordered_writes_;
 };
 

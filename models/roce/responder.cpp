@@ -60,7 +60,8 @@ void Responder::receive(const Packet& packet, std::optional<std::uint64_t> atomi
     if (info.has(trait::last) && receives().holds_one() && info.consumes_receive())
         receives().complete(receives().completion_for(packet, inbound_.received_bytes));
     // A NAK that still waits has been overtaken by events, and becomes an ACK.
-    if (qp_.is_reliable() && (packet.ack_requested || info.has(trait::last) || qp_.responses.ack))
+    const bool ends_message = info.has(trait::last) && !takes_trains(port_, qp_);
+    if (qp_.is_reliable() && (packet.ack_requested || ends_message || qp_.responses.ack))
         ResponseSender{port_, qp_}.acknowledge(Syndrome::ack);
 }
 

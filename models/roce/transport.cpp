@@ -50,8 +50,8 @@ const Transport::Settings& checked(const Transport::Settings& settings) {
     return settings;
 }
 
-/// Copied faster than a new one is cleared.
-const Packet blank_packet;
+/// Copied faster than a new one is cleared. If it were const, the compiler would clear it all the same.
+[[gnu::used]] Packet blank_packet;
 
 [[gnu::flatten, gnu::noinline]] bool admit_into_blank(PortContext& port, ConstBytes frame, Packet& packet,
                                                       QpHandle sender) {

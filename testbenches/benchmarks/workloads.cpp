@@ -100,7 +100,9 @@ Scenario scenario_with(Arguments settings) {
 
 void send_writes(std::uint32_t bytes, std::uint64_t messages, std::uint32_t qps, Arguments settings) {
     const bool traced = !settings.empty() && std::string_view(settings[0]).starts_with("vcd=");
-    System system(scenario_with(settings.subspan(traced ? 1 : 0)));
+    Scenario scenario = scenario_with(settings.subspan(traced ? 1 : 0));
+    if (traced) scenario.scrutiny = Scrutiny::transactions;
+    System system(scenario);
     const auto waves = traced ? std::make_unique<VcdWriter>(settings[0] + 4, all_modules()) : nullptr;
     // Short queues for many QPs, so that the rings fit into this machine's memory.
     const std::uint32_t depth = qps > 1 ? 2 : 0;

@@ -30,6 +30,23 @@ struct BitRate {
     friend constexpr bool operator==(BitRate, BitRate) = default;
 };
 
+/// As BitRate::time_for(), but it divides only when the size differs from the last. A packet's path has a dozen such
+/// divisions, each of which the next step waits for.
+class TransferTime {
+public:
+    explicit constexpr TransferTime(BitRate rate) : rate_(rate) {}
+
+    constexpr Duration operator()(std::uint64_t bytes) {
+        if (bytes != bytes_) time_ = rate_.time_for(bytes_ = bytes);
+        return time_;
+    }
+
+private:
+    BitRate rate_;
+    std::uint64_t bytes_ = 0;
+    Duration time_{};
+};
+
 constexpr BitRate gigabits_per_second(double value) { return {value * 1e9}; }
 
 } // namespace rnicsim

@@ -37,7 +37,9 @@ void Border::send(std::size_t rank, std::size_t hop, ConstBytes frame, Time at) 
 void Border::take_frame(ConstBytes news) {
     const auto head = load<FrameHead>(news.data());
     const ConstBytes bytes = news.subspan(sizeof head);
-    arrival_(head.hop, bytes.size() == head.size ? Buffer::copy_of(bytes) : Buffer::outline_of(bytes, head.size),
+    arrival_(head.hop,
+             bytes.size() == head.size ? Buffer::copy_of(bytes)
+                                       : Buffer::outline_of(bytes.first<Buffer::longest_headers>(), head.size),
              head.at);
 }
 
