@@ -333,6 +333,55 @@ TEST_P(Decoder, StoresAreHeldOnlyIfAnotherIsCertainToFollow) {
     EXPECT_FALSE(continues({"mov [rdi], rax; rep stosb", "488907f3aa"}));
 }
 
+TEST_P(Decoder, TheMovesBetweenTwoStoresAreCarriedOut) {
+    const auto moved = [this](const Code& text) {
+        Instruction instruction = at(text);
+        registers[REG_RAX] = 0x1111'1111'1111'1111;
+        EXPECT_TRUE(carry_out_move(instruction, [](const MemoryRead&) { return true; })) << text.assembly;
+        EXPECT_EQ(registers[REG_RIP], reinterpret_cast<greg_t>(&code[length])) << text.assembly;
+        return static_cast<std::uint64_t>(registers[REG_RAX]);
+    };
+    EXPECT_EQ(moved({"mov rax, [rsi+8]", "488b4608"}), load<std::uint64_t>(&values[memory][8]));
+    EXPECT_EQ(moved({"movzx eax, word ptr [rsi]", "0fb706"}), load<std::uint16_t>(values[memory].data()));
+    EXPECT_EQ(moved({"mov eax, r13d", "4489e8"}), load<std::uint32_t>(values[r13].data()));
+    EXPECT_EQ(moved({"mov ah, dl", "88d4"}), 0x1111'1111'1111'0811);
+    EXPECT_EQ(moved({"mov rax, -2", "48c7c0feffffff"}), -2ULL);
+    EXPECT_EQ(moved({"mov eax, 0xfffffffe", "b8feffffff"}), 0xffff'fffe);
+    EXPECT_EQ(moved({"lea rax, [rdi+rdx*4+1]", "488d449701"}), device + 33);
+    EXPECT_EQ(moved({"lea eax, [rdi+1]", "8d4701"}), (device + 1) & 0xffff'ffff);
+}
+
+TEST_P(Decoder, WhateverElseComesBetweenTwoStoresIsLeftToTheThread) {
+    for (const Code& text : std::initializer_list<Code>{{"mov rax, [rdi]", "488b07"},
+                                                        {"mov rax, fs:[rsi]", "64488b06"},
+                                                        {"mov eax, ds", "8cd8"},
+                                                        {"xchg rax, rdx", "4892"},
+                                                        {"add rax, 8", "4883c008"},
+                                                        {"movups xmm0, [rsi]", "0f1006"},
+                                                        {"movsq", "48a5"},
+                                                        {"xchg [rdi], rax", "488707"},
+                                                        {"none", "06"}}) {
+        Instruction instruction = at(text);
+        EXPECT_FALSE(carry_out_move(instruction, [](const MemoryRead& read) { return read.address != device; }))
+            << text.assembly;
+        EXPECT_FALSE(is_plain_store(instruction)) << text.assembly;
+        EXPECT_EQ(registers[REG_RIP], reinterpret_cast<greg_t>(code.data())) << text.assembly;
+    }
+    EXPECT_TRUE(is_plain_store(at({"mov [rdi], rax", "488907"})));
+    EXPECT_TRUE(is_plain_store(at({"vmovdqu64 [rdi], ymm0", "62f1fe287f07"})));
+}
+
+TEST(Decodings, OneIsRememberedOnlyWhileItsBytesStayTheSame) {
+    static std::array<std::uint8_t, ZYDIS_MAX_INSTRUCTION_LENGTH> code;
+    code = {0x48, 0x89, 0x07}; // mov [rdi], rax
+    Decoding room;
+    remember_decoding(code.data(), decode(code.data(), room));
+    EXPECT_NE(&decode(code.data(), room), &room);
+    EXPECT_EQ(decode(code.data(), room).instruction.mnemonic, ZYDIS_MNEMONIC_MOV);
+    code[1] = 0x01;
+    EXPECT_EQ(decode(code.data(), room).instruction.mnemonic, ZYDIS_MNEMONIC_ADD);
+}
+
 class Combining : public testing::Test {
 protected:
     void add(std::uint64_t address, std::uint64_t enables, std::uint8_t change = 0) {
@@ -365,6 +414,15 @@ TEST_F(Combining, ASecondValueDoesNotReplaceTheFirst) {
     add(0, 0xff, 1);
     combiner.drain(send);
     EXPECT_THAT(sent, ElementsAre(std::tuple(0, 8, 0), std::tuple(0, 8, 1)));
+}
+
+TEST_F(Combining, AStoreIsHeldOnlyIfAllItsBytesAre) {
+    add(0, 0x03);
+    EXPECT_TRUE(combiner.holds({0, 0x03, {0, 1}}));
+    EXPECT_FALSE(combiner.holds({0, 0x03, {0, 2}}));
+    EXPECT_FALSE(combiner.holds({0, 0x07, {0, 1, 0}}));
+    combiner.drain(send);
+    EXPECT_FALSE(combiner.holds({0, 0x03, {0, 1}}));
 }
 
 TEST_F(Combining, ALongCopyLosesNoLine) {

@@ -3,6 +3,10 @@
 
 #include <rnicsim/abi/mlx5.hpp>
 
+#include <csignal>
+
+#include <sys/mman.h>
+
 namespace check {
 namespace {
 
@@ -97,6 +101,34 @@ TEST_F(Direct, MemcpyPushesADescriptorForTheCostOfOneFence) {
         EXPECT_EQ(take(b.cq.get()).byte_len, length);
         EXPECT_TRUE(arrived(blocks, 0, length));
     }
+}
+
+TEST_F(Direct, AFaultInTheMiddleOfAPushReachesTheProgram) {
+    const auto qp = open_directly<mlx5dv_qp>(from.get());
+    auto* descriptor = static_cast<std::uint8_t*>(qp.sq.buf);
+    mlx5dv_set_ctrl_seg(reinterpret_cast<mlx5_wqe_ctrl_seg*>(descriptor), 0, MLX5_OPCODE_SEND, 0, from->qp_num, 0, 4, 0,
+                        0);
+    reinterpret_cast<mlx5_wqe_inl_data_seg*>(descriptor + 16)->byte_count = htobe32(MLX5_INLINE_SEG | 44);
+    std::copy_n(a.memory.begin(), 44, descriptor + 20);
+    post_receive(ibv_post_recv, to.get(), b.sge(0, 256));
+    qp.dbrec[MLX5_SND_DBR] = htobe32(1);
+
+    // The copy's second half is on a page that the handler opens.
+    static std::uint8_t* pages = nullptr;
+    static volatile std::sig_atomic_t has_faulted = 0;
+    pages = static_cast<std::uint8_t*>(mmap(nullptr, 8192, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+    std::copy_n(descriptor, 64, pages + 4096 - 32);
+    mprotect(pages + 4096, 4096, PROT_NONE);
+    signal(SIGSEGV, [](int) { has_faulted = mprotect(pages + 4096, 4096, PROT_READ) == 0 ? 1 : 0; });
+    asm volatile(".irp at, 0, 8, 16, 24, 32, 40, 48, 56; mov \\at(%1), %%rax; mov %%rax, \\at(%0); .endr; sfence"
+                 :
+                 : "r"(qp.bf.reg), "r"(pages + 4096 - 32)
+                 : "rax", "memory");
+    signal(SIGSEGV, SIG_DFL);
+    munmap(pages, 8192);
+    EXPECT_EQ(has_faulted, 1);
+    EXPECT_EQ(take(b.cq.get()).byte_len, 44);
+    EXPECT_TRUE(arrived(0, 0, 44));
 }
 
 TEST_F(Direct, AProgramWritesItsOwnDescriptorWithAnInlineHeaderAndAPointer) {

@@ -148,6 +148,11 @@ std::optional<MemoryWrite> write_of(const Instruction& instruction) {
     if (!source) return std::nullopt;
     if (form == Form::reversed) std::reverse(source->begin(), source->begin() + size);
     MemoryWrite write{instruction.address_of(*elements.target)};
+    if (elements.mask == ~0ULL && elements.stride == elements.size && elements.skipped == 0) {
+        write.enables = ~0ULL >> (write.bytes.size() - size);
+        std::copy_n(source->begin(), size, write.bytes.begin());
+        return write;
+    }
     for (std::size_t i = 0, taken = 0; i < size / elements.size; ++i) {
         if ((elements.mask >> i & 1) == 0) continue;
         const std::size_t place = (form == Form::compressed ? taken++ : i) * elements.size;
@@ -157,6 +162,12 @@ std::optional<MemoryWrite> write_of(const Instruction& instruction) {
         }
     }
     return write;
+}
+
+bool is_plain_store(const Instruction& instruction) {
+    const auto operands = instruction.operands();
+    return form_of(instruction.mnemonic()) == Form::low && instruction.mnemonic() != ZYDIS_MNEMONIC_XCHG &&
+           operands.size() >= 2 && is_plain_memory(operands[0]) && operands[1].type != ZYDIS_OPERAND_TYPE_MEMORY;
 }
 
 std::optional<MemoryRead> read_of(const Instruction& instruction) {
@@ -174,6 +185,24 @@ void finish_read(Instruction& instruction, std::uint64_t value) {
     if (mnemonic == ZYDIS_MNEMONIC_MOVSX || mnemonic == ZYDIS_MNEMONIC_MOVSXD)
         value = static_cast<std::int64_t>(value << spare_bits) >> spare_bits;
     if (const ZydisDecodedOperand* target = loaded_register(instruction)) instruction.write(target->reg.value, value);
+}
+
+bool carry_out_move(Instruction& instruction, bool (*may_read)(const MemoryRead&)) {
+    const auto operands = instruction.operands();
+    if (instruction.mnemonic() == ZYDIS_MNEMONIC_LEA) {
+        instruction.write(operands[0].reg.value, instruction.address_of(operands[1]));
+    } else {
+        if (instruction.mnemonic() == ZYDIS_MNEMONIC_XCHG || loaded_register(instruction) == nullptr) return false;
+        if (operands[1].type == ZYDIS_OPERAND_TYPE_MEMORY) {
+            const std::optional<MemoryRead> read = read_of(instruction);
+            if (!read || !may_read(*read)) return false;
+        }
+        const std::optional<Instruction::Value> value = instruction.read(operands[1]);
+        if (!value) return false;
+        finish_read(instruction, load<std::uint64_t>(value->data()));
+    }
+    instruction.skip();
+    return true;
 }
 
 } // namespace rnicsim::exec

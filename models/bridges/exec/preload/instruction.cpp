@@ -12,11 +12,18 @@ namespace {
 constexpr std::array registers_by_encoding{REG_RAX, REG_RCX, REG_RDX, REG_RBX, REG_RSP, REG_RBP, REG_RSI, REG_RDI,
                                            REG_R8,  REG_R9,  REG_R10, REG_R11, REG_R12, REG_R13, REG_R14, REG_R15};
 
+constexpr unsigned no_encoding = registers_by_encoding.size();
+
 /// Of the general register that holds this one, if any does.
-std::optional<unsigned> encoding_of(ZydisRegister name) {
-    const ZydisRegister whole = ZydisRegisterGetLargestEnclosing(ZYDIS_MACHINE_MODE_LONG_64, name);
-    if (whole < ZYDIS_REGISTER_RAX || whole > ZYDIS_REGISTER_R15) return std::nullopt;
-    return whole - ZYDIS_REGISTER_RAX;
+unsigned encoding_of(ZydisRegister name) {
+    if (name < ZYDIS_REGISTER_AL || name > ZYDIS_REGISTER_R15) return no_encoding;
+    if (name < ZYDIS_REGISTER_RAX) name = ZydisRegisterGetLargestEnclosing(ZYDIS_MACHINE_MODE_LONG_64, name);
+    return name - ZYDIS_REGISTER_RAX;
+}
+
+/// Of a general register, in bits.
+unsigned width_of(ZydisRegister name) {
+    return name >= ZYDIS_REGISTER_RAX ? 64 : ZydisRegisterGetWidth(ZYDIS_MACHINE_MODE_LONG_64, name);
 }
 
 unsigned lowest_bit_of(ZydisRegister name) { return name >= ZYDIS_REGISTER_AH && name <= ZYDIS_REGISTER_BH ? 8 : 0; }
@@ -55,23 +62,20 @@ const SaveLayout& SaveLayout::of_this_cpu() {
     return layout;
 }
 
-Instruction::Instruction(ucontext_t& context, const SaveLayout& layout) : context_(context), layout_(layout) {
-    ZydisDecoder decoder;
-    ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
-    const auto* code = reinterpret_cast<const void*>(context.uc_mcontext.gregs[REG_RIP]);
-    if (!ZYAN_SUCCESS(
-            ZydisDecoderDecodeFull(&decoder, code, ZYDIS_MAX_INSTRUCTION_LENGTH, &decoded_, operands_.data()))) {
-        decoded_ = {};
-    }
+Instruction::Instruction(ucontext_t& context, const SaveLayout& layout)
+    : context_(context), layout_(layout), decoding_(decode(code(), fresh_)) {}
+
+void Instruction::remember() const {
+    if (&decoding_ == &fresh_) remember_decoding(code(), fresh_);
 }
 
 std::uint64_t Instruction::general_register(ZydisRegister name) const {
     const greg_t* registers = context_.uc_mcontext.gregs;
     if (name == ZYDIS_REGISTER_RIP) return registers[REG_RIP] + decoded_.length;
-    const std::optional<unsigned> encoding = encoding_of(name);
-    if (!encoding) return 0;
-    return static_cast<std::uint64_t>(registers[registers_by_encoding[*encoding]]) >> lowest_bit_of(name) &
-           ones(ZydisRegisterGetWidth(ZYDIS_MACHINE_MODE_LONG_64, name));
+    const unsigned encoding = encoding_of(name);
+    if (encoding == no_encoding) return 0;
+    return static_cast<std::uint64_t>(registers[registers_by_encoding[encoding]]) >> lowest_bit_of(name) &
+           ones(width_of(name));
 }
 
 // Zydis has scaled a compressed displacement.
@@ -91,7 +95,7 @@ std::optional<Instruction::Value> Instruction::read(ZydisRegister name) const {
     Value value{};
     const _libc_fpstate* legacy = context_.uc_mcontext.fpregs;
     const auto number = static_cast<std::uint8_t>(ZydisRegisterGetId(name));
-    if (encoding_of(name)) {
+    if (encoding_of(name) != no_encoding) {
         store(value.data(), general_register(name));
     } else if (name >= ZYDIS_REGISTER_MM0 && name <= ZYDIS_REGISTER_MM7) {
         store(value.data(), legacy->_st[number].significand);
@@ -123,10 +127,10 @@ std::optional<Instruction::Value> Instruction::read(const ZydisDecodedOperand& o
 }
 
 bool Instruction::write(ZydisRegister name, std::uint64_t value) {
-    const std::optional<unsigned> encoding = encoding_of(name);
-    if (!encoding) return false;
-    greg_t& whole = context_.uc_mcontext.gregs[registers_by_encoding[*encoding]];
-    const unsigned width = ZydisRegisterGetWidth(ZYDIS_MACHINE_MODE_LONG_64, name);
+    const unsigned encoding = encoding_of(name);
+    if (encoding == no_encoding) return false;
+    greg_t& whole = context_.uc_mcontext.gregs[registers_by_encoding[encoding]];
+    const unsigned width = width_of(name);
     // Writing 32 bits clears the upper half; writing fewer keeps the rest.
     const std::uint64_t kept = width >= 32 ? 0 : whole & ~(ones(width) << lowest_bit_of(name));
     whole = static_cast<greg_t>(kept | (value & ones(width)) << lowest_bit_of(name));
@@ -154,8 +158,8 @@ bool Instruction::store_comes_next(std::uint64_t start, std::uint64_t length) co
     std::memcpy(future.uc_mcontext.gregs, context_.uc_mcontext.gregs, sizeof(gregset_t));
     std::uint32_t unknown = 0;
     const auto bit_of = [](ZydisRegister name) {
-        const std::optional<unsigned> encoding = encoding_of(name);
-        return encoding ? 1U << *encoding : 0;
+        const unsigned encoding = encoding_of(name);
+        return encoding != no_encoding ? 1U << encoding : 0;
     };
     const auto is_known = [&](const ZydisDecodedOperand& memory) {
         return ((bit_of(memory.mem.base) | bit_of(memory.mem.index)) & unknown) == 0;
@@ -164,6 +168,7 @@ bool Instruction::store_comes_next(std::uint64_t start, std::uint64_t length) co
     for (int count = 0; count < most_instructions; ++count) {
         Instruction next(future, layout_);
         if (next.mnemonic() == ZYDIS_MNEMONIC_INVALID || ends_combining(next.decoded_)) return false;
+        next.remember();
         const auto operands = next.operands();
         if (next.mnemonic() == ZYDIS_MNEMONIC_LEA && operands[0].size == 64 && is_known(operands[1])) {
             next.write(operands[0].reg.value, next.address_of(operands[1]));

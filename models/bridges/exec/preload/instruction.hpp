@@ -1,6 +1,6 @@
 #pragma once
 
-#include <Zydis/Zydis.h>
+#include "decodings.hpp"
 
 #include <array>
 #include <cstdint>
@@ -27,6 +27,11 @@ public:
     using Value = std::array<std::uint8_t, 64>;
 
     explicit Instruction(ucontext_t& context, const SaveLayout& layout = SaveLayout::of_this_cpu());
+    Instruction(const Instruction&) = delete;
+    Instruction& operator=(const Instruction&) = delete;
+
+    /// For one that is likely to be met again.
+    void remember() const;
 
     /// ZYDIS_MNEMONIC_INVALID if it could not be decoded.
     ZydisMnemonic mnemonic() const { return decoded_.mnemonic; }
@@ -50,13 +55,18 @@ public:
     bool store_comes_next(std::uint64_t start, std::uint64_t length) const;
 
 private:
+    const std::uint8_t* code() const {
+        return reinterpret_cast<const std::uint8_t*>(context_.uc_mcontext.gregs[REG_RIP]);
+    }
     std::uint64_t general_register(ZydisRegister name) const;
     void read_part(SaveLayout::Part part, std::size_t index, std::size_t size, std::uint8_t* to) const;
 
     ucontext_t& context_;
     const SaveLayout& layout_;
-    ZydisDecodedInstruction decoded_;
-    std::array<ZydisDecodedOperand, ZYDIS_MAX_OPERAND_COUNT> operands_;
+    Decoding fresh_; ///< unless it has been remembered
+    const Decoding& decoding_;
+    const ZydisDecodedInstruction& decoded_ = decoding_.instruction;
+    const decltype(Decoding::operands)& operands_ = decoding_.operands;
 };
 
 } // namespace rnicsim::exec

@@ -36,6 +36,7 @@ void change_mask(int how, const sigset_t* set, sigset_t* previous) {
 constinit thread_local unsigned seemingly_blocked = 0;
 /// The program's own probe signal has come meanwhile.
 constinit thread_local bool has_held_signal = false;
+constinit thread_local bool are_held_by_handler = false;
 
 constexpr unsigned probe_bit = 1U << (shared_signals.size() - 1);
 
@@ -150,16 +151,24 @@ void accept_traps() {
     sigset_t previous{};
     change_mask(SIG_UNBLOCK, &ours, &previous);
     seemingly_blocked |= shared_among(previous);
+    are_held_by_handler = false;
 }
 
-SignalsHeld::SignalsHeld() {
+SignalsHeld::ByHandler::ByHandler() { are_held_by_handler = true; }
+
+SignalsHeld::ByHandler::~ByHandler() { are_held_by_handler = false; }
+
+SignalsHeld::SignalsHeld() : were_held_(are_held_by_handler) {
+    if (were_held_) return;
     sigset_t all;
     sigfillset(&all);
     all = without_traps(all);
     change_mask(SIG_BLOCK, &all, &previous_);
 }
 
-SignalsHeld::~SignalsHeld() { change_mask(SIG_SETMASK, &previous_, nullptr); }
+SignalsHeld::~SignalsHeld() {
+    if (!were_held_) change_mask(SIG_SETMASK, &previous_, nullptr);
+}
 
 int hook_sigaction(int number, const struct sigaction* action, struct sigaction* previous) {
     if (!handlers_installed) return NEXT(sigaction)(number, action, previous);

@@ -18,6 +18,15 @@ void accept_traps();
 /// Holds back every signal that can wait.
 class SignalsHeld {
 public:
+    /// Says that the kernel holds them already, for a handler that neither waits nor runs the program's code.
+    class ByHandler {
+    public:
+        ByHandler();
+        ByHandler(const ByHandler&) = delete;
+        ByHandler& operator=(const ByHandler&) = delete;
+        ~ByHandler();
+    };
+
     SignalsHeld();
     SignalsHeld(const SignalsHeld&) = delete;
     SignalsHeld& operator=(const SignalsHeld&) = delete;
@@ -26,6 +35,7 @@ public:
     const sigset_t& previous() const { return previous_; }
 
 private:
+    bool were_held_;
     sigset_t previous_{};
 };
 

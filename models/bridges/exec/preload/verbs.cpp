@@ -3,6 +3,7 @@
 #include "direct_queues.hpp"
 #include "hooks.hpp"
 #include "idling.hpp"
+#include "readable.hpp"
 #include "session.hpp"
 
 #include <algorithm>
@@ -10,8 +11,6 @@
 
 #include <infiniband/verbs.h>
 #include <pthread.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 namespace rnicsim::exec {
 namespace {
@@ -78,12 +77,6 @@ constexpr auto timed_next_poll = [](auto next, ibv_cq_ex* cq) {
     if (error != 0 && std::exchange(poll_exhausted, true)) time_poll(cq, 1, [] { return 0; });
     return error;
 };
-
-/// The kernel reads the set before it finds the operation invalid.
-bool is_readable(const void* word) {
-    const KeepErrno keep;
-    return syscall(SYS_rt_sigprocmask, -1, word, nullptr, sizeof word) != 0 && errno == EINVAL;
-}
 
 /// The provider stops at the first request that it refuses, so the list may lead anywhere after that, or round in a
 /// circle. A circle is found by Brent's method.

@@ -16,15 +16,26 @@ class WriteCombiner {
 public:
     void add(const MemoryWrite& write, const auto& send) {
         if (overwrites(write)) drain(send);
-        for_each_byte(write, [&](std::uint64_t start, std::size_t place, std::uint8_t byte) {
+        for_each_run(write, [&](std::uint64_t start, std::size_t place, ConstBytes run) {
             MemoryWrite* line = find(start);
             if (line == nullptr) {
                 if (used_ == lines_.size()) drain(send);
                 line = &(lines_[used_++] = {start});
             }
-            line->bytes[place] = byte;
-            line->enables |= 1ULL << place;
+            std::ranges::copy(run, &line->bytes[place]);
+            line->enables |= bits_of(place, run.size());
         });
+    }
+
+    /// Whether adding it would change nothing.
+    bool holds(const MemoryWrite& write) {
+        bool is_held = true;
+        for_each_run(write, [&](std::uint64_t start, std::size_t place, ConstBytes run) {
+            const MemoryWrite* line = find(start);
+            is_held = is_held && line != nullptr && (bits_of(place, run.size()) & ~line->enables) == 0 &&
+                      std::equal(run.begin(), run.end(), &line->bytes[place]);
+        });
+        return is_held;
     }
 
     void drain(const auto& send) {
@@ -44,11 +55,16 @@ public:
 private:
     static constexpr std::size_t line_size = sizeof(MemoryWrite::bytes);
 
-    static void for_each_byte(const MemoryWrite& write, const auto& visit) {
-        for (std::uint64_t rest = write.enables; rest != 0; rest &= rest - 1) {
-            const int index = std::countr_zero(rest);
-            const std::uint64_t address = write.address + index;
-            visit(address - address % line_size, address % line_size, write.bytes[index]);
+    static std::uint64_t bits_of(std::size_t first, std::size_t count) { return ~0ULL >> (line_size - count) << first; }
+
+    /// Visits each run of adjacent bytes within a line.
+    static void for_each_run(const MemoryWrite& write, const auto& visit) {
+        for (std::uint64_t rest = write.enables; rest != 0;) {
+            const std::size_t index = std::countr_zero(rest);
+            const std::size_t place = (write.address + index) % line_size;
+            const std::size_t size = std::min<std::size_t>(std::countr_one(rest >> index), line_size - place);
+            visit(write.address + index - place, place, ConstBytes{&write.bytes[index], size});
+            rest &= ~bits_of(index, size);
         }
     }
 
@@ -61,9 +77,13 @@ private:
     /// A CPU might lose the earlier value. We never do, so that a run does not depend on the code around a doorbell.
     bool overwrites(const MemoryWrite& write) {
         bool changes = false;
-        for_each_byte(write, [&](std::uint64_t start, std::size_t place, std::uint8_t byte) {
+        for_each_run(write, [&](std::uint64_t start, std::size_t place, ConstBytes run) {
             const MemoryWrite* line = find(start);
-            changes = changes || (line != nullptr && (line->enables >> place & 1) != 0 && line->bytes[place] != byte);
+            if (line == nullptr) return;
+            for (std::uint64_t both = line->enables & bits_of(place, run.size()); both != 0; both &= both - 1) {
+                const std::size_t at = std::countr_zero(both);
+                changes = changes || line->bytes[at] != run[at - place];
+            }
         });
         return changes;
     }
