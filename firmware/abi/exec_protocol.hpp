@@ -1,5 +1,6 @@
 /// What the library preloaded by `rnicsim exec` and the simulator say to each other. Each thread of a program has a
-/// SOCK_SEQPACKET connection of its own, on which every Request but `interrupt` gets one Reply.
+/// SOCK_SEQPACKET connection of its own, on which every Request but `interrupt` gets one Reply. Either may take
+/// the thread's Mailbox instead.
 #pragma once
 
 #include <rnicsim/support/bytes.hpp>
@@ -16,7 +17,7 @@
 
 namespace rnicsim::exec {
 
-inline constexpr std::uint32_t protocol_version = 4;
+inline constexpr std::uint32_t protocol_version = 5;
 
 /// Names the run's private directory, which holds the socket and the views of sysfs.
 inline constexpr const char* directory_variable = "RNICSIM_EXEC_DIR";
@@ -58,6 +59,7 @@ enum class Call : std::uint32_t {
     timer,     ///< TimerSetting, with a timerfd attached -> the Alarm that it replaces, and the overruns in `value`
     sample,    ///< addresses that a silent thread has touched -> in `value`, one that it spins on, or 0
     yield,     ///< returns once the threads that the caller may have woken have been noticed
+    mailbox,   ///< -> a Mailbox attached, at once
 };
 
 /// In place of an errno: before its write can be answered, the thread must carry out the PinRequest in the payload on
@@ -194,6 +196,7 @@ struct Idle {
     Time since = never;        ///< news of this time or later has not been seen yet
     std::uint32_t rounds = 0;  ///< how often in a row the thread has waited in vain
     std::uint32_t overdue = 0; ///< the real time has been spent already
+    std::uint64_t sole_cq = 0; ///< the user handle of the CQ, if the thread polls nothing else
 };
 
 /// A loop that reads the same addresses on every pass and changes nothing, so that only a write to them can end it.

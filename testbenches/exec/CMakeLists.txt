@@ -82,5 +82,6 @@ foreach(name IN ITEMS FaultyPrograms Reports Replay)
 endforeach()
 
 add_subdirectory(connections)
+add_subdirectory(handover)
 add_subdirectory(tools)
 add_subdirectory(cluster)

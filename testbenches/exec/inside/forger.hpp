@@ -48,6 +48,19 @@ public:
         return reply;
     }
 
+    /// Returns the one that comes with the reply, or -1.
+    int ask_for_descriptor(protocol::Call call) const {
+        const protocol::RequestHeader header{call};
+        syscall(SYS_write, socket_, &header, sizeof header);
+        protocol::ReplyHeader reply;
+        iovec whole{&reply, sizeof reply};
+        msghdr message{.msg_iov = &whole, .msg_iovlen = 1};
+        protocol::Attachment control;
+        control.receive_with(message);
+        const cmsghdr* attached = syscall(SYS_recvmsg, socket_, &message, 0) > 0 ? CMSG_FIRSTHDR(&message) : nullptr;
+        return attached != nullptr ? rnicsim::load<int>(CMSG_DATA(attached)) : -1;
+    }
+
 private:
     int socket_ = socket(AF_UNIX, SOCK_SEQPACKET, 0);
 };

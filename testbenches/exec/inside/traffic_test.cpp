@@ -3,6 +3,7 @@
 
 #include <gtest/gtest.h>
 
+#include <atomic>
 #include <csignal>
 #include <thread>
 
@@ -110,6 +111,42 @@ TEST(Traffic, AZeroBasedRegionIsAddressedByOffset) {
     pair.near.write_to(reinterpret_cast<std::uintptr_t>(&far.memory[2]), region->rkey);
     pair.near.endpoint.take_send_completion(0, IBV_WC_REM_ACCESS_ERR);
     EXPECT_EQ(far.memory, (std::array<std::uint8_t, 8>{0, 0, 0, 7}));
+}
+
+TEST(Traffic, AThreadThatPollsOneCqSleepsThroughAnothersCompletions) {
+    Pair pair;
+    std::atomic<bool> is_over = false;
+    unsigned polls = 0;
+    std::jthread poller([&] {
+        for (ibv_wc completion{}; !is_over; ++polls) ibv_poll_cq(pair.near.endpoint.qp()->recv_cq, 1, &completion);
+    });
+    for (int i = 0; i < 200; ++i) {
+        pair.near.write_to(pair.far);
+        pair.near.endpoint.take_send_completion(0);
+    }
+    is_over = true;
+    poller.join();
+    EXPECT_LT(polls, 100);
+}
+
+TEST(Traffic, AThreadThatPollsTwoCqsIsWokenByEither) {
+    Pair pair;
+    pair.near.write_to(pair.far);
+    pair.near.endpoint.take_send_completion(0);
+    std::chrono::steady_clock::time_point found;
+    std::jthread poller([&] {
+        const ibv_qp& qp = *pair.near.endpoint.qp();
+        ibv_wc completion{};
+        while (ibv_poll_cq(qp.recv_cq, 1, &completion) == 0 && ibv_poll_cq(qp.send_cq, 1, &completion) == 0) {
+        }
+        found = std::chrono::steady_clock::now();
+    });
+    usleep(3000);
+    const auto posted = std::chrono::steady_clock::now();
+    pair.near.write_to(pair.far);
+    usleep(2000);
+    poller.join();
+    EXPECT_LT(found - posted, 10us);
 }
 
 TEST(Traffic, SpinOnMemoryEndsWhenTheWriteLands) {

@@ -25,6 +25,7 @@ struct Polling {
     unsigned polls_elsewhere = 0;
     unsigned most_polls_elsewhere = 1;
     unsigned rounds = 0;
+    const void* sole_cq = nullptr; ///< null once anything else has been polled
 };
 
 struct ClockWatching {
@@ -64,13 +65,15 @@ void note_progress() {
 }
 
 void note_nothing_found(const void* source, Time began) {
+    if (source != polling.sole_cq) polling.sole_cq = nullptr;
     if (!polling.idle) {
         polling.idle = true;
         polling.idle_since = began;
     } else if (source == polling.anchor) {
         call_idle({.until = thread_time() + backoff(watching.reads > 0),
                    .since = polling.polls_elsewhere > 0 ? polling.round_began : began,
-                   .rounds = polling.rounds++});
+                   .rounds = polling.rounds++,
+                   .sole_cq = reinterpret_cast<std::uintptr_t>(polling.sole_cq)});
     } else if (++polling.polls_elsewhere > polling.most_polls_elsewhere) {
         polling.most_polls_elsewhere *= 2;
     } else {
@@ -115,6 +118,7 @@ void end_poll(const void* cq, Time began, int wanted, int found) {
     if (found > 0) {
         note_progress();
     } else {
+        if (!polling.idle) polling.sole_cq = cq;
         note_nothing_found(cq, began);
     }
     if (thread.held_store.size != 0) call_idle({});

@@ -4,8 +4,10 @@
 #include "direct_queues.hpp"
 #include "hooks.hpp"
 #include "lent_memory.hpp"
+#include "mailbox.hpp"
 #include "own_descriptors.hpp"
 #include "signals.hpp"
+#include "spin_locks.hpp"
 #include "spin_probe.hpp"
 #include "timers.hpp"
 #include "waits.hpp"
@@ -43,13 +45,7 @@ std::atomic<int> memory_file = -1;
 
 // These use bare system calls, which are neither hooked nor points of cancellation.
 
-void send_request(Call what, ConstBytes payload, std::uint64_t file, int descriptor = -1) {
-    if (what != Call::sample) note_call();
-    if (process.joined && process.welcome.cpu_scale != 0 && what != Call::interrupt && what != Call::sample)
-        thread_time();
-    RequestHeader header{what, static_cast<std::uint32_t>(payload.size()), thread.clock, file,
-                         std::exchange(thread.worked, {})};
-    if (what == Call::idle && file != 0) header.time = thread.held_at;
+void send_on_socket(RequestHeader header, ConstBytes payload, int descriptor) {
     std::array parts{iovec{&header, sizeof header}, iovec{const_cast<std::uint8_t*>(payload.data()), payload.size()}};
     msghdr message{.msg_iov = parts.data(), .msg_iovlen = parts.size()};
     Attachment control;
@@ -57,7 +53,17 @@ void send_request(Call what, ConstBytes payload, std::uint64_t file, int descrip
     if (syscall(SYS_sendmsg, thread.socket, &message, MSG_NOSIGNAL) < 0) give_up("lost the simulator");
 }
 
-Answer receive_reply(Bytes result) {
+void send_request(Call what, ConstBytes payload, std::uint64_t file, int descriptor = -1, bool spins = false) {
+    if (what != Call::sample) note_call();
+    if (process.joined && process.welcome.cpu_scale != 0 && what != Call::interrupt && what != Call::sample)
+        thread_time();
+    RequestHeader header{what, static_cast<std::uint32_t>(payload.size()), thread.clock, file,
+                         std::exchange(thread.worked, {})};
+    if (what == Call::idle && file != 0) header.time = thread.held_at;
+    if (!mail_request(header, payload, descriptor >= 0, spins)) send_on_socket(header, payload, descriptor);
+}
+
+Answer receive_from_socket(Bytes result) {
     Answer answer;
     std::array parts{iovec{static_cast<ReplyHeader*>(&answer), sizeof(ReplyHeader)},
                      iovec{result.data(), result.size()}};
@@ -72,6 +78,12 @@ Answer receive_reply(Bytes result) {
     if (received < static_cast<long>(sizeof(ReplyHeader))) give_up("lost the simulator");
     if (const cmsghdr* attachment = CMSG_FIRSTHDR(&message)) answer.descriptor = load<int>(CMSG_DATA(attachment));
     if ((message.msg_flags & MSG_CTRUNC) != 0 && answer.error != pin_first) answer.error = EMFILE;
+    return answer;
+}
+
+Answer receive_reply(Bytes result) {
+    Answer answer;
+    if (!collect_reply(answer, result)) answer = receive_from_socket(result);
     if (thread.clock < answer.time) thread.clock = answer.time;
     thread.last_completion = answer.last_completion;
     return answer;
@@ -85,9 +97,22 @@ void finish_wait(bool interrupt) {
     thread.waiting = false;
 }
 
+/// Setting one up takes as long as a few calls, so a thread that makes no more goes without.
+void ask_for_mailbox_when_due() {
+    constexpr unsigned calls_without_mailbox = 32;
+    if (++thread.calls != calls_without_mailbox) return;
+    send_on_socket({Call::mailbox}, {}, -1);
+    const int page = receive_from_socket({}).descriptor;
+    if (page < 0) return;
+    map_mailbox(page);
+    syscall(SYS_close, page);
+}
+
 void disconnect(void* /*unused*/ = nullptr) {
     close_kept(thread.socket);
     thread.socket = -1;
+    thread.calls = 0;
+    unmap_mailbox();
     forget_spins();
     thread.waiting = false;
 }
@@ -133,6 +158,7 @@ int wait_among(std::span<pollfd> descriptors, Call what, ConstBytes payload, con
     const KeepErrno keep;
     const SignalsHeld held;
     finish_wait(true);
+    ask_for_mailbox_when_due();
     send_request(what, payload, 0);
     thread.waiting = true;
     thread.calls_since_wait = 0;
@@ -221,9 +247,11 @@ Answer call(Call what, ConstBytes payload, std::uint64_t file, Bytes result, int
     join();
     const KeepErrno keep;
     const SignalsHeld held;
+    const SpinLockInCall lock;
     finish_wait(true);
     thread.uses_device = thread.uses_device || what == Call::write || what == Call::store;
-    send_request(what, payload, file, attached);
+    if (what != Call::sample) ask_for_mailbox_when_due();
+    send_request(what, payload, file, attached, true);
     Answer answer = receive_reply(result);
     while (answer.error == pin_first && result.size() >= sizeof(PinRequest)) {
         const auto request = load<PinRequest>(result.data());

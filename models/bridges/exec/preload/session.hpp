@@ -23,6 +23,7 @@ struct ProcessState {
 
 struct ThreadState {
     int socket = -1;
+    std::uint64_t calls = 0; ///< on this socket
     Time clock{};
     Duration worked{}; ///< since the last call
     Time last_completion{};

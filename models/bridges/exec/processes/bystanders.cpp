@@ -62,7 +62,7 @@ Bystanders::Activity Bystanders::survey(const std::set<int>& joined) {
         const auto entry = next++;
         if (joined.contains(entry->first)) continue;
         Task& task = entry->second;
-        const char state = status_in(task.stat).state;
+        const char state = state_in(task.stat);
         if (state == 'R' || state == 'D') return Activity::current;
         const std::string turns = task.schedstat.read();
         if (std::exchange(task.turns, turns) != turns) activity = Activity::recent;

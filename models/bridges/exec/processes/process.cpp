@@ -36,12 +36,13 @@ bool find_mapping(int process, const auto& visit) {
 
 } // namespace
 
-Process::Pin::Pin(std::shared_ptr<Process> process, std::uint64_t address, std::uint64_t length, Use use)
+Process::Pin::Pin(std::shared_ptr<Process> process, std::uint64_t address, std::uint64_t length, Use use,
+                  std::uint64_t cq)
     : process_(std::move(process)), address_(address), length_(length), use_(use) {
     if (use == Use::data) {
         process_->regions_.emplace(address, address + length);
     } else {
-        process_->rings_[address] = {address + length, use};
+        process_->rings_[address] = {address + length, use, cq};
     }
 }
 
@@ -195,14 +196,17 @@ bool Process::View::read(std::uint64_t offset, Bytes data) {
     return copied;
 }
 
-void Process::note_write(std::uint64_t address, std::uint64_t length, Use use, Time at) {
+void Process::note_write(std::uint64_t address, std::uint64_t length, Use use, std::uint64_t cq, Time at) {
     last_writes_[raw(use)] = std::max(last_writes_[raw(use)], at);
-    for (Thread* thread : threads) thread->note_write(address, length, use, at);
+    // To wake every poller for each completion would cost the square of their number.
+    const bool is_claimed = cq != 0 && std::ranges::find(threads, cq, &Thread::sole_cq) != threads.end();
+    for (Thread* thread : threads) thread->note_write(address, length, use, is_claimed ? cq : 0, at);
 }
 
 bool Process::View::write(std::uint64_t offset, ConstBytes data, Time at) {
     const Ring* ring = process.ring_at(offset);
-    process.note_write(offset, data.size(), ring != nullptr ? ring->use : Use::data, at);
+    process.note_write(offset, data.size(), ring != nullptr ? ring->use : Use::data, ring != nullptr ? ring->cq : 0,
+                       at);
     // Only now, for a thread that is spinning may read its clock as soon as it sees the data.
     if (!process.copy_to(offset, data)) check_for_freed_page(offset, data.size(), true);
     return true;

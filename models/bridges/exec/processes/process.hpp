@@ -18,7 +18,7 @@ class Thread;
 /// What pinned memory is for, which says whom a DMA write to it concerns.
 enum class Use : std::uint8_t {
     work_queue,  ///< nobody
-    completions, ///< every thread that polls
+    completions, ///< threads that poll
     data,        ///< threads that spin on memory
 };
 
@@ -28,7 +28,9 @@ public:
     /// Memory that an adapter may reach. Unlike the kernel, we cannot stop the program from unmapping it.
     class Pin {
     public:
-        Pin(std::shared_ptr<Process> process, std::uint64_t address, std::uint64_t length, Use use);
+        /// `cq` is the user handle of the CQ whose ring this is.
+        Pin(std::shared_ptr<Process> process, std::uint64_t address, std::uint64_t length, Use use,
+            std::uint64_t cq = 0);
         Pin(Pin&& other) noexcept = default;
         Pin& operator=(Pin&& other) noexcept;
         ~Pin();
@@ -70,18 +72,21 @@ public:
 
     bool is_pinned(std::uint64_t address) { return pin_at(address).has_value(); }
     /// Wakes whoever waits for a DMA write there.
-    void note_write(std::uint64_t address, std::uint64_t length, Use use, Time at);
+    void note_write(std::uint64_t address, std::uint64_t length, Use use, std::uint64_t cq, Time at);
     Time last_write(Use use) const { return last_writes_[raw(use)]; }
 
     Alarm set_alarm(Time from, const Alarm& alarm);
     Time next_alarm() const { return alarm_.pending() ? alarm_due_ : never; }
 
     std::vector<Thread*> threads;
+    std::vector<Thread*> blocked_threads; ///< in the real kernel, when last seen
+    std::size_t spinning_threads = 0;     ///< in a Call::spin
 
 private:
     struct Ring {
         std::uint64_t end = 0;
         Use use{};
+        std::uint64_t cq = 0;
     };
 
     /// The address space as one host's adapter reaches it.

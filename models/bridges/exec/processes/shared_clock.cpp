@@ -24,7 +24,8 @@ void SharedClock::publish() {
     // Loosely timed stages run ahead of the threads.
     published_ =
         std::max(published_, SimulationContext::outermost().settings.timing == Timing::lt ? kernel_time() : now());
-    page_->now = published_.count();
+    // A needless store would take the cache line from the programs.
+    if (page_->now != published_.count()) page_->now.store(published_.count(), std::memory_order_release);
 }
 
 } // namespace rnicsim::exec

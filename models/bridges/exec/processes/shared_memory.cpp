@@ -7,8 +7,8 @@
 
 namespace rnicsim::exec {
 
-SharedMemory::SharedMemory(host::Memory& bus, Process& process, std::uint64_t size, Use use)
-    : bus_(bus), process_(process.shared_from_this()), use_(use),
+SharedMemory::SharedMemory(host::Memory& bus, Process& process, std::uint64_t size, Use use, std::uint64_t cq)
+    : bus_(bus), process_(process.shared_from_this()), use_(use), cq_(cq),
       file_(memfd_create("rnicsim-queue", MFD_CLOEXEC | MFD_ALLOW_SEALING)) {
     size = round_up(size, page_size);
     require(file_ && ftruncate(file_.get(), static_cast<off_t>(size)) == 0 &&
@@ -42,7 +42,7 @@ bool SharedMemory::read(std::uint64_t offset, Bytes data) {
 }
 
 bool SharedMemory::write(std::uint64_t offset, ConstBytes data, Time at) {
-    process_->note_write(bus_base() + offset, data.size(), use_, at);
+    process_->note_write(bus_base() + offset, data.size(), use_, cq_, at);
     std::ranges::copy(data, &bytes_[offset]);
     return true;
 }

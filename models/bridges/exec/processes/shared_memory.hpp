@@ -7,8 +7,8 @@ namespace rnicsim::exec {
 /// Pages that the kernel allocates, a program maps, and the adapter reaches by DMA.
 class SharedMemory : public host::Backing {
 public:
-    /// Throws a Refusal if the machine has no memory or descriptor to spare.
-    SharedMemory(host::Memory& bus, Process& process, std::uint64_t size, Use use);
+    /// Throws a Refusal if the machine has no memory or descriptor to spare. `cq` is as for a Process::Pin.
+    SharedMemory(host::Memory& bus, Process& process, std::uint64_t size, Use use, std::uint64_t cq = 0);
     SharedMemory(const SharedMemory&) = delete;
     SharedMemory& operator=(const SharedMemory&) = delete;
     ~SharedMemory() override;
@@ -26,6 +26,7 @@ private:
     host::Memory& bus_;
     std::shared_ptr<Process> process_;
     Use use_;
+    std::uint64_t cq_;
     FileDescriptor file_;
     Bytes bytes_;
 };

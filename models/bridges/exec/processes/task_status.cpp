@@ -30,6 +30,12 @@ std::vector<int> numbers_in(const std::string& folder) {
     return numbers;
 }
 
+char state_in(const TaskFile& stat) {
+    const std::string text = stat.read();
+    const std::size_t name_end = text.rfind(") ");
+    return name_end != std::string::npos && name_end + 2 < text.size() ? text[name_end + 2] : TaskStatus{}.state;
+}
+
 TaskStatus status_in(const TaskFile& stat) {
     const std::string text = stat.read();
     const std::size_t name_end = text.rfind(')');

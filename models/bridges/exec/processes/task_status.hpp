@@ -38,6 +38,8 @@ struct TaskStatus {
 
 /// From the file "stat".
 TaskStatus status_in(const TaskFile& stat);
+/// Only its state, which is quicker.
+char state_in(const TaskFile& stat);
 /// The number after `name` in a file such as "status", or 0.
 std::uint64_t field_in(std::string_view text, std::string_view name, int base = 10);
 

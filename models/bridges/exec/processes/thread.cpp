@@ -35,12 +35,27 @@ Costs costs_of(const host::Cpu& cpu) {
 
 Thread::Thread(const ThreadContext& context, FileDescriptor socket)
     : context_(context), socket_(context.event_loop, std::move(socket), [this] { receive(); }),
-      monitor_(context.counters.probes) {}
+      monitor_(context.counters.probes, [this] { enlist(); }) {}
 
 Thread::~Thread() {
+    std::erase(context_.holders, this);
+    context_.lookout.forget(socket_.mailbox());
     if (!process_) return;
     std::erase(process_->threads, this);
+    std::erase(process_->blocked_threads, this);
     if (process_->threads.empty()) context_.timers.forget(*process_);
+}
+
+void Thread::enlist() {
+    if (may_hold() && std::ranges::find(context_.holders, this) == context_.holders.end())
+        context_.holders.push_back(this);
+    const bool is_blocked = monitor_.state() == State::blocked;
+    if (!process_ || std::exchange(is_listed_as_blocked_, is_blocked) == is_blocked) return;
+    if (is_blocked) {
+        process_->blocked_threads.push_back(this);
+    } else {
+        std::erase(process_->blocked_threads, this);
+    }
 }
 
 void Thread::receive() {
@@ -56,6 +71,8 @@ void Thread::receive() {
     std::memcpy(static_cast<void*>(&request_), &incoming, sizeof(RequestHeader) + incoming.size);
     // A hello takes no time, and the thread that created this one waits for it.
     if (!process_) return reply(take_hello());
+    if (request_.call == Call::mailbox)
+        return socket_.mailbox().exists() ? hang_up() : reply(socket_.mailbox().create(id()));
 
     monitor_.set_state(State::calling);
     interrupted_ = false;
@@ -68,9 +85,9 @@ void Thread::receive() {
     wake_spinning_siblings();
     // It may have woken another before it waits.
     const bool waits = request_.call == Call::sleep || request_.call == Call::block || request_.call == Call::idle;
-    for (Thread* sibling : process_->threads) {
-        if (waits && sibling->monitor_.state() == State::blocked) sibling->review();
-    }
+    // Backwards, because one that is found awake leaves the list.
+    for (std::size_t i = waits ? process_->blocked_threads.size() : 0; i-- != 0;)
+        process_->blocked_threads[i]->review();
 }
 
 void Thread::hang_up() {
@@ -199,6 +216,7 @@ void Thread::await(Awaits what, Time until) {
 }
 
 Result Thread::await_write(const Idle& idle) {
+    sole_cq_ = idle.sole_cq;
     Result result;
     if (idle.store.size != 0)
         result = context_.services.carry_out(*this, Call::store, request_.file, bytes_of(idle.store));
@@ -224,7 +242,10 @@ void Thread::await_spin(const Spin& spin) {
     spin_ = spin;
     // Nothing tells of another process's writes, or of a real device's.
     const Duration pause = context_.settings.receive_delay > 0ns ? spin_pause : shared_memory_pause;
-    if (!has_spin_ended()) await(Awaits::spin, within_reach(time_ + pause, time_));
+    if (has_spin_ended()) return;
+    ++process_->spinning_threads;
+    await(Awaits::spin, within_reach(time_ + pause, time_));
+    --process_->spinning_threads;
 }
 
 /// The thread spins if it does nothing with registered memory but read a few places again and again.
@@ -255,6 +276,7 @@ bool Thread::has_spin_ended() const {
 }
 
 void Thread::wake_spinning_siblings() const {
+    if (process_->spinning_threads == 0) return;
     for (Thread* sibling : process_->threads) {
         if (sibling->awaits_ == Awaits::spin && sibling->has_spin_ended()) sibling->wake();
     }
@@ -275,18 +297,20 @@ void Thread::reply(const Result& result) {
 
     ReplyHeader header{result.error, static_cast<std::uint32_t>(result.payload.size()), time_, result.value};
     if (process_) header.last_completion = process_->last_write(Use::completions);
+    context_.lookout.note_turn(socket_.mailbox());
     socket_.send(header, result);
 }
 
-void Thread::note_write(std::uint64_t address, std::uint64_t length, Use use, Time at) {
+void Thread::note_write(std::uint64_t address, std::uint64_t length, Use use, std::uint64_t cq, Time at) {
     const auto hits_spin = [&] {
         constexpr std::uint64_t widest_load = 64;
         return std::any_of(spin_.addresses.begin(), spin_.addresses.begin() + spin_.count,
                            [&](std::uint64_t read) { return read < address + length && address < read + widest_load; });
     };
+    const bool is_completion = use == Use::completions && (cq == 0 || sole_cq_ == 0 || sole_cq_ == cq);
     switch (awaits_) {
-    case Awaits::completions: return use == Use::completions ? wake(at) : void();
-    case Awaits::any_write: return use != Use::work_queue ? wake(at) : void();
+    case Awaits::completions: return is_completion ? wake(at) : void();
+    case Awaits::any_write: return is_completion || use == Use::data ? wake(at) : void();
     case Awaits::spin: return hits_spin() ? wake(at) : void();
     default: break;
     }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <rnicsim/exec/processes/lookout.hpp>
 #include <rnicsim/exec/processes/process_table.hpp>
 #include <rnicsim/exec/processes/program_timers.hpp>
 #include <rnicsim/exec/processes/shared_clock.hpp>
@@ -47,6 +48,8 @@ struct ThreadContext {
     ProcessTable& processes;
     ThreadCounters& counters;
     ProgramTimers& timers;
+    Lookout& lookout;
+    std::vector<Thread*>& holders; ///< the threads that may hold time
     TimeSettings settings;
     /// Asks that the threads which hold no time be checked before it advances, because one may have been woken.
     std::function<void()> request_review;
@@ -70,7 +73,10 @@ public:
     /// Brings `cpu` up to the proxy's time, and charges the current request to it.
     void run_on(host::Cpu& cpu);
 
-    void note_write(std::uint64_t address, std::uint64_t length, Use use, Time at);
+    /// A write to the ring of `cq`, if that is given, is no news to a thread that polls only another CQ.
+    void note_write(std::uint64_t address, std::uint64_t length, Use use, std::uint64_t cq, Time at);
+    /// As in its latest Idle.
+    std::uint64_t sole_cq() const { return sole_cq_; }
     void note_signal();
 
     /// Whether it is blocked until a command to a device is answered.
@@ -80,6 +86,7 @@ public:
 
     /// If the thread holds time, the latest moment at which to ask again.
     std::optional<RealTime> hold(RealTime real_now);
+    bool may_hold() const { return monitor_.may_hold(); }
     void review();
 
     /// Whether it has said which process it belongs to, and has not hung up.
@@ -109,6 +116,8 @@ private:
     void reply(const Result& result);
     void resume();
 
+    /// Keeps the lists that spare each call a look at every thread.
+    void enlist();
     void receive();
     void hang_up();
     void call_proxy(Time due);
@@ -125,7 +134,8 @@ private:
     std::shared_ptr<Process> process_;
     Awaits awaits_ = Awaits::nothing;
     bool interrupted_ = false;
-    Request request_{};
+    bool is_listed_as_blocked_ = false;
+    std::uint64_t sole_cq_ = 0;
     Time due_ = never;     ///< of the request
     Time awaited_ = never; ///< the end of the latest wait
     Spin spin_;
@@ -133,6 +143,7 @@ private:
     Time time_{};
     host::Cpu* last_cpu_ = nullptr; ///< on which its posts and polls count as work
     host::Cpu* cpu_ = nullptr;
+    Request request_{};
 };
 
 Costs costs_of(const host::Cpu& cpu);

@@ -38,8 +38,18 @@ bool ThreadMonitor::is_traced() const {
     return field_in(TaskFile(process_id_, thread_id_, "status").read(), "TracerPid") != 0;
 }
 
+void ThreadMonitor::set_state(State state) {
+    state_ = state;
+    on_change_();
+}
+
+void ThreadMonitor::note_signal(bool asleep) {
+    signalled_ = asleep;
+    on_change_();
+}
+
 void ThreadMonitor::restart() {
-    state_ = State::running;
+    set_state(State::running);
     signalled_ = false;
     extra_holds_ = 0;
     cpu_time_at_first_check_.reset();
@@ -53,7 +63,7 @@ bool ThreadMonitor::hold_again() {
     if (state_ == State::spinning) {
         restart();
     } else if (++extra_holds_ <= most_extra_holds) {
-        state_ = State::running;
+        set_state(State::running);
         next_check_ = RealClock::now() + 5 * short_check_interval;
     } else {
         return false;
@@ -72,7 +82,7 @@ ThreadMonitor::Finding ThreadMonitor::check_running(RealTime real_now) {
     check_interval_ = std::min(check_interval_ * 3 / 2, longest_check_interval);
     next_check_ = RealClock::now() + check_interval_;
     if (!is_busy(task.state)) {
-        state_ = State::blocked;
+        set_state(State::blocked);
         calls_since_blocked_ = 0;
         return Finding::blocked;
     }
@@ -90,7 +100,7 @@ void ThreadMonitor::probe() {
 }
 
 bool ThreadMonitor::fall_silent() {
-    state_ = State::silent;
+    set_state(State::silent);
     has_been_silent_ = true;
     return extra_holds_ == 0;
 }
@@ -109,7 +119,7 @@ bool ThreadMonitor::reads_device() const {
 void ThreadMonitor::review() {
     if (state_ != State::blocked && state_ != State::silent && state_ != State::spinning) return;
     if (!is_busy(kernel_state())) {
-        state_ = State::blocked;
+        set_state(State::blocked);
     } else if (state_ == State::blocked) {
         restart();
     }

@@ -20,8 +20,9 @@ public:
         gone,
     };
 
-    /// `probes` counts the signals sent to find a spin.
-    explicit ThreadMonitor(Counter& probes) : probes_(probes) {}
+    /// `probes` counts the signals sent to find a spin. `on_change` follows each change of state, and each signal.
+    ThreadMonitor(Counter& probes, std::function<void()> on_change)
+        : probes_(probes), on_change_(std::move(on_change)) {}
 
     /// False, with errno set, if there is no such thread.
     bool attach(int process_id, int thread_id);
@@ -29,16 +30,17 @@ public:
 
     State state() const { return state_; }
     /// As /proc has it now: 'S' if asleep, 'T' or 't' if stopped.
-    char kernel_state() const { return status_in(stat_).state; }
+    char kernel_state() const { return state_in(stat_); }
     /// For what the thread's requests tell.
-    void set_state(State state) { state_ = state; }
+    void set_state(State state);
+    bool may_hold() const { return state_ == State::running || signalled_; }
     /// The thread is running again, with a fresh allowance of CPU time.
     void restart();
     /// Lets a spinning or silent thread hold time while it takes in a change. False if it has had too many such holds.
     bool hold_again();
 
     /// A thread that is woken in its sleep, by a signal or a descriptor, holds time until it has interrupted that call.
-    void note_signal(bool asleep) { signalled_ = asleep; }
+    void note_signal(bool asleep);
     std::optional<RealTime> hold_for_signal(RealTime real_now, bool interrupted);
 
     enum class Finding : std::uint8_t { none, blocked, holds_up_time };
@@ -64,6 +66,7 @@ public:
 
 private:
     Counter& probes_;
+    std::function<void()> on_change_;
     int process_id_ = 0;
     int thread_id_ = 0;
     TaskFile stat_;

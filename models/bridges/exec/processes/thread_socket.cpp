@@ -6,7 +6,7 @@
 namespace rnicsim::exec {
 
 ThreadSocket::ThreadSocket(bridges::EventLoop& event_loop, FileDescriptor socket, std::function<void()> on_readable)
-    : event_loop_(event_loop), socket_(std::move(socket)) {
+    : event_loop_(event_loop), socket_(std::move(socket)), mailbox_(on_readable) {
     event_loop_.watch(socket_.get(), std::move(on_readable));
 }
 
@@ -18,6 +18,7 @@ int ThreadSocket::peer() const {
 }
 
 ThreadSocket::Received ThreadSocket::receive(Request& request) {
+    if (mailbox_.stop_expecting()) return mailbox_.take(request) ? Received::request : Received::broken;
     iovec whole{&request, sizeof request};
     Attachment control;
     msghdr message{.msg_iov = &whole, .msg_iovlen = 1};
@@ -43,6 +44,7 @@ ThreadSocket::Received ThreadSocket::await(Request& request) {
 }
 
 void ThreadSocket::send(ReplyHeader header, const Result& result) {
+    if (mailbox_.deliver(header, result)) return;
     std::array parts{iovec{&header, sizeof header},
                      iovec{const_cast<std::uint8_t*>(result.payload.data()), result.payload.size()}};
     msghdr message{.msg_iov = parts.data(), .msg_iovlen = parts.size()};

@@ -1,7 +1,7 @@
 #pragma once
 
-#include <rnicsim/abi/exec_protocol.hpp>
 #include <rnicsim/bridges/event_loop.hpp>
+#include <rnicsim/exec/processes/thread_mailbox.hpp>
 #include <rnicsim/exec/result.hpp>
 
 namespace rnicsim::exec {
@@ -20,6 +20,9 @@ public:
     int peer() const;
     void stop_watching() { event_loop_.unwatch(socket_.get()); }
 
+    /// Messages take it in place of the socket when they can.
+    ThreadMailbox& mailbox() { return mailbox_; }
+
     /// Does not block. The connection is broken if it has been closed or the request is malformed.
     Received receive(Request& request);
     /// The same, but blocks.
@@ -34,6 +37,7 @@ private:
     bridges::EventLoop& event_loop_;
     FileDescriptor socket_;
     FileDescriptor attached_;
+    ThreadMailbox mailbox_;
 };
 
 } // namespace rnicsim::exec

@@ -13,9 +13,11 @@ constexpr bridges::RealClock::duration survey_interval = 20ms;
 
 Threads::Threads(const sc_core::sc_module_name& name, bridges::EventLoop& event_loop, KernelServices& services,
                  const TimeSettings& settings)
-    : Module(name),
-      event_loop_(event_loop), context_{event_loop, services, clock_,   processes_,
-                                        counters_,  timers_,  settings, [this] { next_review_ = next_survey_ = {}; }} {
+    : Module(name), event_loop_(event_loop), context_{event_loop, services,
+                                                      clock_,     processes_,
+                                                      counters_,  timers_,
+                                                      lookout_,   holders_,
+                                                      settings,   [this] { next_review_ = next_survey_ = {}; }} {
     event_loop_.add(*this);
 }
 
@@ -59,10 +61,8 @@ std::optional<bridges::RealClock::time_point> Threads::hold() {
     clock_.publish();
     for (;;) {
         const bridges::RealClock::time_point real_now = bridges::RealClock::now();
-        std::optional<bridges::RealClock::time_point> limit;
-        for (Thread& thread : threads_) {
-            if (const auto held = thread.hold(real_now)) limit = std::min(*held, limit.value_or(*held));
-        }
+        const auto limit = ask_holders(real_now);
+        if (lookout_.collect(real_now, limit.value_or(real_now))) continue;
         const std::uint64_t transfers = clock_.transfers();
         if (limit || (transfers == transfers_seen_ && real_now < next_review_)) return limit;
         if (std::exchange(transfers_seen_, transfers) != transfers) next_survey_ = {};
@@ -73,6 +73,21 @@ std::optional<bridges::RealClock::time_point> Threads::hold() {
         for (Thread& thread : threads_) thread.review();
         next_review_ = bridges::RealClock::now() + review_interval;
     }
+}
+
+std::optional<bridges::RealClock::time_point> Threads::ask_holders(bridges::RealClock::time_point real_now) {
+    std::optional<bridges::RealClock::time_point> limit;
+    for (std::size_t i = 0; i < holders_.size();) {
+        Thread& thread = *holders_[i];
+        const auto held = thread.hold(real_now);
+        if (held) limit = std::min(*held, limit.value_or(*held));
+        if (thread.may_hold()) {
+            ++i;
+        } else {
+            holders_.erase(holders_.begin() + static_cast<std::ptrdiff_t>(i));
+        }
+    }
+    return limit;
 }
 
 std::optional<bridges::RealClock::time_point> Threads::hold_for_bystanders() {

@@ -30,6 +30,7 @@ public:
 
 private:
     std::optional<bridges::RealClock::time_point> hold() override;
+    std::optional<bridges::RealClock::time_point> ask_holders(bridges::RealClock::time_point real_now);
     void accept();
     std::optional<bridges::RealClock::time_point> hold_for_bystanders();
 
@@ -38,6 +39,8 @@ private:
     SharedClock clock_;
     ProcessTable processes_;
     ProgramTimers timers_{[this] { note_wake_up(); }};
+    Lookout lookout_;
+    std::vector<Thread*> holders_;
     ThreadContext context_;
     std::optional<Bystanders> bystanders_;
     FileDescriptor listener_;

@@ -161,8 +161,8 @@ private:
 
     /// Gives the ring its pages, and returns their mmap() offset and size.
     std::pair<std::uint64_t, std::uint32_t> allocate(RingSpec& ring, Use use, UserData& udata) {
-        const auto memory =
-            std::make_shared<SharedMemory>(bus_, udata.process(), std::uint64_t{ring.slots} * ring.stride, use);
+        const auto memory = std::make_shared<SharedMemory>(bus_, udata.process(),
+                                                           std::uint64_t{ring.slots} * ring.stride, use, udata.cq);
         udata.memory.shares.push_back(memory);
         ring.directory = udata.memory.directories.emplace_back(device_.machine(), memory->pages()).directory();
         return {offer(memory), memory->bytes().size()};

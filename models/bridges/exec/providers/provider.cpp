@@ -29,7 +29,8 @@ PageDirectory UserData::pin(std::initializer_list<UserRange> ranges, Use use) {
         if (range.length == 0) continue;
         require(range.length <= most_pages * page_size);
         require(process_.is_mapped(range.address, range.length, true), EFAULT);
-        memory.pins.emplace_back(process_.shared_from_this(), range.address, range.length, use).append_pages_to(pages);
+        memory.pins.emplace_back(process_.shared_from_this(), range.address, range.length, use, cq)
+            .append_pages_to(pages);
     }
     require(!pages.empty() && pages.size() <= most_pages);
     return memory.directories.emplace_back(machine_, pages).directory();

@@ -51,7 +51,8 @@ public:
 
     Process& process() const { return process_; }
 
-    ConstBytes common; ///< the part of the input that all providers have
+    ConstBytes common;    ///< the part of the input that all providers have
+    std::uint64_t cq = 0; ///< the user handle, if the command is about a CQ
     std::vector<std::uint8_t> output;
     ObjectMemory memory;
 

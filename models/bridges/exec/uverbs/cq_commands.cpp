@@ -21,6 +21,7 @@ ib_uverbs_create_cq_resp make_cq(UserContext& context, Invocation& call, const i
     }
     command::CreateCq command{.ring = {.slots = input.cqe, .options = context.provider().cq_options(input.flags)},
                               .context = context.handle()};
+    call.udata->cq = cq.user_handle;
     context.provider().plan(command, *call.udata);
     const std::uint32_t entries = cq.entries = command.ring.slots - context.provider().spare_cq_slots();
     return {context.create(ObjectType::cq, command, call, std::move(cq)).handle, entries};
@@ -54,6 +55,7 @@ void resize_cq(UserContext& context, Invocation& call) {
     // Whether the entries fit is judged after a command's time, as by the adapter, when those on their way have landed.
     context.execute(command::QueryPort{});
     command::ResizeCq command{.ring = {.slots = input.cqe}, .cq = CqHandle{input.cq_handle}};
+    call.udata->cq = cq.user_handle;
     context.provider().plan(command, *call.udata);
     if (command.ring.directory.pages != 0) {
         context.provider().answer(command, context.execute(command), *call.udata);

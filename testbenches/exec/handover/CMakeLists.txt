@@ -1,0 +1,1 @@
+rnicsim_testbench(handover USES rnicsim::exec rnicsim_bench_main)
