@@ -52,6 +52,17 @@ class Split(SplitTest):
             "traffic.ack_timeout=5", *(f"link.{kind}=0.5%" for kind in ("loss", "duplication", "reordering"))))
         self.assertIn('"reordered"', text)
 
+    def test_switches_that_pause_each_other_over_short_links_give_the_same_results(self):
+        text = self.assert_identical(2, *settings(
+            "traffic.pattern=permutation", "fabric.hosts=12", *LEAF_SPINE, "fabric.spines=1", "traffic.size=1MiB",
+            "switch.pause_above=80KiB"))
+        self.assertIn("rx_pause_frames", text)
+
+    def test_a_time_limit_ends_every_rank(self):
+        result = self.split(2, *settings("traffic.pattern=incast", "fabric.hosts=4", "traffic.size=64MiB",
+                                         "simulation.time_limit=1.2ms"), status=1)
+        self.assertIn("not finished within simulation.time_limit", result.stderr)
+
     def test_what_cannot_be_split_runs_on_one_rank(self):
         result = self.split(2, "--timing", "lt")
         self.assertEqual(result.stdout, self.rnicsim("run", "--timing", "lt").stdout)

@@ -84,7 +84,7 @@ class BuiltInTopologies(TopologyTest):
                 (("switch.alpha=1",), "switch.alpha has no effect"),
                 (("fabric.topology=fat-tree", "fabric.radix=5"), "must be even"),
                 (("fabric.topology=fat-tree", "fabric.radix=4", "fabric.hosts=17"), "room for 16 hosts, not 17"),
-                (("fabric.topology=fat-tree", "fabric.radix=64"), "the limit is 4096"),
+                (("fabric.topology=fat-tree", "fabric.radix=64"), "the limit is 16384"),
                 (("fabric.topology=file",), "fabric.file names none"),
                 ((f"fabric.file={RING}", "fabric.topology=star"), "fabric.file has no effect"),
                 ((f"fabric.file={RING}", "fabric.uplink_rate=10G"), "fabric.uplink_rate has no effect"),

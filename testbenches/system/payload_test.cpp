@@ -124,6 +124,25 @@ protected:
     Version17Payloads() : Payloads({.pvrdma_version = 17}) {}
 };
 
+class TrainPayloads : public Payloads {
+protected:
+    TrainPayloads() : Payloads(with_trains()) {}
+
+private:
+    static interfaces::Parameters with_trains() {
+        SimulationContext::outermost().settings.train_bytes = roce::longest_train;
+        return {};
+    }
+};
+
+BENCH_LT(TrainPayloads, ArriveIntactInFarFewerFrames) {
+    move_every_size({0, 4096, 8193, 12288, 12289, 16384, 65536, 65537, 300'001, 2 * MiB + 1});
+    // Packet by packet, the SENDs and WRITEs alone would be 1,280 frames, and the READs' answers 640.
+    EXPECT_LT(statistic(host0.adapter.backend(), "packets_sent"), 320);
+    EXPECT_LT(statistic(host1.adapter.backend(), "packets_sent"), 280);
+    EXPECT_EQ(statistic(host0.adapter.backend(), "retransmitted_packets"), 0);
+}
+
 BENCH(Payloads, ArriveIntactUnalignedAndScattered) {
     move_every_size({0, 1, 3, 64, 4095, 4096, 4097, 65537, 2 * MiB + 1, 8 * MiB});
 }
