@@ -43,7 +43,9 @@ Traffic::Traffic(System& system, Workload workload, split::Lockstep* lockstep)
         ++own_flows_;
         own_bytes_ += static_cast<double>(flows()[task].bytes);
     }
-    if (lockstep != nullptr || system.scenario().allows_turns())
+    // Turns of a stage or two cost more than they save.
+    constexpr Duration least_useful_lead = 250ns;
+    if (lockstep != nullptr || (system.scenario().allows_turns() && run_.channel.delay() >= least_useful_lead))
         turns_ = &system.take_turns(run_.channel.delay(), run_.meeting, lockstep);
     if (run_.plan.pooled()) forecast_.emplace(workload_, [this](const Flow& flow) { want_connection(flow); });
     run_.on_flow_done = [this] {
