@@ -1,5 +1,5 @@
 /// The data path of AMD Pensando adapters, as rdma-core's ionic provider uses it. Fields are big-endian unless a
-/// comment says otherwise. docs/interfaces.md describes it.
+/// comment says otherwise. docs/drivers/interfaces.md describes it.
 #pragma once
 
 #include <rnicsim/abi/verbs.hpp>

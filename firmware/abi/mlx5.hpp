@@ -1,4 +1,4 @@
-/// The user-level data path of the mlx5 family, as rdma-core's provider drives it. docs/mlx5.md describes it.
+/// The user-level data path of the mlx5 family, as rdma-core's provider drives it. docs/drivers/mlx5.md describes it.
 #pragma once
 
 #include <rnicsim/abi/commands.hpp>

@@ -1,4 +1,5 @@
-/// The adapter's own host interface, which exposes the neutral forms directly. docs/native-interface.md describes it.
+/// The adapter's own host interface, which exposes the neutral forms directly. docs/drivers/native-interface.md
+/// describes it.
 #pragma once
 
 #include <rnicsim/abi/commands.hpp>

@@ -1,5 +1,5 @@
 /// The data path of Emulex OneConnect adapters, as rdma-core's ocrdma provider uses it. Everything is little-endian.
-/// docs/interfaces.md describes it.
+/// docs/drivers/interfaces.md describes it.
 #pragma once
 
 #include <rnicsim/abi/verbs.hpp>

@@ -4,7 +4,7 @@
 
 namespace rnicsim::roce {
 
-/// Named as in the counters and hw_counters folders of sysfs; docs/transport.md says what each counts.
+/// Named as in the counters and hw_counters folders of sysfs; docs/verification/transport.md says what each counts.
 struct Counters {
     std::uint64_t port_xmit_packets = 0;
     std::uint64_t port_rcv_packets = 0;

@@ -247,8 +247,9 @@ void add_completions(CHeader& header) {
 
 std::string native_header(std::string_view register_macros, unsigned doorbell_bar_number) {
     CHeader header;
-    header.add_text("/* The native interface of rnicsim, which docs/native-interface.md explains. Little-endian. */\n"
-                    "#ifndef RNICSIM_NATIVE_H\n#define RNICSIM_NATIVE_H\n\n#include <stdint.h>\n");
+    header.add_text(
+        "/* The native interface of rnicsim, which docs/drivers/native-interface.md explains. Little-endian. */\n"
+        "#ifndef RNICSIM_NATIVE_H\n#define RNICSIM_NATIVE_H\n\n#include <stdint.h>\n");
     header.add_comment("The control registers: offsets into this BAR. Each is 32 bits wide");
     header.add_text(register_macros);
     add_device(header, doorbell_bar_number);

@@ -2,7 +2,7 @@
 from .comparison import MICROBENCHMARKS, Comparison, Point, read_table, tables_of
 
 TARGET = 5
-# Each test's title, unit and field, and the points that miss the target for the reasons in docs/pcie.md.
+# Each test's title, unit and field, and the points that miss the target for the reasons in docs/performance/pcie.md.
 TESTS = {
     "read_lat": ("DMA read latency", "ns", "lat_typical_ns", 0, ""),
     "write_bw": ("DMA write bandwidth", "Gb/s", "bw_avg_gbps", 2, "No mechanism explains 127 and 128 bytes"),

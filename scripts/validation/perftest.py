@@ -18,7 +18,7 @@ def systems() -> list[str]:
 
 
 def compare_preset(program: str, name: str, plot: bool) -> list[Row]:
-    options = ["--plot", ROOT / "docs" / "accuracy" / f"{name}.svg", "--description", name] if plot else []
+    options = ["--plot", ROOT / "docs/performance/accuracy" / f"{name}.svg", "--description", name] if plot else []
     tables = tables_of(program, "calibrate", "--compare", MEASUREMENTS / f"{name}.csv", "--preset", name, *options)
     rows: list[Row] = tables["results"]
     return rows

@@ -7,7 +7,7 @@ from .comparison import MICROBENCHMARKS, Comparison, Point, in_parallel, read_ta
 TARGET = 15
 SMART = "cx6-200g-smart"
 SCAL = "mlx5-roce-scal"
-# Points beyond the target, which docs/scaling.md explains.
+# Points beyond the target, which docs/performance/scaling.md explains.
 KNOWN_MISSES = {
     "READs by threads, shared doorbells": 1,
     "WRITEs by threads, shared doorbells": 2,

@@ -291,5 +291,5 @@ class FullValidation(ProgramTest):
         def titles(text):
             return [line.split("|")[1] for line in text.splitlines() if line.startswith("| ")]
 
-        manual = (ROOT / "docs" / "accuracy.md").read_text().split("writes the rest -->")[1]
+        manual = (ROOT / "docs/performance/accuracy.md").read_text().split("writes the rest -->")[1]
         self.assertEqual(titles(validation(self).split("## Summary")[1]), titles(manual))

@@ -1,5 +1,5 @@
 /* A golden RoCEv2 peer for a design under test, and a conformance suite that runs through it. C99; link with
- * -lrnicsim_peer. The manual's page is peer.md.
+ * -lrnicsim_peer. The manual's page is docs/verification/peer.md.
  *
  * A function that fails returns -1 or NULL, changes nothing, and leaves its cause in rnicsim_error(). Times are in
  * picoseconds. A peer and its suite belong to one thread at a time.

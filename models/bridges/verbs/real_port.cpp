@@ -36,7 +36,7 @@ std::string list_real_ports() {
                                 ibv_port_state_str(port_attributes(context.get(), number).state));
         }
     }
-    return text.empty() ? "this machine has no RDMA device; docs/real-peers.md names two stand-ins"
+    return text.empty() ? "this machine has no RDMA device; docs/drivers/real-peers.md names two stand-ins"
                         : "this machine has:" + text;
 }
 

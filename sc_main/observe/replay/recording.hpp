@@ -1,5 +1,5 @@
-/// The file of `--record`: a signature, then records in the order in which they happened. docs/debugging.md has the
-/// layout.
+/// The file of `--record`: a signature, then records in the order in which they happened. docs/drivers/debugging.md has
+/// the layout.
 #pragma once
 
 #include <rnicsim/scenario/scenario.hpp>

@@ -5,7 +5,7 @@
 #include <rnicsim/interfaces/mlx5/control/command_table.hpp>
 #include <rnicsim/interfaces/mlx5/control/routes.hpp>
 
-/// The mlx5 family's firmware interface, as Linux's mlx5_core drives it. docs/mlx5.md describes it.
+/// The mlx5 family's firmware interface, as Linux's mlx5_core drives it. docs/drivers/mlx5.md describes it.
 namespace rnicsim::interfaces::hca {
 
 /// What every set of commands works on. Handlers may use all of it; constructors only `mac` and `limits`.
