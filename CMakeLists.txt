@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(rnicsim VERSION 0.1.0 DESCRIPTION "A timed SystemC/TLM-2.0 model of an RDMA adapter" LANGUAGES C CXX)
+project(rnicsim VERSION 0.2.0 DESCRIPTION "A timed SystemC/TLM-2.0 model of an RDMA adapter" LANGUAGES C CXX)
 
 option(RNICSIM_BUILD_TESTS "Build the testbenches and benchmarks" ${PROJECT_IS_TOP_LEVEL})
 option(RNICSIM_WERROR "Treat compiler warnings as errors" OFF)
@@ -15,8 +15,8 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 
 include(GNUInstallDirs)
 # The build tree mirrors the install, so that the program finds its own files from where it stands.
-cmake_path(RELATIVE_PATH CMAKE_INSTALL_FULL_LIBDIR BASE_DIRECTORY ${CMAKE_INSTALL_FULL_BINDIR} OUTPUT_VARIABLE libraries)
-set(RNICSIM_OWN_FILES_FROM_BINDIR ${libraries}/rnicsim)
+file(RELATIVE_PATH RNICSIM_OWN_FILES_FROM_BINDIR ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR}/rnicsim)
+file(RELATIVE_PATH RNICSIM_OWN_DATA_FROM_BINDIR ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_DATADIR}/rnicsim)
 set(RNICSIM_OWN_FILES ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/${RNICSIM_OWN_FILES_FROM_BINDIR})
 include(cmake/dependencies.cmake)
 include(cmake/layers.cmake)

@@ -1,4 +1,4 @@
-# Installs what find_package(rnicsim) reads.
+# Installs what find_package(rnicsim) reads, the examples and the manual.
 include(CMakePackageConfigHelpers)
 
 # All that `cmake --install` needs, without the tests.
@@ -13,6 +13,16 @@ configure_file(cmake/rnicsim-config.cmake rnicsim-config.cmake @ONLY)
 install(EXPORT rnicsim NAMESPACE rnicsim:: FILE rnicsim-targets.cmake DESTINATION ${package_folder})
 install(FILES ${PROJECT_BINARY_DIR}/rnicsim-config.cmake ${PROJECT_BINARY_DIR}/rnicsim-config-version.cmake
         cmake/dependencies.cmake DESTINATION ${package_folder})
-install(DIRECTORY examples waves DESTINATION ${CMAKE_INSTALL_DATADIR}/rnicsim)
-install(DIRECTORY docs/ DESTINATION ${CMAKE_INSTALL_DOCDIR})
-install(FILES LICENSE CHANGELOG.md DESTINATION ${CMAKE_INSTALL_DOCDIR})
+
+install(DIRECTORY examples waves DESTINATION ${CMAKE_INSTALL_DATADIR}/rnicsim
+        PATTERN build EXCLUDE PATTERN __pycache__ EXCLUDE)
+install(FILES docs/rnicsim.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
+
+# The manual is laid out as in the checkout, so that its links hold.
+install(DIRECTORY docs DESTINATION ${CMAKE_INSTALL_DOCDIR} PATTERN rnicsim.1 EXCLUDE)
+install(FILES README.md CHANGELOG.md CONTRIBUTING.md LICENSE DESTINATION ${CMAKE_INSTALL_DOCDIR})
+foreach(folder IN ITEMS examples waves)
+    file(RELATIVE_PATH target ${CMAKE_INSTALL_FULL_DOCDIR} ${CMAKE_INSTALL_FULL_DATADIR}/rnicsim/${folder})
+    file(CREATE_LINK ${target} ${PROJECT_BINARY_DIR}/CMakeFiles/${folder} SYMBOLIC)
+    install(FILES ${PROJECT_BINARY_DIR}/CMakeFiles/${folder} DESTINATION ${CMAKE_INSTALL_DOCDIR})
+endforeach()

@@ -17,7 +17,7 @@
 
 namespace rnicsim::exec {
 
-inline constexpr std::uint32_t protocol_version = 5;
+inline constexpr std::uint32_t protocol_version = 6;
 
 /// Names the run's private directory, which holds the socket and the views of sysfs.
 inline constexpr const char* directory_variable = "RNICSIM_EXEC_DIR";
@@ -60,6 +60,7 @@ enum class Call : std::uint32_t {
     sample,    ///< addresses that a silent thread has touched -> in `value`, one that it spins on, or 0
     yield,     ///< returns once the threads that the caller may have woken have been noticed
     mailbox,   ///< -> a Mailbox attached, at once
+    unmap,     ///< Mapping, whose offset is an address: the process is about to take those pages away
 };
 
 /// In place of an errno: before its write can be answered, the thread must carry out the PinRequest in the payload on

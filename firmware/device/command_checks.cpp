@@ -1,6 +1,7 @@
 #include <rnicsim/device/command_checks.hpp>
 
 #include <rnicsim/abi/names.hpp>
+#include <rnicsim/support/text.hpp>
 
 namespace rnicsim::device {
 
@@ -17,7 +18,8 @@ void require_at_most(std::uint64_t value, std::uint64_t limit, std::string_view 
 }
 
 void require_unused(std::uint32_t users, std::string_view rule, std::string_view what, std::uint32_t handle) {
-    if (users != 0) refuse(Error::busy, rule, "{} {} is still in use: {} references are left", what, handle, users);
+    if (users != 0)
+        refuse(Error::busy, rule, "{} {} is still in use, with {} left", what, handle, counted(users, "reference"));
 }
 
 void require_done(Error error) {

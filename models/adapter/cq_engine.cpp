@@ -145,7 +145,8 @@ private:
 
 void CqEngine::Parameters::declare(ParameterList& list) {
     list.add("moderation_count", moderation_count, {1, 65535}, "An armed CQ notifies after this many completions");
-    list.add("moderation_time", moderation_time, {0ns, 1s}, "Or this long after the first; 0 turns moderation off");
+    list.add("moderation_time", moderation_time, {0ns, 1s},
+             "An armed CQ notifies at the latest this long after its first completion; 0 turns moderation off");
     pace.declare(list, "entry");
 }
 

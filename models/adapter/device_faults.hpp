@@ -22,14 +22,19 @@ struct DeviceFaults {
     void declare(ParameterList& list) {
         constexpr Range<std::uint32_t> count{0, 0xffffffff};
         constexpr Range<Duration> time{0ns, 1'000'000s};
-        list.add("failed_command", failed_command, count, "This command, counted from 1, is refused with EIO");
-        list.add("late_command", late_command, count, "This command's interrupt comes late");
-        list.add("lateness", lateness, time, "By this much");
-        list.add("lost_interrupt", lost_interrupt, count, "This interrupt is never raised");
-        list.add("aborted_read", aborted_read, count, "This DMA read is answered with an abort");
-        list.add("spurious_interrupt_at", spurious_interrupt_at, time, "Every vector fires for no reason; 0 is never");
-        list.add("fatal_error_at", fatal_error_at, time, "DEVICE_FATAL is raised and every QP fails; 0 is never");
-        list.add("removal_at", removal_at, time, "The adapter vanishes from its slot and the wire; 0 is never");
+        list.add("failed_command", failed_command, count,
+                 "Number of the command that is refused with EIO, counted from 1; 0 is none");
+        list.add("late_command", late_command, count, "Number of the command whose interrupt comes late; 0 is none");
+        list.add("lateness", lateness, time, "How late the interrupt of late_command comes");
+        list.add("lost_interrupt", lost_interrupt, count, "Number of the interrupt that is never raised; 0 is none");
+        list.add("aborted_read", aborted_read, count,
+                 "Number of the DMA read that is answered with an abort; 0 is none");
+        list.add("spurious_interrupt_at", spurious_interrupt_at, time,
+                 "Time at which every vector fires for no reason; 0 is never");
+        list.add("fatal_error_at", fatal_error_at, time,
+                 "Time at which DEVICE_FATAL is raised and every QP fails; 0 is never");
+        list.add("removal_at", removal_at, time,
+                 "Time at which the adapter vanishes from its slot and the wire; 0 is never");
     }
 };
 

@@ -1,6 +1,7 @@
 #include <rnicsim/adapter/omission_survey.hpp>
 
 #include <rnicsim/adapter/work_queue.hpp>
+#include <rnicsim/support/text.hpp>
 
 #include <map>
 #include <set>
@@ -55,7 +56,7 @@ void add_unpolled_cqs(const Adapter& adapter, const Peek& peek, std::vector<Omis
                        .block = &adapter.completions(),
                        .subject = fmt::format("CQ {}, of QP {}", raw(cq), raw(qp->number)),
                        .detail = fmt::format(
-                           "{} completions lie beyond its consumer index, and it {}", state.entries.count,
+                           "it has {} beyond its consumer index, and {}", counted(state.entries.count, "completion"),
                            state.ever_armed ? "has not been armed since it last notified" : "has never been armed"),
                        .progress = state.entries.taken + state.doorbells,
                        .of_kernel = is_kernels(adapter, *qp, cq),

@@ -1,6 +1,14 @@
 #include <rnicsim/adapter/outstanding_work.hpp>
+#include <rnicsim/support/text.hpp>
 
 namespace rnicsim::adapter {
+namespace {
+
+std::string waiting(std::uint64_t count, const char* what) {
+    return " " + counted(count, what) + (count == 1 ? " waits" : " wait");
+}
+
+} // namespace
 
 std::pair<std::uint64_t, std::uint64_t> send_tally(const Adapter& adapter) {
     std::uint64_t unfinished = 0;
@@ -19,16 +27,16 @@ std::vector<std::string> outstanding_work(const Adapter& adapter, bool idle_too)
             continue;
         const QpAttributes attributes = adapter.backend().control().query_qp(handle);
         std::string line = fmt::format("QP {} in {}:", raw(qp.number), name_of(attributes.state));
-        if (sends.unissued_slots != 0) line += fmt::format(" {} send slots wait to be fetched;", sends.unissued_slots);
+        if (sends.unissued_slots != 0) line += waiting(sends.unissued_slots, "send slot") + " to be fetched;";
         if (sends.unfinished_requests != 0) {
-            line +=
-                attributes.state != QpState::rts
-                    ? fmt::format(" {} send requests wait for RTS;", sends.unfinished_requests)
-                    : fmt::format(" {} send requests wait for QP {} to answer{};", sends.unfinished_requests,
-                                  raw(attributes.destination_qp), attributes.timeout == 0 ? ", with no time-out" : "");
+            line += waiting(sends.unfinished_requests, "send request");
+            line += attributes.state != QpState::rts
+                        ? " for RTS;"
+                        : fmt::format(" for QP {} to answer{};", raw(attributes.destination_qp),
+                                      attributes.timeout == 0 ? ", with no time-out" : "");
         }
         if (receives.unfinished_requests != 0) {
-            line += fmt::format(" {} receive requests wait for messages;", receives.unfinished_requests);
+            line += waiting(receives.unfinished_requests, "receive request") + " for messages;";
         }
         line.pop_back();
         lines.push_back(std::move(line));

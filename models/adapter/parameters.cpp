@@ -7,7 +7,8 @@ void declare_limits(ParameterList& list, Capabilities& limits) {
     constexpr Range<std::uint32_t> handles{2, 1 << 24};
     list.enter("limits");
     list.add("contexts", limits.max_contexts, {2, 16384}, "Doorbell pages, the kernel's included; 8192 under exec");
-    list.add("pds", limits.max_pds, handles, "Protection domains; handles start at 1 and stay below each limit");
+    list.add("pds", limits.max_pds, handles,
+             "Protection domains; a limit of N allows N - 1, here and for the other objects");
     list.add("mrs", limits.max_mrs, {2, 1 << 22}, "Memory regions");
     list.add("windows", limits.max_windows, {2, 1 << 22}, "Memory windows");
     list.add("cqs", limits.max_cqs, handles, "Completion queues");
@@ -16,7 +17,7 @@ void declare_limits(ParameterList& list, Capabilities& limits) {
     list.add("address_handles", limits.max_address_handles, handles, "Address handles, which the driver counts");
     list.add_size("mr_size", limits.max_mr_size, {4 * KiB, 16384 * GiB},
                   "Length of one memory region; 1 TiB under exec");
-    list.add("cq_entries", limits.max_cq_entries, {1, 1 << 22}, "Entries of one completion queue");
+    list.add("cq_entries", limits.max_cq_entries, {1, 1 << 22}, "Entries of one completion queue; 4194304 under exec");
     list.add("queue_requests", limits.max_queue_requests, {1, 32768}, "Requests in one send or receive queue");
     list.add("sges", limits.max_sges, {1, 64}, "Scatter-gather entries of one request");
     list.add("inline_bytes", limits.max_inline_bytes, {0, 2048}, "Inline data of one request");

@@ -14,7 +14,8 @@ void declare_dcqcn(ParameterList& list, roce::DcqcnSettings& dcqcn) {
     list.add_size("increase_bytes", dcqcn.increase_bytes, {KiB, 4 * GiB}, "Bytes without a CNP that earn a step up");
     list.add("fast_recovery_steps", dcqcn.fast_recovery_steps, {0, 64}, "Steps that only halve the gap to the target");
     list.add("additive_increase", dcqcn.additive_increase, rate, "What a later step adds to the target rate");
-    list.add("hyper_increase", dcqcn.hyper_increase, rate, "What it adds once both counters are past fast recovery");
+    list.add("hyper_increase", dcqcn.hyper_increase, rate,
+             "What a step adds to the target rate once both counters are past fast recovery");
     list.add("minimum_rate", dcqcn.minimum_rate, rate, "No cut goes below this");
     list.add("clamp_tgt_rate", dcqcn.clamp_tgt_rate,
              "Every cut sets the target to the current rate; off, only the first after an increase does");
@@ -28,10 +29,12 @@ void declare_swift(ParameterList& list, roce::SwiftSettings& swift) {
     list.enter("swift");
     list.add("base_target", swift.base_target, {100ns, 1s},
              "The round trip to keep to, beyond that of the longest idle route");
-    list.add("flow_scaling_range", swift.flow_scaling_range, {0ns, 1s}, "The most that a small window adds to it");
+    list.add("flow_scaling_range", swift.flow_scaling_range, {0ns, 1s},
+             "The most that a small window adds to base_target");
     list.add("flow_scaling_min_window", swift.flow_scaling_min_window, {0.0001, 1},
-             "Packets of a window that adds all");
-    list.add("flow_scaling_max_window", swift.flow_scaling_max_window, {2, 100000}, "Packets of one that adds nothing");
+             "The window, in packets, that adds all of flow_scaling_range");
+    list.add("flow_scaling_max_window", swift.flow_scaling_max_window, {2, 100000},
+             "The window, in packets, that adds none of flow_scaling_range");
     list.add("additive_increase", swift.additive_increase, packets, "Packets gained in a round trip below the target");
     list.add("beta", swift.beta, {0.01, 1}, "The cut, as a share of the excess over the measured round trip");
     list.add("max_decrease", swift.max_decrease, {0.01, 0.99}, "The largest cut in a round trip, and that for a loss");
@@ -45,7 +48,8 @@ void declare_hpcc(ParameterList& list, roce::HpccSettings& hpcc) {
              "T: the window is the rate times this, and switches measure over it, at the least");
     list.add("target_load", hpcc.target_load, {0.1, 1}, "Eta: the load to keep on the busiest link");
     list.add("max_stage", hpcc.max_stage, {0, 64}, "Additive steps below the target before a multiplicative one");
-    list.add("additive_increase", hpcc.additive_increase, {0.000001, 1}, "Such a step, as a share of the line rate");
+    list.add("additive_increase", hpcc.additive_increase, {0.000001, 1},
+             "One additive step, as a share of the line rate");
     list.leave();
 }
 
@@ -60,10 +64,13 @@ void declare_selective(ParameterList& list, roce::SelectiveSettings& selective) 
     list.add("reorder_time", selective.reorder_time, {0ns, 1s},
              "How much later than those that overtook it a packet may be before it counts as lost");
     list.add("reorder_factor", selective.reorder_factor, {0, 100},
-             "The recent queueing delay times this is added to that, and to the time-outs");
-    list.add("low_timeout", selective.low_timeout, timeout, "Silence that brings a probe, with few packets in flight");
-    list.add("high_timeout", selective.high_timeout, timeout, "The same with more");
-    list.add("low_timeout_packets", selective.low_timeout_packets, {0, 65536}, "How many are few");
+             "The recent queueing delay times this is added to reorder_time and to both time-outs");
+    list.add("low_timeout", selective.low_timeout, timeout,
+             "Silence after which the oldest packet is resent, with at most low_timeout_packets in flight");
+    list.add("high_timeout", selective.high_timeout, timeout,
+             "Silence after which the oldest packet is resent, with more packets in flight");
+    list.add("low_timeout_packets", selective.low_timeout_packets, {0, 65536},
+             "Most packets in flight for which low_timeout applies");
     list.leave();
 }
 
@@ -71,12 +78,14 @@ void declare_ack_timer(ParameterList& list, roce::AckTimerSettings& timer) {
     list.add("min_ack_timeout", timer.floor, {0, 31},
              "The firmware's floor: a QP's timeout attribute counts as at least this; 0 for no floor");
     list.enter("ack_timer");
-    list.add("coarse", timer.coarse, "It ticks once in each time-out, so a first wait lasts between one and two");
+    list.add("coarse", timer.coarse,
+             "The ACK timer ticks once per time-out, so the first wait lasts one to two time-outs");
     list.add("early_retry", timer.early_retry, {0ns, 1s},
              "Go-back-N sends again after this much silence, then twice that, using no retry; 0 for never");
-    list.add("floor_backoff", timer.floor_backoff, {1, 4}, "With a floor: the time-outs that each later wait lasts");
+    list.add("floor_backoff", timer.floor_backoff, {1, 4},
+             "With min_ack_timeout set: how many time-outs each wait after the first lasts");
     list.add("floor_counts_first_try", timer.floor_counts_first_try,
-             "With a floor: a QP fails at its retry_cnt-th time-out, not at the next");
+             "With min_ack_timeout set: a QP fails at its retry_cnt-th time-out, not at the next");
     list.leave();
 }
 
@@ -89,8 +98,9 @@ void RoceParameters::declare(ParameterList& list) {
     list.add("gather_latency", gather_latency, delay, "Further delay of a packet whose data was read from memory");
     list.add("response_latency", response_latency, delay, "Further delay of the answer to a READ or an atomic");
     list.add("message_gap", message_gap, delay, "The wire stays idle this long after a message that has data");
-    list.add("read_gap", read_gap, delay, "And this much longer after the answer to a READ");
-    list.add("gap_per_qp", gap_per_qp, "Those gaps hold up only the message's QP, and others may use the wire");
+    list.add("read_gap", read_gap, delay, "Added to message_gap after a READ response");
+    list.add("gap_per_qp", gap_per_qp,
+             "message_gap and read_gap hold up only the message's QP, and other QPs may use the wire");
     list.add("receive_time", receive_time, delay, "How long a message holds up reception to take a receive request");
     list.add("cut_through", cut_through, "A packet starts to leave while its payload is still coming from memory");
     list.add("gather_packets", gather_packets, {1, 1024},
@@ -113,7 +123,7 @@ void RoceParameters::declare(ParameterList& list) {
     list.add_choice("congestion_control", transport.congestion_control, roce::congestion_control_names(),
                     "The algorithm that paces each QP");
     list.add("cnp_interval", transport.cnp_interval, {0ns, 1s}, "Shortest gap between two CNPs for one QP");
-    list.add("deferred_cnp", transport.deferred_cnp, "Marks within that gap get a CNP when it ends");
+    list.add("deferred_cnp", transport.deferred_cnp, "ECN marks within cnp_interval get one CNP when it ends");
     declare_dcqcn(list, transport.dcqcn);
     declare_swift(list, transport.swift);
     declare_hpcc(list, transport.hpcc);

@@ -15,9 +15,11 @@ void FabricParameters::declare(ParameterList& list) {
              "Number of hosts; unless set, all that fabric.radix or fabric.file has room for");
     list.add_choice("topology", topology,
                     {"auto", "direct", "star", "leaf-spine", "rail-optimised", "fat-tree", "file"},
-                    "auto is a direct link for two hosts and a star otherwise");
-    list.add("hosts_per_leaf", hosts_per_leaf, {1, Topology::most_hosts}, "For leaf-spine and rail-optimised");
-    list.add("spines", spines, {1, 64}, "For leaf-spine and rail-optimised; each has one link to each leaf");
+                    "The network's shape; auto is a direct link for two hosts and a star otherwise");
+    list.add("hosts_per_leaf", hosts_per_leaf, {1, Topology::most_hosts},
+             "Hosts on each leaf switch, for leaf-spine and rail-optimised");
+    list.add("spines", spines, {1, 64},
+             "Spine switches, for leaf-spine and rail-optimised; each has one link to each leaf");
     list.add("uplink_rate", uplink_rate, {gigabits_per_second(0.001), gigabits_per_second(3200)},
              "Data rate between switches; in a fat tree or a file, unless set, adapter.mac.rate");
     list.add("rails", rails, {1, 64}, "For rail-optimised: the adapters of a server, each of which is a host");

@@ -12,7 +12,7 @@ void DmaCache::Parameters::declare(ParameterList& list) {
     list.add("write_latency", write_latency, {0ns, 100us},
              "From the arrival of a DMA write that hits until the CPU can see it");
     list.add("bandwidth", bandwidth, {gigabits_per_second(1), gigabits_per_second(100000)},
-             "Available to DMA that hits");
+             "Bandwidth that is available to DMA that hits the cache");
 }
 
 DmaCache::DmaCache(const Parameters& parameters) : lines_(parameters.size / line_bytes) {

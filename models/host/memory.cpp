@@ -13,7 +13,8 @@ void Memory::Parameters::declare(ParameterList& list) {
                   "Capacity; only what is used takes real memory or address space");
     list.add("read_latency", read_latency, {0ns, 100us}, "From a DMA read's arrival to its data");
     list.add("write_latency", write_latency, {0ns, 100us}, "From a DMA write's arrival until the CPU can see it");
-    list.add("bandwidth", bandwidth, {gigabits_per_second(1), gigabits_per_second(100000)}, "Available to DMA");
+    list.add("bandwidth", bandwidth, {gigabits_per_second(1), gigabits_per_second(100000)},
+             "Memory bandwidth that is available to DMA");
     list.group("cache", cache);
 }
 

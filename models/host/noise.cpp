@@ -30,9 +30,10 @@ void NoiseParameters::declare(ParameterList& list) {
     const Range<Duration> length{0ns, 1s};
     list.add("enabled", enabled, "Cores and memory stall at seeded random times, so that latencies have tails");
     list.add("cpu_interval", cpu.interval, interval, "With noise, each core is interrupted once in this time");
-    list.add("cpu_stall", cpu.mean, length, "For this long on average; at most a quarter of the interval");
+    list.add("cpu_stall", cpu.mean, length, "Mean length of a core's stall; at most a quarter of cpu_interval");
     list.add("memory_interval", memory.interval, interval, "With noise, memory keeps DMA waiting once in this time");
-    list.add("memory_stall", memory.mean, length, "For this long on average; at most a quarter of the interval");
+    list.add("memory_stall", memory.mean, length,
+             "Mean length of a memory stall; at most a quarter of memory_interval");
 }
 
 Stalls::Parameters NoiseParameters::in_effect(const Stalls::Parameters& stalls, std::string_view name) const {

@@ -21,8 +21,8 @@ bool is_group_address(const std::uint8_t* mac) { return (mac[0] & 1) != 0; }
 
 void Switch::Parameters::declare(ParameterList& list) {
     list.add("latency", latency, {0ns, 1ms}, "From a frame's last bit in to its first bit out, when the way is free");
-    list.add_choice("routing", routing, routing_policy_names(), "How a frame picks one of several shortest ways");
-    list.add("flowlet_gap", flowlet_gap, {0ns, 1s}, "For flowlet: the gap after which a flow may take another way");
+    list.add_choice("routing", routing, routing_policy_names(), "How a switch chooses among equal-cost paths");
+    list.add("flowlet_gap", flowlet_gap, {0ns, 1s}, "For flowlet: the gap after which a flow may take another path");
     list.add_size("queue_limit", queue_limit, {longest_frame, 4 * GiB},
                   "Longest output queue, for traffic without flow control");
     list.add("pfc", pfc, "Priority flow control: pause a sender in place of dropping");

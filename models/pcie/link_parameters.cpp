@@ -33,7 +33,8 @@ void LinkParameters::declare(ParameterList& list) {
              "Completions that the adapter has room for, one for each boundary of a read; auto is enough for all tags");
     list.add_size("completion_data_credits", completion_data_credits, {64, 64 * MiB},
                   "Read data that the adapter has room for; auto is enough for all tags");
-    list.add("relaxed_ordering", relaxed_ordering, "Payload may pass earlier DMA, but for the last TLP of a message");
+    list.add("relaxed_ordering", relaxed_ordering,
+             "Payload writes may pass earlier DMA, except for the last TLP of a message");
     list.add("ordered_write_time", ordered_write_time, {0ns, 100us},
              "How long a strictly ordered write TLP holds up the next in the root complex; 0 is no limit");
     list.add("fec_latency", fec_latency, {0ns, 100us}, "Correcting and checking a flit, from generation 6 on");

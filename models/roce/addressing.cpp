@@ -13,8 +13,12 @@ Error GidTable::set(std::uint32_t index, const std::optional<GidEntry>& entry) {
     if (entry && (entry->type > GidType::roce_v2 || (entry->vlan != no_vlan && entry->vlan > 0xfff)))
         return Error::invalid;
     if (index >= entries_.size()) entries_.resize(index + 1);
-    entries_[index] = entry;
+    entries_[index] = entry ? std::optional(Entry{*entry}) : std::nullopt;
     return Error::none;
+}
+
+void GidTable::set_mac(std::uint32_t index, const MacAddress& mac) {
+    if (index < entries_.size() && entries_[index]) entries_[index]->mac = mac;
 }
 
 bool GidTable::contains(const Gid& gid) const {
@@ -22,19 +26,21 @@ bool GidTable::contains(const Gid& gid) const {
                        [&](const auto& entry) { return entry && same(entry->gid, gid); });
 }
 
-bool GidTable::accepts(const Route& route) const {
+bool GidTable::accepts(const Route& route, const MacAddress& port_mac) const {
     const GidType type = route.network == NetworkType::roce_v1 ? GidType::roce_v1 : GidType::roce_v2;
     // VLAN 0 carries a priority and nothing else.
     const auto network_of = [](std::uint16_t vlan) { return vlan == 0 ? no_vlan : vlan; };
     return std::any_of(entries_.begin(), entries_.end(), [&](const auto& entry) {
         return entry && same(entry->gid, route.destination) && entry->type == type &&
-               network_of(entry->vlan) == network_of(route.vlan);
+               network_of(entry->vlan) == network_of(route.vlan) &&
+               (same(route.destination_mac, port_mac) ||
+                (same(route.destination_mac, entry->mac) && !same(entry->mac, MacAddress{})));
     });
 }
 
 Verdict GidTable::make_route(const AddressVector& address, Route& route) const {
     const std::uint32_t index = address.source_gid_index;
-    const std::optional<GidEntry> source = index < entries_.size() ? entries_[index] : std::nullopt;
+    const std::optional<Entry> source = index < entries_.size() ? entries_[index] : std::nullopt;
     if (!source) return violation("gid-unbound", "source GID index {} is not bound", index);
     if (source->type == GidType::roce_v1) {
         route.network = NetworkType::roce_v1;
@@ -48,6 +54,7 @@ Verdict GidTable::make_route(const AddressVector& address, Route& route) const {
         return violation("static-rate", "{} is no static rate", raw(address.static_rate));
     route.static_rate = address.static_rate;
     route.source = source->gid;
+    route.source_mac = source->mac;
     route.destination = address.destination;
     route.destination_mac =
         is_multicast(address.destination) ? multicast_mac(address.destination) : address.destination_mac;

@@ -19,16 +19,23 @@ public:
     std::uint32_t size() const { return size_; }
     void resize(std::uint32_t size);
     Error set(std::uint32_t index, const std::optional<GidEntry>& entry);
+    /// Until the entry is set again. Zeros stand for the port's address.
+    void set_mac(std::uint32_t index, const MacAddress& mac);
 
     bool contains(const Gid& gid) const;
-    /// Whether a packet's destination, RoCE version and VLAN are those of an entry.
-    bool accepts(const Route& route) const;
-    /// Fills in all of `route` but the source MAC address and UDP port.
+    /// Whether a packet's destination, RoCE version and VLAN are those of an entry, and its MAC address is the entry's
+    /// or the port's.
+    bool accepts(const Route& route, const MacAddress& port_mac) const;
+    /// Fills in all of `route` but the UDP port. Its source MAC address is zeros if it is to be the port's.
     [[gnu::noinline]] Verdict make_route(const AddressVector& address, Route& route) const;
 
 private:
+    struct Entry : GidEntry {
+        MacAddress mac{};
+    };
+
     std::uint32_t size_ = Capabilities{}.gid_table_size;
-    std::vector<std::optional<GidEntry>> entries_; ///< as far as the highest index ever bound
+    std::vector<std::optional<Entry>> entries_; ///< as far as the highest index ever bound
 };
 
 /// The UDP source port of a flow: from its label if it has one, else from its two QP numbers, the same both ways.

@@ -91,6 +91,8 @@ public:
     virtual std::uint16_t query_pkey(std::uint16_t index) const = 0;
     /// An empty entry unbinds the index.
     virtual Error set_gid(std::uint32_t index, const std::optional<GidEntry>& entry) = 0;
+    /// Gives a bound GID a MAC address other than the port's, as a macvlan has. A real device keeps its own addresses.
+    virtual void set_gid_mac(std::uint32_t /*index*/, const MacAddress& /*mac*/) {}
 
     virtual Error create_pd(PdHandle pd) = 0;
     virtual void destroy_pd(PdHandle pd) = 0;

@@ -91,9 +91,8 @@ bool Demultiplexer::admit(ConstBytes frame, Packet& packet, QpHandle sender) {
         return false;
     }
     const bool to_group = is_multicast(route.destination);
-    if (!port_.carries_roce ||
-        (to_group ? port_.groups.members_of(route.destination).empty()
-                  : !same(route.destination_mac, port_.settings.mac) || !port_.gids.accepts(route))) {
+    if (!port_.carries_roce || (to_group ? port_.groups.members_of(route.destination).empty()
+                                         : !port_.gids.accepts(route, port_.settings.mac))) {
         ++counters.rx_roce_discards;
         return false;
     }

@@ -1,4 +1,5 @@
 #include <rnicsim/roce/memory_keys.hpp>
+#include <rnicsim/support/text.hpp>
 
 namespace rnicsim::roce {
 namespace {
@@ -367,10 +368,10 @@ Violation KeyTable::explain(const Access& access, KeyFault fault) const {
     default: break;
     }
     const bool early = access.address < entry->address;
-    return violation(remote ? "rkey-range" : "lkey-range", "{:#x} + {} bytes {} {} bytes {} {} ({:#x} + {})",
-                     access.address, access.length, early ? "starts" : "ends",
-                     early ? entry->address - access.address
-                           : access.address + access.length - (entry->address + entry->length),
+    const std::uint64_t excess =
+        early ? entry->address - access.address : access.address + access.length - (entry->address + entry->length);
+    return violation(remote ? "rkey-range" : "lkey-range", "{:#x} + {} {} {} {} {} ({:#x} + {})", access.address,
+                     counted(access.length, "byte"), early ? "starts" : "ends", counted(excess, "byte"),
                      early ? "before" : "past", name, entry->address, entry->length);
 }
 

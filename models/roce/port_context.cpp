@@ -42,7 +42,7 @@ void PortContext::address(Packet& header, const QueuePair& qp, PacketOpcode opco
 
 void PortContext::build(OutgoingPacket& packet, std::size_t payload_bytes, QpHandle qp, bool loops_back) const {
     Route& route = packet.header.route;
-    route.source_mac = settings.mac;
+    if (same(route.source_mac, MacAddress{})) route.source_mac = settings.mac;
     if (loops_back) route.destination_mac = settings.mac;
     packet.frame = build_headers(packet.header, payload_bytes, packet.frame);
     packet.payload_offset = packet.header.payload.data() - packet.frame.data();

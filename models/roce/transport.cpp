@@ -104,6 +104,8 @@ Error Transport::set_gid(std::uint32_t index, const std::optional<GidEntry>& ent
     return port_->gids.set(index, entry);
 }
 
+void Transport::set_gid_mac(std::uint32_t index, const MacAddress& mac) { port_->gids.set_mac(index, mac); }
+
 // A PD is only a number to compare, and CQs are their owner's.
 Error Transport::create_pd(PdHandle /*pd*/) { return Error::none; }
 void Transport::destroy_pd(PdHandle /*pd*/) {}

@@ -249,6 +249,7 @@ public:
     PortAttributes query_port() const override;
     std::uint16_t query_pkey(std::uint16_t index) const override;
     Error set_gid(std::uint32_t index, const std::optional<GidEntry>& entry) override;
+    void set_gid_mac(std::uint32_t index, const MacAddress& mac) override;
     Error create_pd(PdHandle pd) override;
     void destroy_pd(PdHandle pd) override;
     Error create_cq(CqHandle cq, std::uint32_t entries) override;

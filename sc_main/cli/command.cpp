@@ -1,4 +1,6 @@
 #include "command.hpp"
+#include <rnicsim/observe/rules/catalogue.hpp>
+#include <rnicsim/scenario/scenario.hpp>
 #include <rnicsim/scenario/settings_file.hpp>
 #include <rnicsim/support/quantities.hpp>
 #include <rnicsim/support/text.hpp>
@@ -28,11 +30,34 @@ Options::Handler append_modules_to(std::vector<std::string>& names) {
     };
 }
 
+Options::Choices assignment_starts() {
+    Options::Choices starts;
+    for (const auto& [path, value] : Scenario().values()) starts.push_back(path + "=");
+    return starts;
+}
+
+Options::Choices rule_names() {
+    Options::Choices names;
+    for (const Rule& rule : rule_catalogue()) names.emplace_back(rule.name);
+    return names;
+}
+
 } // namespace
 
 std::vector<CommandEntry>& commands() {
     static std::vector<CommandEntry> entries;
     return entries;
+}
+
+std::vector<std::string_view> command_names() {
+    std::vector<std::string_view> names;
+    for (const CommandEntry& entry : commands()) names.push_back(entry.name);
+    return names;
+}
+
+DeclaredCommand::DeclaredCommand(std::string_view name)
+    : command(commands()[in_context("command", [&] { return parse_choice(name, command_names()); })].make()) {
+    command->declare(options);
 }
 
 void Options::flag(const std::string& names, bool& value, const std::string& help) {
@@ -115,10 +140,13 @@ void Options::parameter_options(RunOptions& options) {
         value(name, value_name, take, help);
     };
     value("--preset", "NAME|FILE", append_to(options.presets),
-          fmt::format("Start from a TOML file or one of: {}", fmt::join(preset_names(), ", ")));
-    value("--set", "PATH=VALUE", assign, "Set a parameter; 'rnicsim params' lists them");
+          "Start from a preset that 'rnicsim presets' lists, or from a TOML file");
+    offer(preset_names);
+    value("--set", "PATH=VALUE", assign, "Set a parameter, which 'rnicsim params' lists; the last value wins");
+    offer(assignment_starts);
     shorthand("--timing", "lt|at", "simulation.timing", "Loosely or approximately timed (default: at)");
     shorthand("--interface", "NAME", "adapter.interface", "The adapter's host interface");
+    offer(interfaces::interface_names);
     shorthand("--seed", "N", "simulation.seed", "Seed of every random stream (default: 1)");
     group_since(first, "Model");
 }
@@ -132,12 +160,15 @@ void Options::shared_options(RunOptions& options) {
     const Handler log = append_modules_to(options.logged_modules);
     output_format(options.format);
 
-    text("--pcap", "FILE", options.pcap, "Write each frame as its host sends it");
-    text("--pcap-at", "HOST", options.pcap_host, "Capture what this host sends and receives instead");
-    options_.push_back({Kind::optional_value, "--log", "[MODULE,...]", "Say what these modules do, or all", log});
+    text("--pcap", "FILE", options.pcap, "Capture each frame as its host sends it");
+    text("--pcap-at", "HOST", options.pcap_host, "Make --pcap capture what this host sends and receives");
+    options_.push_back({Kind::optional_value, "--log", "[MODULE,...]",
+                        "Print what the listed modules do; without a list, what all do", log});
     value("--silence", "RULE", append_to(options.silenced_rules), "Do not report this rule; '*' stands for any text");
+    offer(rule_names);
     value("--fatal", "RULE", append_to(options.fatal_rules),
           "Stop with status 1 when this rule is broken; 'all' for any");
+    offer(rule_names);
     flag("--explain", options.explain,
          "Also print where the time went, how busy each resource was, and the bottleneck");
     text("--report", "FILE.html", options.report,
@@ -149,7 +180,7 @@ void Options::shared_options(RunOptions& options) {
         if (options.series_interval < 1ns || options.series_interval > 1000s) throw InputError("give 1 ns to 1000 s");
     };
     value("--series-interval", "TIME", take_interval,
-          "Their step (default: 1 us, doubled until there are at most 400)");
+          "Time step of --series (default: 1 us, doubled until there are at most 400 steps)");
     text("--trace", "FILE.json", options.timeline, "Write a timeline of the work requests for Perfetto");
     flag("--stats", options.statistics, "Also print each module's statistics");
     flag("--quiet", options.quiet, "Show no progress or notes");
@@ -169,12 +200,12 @@ void Options::wave_options(WaveOptions& options) {
         options.follow_host = colon == std::string::npos ? "" : text.substr(0, colon);
         options.follow = parse_integer(text.substr(colon + 1));
     };
-    text("--vcd", "FILE", options.vcd, "Write waves");
+    text("--vcd", "FILE", options.vcd, "Write waves as VCD");
     text("--fst", "FILE", options.fst, "Write waves in GTKWave's compact format");
-    text("--gtkw", "FILE", options.layout, "Also write a GTKWave layout for them, which names the states");
+    text("--gtkw", "FILE", options.layout, "Also write a GTKWave layout for the waves, which names the states");
     value("--wave-modules", "MODULE,...", append_modules_to(options.modules), "Trace only these modules");
     value("--wave-queues", "QUEUE,...", append_modules_to(options.queues),
-          "Give these their own signals, in place of the first few: qp18, srq1, cq2");
+          "Give these queues their own signals, in place of the first few: qp18, srq1, cq2");
     time("--wave-from", options.from, "Trace from this simulated time on");
     time("--wave-to", options.to, "Trace until this simulated time");
     time("--wave-before-error", options.before_error, "Trace only this long before the first error, or before the end");
@@ -190,6 +221,7 @@ void Options::record_option(RunOptions& options) {
 
 void Options::peer_option(RunOptions& options) {
     text("--peer", "tap:NAME|unix:PATH", options.external.peer, "Join a real peer to the fabric, as the last host");
+    offer([] { return Choices{"tap:", "unix:"}; });
     options_.back().group = "Real world";
 }
 
@@ -199,10 +231,11 @@ void Options::backend_options(RunOptions& options, bool for_guests) {
         options.external.verbs_backend = parse_choice(text, std::to_array<std::string_view>({"roce", "verbs"})) == 1;
     };
     value("--backend", "roce|verbs", take, "What carries the work out: the RoCE engine (default) or a real device");
-    text("--ibdev", "NAME", options.external.ibdev, "That device (default: the first)");
-    number("--ibport", options.external.ibport, {1, 255}, "Its port (default: 1)");
+    text("--ibdev", "NAME", options.external.ibdev, "The real device for --backend verbs (default: the first)");
+    number("--ibport", options.external.ibport, {1, 255}, "The real device's port (default: 1)");
     if (for_guests) {
-        text("--netdev", "NAME", options.external.netdev, "Add the guests' addresses to this interface of that port");
+        text("--netdev", "NAME", options.external.netdev,
+             "Add the guests' addresses to this network interface of the real port");
         flag("--trust-peers", options.external.trusts_peers,
              "Offer fast registration on Soft-RoCE, which a faulty peer can then crash");
     }

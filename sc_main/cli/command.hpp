@@ -4,6 +4,7 @@
 #include <rnicsim/run/run_options.hpp>
 #include <rnicsim/tlm/parameters.hpp>
 
+#include <algorithm>
 #include <functional>
 #include <memory>
 
@@ -13,6 +14,7 @@ namespace rnicsim::cli {
 class Options {
 public:
     using Handler = std::function<void(const std::string&)>;
+    using Choices = std::vector<std::string>;
     enum class Kind : std::uint8_t { flag, value, optional_value, argument, required_argument, arguments };
     struct Option {
         Kind kind;
@@ -21,6 +23,9 @@ public:
         std::string help;
         Handler take; ///< called for each occurrence, in the order typed
         std::string group = "Options";
+        std::function<Choices()> choices; ///< for a shell's completion, where `value_name` does not list them
+
+        bool is_positional() const { return !names.starts_with('-'); }
     };
 
     void flag(const std::string& names, bool& value, const std::string& help);
@@ -35,6 +40,15 @@ public:
     void argument(const std::string& name, Handler take, const std::string& help, bool required = true);
     /// Takes any number of arguments, and whatever follows "--" as it stands.
     void arguments(const std::string& name, std::vector<std::string>& values, const std::string& help);
+
+    /// Gives the last option or argument the values that a shell completes.
+    template <typename Names>
+    void offer(Names names) {
+        options_.back().choices = [names] {
+            const auto all = names();
+            return Choices(all.begin(), all.end());
+        };
+    }
 
     /// --format
     void output_format(OutputFormat& format);
@@ -76,12 +90,24 @@ struct CommandEntry {
     std::unique_ptr<Command> (*make)();
 };
 
+/// In the order of their names.
 std::vector<CommandEntry>& commands();
+std::vector<std::string_view> command_names();
+
+/// A command with its options, which refer to its members.
+struct DeclaredCommand {
+    /// Throws InputError if there is no such command.
+    explicit DeclaredCommand(std::string_view name);
+
+    std::unique_ptr<Command> command;
+    Options options;
+};
 
 /// At namespace scope: `const bool has_run = add_command<Run>("run", "Run a scenario");`
 template <typename T>
 bool add_command(std::string_view name, std::string_view summary) {
-    commands().push_back({name, summary, []() -> std::unique_ptr<Command> { return std::make_unique<T>(); }});
+    commands().insert(std::ranges::lower_bound(commands(), name, {}, &CommandEntry::name),
+                      {name, summary, []() -> std::unique_ptr<Command> { return std::make_unique<T>(); }});
     return true;
 }
 

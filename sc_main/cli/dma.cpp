@@ -8,15 +8,18 @@
 namespace rnicsim::cli {
 namespace {
 
+constexpr auto dma_tests = std::to_array<std::string_view>({"read_lat", "read_bw", "write_bw"});
+
 class Dma final : public Command {
 public:
     void declare(Options& options) override {
         options.argument("TEST", name_, "read_lat, read_bw or write_bw");
+        options.offer([] { return dma_tests; });
         options.value(
             "-s,--size", "SIZE", [this](const std::string& text) { take_size(text); },
             "Bytes of a transfer, up to 4 KiB (64); may be repeated");
         options.size("--window", test_.window, {1, 4 * GiB}, "Host memory that the transfers go through (8 KiB)");
-        options.flag("--random", test_.random, "Take its places in seeded random order, not one after the other");
+        options.flag("--random", test_.random, "Visit the window in seeded random order, not from start to end");
         options.number("-n,--iters", iterations_, {1, 10'000'000},
                        "Transfers of each size (1000 for latency, 16384 for bandwidth)");
         options.number("-t,--depth", depth_, {1, 65536}, "Transfers that a bandwidth test keeps under way (1024)");
@@ -56,8 +59,7 @@ private:
     }
 
     void choose_test() {
-        constexpr auto names = std::to_array<std::string_view>({"read_lat", "read_bw", "write_bw"});
-        const std::string_view name = names.at(in_context("TEST", [&] { return parse_choice(name_, names); }));
+        const std::string_view name = dma_tests.at(in_context("TEST", [&] { return parse_choice(name_, dma_tests); }));
         test_.latency = name == "read_lat";
         test_.writes = name == "write_bw";
         if (test_.latency && depth_ > 1) throw InputError("-t has no effect here: it is for bandwidth tests");

@@ -73,6 +73,11 @@ public:
                 "went through shared memory, sockets or one adapter, and their times say nothing of the network\n",
                 kernel->users());
         }
+        if (kernel->users() == 0 && kernel->exit_status() != 0 && scenario.host(0).node.interface.name == "ionic") {
+            fmt::print(stderr,
+                       "rnicsim: no program opened the adapter. ionic needs a newer rdma-core than Debian 12's; "
+                       "see docs/drivers/interfaces.md\n");
+        }
         const int own_status = session->finish();
         const int status = kernel->exit_status().value_or(1);
         return status != 0 ? status : own_status;

@@ -1,4 +1,5 @@
 #include "command.hpp"
+#include "source_commit.hpp"
 #include <rnicsim/support/text.hpp>
 
 #include <CLI/App.hpp>
@@ -16,9 +17,8 @@ constexpr int bad_usage = 2;
 class Subcommand {
 public:
     Subcommand(CLI::App& program, const CommandEntry& entry)
-        : command_(entry.make()), parser_(program.add_subcommand(std::string(entry.name), std::string(entry.summary))) {
-        command_->declare(options_);
-        for (const Options::Option& option : options_.all()) add(option);
+        : own_(entry.name), parser_(program.add_subcommand(std::string(entry.name), std::string(entry.summary))) {
+        for (const Options::Option& option : own_.options.all()) add(option);
         parser_->allow_extras();
     }
 
@@ -35,7 +35,7 @@ public:
             in_context(option.group.empty() ? option.names : parsed->get_name(), [&] { option.take(text); });
         }
         for (const std::string& argument : after_dashes) rest_ != nullptr ? rest_->take(argument) : refuse(argument);
-        return command_->run();
+        return own_.command->run();
     }
 
 private:
@@ -67,8 +67,7 @@ private:
         throw InputError("unknown option " + in_quotes(typed) + "; did you mean '--" + std::string(nearest) + "'?");
     }
 
-    std::unique_ptr<Command> command_;
-    Options options_;
+    DeclaredCommand own_;
     CLI::App* parser_;
     std::map<const CLI::Option*, const Options::Option*> declared_;
     const Options::Option* rest_ = nullptr;
@@ -76,19 +75,16 @@ private:
 
 int run_program(int argc, char** argv) {
     CLI::App program("A timed SystemC/TLM-2.0 model of an RDMA adapter.", "rnicsim");
-    program.set_version_flag("--version", "rnicsim " RNICSIM_VERSION);
+    program.set_version_flag("--version", "rnicsim " RNICSIM_VERSION " (commit " + std::string(source_commit()) + ")");
     program.require_subcommand(0, 1);
-    std::sort(commands().begin(), commands().end(), [](const auto& a, const auto& b) { return a.name < b.name; });
     std::vector<std::unique_ptr<Subcommand>> subcommands;
-    std::vector<std::string_view> names;
     const bool names_command = argc > 1 && argv[1][0] != '-';
     for (const CommandEntry& entry : commands()) {
         // Declaring every command's options would take longer than a short run.
         if (!names_command || entry.name == argv[1])
             subcommands.push_back(std::make_unique<Subcommand>(program, entry));
-        names.push_back(entry.name);
     }
-    if (names_command) in_context("command", [&] { parse_choice(argv[1], names); });
+    if (names_command) in_context("command", [&] { parse_choice(argv[1], command_names()); });
 
     // What follows "--" is kept from the parser, which would split an argument such as "[a,b]".
     char** const dashes = std::find(argv, argv + argc, std::string_view("--"));

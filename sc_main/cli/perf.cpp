@@ -12,6 +12,7 @@ class Perf final : public Command {
 public:
     void declare(Options& options) override {
         options.argument("TEST", name_, "send, write, read or atomic, followed by _lat or _bw");
+        options.offer([] { return perf_test_names; });
         options.size("-s,--size", size_, {0, 512 * MiB - page_size},
                      "Message size (2 for latency, 65536 for bandwidth)");
         options.flag("-a,--all", all_sizes_, "Every power of two from 2 bytes to 8 MiB");
@@ -22,13 +23,15 @@ public:
         options.number("-q,--qp", qps_, {1, 1 << 20}, "Queue pairs (1)");
         options.number("-t,--tx-depth", send_depth_, {1, 32768}, "Send queue depth (1 for latency, 128 for bandwidth)");
         options.number("-r,--rx-depth", receive_depth_, {1, 32768}, "Receive queue depth of send tests (512)");
-        options.size("-m,--mtu", mtu_, {256, 4096}, "Path MTU (the port's, which it raises if need be)");
+        options.size("-m,--mtu", mtu_, {256, 4096},
+                     "Path MTU; it raises the ports' MTU if need be (the smaller port's)");
         options.value(
             "-c,--connection", "RC|UC|UD", [this](const std::string& text) { take_transport(text); }, "Transport (RC)");
         options.size("-I,--inline_size", inline_bytes_, {0, 2048},
                      "Longest inline message (220 for write_lat, 236 for send_lat, else 0); pvrdma has none");
         options.number("-l,--post_list", post_list_, {1, 32768}, "Requests for each doorbell (1)");
-        options.number("-Q,--cq-mod", signal_interval_, {1, 1024}, "Requests for each completion (100; 1 above 8 KiB)");
+        options.number("-Q,--cq-mod", signal_interval_, {1, 1024},
+                       "Requests for each signalled completion, at most -t (100; 1 above 8 KiB)");
         options.number("-o,--outs", outstanding_reads_, {1, 255},
                        "Outstanding READs and atomics (the adapter's limit)");
         options.flag("-b,--bidirectional", bidirectional_, "Both hosts send; the result is the sum");
@@ -90,11 +93,11 @@ private:
                        "ACK time-out of 4.096 us times 2^N; 0 for none (14, or what the queues need)");
         options.number("--retry_count", retry_count_, {0, 7}, "Retries after a time-out (7)");
         options.number("-x,--gid-index", gid_index_, {0, 255},
-                       "0 is the link-local IPv6 address, any other the IPv4 one");
-        options.flag("--ipv6", ipv6_, "The IPv6 address, unless -x is given");
+                       "Source GID: 0 is the link-local IPv6 address, any other the IPv4 one (IPv4)");
+        options.flag("--ipv6", ipv6_, "Send from the link-local IPv6 address, unless -x is given");
         options.number("-S,--sl", service_level_, {0, 15}, "Service level (0)");
         options.number("--tclass", traffic_class_, {0, 255}, "Traffic class: DSCP and ECN (0)");
-        options.number("-T,--tos", traffic_class_, {0, 255}, "The same, as perftest takes it with -R");
+        options.number("-T,--tos", traffic_class_, {0, 255}, "The same as --tclass; perftest takes it with -R");
         options.number("--flow_label", flow_label_, {0, 0xfffff}, "Flow label (0)");
         const auto take_atomic_type = [](const std::string& text) {
             if (parse_choice(text, std::to_array<std::string_view>({"FETCH_AND_ADD", "CMP_AND_SWAP"})) != 0)

@@ -48,13 +48,14 @@ void accept_perftest_surroundings(Options& options) {
     const std::size_t first = options.all().size();
     const auto ignore = [](const std::string&) {};
     const auto number = [](const std::string& text) { parse_integer(text); };
+    const char* side_channel = "The side channel on which perftest connects its QPs is not simulated";
     options.value("-d,--ib-dev", "NAME", ignore, "Each host has one adapter");
     options.value("-i,--ib-port", "N", number, "Each adapter has one port");
-    options.value("-p,--port", "N", number, "The side channel is not simulated");
-    options.value("--source_ip", "ADDRESS", ignore, "Likewise");
+    options.value("-p,--port", "N", number, side_channel);
+    options.value("--source_ip", "ADDRESS", ignore, side_channel);
     for (const char* names :
          {"-R,--rdma_cm", "-z,--comm_rdma_cm", "--bind_source_ip", "--ipv6-addr", "--dont_xchg_versions"})
-        options.flag(names, ignore, "Likewise");
+        options.flag(names, ignore, side_channel);
     options.value("-f,--margin", "N", number, "The model has no warm-up to leave out");
     options.value("--wait_destroy", "N", number, "Nothing is measured then");
     options.flag("-F,--CPU-freq", ignore, "The simulated clock is steady");

@@ -64,8 +64,9 @@ public:
             "--format", "markdown|c|ipxact", [this](const std::string& text) { format_ = parse_choice(text, formats); },
             "A table (the default), a C header, or IEEE 1685-2014 XML");
         options.text("--interface", "native", interface_,
-                     "With --format c, add all else that a driver needs: commands, descriptors and completions");
-        options.flag("--bar64", bar64_, "Number the BARs as adapter.bar64 does on any interface but pvrdma");
+                     "With --format c, also export the native interface's commands, WQEs and CQEs");
+        options.flag("--bar64", bar64_,
+                     "Number the BARs 0, 2 and 4, as adapter.bar64 does on every interface but pvrdma");
     }
 
     int run() override {

@@ -18,13 +18,10 @@ namespace {
 
 /// Checks a `perf.NAME` setting against the perf command's own options.
 std::vector<std::string> perf_words(const std::string& name, const std::string& value) {
-    const auto entry = std::ranges::find(commands(), "perf", &CommandEntry::name);
-    const std::unique_ptr<Command> perf = entry->make();
-    Options options;
-    perf->declare(options);
+    const DeclaredCommand perf("perf");
     std::vector<std::string_view> names;
     std::vector<const Options::Option*> found;
-    for (const Options::Option& option : options.all()) {
+    for (const Options::Option& option : perf.options.all()) {
         if (option.group != "Options" || option.names.find("--") == std::string::npos || option.names == "--scenario")
             continue;
         names.push_back(std::string_view(option.names).substr(option.names.find("--") + 2));

@@ -114,19 +114,22 @@ public:
         options.arguments("COMMAND", settings_.command, "What host0 runs, after \"--\"; without one, a shell");
         options.number("--guests", with_adapter_, {0, 16}, "Guests with the simulated adapter (1)");
         options.number("--soft-roce", with_soft_roce_, {0, 16}, "Further guests, with Linux's Soft-RoCE (0)");
-        options.value("--share", "FOLDER", append_to(settings_.shares), "Let the guests write to this folder");
-        options.value("--driver", "FILE", take_driver, "Load this kernel module in place of Debian's");
+        options.value("--share", "FOLDER", append_to(settings_.shares),
+                      "Let the guests write to this folder; may be repeated");
+        options.value("--driver", "FILE", take_driver, "Load this kernel module in place of Debian's; may be repeated");
         options.flag("--no-driver", settings_.no_driver, "Load no driver for the adapter");
         options.text("--gdb", "FILE", settings_.gdb_script, "Write a script for gdb -x; the probe waits for gdb");
         options.flag("--console", settings_.show_console, "Show the kernels' messages");
         options.text("--kernel", "FILE", settings_.kernel, "Boot this kernel in place of Debian's");
-        options.text("--modules", "FOLDER", settings_.modules, "That kernel's modules, like /lib/modules/RELEASE");
+        options.text("--modules", "FOLDER", settings_.modules,
+                     "The module folder of --kernel, like /lib/modules/RELEASE");
         options.value("--append", "TEXT", take_kernel_words, "Add to the kernel's command line");
         options.text("--disk", "FILE", settings_.disk, "Boot host0 from this image, which stays unchanged");
         options.size("--memory", settings_.memory, {256 * MiB, 512 * GiB}, "Memory of each guest (512 MiB)");
         options.number("--cpus", settings_.cpus, {1, 64}, "Processors of each guest (1)");
         options.value("--accel", "auto|kvm|tcg", take_accelerator, "auto is KVM where it works, or else emulation");
-        options.value("--qemu", "WORD", append_to(settings_.qemu_arguments), "Pass a word on to host0's QEMU");
+        options.value("--qemu", "WORD", append_to(settings_.qemu_arguments),
+                      "Pass one argument on to host0's QEMU; may be repeated");
         options.peer_option(run_);
         options.backend_options(run_, true);
         options.shared_options(run_);

@@ -48,7 +48,10 @@ void refuse_what_the_pattern_leaves(const RunOptions& options, const Scenario& s
     }
     // A file may describe the traffic that the command line replaces.
     if (replaces_pattern) return;
-    const auto is_unused = [&scenario](std::string_view path) { return !why_unused(path, scenario.traffic).empty(); };
+    const auto is_unused = [&scenario](std::string_view path) {
+        // A scenario file of format 1 may name a target beside any pattern.
+        return path != "traffic.target" && !why_unused(path, scenario.traffic).empty();
+    };
     if (const auto path = first_changed(scenario.traffic, is_unused))
         throw InputError(fmt::format("{} has no effect {}", *path, why_unused(*path, scenario.traffic)));
 }

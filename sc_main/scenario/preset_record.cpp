@@ -19,8 +19,6 @@ constexpr std::string_view error_prefix = "expected_error.";
 constexpr std::uint64_t widest_step = 4;
 /// The width of a band of sizes that a fit leaves out.
 constexpr std::uint64_t band = 16;
-constexpr auto recorded_tests = std::to_array<std::string_view>(
-    {"send_lat", "send_bw", "write_lat", "write_bw", "read_lat", "read_bw", "atomic_lat", "atomic_bw"});
 constexpr auto error_keys = std::to_array<std::string_view>(
     {"other_operations.bandwidth.median_percent", "other_operations.bandwidth.p90_percent",
      "other_operations.latency.median_percent", "other_operations.latency.p90_percent",
@@ -52,7 +50,7 @@ void PresetRecord::read(const Setting& setting, const std::string& file) {
         deepest_ = parse_integer(setting.value);
     } else if (path.starts_with(measured_prefix)) {
         const std::string_view test =
-            recorded_tests.at(parse_choice(path.substr(measured_prefix.size()), recorded_tests));
+            perf_test_names.at(parse_choice(path.substr(measured_prefix.size()), perf_test_names));
         measured_[std::string(test)] = parse_ranges(setting.value);
     } else {
         const std::size_t key = parse_choice(path.substr(error_prefix.size()), error_keys);

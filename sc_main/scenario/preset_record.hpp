@@ -3,11 +3,16 @@
 #include <rnicsim/scenario/settings_file.hpp>
 
 #include <algorithm>
+#include <array>
 #include <map>
 #include <optional>
 #include <span>
 
 namespace rnicsim {
+
+/// perftest's tests, without "ib_".
+inline constexpr auto perf_test_names = std::to_array<std::string_view>(
+    {"send_lat", "send_bw", "write_lat", "write_bw", "read_lat", "read_bw", "atomic_lat", "atomic_bw"});
 
 /// Of the errors of predictions, in percent.
 struct ErrorSummary {
@@ -30,6 +35,8 @@ public:
     /// A bandwidth test could have so many requests outstanding.
     void add_depth(std::uint64_t requests) { deepest_ = std::max(deepest_, requests); }
     void set_error(LeftOut left_out, bool latency, const ErrorSummary& error);
+    /// "measured", "assumed", or "partial" for a preset that sets only a few values and is added to another.
+    std::string_view basis() const { return assumed_ ? "assumed" : measured_.empty() ? "partial" : "measured"; }
     /// The lines of a preset.
     std::string text() const;
 

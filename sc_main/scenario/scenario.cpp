@@ -27,12 +27,14 @@ std::string beside(const std::string& file, const std::string& relative_path) {
 } // namespace
 
 void Scenario::Simulation::declare(ParameterList& list) {
-    list.add_choice("timing", timing, {"lt", "at"}, "Loosely or approximately timed");
+    list.add_choice("timing", timing, {"lt", "at"}, "Loosely timed (lt) or approximately timed (at)");
     list.add_hex("seed", seed, {0, UINT64_MAX}, "Seed of every random stream");
-    list.add("quantum", quantum, {0ns, 1ms},
-             "How far lt processes may run ahead of the kernel; unless set, tlm_global_quantum if that is");
+    list.add(
+        "quantum", quantum, {0ns, 1ms},
+        "How far lt processes may run ahead of the kernel; unless set here, tlm_global_quantum is used if it is set");
     list.add("time_limit", time_limit, {1ns, 1'000'000s}, "Simulated time after which an unfinished run fails");
-    list.add("payload", payload, "Move the messages' bytes; without them a run gives the same times sooner");
+    list.add("payload", payload,
+             "Copy and check the messages' data; without that, a run gives the same simulated times faster");
 }
 
 void Scenario::Simulation::apply(SimulationSettings& settings) const {
@@ -242,6 +244,12 @@ std::uint32_t Scenario::train_bytes() const {
         const auto& [node, link] = cabled_host(index);
         if (link.loss + link.duplication + link.reordering + link.corruption > 0 ||
             !node.adapter.faults.armed().empty())
+            return 0;
+        // A train is stored whole at each hop, which shows in the times unless the host is well ahead of the wire.
+        const double host_rate =
+            std::min(node.pcie.tlp_rate().bits_per_second, node.host.memory.bandwidth.bits_per_second);
+        if (host_rate / 2 < node.adapter.mac.rate.bits_per_second ||
+            node.adapter.roce.prefetch_time < adapter::RoceParameters{}.prefetch_time)
             return 0;
         // A train must neither hold the wire for long, nor fill the receiver's buffer.
         const auto on_wire = static_cast<std::uint64_t>(to_seconds(5us) * node.adapter.mac.rate.bits_per_second / 8);

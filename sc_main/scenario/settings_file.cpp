@@ -80,10 +80,17 @@ std::vector<std::string_view> preset_names() {
     return names;
 }
 
+std::string_view preset_text(const std::string& name) {
+    return presets[in_context("preset", [&] { return parse_choice(name, preset_names()); })].text;
+}
+
+std::string preset_description(const std::string& name) {
+    return parse_toml(preset_text(name), "preset " + name)["description"].value_or("");
+}
+
 std::vector<Setting> read_preset(const std::string& name) {
     if (is_preset_file(name)) return read_settings_file(name);
-    const Preset& preset = presets[in_context("preset", [&] { return parse_choice(name, preset_names()); })];
-    return parse_settings(preset.text, "preset " + name, EmptyLists::of_faults_and_presets);
+    return parse_settings(preset_text(name), "preset " + name, EmptyLists::of_faults_and_presets);
 }
 
 } // namespace rnicsim

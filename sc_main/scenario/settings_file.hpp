@@ -26,5 +26,8 @@ std::vector<Setting> read_preset(const std::string& name);
 
 bool is_preset_file(std::string_view name);
 std::vector<std::string_view> preset_names();
+/// The file of a shipped preset, and the `description` in it. Both throw InputError for an unknown name.
+std::string_view preset_text(const std::string& name);
+std::string preset_description(const std::string& name);
 
 } // namespace rnicsim

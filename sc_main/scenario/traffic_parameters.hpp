@@ -1,5 +1,6 @@
 #pragma once
 
+#include <rnicsim/fabric/topology.hpp>
 #include <rnicsim/tlm/parameters.hpp>
 
 namespace rnicsim {
@@ -36,7 +37,7 @@ struct TrafficParameters {
         list.add_size("size", size, {0, 1024 * GiB}, "Bytes in each flow; for all-reduce, in the whole vector");
         list.add_size("message_size", message_size, {1, 64 * MiB}, "A flow is cut into messages of this size");
         list.add("depth", depth, {1, 256}, "Messages that a flow keeps outstanding");
-        list.add("target", target, {0, 4095}, "The host that an incast goes to");
+        list.add("target", target, {0, Topology::most_hosts - 1}, "The host that an incast goes to");
         list.add_binary_size("mtu", mtu, {256, 4096}, "Path MTU; auto is the smaller of the two ports'");
         list.add("priority", priority, {0, 7}, "The upper three bits of the DSCP");
         list.add(

@@ -53,6 +53,7 @@ Workload workload_of_file(const Scenario& scenario, const Flow& model) {
 std::string_view why_unused(std::string_view path, const TrafficParameters& traffic) {
     constexpr auto for_poisson =
         std::to_array<std::string_view>({"traffic.load", "traffic.sizes", "traffic.count", "traffic.duration"});
+    if (path == "traffic.target" && traffic.pattern != "incast") return "unless traffic.pattern is \"incast\"";
     if (traffic.pattern != "poisson")
         return std::ranges::count(for_poisson, path) != 0 ? "unless traffic.pattern is \"poisson\"" : "";
     return path == "traffic.size" && !traffic.sizes.empty() ? "beside traffic.sizes" : "";

@@ -7,20 +7,18 @@
 namespace rnicsim {
 namespace {
 
-constexpr auto perf_names = std::to_array<std::string_view>(
-    {"send_lat", "send_bw", "write_lat", "write_bw", "read_lat", "read_bw", "atomic_lat", "atomic_bw"});
 constexpr std::array perf_opcodes{Opcode::send, Opcode::write, Opcode::read, Opcode::fetch_add};
 
 } // namespace
 
 driver::PerfOptions perf_test_named(const std::string& name) {
-    const std::size_t index = parse_choice(name.starts_with("ib_") ? name.substr(3) : name, perf_names);
+    const std::size_t index = parse_choice(name.starts_with("ib_") ? name.substr(3) : name, perf_test_names);
     return {.opcode = perf_opcodes.at(index / 2), .latency = index % 2 == 0};
 }
 
 std::string perf_test_name(const driver::PerfOptions& options) {
     const std::size_t operation = std::ranges::find(perf_opcodes, options.opcode) - perf_opcodes.begin();
-    return std::string(perf_names.at(2 * operation + (options.latency ? 0 : 1)));
+    return std::string(perf_test_names.at(2 * operation + (options.latency ? 0 : 1)));
 }
 
 void fit_together(Scenario& scenario, driver::PerfOptions& options) {

@@ -28,7 +28,7 @@ class Debugging(ProgramTest):
     def test_a_stall_says_who_waits_for_what(self):
         report = self.rnicsim("perf", "send_lat", "--set", "link.loss=1", "--set", "simulation.time_limit=5ms",
                               status=1).stderr
-        self.assertRegex(report, r"host0: QP \d+ in RTS: 1 send requests wait for QP \d+ to answer")
+        self.assertRegex(report, r"host0: QP \d+ in RTS: 1 send request waits for QP \d+ to answer")
         self.assertRegex(report, r"host1: QP \d+ in RTS: 512 receive requests wait")
 
     def test_the_catalogue_says_which_ways_in_can_break_a_rule(self):

@@ -137,6 +137,19 @@ class Explain(ProgramTest):
         self.assertEqual({stage for stage in near if abs(far[stage] - near[stage]) > 1},
                          {"port, wire and switches", "total"})
 
+    def test_a_lost_request_shows_as_loss_recovery_and_a_lost_ack_as_a_wait_for_it(self):
+        def stages(test, *faults):
+            rows = self.tables("perf", test, "-s", 16384, "-n", 5, "-u", 8, "--follow", 0, *faults)["request"]
+            return {row["stage"]: row["length_ns"] for row in rows}
+        for test, fault, stage, least in (("write_bw", "drop write nth=2", "loss recovery", 1000),
+                                          ("read_lat", "drop read nth=1", "loss recovery", 1e6),
+                                          ("write_bw", "drop ack count=5", "answer or ACK: receive", 1e6)):
+            with self.subTest(fault):
+                clean, lossy = stages(test), stages(test, "--fault", fault)
+                self.assertNotIn("loss recovery", clean)
+                self.assertEqual("loss recovery" in lossy, stage == "loss recovery")
+                self.assertGreaterEqual(lossy[stage], least)
+
     def test_names_the_resource_that_limits(self):
         for options, resource in (((), "host0.adapter.mac.transmitter"),
                                   (("-s", 64, "-n", 2000), "host0.system.cpu.computing"),

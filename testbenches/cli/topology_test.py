@@ -145,7 +145,7 @@ class TopologyFiles(TopologyTest):
                 (NS3.replace("5 2 4", "5 2 5"), "promises 5 links, but there are 4"),
                 (NS3.replace("5 2 4", "5 2 3"), "no way leads from node 1 to node 3"),
                 (NS3.replace("5 2 4", "6 2 4"), "node 5 is a host without a link"),
-                ("4000000000 1 1\n", "t:1: there are 3999999999 hosts, and the limit is 4096"),
+                ("4000000000 1 1\n", "t:1: there are 3999999999 hosts, and the limit is 16384"),
                 (TOML.replace('to = "right", rate = "400G"', 'to = "rihgt"'), "t:7: 'rihgt' is not among"),
                 (TOML.replace('delay = "2 us"', 'dealy = "2 us"'), "t:6: unknown key 'dealy'"),
                 (TOML.replace('"right"]', '"<b>"]'), "t:2: '<b>': a switch's name"),

@@ -29,7 +29,7 @@ class Mistakes(ProgramTest):
     def test_a_bad_value_gets_file_line_and_cause(self):
         self.assertIn("s.toml:2: link.delay: '250' needs a unit", self.refused_scenario("[link]\ndelay = 250\n"))
         self.assertRegex(self.refused_scenario("[link]\ndelay = 250ns\n"), "s.toml:2: .*needs quotes")
-        self.assertIn("s.toml:1: fabric.hosts: '5000' is outside", self.refused_scenario("fabric.hosts = 5000"))
+        self.assertIn("s.toml:1: fabric.hosts: '50000' is outside", self.refused_scenario("fabric.hosts = 50000"))
         self.assertIn("s.toml:1: there is no host2", self.refused_scenario("host2.link.loss = 0"))
         self.assertIn("s.toml:2: 'drop to=host9': there is no", self.refused_scenario('faults = [\n"drop to=host9"]'))
         self.assertIn("s.toml:2: 'faults' belongs above", self.refused_scenario('[link]\nfaults = ["drop"]'))
@@ -119,4 +119,5 @@ class Parameters(ProgramTest):
 
     def test_the_version_is_the_projects(self):
         version = re.findall(r"rnicsim VERSION (\S+)", (ROOT / "CMakeLists.txt").read_text())[0]
-        self.assertEqual(self.rnicsim("--version").stdout, f"rnicsim {version}\n")
+        self.assertRegex(self.rnicsim("--version").stdout,
+                         rf"^rnicsim {version} \(commit ([0-9a-f]{{7,}}(, modified)?|unknown)\)\n$")

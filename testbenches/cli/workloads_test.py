@@ -206,6 +206,9 @@ class Settings(WorkloadTest):
     def test_what_only_poisson_takes_is_refused_elsewhere(self):
         self.assertIn("traffic.load has no effect unless",
                       self.rnicsim("run", *traffic(pattern="incast", load=0.3), status=2).stderr)
+        self.assertIn("traffic.target has no effect unless",
+                      self.rnicsim("run", *traffic(pattern="permutation", target=1), status=2).stderr)
+        self.rnicsim("run", self.write("old.toml", '[traffic]\npattern = "permutation"\ntarget = 1\n'))
         self.write("typo.toml", '[traffic]\npattern = "incast"\ncount = 5\n')
         self.assertIn("traffic.count has no effect", self.rnicsim("run", "typo.toml", status=2).stderr)
         self.assertIn("beside traffic.sizes",

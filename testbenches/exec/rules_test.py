@@ -9,6 +9,7 @@ import signal
 import struct
 import subprocess
 import time
+from pathlib import Path
 
 from harness import BUILD, ExecCase, main
 
@@ -54,6 +55,16 @@ class Reports(FaultyCase):
         self.faulty("lkey-range")
         self.assertRegex(self.errors, r"error\[lkey-range\][\s\S]*after .* write doorbell page \d+ \+ 0x[89ab]00")
 
+    def test_dma_to_an_unmapped_page_does_not_harm_what_is_mapped_in_its_place(self):
+        self.assertIn("finished", self.faulty("page-mapped-again"))
+        self.assertEqual(self.rules_broken(), {"page-freed"})
+
+    def test_ionic_without_its_provider_gets_a_hint(self):
+        if list(Path("/usr/lib").glob("*/libibverbs/libionic-*")):
+            self.skipTest("this machine's rdma-core has the provider")
+        self.rnicsim("exec", "--interface", "ionic", "--", "ibv_devinfo", status=255)
+        self.assertIn("ionic needs a newer rdma-core", self.errors)
+
     def test_a_silenced_rule_is_not_reported(self):
         self.faulty("lkey-range", "--silence", "lkey-*", "--fatal", "all")
         self.assertEqual(self.rules_broken(), set())
@@ -76,19 +87,19 @@ class Reports(FaultyCase):
         # Time passes at its real pace while the program starts, so the limit is one that a busy machine keeps.
         self.faulty("poll-for-ever", "--set", "simulation.time_limit=2s", status=1)
         self.assertRegex(self.errors, r"process \d+: thread \d+ polls for completions")
-        self.assertRegex(self.errors, r"host0: QP \d+ in RTS: 1 send requests wait for QP \d+ to answer")
+        self.assertRegex(self.errors, r"host0: QP \d+ in RTS: 1 send request waits for QP \d+ to answer")
 
     def test_a_stall_is_reported_unasked_and_again_when_the_run_is_interrupted(self):
         with self.start("exec", "--interface", "mlx5", "--", "faulty_program", "block-for-ever",
                         stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as process:
             report = "".join(process.stderr.readline() for _ in range(3))
             process.terminate()
-            self.assertRegex(process.stderr.read(), r"interrupted at [\s\S]*wait for QP 999")
+            self.assertRegex(process.stderr.read(), r"interrupted at [\s\S]*waits for QP 999")
         self.assertRegex(report, r"stalled\?.*\n.* is blocked in a system call\n.*QP 999 to answer, with no time-out")
 
     def test_a_program_that_is_stopped_or_idle_breaks_no_rule_but_an_interruption_tells_the_facts(self):
         facts = {"stop-before-doorbell": "send queue: the producer index has moved by 1",
-                 "sleep-beside-waiter": "1 completions lie beyond its consumer index",
+                 "sleep-beside-waiter": "1 completion beyond its consumer index",
                  "await-another-cq": "never been armed"}
         runs = {name: self.start("exec", "--interface", "mlx5", "--fatal", "all", "--", "sh",
                                  "-c", f"faulty_program {name} & sleep 3600", stderr=subprocess.PIPE) for name in facts}

@@ -61,7 +61,7 @@ enum class Verb : std::uint8_t {
     destroy, map, map_ring, ring, load,
     create_id, destroy_id, bind, listen, resolve, resolve_route, query_route, connect, accept, reject, disconnect,
     init_qp_attr, get_event, notify, set_option, migrate, join, leave, write_event,
-    catch_up, sleep, idle, spin, alarm, netlink, neighbour, count
+    catch_up, sleep, idle, spin, alarm, netlink, neighbour, unmap, count
     // clang-format on
 };
 

@@ -2,6 +2,7 @@
 /// accepts must be fit to run.
 #include "target.hpp"
 
+#include <rnicsim/fabric/topology.hpp>
 #include <rnicsim/support/input_error.hpp>
 #include <rnicsim/workloads/formats/flow_file.hpp>
 #include <rnicsim/workloads/formats/size_distribution.hpp>
@@ -17,7 +18,7 @@ void insist(bool condition) {
 }
 
 void check_workload(const Workload& workload) {
-    insist(!workload.flows().empty() && workload.hosts <= 4096);
+    insist(!workload.flows().empty() && workload.hosts <= Topology::most_hosts);
     for (const Flow& flow : workload.flows()) {
         insist(flow.source < workload.hosts && flow.destination < workload.hosts && flow.source != flow.destination);
         insist(flow.bytes <= largest_flow && flow.start >= 0ns && flow.priority < 8);

@@ -22,7 +22,11 @@ from typing import Callable
 import hangs
 
 HERE = Path(__file__).resolve().parent
-PROGRAMS = Path(os.environ.get("RNICSIM_BUILD", HERE.parents[1] / "build")).resolve() / "bin"
+ROOT = HERE.parents[1]
+sys.path.append(str(ROOT / "testbenches/cli"))
+from manual import follow, steps_of, with_programs  # noqa: E402
+
+PROGRAMS = Path(os.environ.get("RNICSIM_BUILD", ROOT / "build")).resolve() / "bin"
 PATIENCE = 900  # seconds
 OBJECTS = {"contexts", "pds", "mrs", "windows", "cqs", "srqs", "qps"}
 WAITING_SERVER = """ibv_rc_pingpong -g 1 &
@@ -413,13 +417,24 @@ def mlx5_hangs(folder: Path) -> None:
     hangs.boot(folder, "mlx5", NO_KEY_CACHE, Run, check)
 
 
+def manual(folder: Path) -> None:
+    (folder / ".cache").symlink_to(PROGRAMS.parent / "cache")
+    (PROGRAMS.parent / "cache").mkdir(exist_ok=True)
+    environment = {**with_programs(PROGRAMS), "HOME": str(folder)}
+    del environment["XDG_CACHE_HOME"]
+    readme = [step for step in steps_of(ROOT / "README.md") if step.command.startswith("rnicsim vm ")]
+    for name, steps in ("the README", readme), ("the walk-through", steps_of(ROOT / "docs/drivers/walkthrough.md")):
+        faults = follow(steps, folder, environment)
+        check(f"the commands of {name} do what it says", steps and not faults, "\n".join(faults))
+
+
 def main() -> int:
     boots: dict[str, Callable[[Path], None]] = {
         boot.__name__: boot
         for boot in (adapter, lossy, fatal, stall, backend, conformance, shared_port, backend_peer,
                      backend_user_network, exec_peer, debugger, endings, processors, bad_option, disk, mlx5,
                      mlx5_processors, mlx5_netdev, mlx5_lossy, mlx5_recovery, mlx5_options, pvrdma_hangs, mlx5_hangs,
-                     nested_pvrdma, nested_mlx5, nested_tap)}
+                     manual, nested_pvrdma, nested_mlx5, nested_tap)}
     if not set(sys.argv[1:]) <= set(boots):
         print(f"the boots are: {', '.join(boots)}", file=sys.stderr)
         return 2

@@ -87,6 +87,15 @@ new_address() {
         pings 10.0.0.2 && rping_to 1
 }
 
+# Only the macvlan answers for its address, so RDMA must use its MAC address.
+on_macvlan() {
+    # shellcheck disable=SC2016 # each guest expands it
+    both 'modprobe macvlan; echo 1 >/proc/sys/net/ipv4/conf/all/arp_ignore
+        ip link add over link eth0 type macvlan; ip address add "10.7.0.$((RNICSIM_HOST + 1))/24" dev over
+        ip link set over up' && pings 10.7.0.2 && cm_serve 1 rping -s -V -C 10 &&
+        says rdma-ping-9 client rping -c -a 10.7.0.2 -V -v -C 10 && both 'ip link delete over'
+}
+
 # Each change makes the driver close its queues and open new ones.
 changes_under_load() {
     busybox ping -q -A -s 20000 10.0.0.2 &
@@ -142,5 +151,7 @@ check "netdev: rings and channels change under load" changes_under_load
 check "netdev: a raw packet QP takes the frames of its rule" /usr/bin/python3 -IB "$frames" raw
 check "netdev: the MTU is obeyed" smaller_mtu
 check "netdev: the port goes down and up with the interface" down_and_up
+check "netdev: RDMA works on a macvlan" on_macvlan
+check "netdev: a suspend is refused" says Read-only sh -c '! { echo freeze >/sys/power/state; } 2>&1'
 check "netdev: RDMA follows a new MAC address" new_address
 check "netdev: the kernels' logs are clean" has_clean_logs

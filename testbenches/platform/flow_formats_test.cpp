@@ -86,7 +86,7 @@ TEST(HtsimMatrices, AreRefusedWithLineAndCause) {
                      {one + "0->1 trigger 2 size 1\n", "f:3: no line defines trigger 2"},
                      {one + "0->1 trigger 2 size 1 send_done_trigger 2\ntrigger id 2 oneshot\n", "f:3: a cycle"},
                      {one + "0->1 start 0 size 1\n0->1 start 0 size 1\n", "f:2: this line promises 1 connections"},
-                     {"Nodes 5000\n", "f:1: Nodes: '5000' is above the limit of 4096"}});
+                     {"Nodes 50000\n", "f:1: Nodes: '50000' is above the limit of 16384"}});
 }
 
 TEST(Ns3Flows, HaveSixFieldsOrFiveAndEndAtTheirCount) {

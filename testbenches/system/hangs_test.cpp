@@ -82,7 +82,7 @@ TEST_P(Hangs, ACqThatIsNotArmedAgainIsNamed) {
         s.hang();
     });
     EXPECT_THAT(only_finding(),
-                HasSubstr("2 completions lie beyond its consumer index, and it has not been armed since"));
+                HasSubstr("it has 2 completions beyond its consumer index, and has not been armed since"));
 }
 
 TEST_P(Hangs, ACqThatIsArmedForSolicitedCompletionsMayKeepOthers) {

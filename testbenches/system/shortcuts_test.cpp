@@ -233,6 +233,9 @@ TEST(Shortcuts, TrainsRunOnlyOnAFaultlessDirectLinkThatNobodyWatches) {
     EXPECT_GE(packets_sent(Scrutiny::counters, "lt", "link.delay", "10ns"), all);
     EXPECT_GE(packets_sent(Scrutiny::results, "lt", "link.loss", "0.01%"), all);
     EXPECT_GE(packets_sent(Scrutiny::results, "lt", "fabric.topology", "star"), all);
+    EXPECT_GE(packets_sent(Scrutiny::results, "lt", "pcie.lanes", "2"), all);
+    EXPECT_GE(packets_sent(Scrutiny::results, "lt", "memory.bandwidth", "50 Gb/s"), all);
+    EXPECT_GE(packets_sent(Scrutiny::results, "lt", "adapter.roce.prefetch_time", "100 ns"), all);
     EXPECT_GE(packets_sent(Scrutiny::results, "lt", "adapter.roce.congestion_control", "dcqcn"), all);
 }
 

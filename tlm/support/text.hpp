@@ -3,6 +3,7 @@
 
 #include <rnicsim/support/input_error.hpp>
 
+#include <cstdint>
 #include <span>
 #include <string>
 #include <string_view>
@@ -15,6 +16,11 @@ std::string lower_case(std::string_view text);
 
 /// In quotes, cut short, and with control characters made harmless.
 std::string in_quotes(std::string_view text);
+
+/// "1 byte" or "2 bytes".
+inline std::string counted(std::uint64_t count, const char* noun) {
+    return std::to_string(count) + " " + noun + (count == 1 ? "" : "s");
+}
 
 /// The name that `text` was most likely meant to be. For dotted names, leading parts may be missing.
 std::string_view nearest_name(std::string_view text, std::span<const std::string_view> names);

@@ -32,7 +32,7 @@ std::string module_name_in(const std::string& file) {
     const std::string answer = folder.path() / "name";
     std::ofstream(answer).close();
     if (run_program({"/sbin/modinfo", "-F", "name", file}, {.output = answer, .error_prefix = ""}) == 127)
-        throw std::runtime_error("the guest needs the Debian package kmod; scripts/setup guest installs it");
+        throw std::runtime_error("--driver needs the Debian package kmod. Install it with: sudo apt install kmod");
     std::string name;
     if (!(std::ifstream(answer) >> name)) throw InputError(in_quotes(file) + " is not a kernel module");
     return name;

@@ -7,7 +7,7 @@
 namespace rnicsim::interfaces {
 
 void IonicParameters::declare(ParameterList& list) {
-    list.add("version", version, {1, 2}, "Of the descriptor format; 1 has no express doorbells");
+    list.add("version", version, {1, 2}, "Version of the WQE format; 1 has no express doorbells");
     list.add("opcodes", opcodes, {1, ionic::operations.size()}, "How many send operations the adapter knows");
     list.add("pipelines", pipelines, {1, 2}, "DMA pipelines; a program's CQ has a ring for each");
     list.add_size("controller_memory", controller_memory, {0, 56 * MiB}, "Room for work queues in the adapter");

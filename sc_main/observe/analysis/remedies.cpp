@@ -52,7 +52,8 @@ Paths delays_before(Milestone milestone, bool switched, bool cached) {
     case Milestone::fetched:
     case Milestone::gathered: return joined(dma, {read});
     case Milestone::issued: return {"adapter.work_queues.latency", "adapter.work_queues.request_time"};
-    case Milestone::taken: return {};
+    case Milestone::taken:
+    case Milestone::taken_again: return {};
     case Milestone::sent: return transmit;
     case Milestone::arrived:
     case Milestone::answer_arrived: return wire;

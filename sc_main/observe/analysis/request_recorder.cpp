@@ -136,26 +136,48 @@ void RequestRecorder::issued(const Module& at, QpHandle qp, QpNumber number, con
 void RequestRecorder::packet_sent(const Module& at, const roce::OutgoingPacket& packet, Time taken, Time leaves) {
     const roce::Packet& header = packet.header;
     const roce::OpcodeInfo& info = header.info();
-    if (!info.has(roce::trait::last) && info.kind != roce::PacketKind::atomic_ack) return;
-    if (info.is_response() && info.kind != roce::PacketKind::ack) return answer_sent(header, leaves);
+    const bool acknowledges = info.kind == roce::PacketKind::ack || info.kind == roce::PacketKind::atomic_ack;
+    if (!info.has(roce::trait::last) && !acknowledges) return;
+    if (info.is_response()) return response_sent(header, leaves);
     if (!info.is_request() || (info.kind == roce::PacketKind::read && header.selective.offset != 0)) return;
 
     QpTrack& own = track(at).qps[packet.qp];
-    RequestRecord* request = advance_psn(own.last_sent, header.psn) ? take_oldest(own.unsent) : nullptr;
+    RequestRecord* request = advance_psn(own.last_sent, header.psn) ? first_try(own, header.psn, taken)
+                                                                    : further_try(own, header.psn, taken);
     if (request == nullptr) return;
-    request->at(Milestone::taken) = taken;
     request->at(Milestone::gathered) = now();
     request->at(Milestone::sent) = leaves;
     on_the_wire_[{header.route.destination, header.destination_qp, header.psn.value(), false}] = request;
-    if (!gets_answer(request->opcode)) return;
-    own.unanswered.push_back(request);
     requesters_[{header.route.source, request->qp}] = &own;
 }
 
-void RequestRecorder::answer_sent(const roce::Packet& packet, Time leaves) {
+RequestRecord* RequestRecorder::first_try(QpTrack& qp, roce::Psn psn, Time taken) {
+    RequestRecord* request = take_oldest(qp.unsent);
+    if (request == nullptr) return nullptr;
+    request->at(Milestone::taken) = taken;
+    qp.unaccepted.emplace_back(psn, request);
+    if (gets_answer(request->opcode)) qp.unanswered.push_back(request);
+    return request;
+}
+
+RequestRecord* RequestRecorder::further_try(QpTrack& qp, roce::Psn psn, Time taken) {
+    const auto found =
+        std::ranges::partition_point(qp.unaccepted, [psn](const auto& each) { return each.first.before(psn); });
+    if (found == qp.unaccepted.end() || found->first != psn) return nullptr;
+    found->second->at(Milestone::taken_again) = taken;
+    return found->second;
+}
+
+void RequestRecorder::response_sent(const roce::Packet& packet, Time leaves) {
     const auto requester = requesters_.find({packet.route.destination, packet.destination_qp});
-    if (requester == requesters_.end() || !advance_psn(requester->second->last_answer, packet.psn)) return;
-    RequestRecord* request = take_oldest(requester->second->unanswered);
+    if (requester == requesters_.end()) return;
+    QpTrack& qp = *requester->second;
+    // A NAK names the first packet that was not accepted.
+    const roce::Psn expected = roce::is_ack(packet.syndrome) ? packet.psn + 1 : packet.psn;
+    while (!qp.unaccepted.empty() && qp.unaccepted.front().first.before(expected)) qp.unaccepted.pop_front();
+
+    if (packet.info().kind == roce::PacketKind::ack || !advance_psn(qp.last_answer, packet.psn)) return;
+    RequestRecord* request = take_oldest(qp.unanswered);
     if (request == nullptr) return;
     request->at(Milestone::answered) = leaves;
     on_the_wire_[{packet.route.destination, packet.destination_qp, packet.psn.value(), true}] = request;
@@ -181,6 +203,7 @@ void RequestRecorder::completed(const Module& at, QpHandle qp) {
     finish(own, std::min<std::uint64_t>(own.unfinished, 1));
     RequestRecord* request = take_oldest(own.uncompleted);
     if (request == nullptr) return;
+    if (!own.unaccepted.empty() && own.unaccepted.front().second == request) own.unaccepted.pop_front();
     request->at(Milestone::completed) = now();
     HostTrack& host = track(at);
     if (host.entries_due <= now()) return note_when_writes_land(at, request->at(Milestone::visible));

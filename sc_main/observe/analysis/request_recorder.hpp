@@ -16,6 +16,7 @@ enum class Milestone : std::uint8_t {
     fetched,
     issued,
     taken,
+    taken_again, ///< for the last time, if the target had yet to accept it; the next ones are of that try
     gathered,
     sent,
     arrived,
@@ -41,6 +42,7 @@ inline constexpr std::array<Stage, milestone_count> stages{{
     {"descriptor fetch", "adapter.dma", false},
     {"processing unit", "adapter.work_queues", false},
     {"earlier packets", "adapter.roce", false},
+    {"loss recovery", "adapter.roce", false},
     {"payload read", "adapter.dma", false},
     {"transmit pipeline", "adapter.roce", false},
     {"port, wire and switches", "adapter.mac", false},
@@ -94,6 +96,7 @@ private:
     struct QpTrack {
         std::deque<std::vector<RequestRecord*>> unrung;
         std::deque<RequestRecord*> unfetched, unissued, unsent, unanswered, uncompleted;
+        std::deque<std::pair<roce::Psn, RequestRecord*>> unaccepted; ///< by the PSN of the last packet
         std::uint64_t unfinished = 0;
         Time last_doorbell = never;
         std::optional<roce::Psn> last_sent, last_answer;
@@ -126,7 +129,9 @@ private:
     HostTrack& track(const Module& module);
     RequestRecord* add_request(const Module& at);
     void finish(QpTrack& qp, std::uint64_t count);
-    void answer_sent(const roce::Packet& packet, Time leaves);
+    static RequestRecord* first_try(QpTrack& qp, roce::Psn psn, Time taken);
+    static RequestRecord* further_try(QpTrack& qp, roce::Psn psn, Time taken);
+    void response_sent(const roce::Packet& packet, Time leaves);
     void note_when_writes_land(const Module& at, Time& time);
 
     std::vector<Subscription> subscriptions_;

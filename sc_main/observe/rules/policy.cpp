@@ -28,7 +28,7 @@ std::vector<std::string> rule_patterns(std::string_view option, const std::vecto
             if (pattern.empty()) throw InputError(fmt::format("{}: a rule's name is missing", option));
             if (!rules_matching(pattern).empty()) continue;
             std::vector<std::string_view> names = rules_matching("*");
-            names.emplace_back("all");
+            if (lower_case(pattern).starts_with("al")) names.emplace_back("all"); // or any short word would be near it
             throw InputError(fmt::format("{}: no rule is called {}; did you mean '{}'?", option, in_quotes(pattern),
                                          nearest_name(pattern, names)));
         }

@@ -28,7 +28,7 @@ std::string layout_path(const std::string& path) {
 
 /// GTKWave's zoom is the negative logarithm of the time in 200 pixels.
 double zoom_to_fit(Duration length) {
-    constexpr double pixels = 1100;
+    constexpr double pixels = 950; // what the longest names leave of the window
     return -std::log2(static_cast<double>(std::max<Duration>(length, 1ns).count()) * 200 / pixels);
 }
 

@@ -7,7 +7,7 @@ namespace {
 
 /// `stages`, in words that fit a wave.
 constexpr std::array<std::string_view, milestone_count> stage_wave_names{
-    "none", "DOORBELL", "FETCH",         "PROCESS", "QUEUED",      "READ_PAYLOAD", "TRANSMIT",
+    "none", "DOORBELL", "FETCH",         "PROCESS", "QUEUED",      "RECOVERY",     "READ_PAYLOAD", "TRANSMIT",
     "WIRE", "RECEIVE",  "WRITE_PAYLOAD", "ANSWER",  "ANSWER_WIRE", "AWAIT_ANSWER", "COMPLETE"};
 
 } // namespace

@@ -36,6 +36,17 @@ decltype(&munmap) next_munmap = nullptr;
     next_munmap = reinterpret_cast<decltype(&munmap)>(real_lookup(RTLD_NEXT, "munmap"));
 }
 
+/// Before the pages go. The kernel refuses an address inside a page, and the ocrdma provider passes one.
+void take_away(const void* address, size_t length) {
+    const auto start = reinterpret_cast<std::uintptr_t>(address);
+    const std::uintptr_t page = getpagesize();
+    if (start % page != 0) return;
+    remove_windows(start, length);
+    // To join here could allocate, and the caller may be an allocator.
+    if (process.joined && thread.socket >= 0)
+        call(Call::unmap, bytes_of(Mapping{start, (length + page - 1) / page * page}));
+}
+
 void* map_memory(void* address, size_t length, int protection, int flags, int descriptor, off_t offset) {
     if (next_mmap != nullptr) return next_mmap(address, length, protection, flags, descriptor, offset);
     return reinterpret_cast<void*>(syscall(SYS_mmap, address, length, protection, flags, descriptor, offset));
@@ -143,7 +154,7 @@ HOOK(int, ioctl, int descriptor, unsigned long request, void* argument) {
 }
 
 HOOK(void*, mmap, void* address, size_t length, int protection, int flags, int descriptor, off_t offset) {
-    if ((flags & MAP_FIXED) != 0) remove_windows(reinterpret_cast<std::uintptr_t>(address), length);
+    if ((flags & MAP_FIXED) != 0) take_away(address, length);
     const std::uint64_t device = (flags & MAP_ANONYMOUS) == 0 ? device_behind(descriptor) : 0;
     if (device == 0) return map_memory(address, length, protection, flags, descriptor, offset);
     return map_device(address, {static_cast<std::uint64_t>(offset), length}, protection, flags, device);
@@ -154,9 +165,7 @@ HOOK(void*, mmap64, void* address, size_t length, int protection, int flags, int
 }
 
 HOOK(int, munmap, void* address, size_t length) {
-    // The kernel refuses an address inside a page, and the ocrdma provider passes one.
-    const auto start = reinterpret_cast<std::uintptr_t>(address);
-    if (start % getpagesize() == 0) remove_windows(start, length);
+    take_away(address, length);
     return next_munmap != nullptr ? next_munmap(address, length)
                                   : static_cast<int>(syscall(SYS_munmap, address, length));
 }

@@ -39,6 +39,7 @@ bool find_mapping(int process, const auto& visit) {
 Process::Pin::Pin(std::shared_ptr<Process> process, std::uint64_t address, std::uint64_t length, Use use,
                   std::uint64_t cq)
     : process_(std::move(process)), address_(address), length_(length), use_(use) {
+    process_->unmapped_.remove(address, address + length);
     if (use == Use::data) {
         process_->regions_.emplace(address, address + length);
     } else {
@@ -57,6 +58,7 @@ Process::Pin& Process::Pin::operator=(Pin&& other) noexcept {
 Process::Pin::~Pin() {
     if (!process_) return;
     process_->freed_pins_.erase(address_);
+    process_->unmapped_.remove(address_, address_ + length_);
     if (use_ != Use::data) {
         process_->rings_.erase(address_);
         return;
@@ -175,14 +177,24 @@ std::optional<std::pair<std::uint64_t, std::uint64_t>> Process::pin_at(std::uint
     return *found;
 }
 
+void Process::note_unmapped(std::uint64_t address, std::uint64_t length) {
+    const std::uint64_t end = address + std::min(length, ~address);
+    const auto note = [&](std::uint64_t from, std::uint64_t to) {
+        unmapped_.add(std::max(from, address), std::min(to, end));
+    };
+    for (const auto& [from, to] : std::ranges::subrange(regions_.begin(), regions_.lower_bound(end))) note(from, to);
+    for (const auto& [from, ring] : std::ranges::subrange(rings_.begin(), rings_.lower_bound(end)))
+        note(from, ring.end);
+}
+
 void Process::View::check_for_freed_page(std::uint64_t address, std::size_t size, bool is_write) const {
     std::uint8_t byte = 0;
     const auto is_hole = [&](std::uint64_t at) {
         return pread(process.memory_.get(), &byte, 1, static_cast<off_t>(at)) < 0;
     };
     const auto pin = process.pin_at(address);
-    if (!pin || !(is_hole(address) || is_hole(address + size - 1)) || !process.freed_pins_.insert(pin->first).second)
-        return;
+    const bool is_gone = is_unmapped(address, size) || is_hole(address) || is_hole(address + size - 1);
+    if (!pin || !is_gone || !process.freed_pins_.insert(pin->first).second) return;
     bus.report_freed_page(fmt::format("process {}, {} of {} bytes at {:#x}", process.id_,
                                       is_write ? "DMA write" : "DMA read", size, address),
                           fmt::format("the program has unmapped memory that is still registered ({:#x} + {})",
@@ -191,7 +203,7 @@ void Process::View::check_for_freed_page(std::uint64_t address, std::size_t size
 }
 
 bool Process::View::read(std::uint64_t offset, Bytes data) {
-    const bool copied = process.copy_from(offset, data);
+    const bool copied = peek(offset, data);
     if (!copied) check_for_freed_page(offset, data.size(), false);
     return copied;
 }
@@ -208,7 +220,8 @@ bool Process::View::write(std::uint64_t offset, ConstBytes data, Time at) {
     process.note_write(offset, data.size(), ring != nullptr ? ring->use : Use::data, ring != nullptr ? ring->cq : 0,
                        at);
     // Only now, for a thread that is spinning may read its clock as soon as it sees the data.
-    if (!process.copy_to(offset, data)) check_for_freed_page(offset, data.size(), true);
+    if (is_unmapped(offset, data.size()) || !process.copy_to(offset, data))
+        check_for_freed_page(offset, data.size(), true);
     return true;
 }
 

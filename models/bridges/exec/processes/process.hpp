@@ -3,6 +3,7 @@
 #include <rnicsim/abi/exec_protocol.hpp>
 #include <rnicsim/abi/verbs.hpp>
 #include <rnicsim/bridges/pinning_owner.hpp>
+#include <rnicsim/exec/processes/address_ranges.hpp>
 #include <rnicsim/host/memory.hpp>
 #include <rnicsim/support/file_descriptor.hpp>
 
@@ -71,6 +72,8 @@ public:
     std::set<std::uint64_t> only_awaited_pipes() const;
 
     bool is_pinned(std::uint64_t address) { return pin_at(address).has_value(); }
+    /// DMA no longer reaches what is pinned there, so that it cannot harm what the program maps in its place.
+    void note_unmapped(std::uint64_t address, std::uint64_t length);
     /// Wakes whoever waits for a DMA write there.
     void note_write(std::uint64_t address, std::uint64_t length, Use use, std::uint64_t cq, Time at);
     Time last_write(Use use) const { return last_writes_[raw(use)]; }
@@ -93,10 +96,15 @@ private:
     struct View final : host::Backing, bridges::PinningOwner {
         View(Process& process, host::Memory& bus) : process(process), bus(bus) {}
         bool read(std::uint64_t offset, Bytes data) override;
-        bool peek(std::uint64_t offset, Bytes data) override { return process.copy_from(offset, data); }
+        bool peek(std::uint64_t offset, Bytes data) override {
+            return !is_unmapped(offset, data.size()) && process.copy_from(offset, data);
+        }
         bool write(std::uint64_t offset, ConstBytes data, Time at) override;
         bool is_abandoned() const override { return process.has_ended(); }
         PinResult pin(int device, const PinRequest& request) override;
+        bool is_unmapped(std::uint64_t address, std::size_t size) const {
+            return process.unmapped_.overlaps(address, address + size);
+        }
         /// Follows a copy that has failed.
         void check_for_freed_page(std::uint64_t address, std::size_t size, bool is_write) const;
 
@@ -119,6 +127,7 @@ private:
     std::list<View> views_;
     std::map<std::uint64_t, Ring> rings_;                 ///< by start
     std::multimap<std::uint64_t, std::uint64_t> regions_; ///< start to end
+    AddressRanges unmapped_;                              ///< within pins, and not pinned anew since
     std::set<std::uint64_t> freed_pins_;                  ///< the starts of those that have been reported
     std::array<Time, 3> last_writes_{Time::min(), Time::min(), Time::min()};
 

@@ -195,6 +195,11 @@ Result Thread::carry_out() {
         const auto alarm = payload_as<Alarm>(request_);
         return alarm ? Result{.payload = payload_of(process_->set_alarm(time_, *alarm))} : Result{EINVAL};
     }
+    case Call::unmap: {
+        const auto range = payload_as<Mapping>(request_);
+        if (range) process_->note_unmapped(range->offset, range->length);
+        return {range ? 0 : EINVAL};
+    }
     default:
         return context_.services.carry_out(*this, request_.call, request_.file,
                                            {request_.payload.data(), request_.size});

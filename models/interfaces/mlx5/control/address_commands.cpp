@@ -35,9 +35,16 @@ private:
         } else if (entries_.erase(index) != 0) {
             hca_.execute(command::UnbindGid{index});
         }
-        // The transport has one MAC address. The lowest entry is that of the netdev itself.
         if (entries_.empty()) return;
-        hca_.firmware.set_mac(load<MacAddress>(&entries_.begin()->second[(roce_address::mac - roce_address::gid) / 8]));
+        // The lowest entry is that of the netdev itself, whose address is the port's.
+        const MacAddress port_mac = mac_in(entries_.begin()->second);
+        hca_.firmware.set_mac(port_mac);
+        for (const auto& [bound, its] : entries_)
+            hca_.firmware.tables().transport().set_gid_mac(bound, mac_in(its) == port_mac ? MacAddress{} : mac_in(its));
+    }
+
+    static MacAddress mac_in(const Entry& entry) {
+        return load<MacAddress>(&entry[(roce_address::mac - roce_address::gid) / 8]);
     }
 
     void query(Message& message) const {
