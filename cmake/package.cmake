@@ -14,7 +14,7 @@ install(EXPORT rnicsim NAMESPACE rnicsim:: FILE rnicsim-targets.cmake DESTINATIO
 install(FILES ${PROJECT_BINARY_DIR}/rnicsim-config.cmake ${PROJECT_BINARY_DIR}/rnicsim-config-version.cmake
         cmake/dependencies.cmake DESTINATION ${package_folder})
 
-install(DIRECTORY examples waves DESTINATION ${CMAKE_INSTALL_DATADIR}/rnicsim
+install(DIRECTORY examples waves DESTINATION ${CMAKE_INSTALL_DATADIR}/rnicsim USE_SOURCE_PERMISSIONS
         PATTERN build EXCLUDE PATTERN __pycache__ EXCLUDE)
 install(FILES docs/rnicsim.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
 

@@ -71,7 +71,7 @@ class Pingpong final : public Command {
 public:
     void declare(Options& options) override {
         options.argument("SERVER", server_, "Where ibv_rc_pingpong listens");
-        options.number("-p,--port", port_, {1, 65535}, "Its TCP port (18515)");
+        options.number("-p,--port", port_, {1, 65535}, "The server's TCP port (18515)");
         options.size("-s,--size", size_, {1, 256 * MiB}, "Message size, as on the server (4096)");
         options.size("-m,--mtu", mtu_, {256, 4096}, "Path MTU, as on the server (1024)");
         options.number("-n,--iters", iterations_, {1, 100'000'000}, "Exchanges, as on the server (1000)");

@@ -57,8 +57,8 @@ public:
         options.value(
             "--runner-option", "WORD", [this](const std::string& word) { runner_options_.push_back(word); },
             "Pass a word on to parallel or sbatch");
-        options.number("--shares", shares_, {1, 1000}, "For runners: cut the points into this many shares...");
-        options.number("--share", share_, {0, 999}, "...run only this one, and merge nothing");
+        options.number("--shares", shares_, {1, 1000}, "For runners: cut the points into this many shares");
+        options.number("--share", share_, {0, 999}, "For runners: run only this share, and merge nothing");
         options.flag("--quiet", overrides_.quiet, "Show no progress or notes");
         options.output_format(format_);
         options.parameter_options(overrides_);

@@ -139,10 +139,10 @@ class Explain(ProgramTest):
 
     def test_a_lost_request_shows_as_loss_recovery_and_a_lost_ack_as_a_wait_for_it(self):
         def stages(test, *faults):
-            rows = self.tables("perf", test, "-s", 16384, "-n", 5, "-u", 8, "--follow", 0, *faults)["request"]
-            return {row["stage"]: row["length_ns"] for row in rows}
+            rows = self.tables("perf", test, "-s", 16384, "-n", 5, "-u", 11, "--explain", *faults)["stages"]
+            return {row["stage"]: row["time_ns"] for row in rows}
         for test, fault, stage, least in (("write_bw", "drop write nth=2", "loss recovery", 1000),
-                                          ("read_lat", "drop read nth=1", "loss recovery", 1e6),
+                                          ("read_bw", "drop read count=5", "loss recovery", 1e6),
                                           ("write_bw", "drop ack count=5", "answer or ACK: receive", 1e6)):
             with self.subTest(fault):
                 clean, lossy = stages(test), stages(test, "--fault", fault)
