@@ -5,6 +5,7 @@ option(RNICSIM_BUILD_TESTS "Build the testbenches and benchmarks" ${PROJECT_IS_T
 option(RNICSIM_WERROR "Treat compiler warnings as errors" OFF)
 option(RNICSIM_COVERAGE "Count the lines that run, for gcov" OFF)
 option(RNICSIM_PEER_ONLY "Build only librnicsim_peer, which needs neither SystemC nor rdma-core" OFF)
+set(RNICSIM_SYSTEMC "" CACHE PATH "The prefix of a SystemC that CMake has installed; if empty, pkg-config finds SystemC")
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
     set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)

@@ -23,12 +23,22 @@ endif()
 
 find_package(tomlplusplus REQUIRED GLOBAL)
 pkg_check_modules(rnicsim_ibverbs ${rnicsim_for_bridges} IMPORTED_TARGET GLOBAL libibverbs libibumad libnl-route-3.0)
-pkg_check_modules(rnicsim_systemc REQUIRED IMPORTED_TARGET GLOBAL systemc)
+
+# SystemC installs a pkg-config file if it is built with configure, as Debian's is, and a CMake package otherwise.
+if(RNICSIM_SYSTEMC)
+    find_package(SystemCLanguage REQUIRED GLOBAL PATHS ${RNICSIM_SYSTEMC} NO_DEFAULT_PATH)
+    set(rnicsim_systemc_target SystemC::systemc)
+    set(rnicsim_systemc_VERSION ${SystemCLanguage_VERSION})
+    get_target_property(rnicsim_systemc_library SystemC::systemc LOCATION)
+else()
+    pkg_check_modules(rnicsim_systemc REQUIRED IMPORTED_TARGET GLOBAL systemc)
+    set(rnicsim_systemc_target PkgConfig::rnicsim_systemc)
+    list(GET rnicsim_systemc_LINK_LIBRARIES 0 rnicsim_systemc_library)
+endif()
 
 # SystemC links only with code that claims the C++ standard which the library was built with. It names that
 # standard in a symbol.
 if(NOT RNICSIM_SC_CPLUSPLUS)
-    list(GET rnicsim_systemc_LINK_LIBRARIES 0 rnicsim_systemc_library)
     file(STRINGS ${rnicsim_systemc_library} rnicsim_api_symbol REGEX "sc_api_version_[0-9_]+cxx[0-9]+" LIMIT_COUNT 1)
     if(NOT rnicsim_api_symbol MATCHES "cxx([0-9]+)")
         message(FATAL_ERROR "Cannot tell which C++ standard ${rnicsim_systemc_library} was built with. "
@@ -36,5 +46,5 @@ if(NOT RNICSIM_SC_CPLUSPLUS)
     endif()
     set(RNICSIM_SC_CPLUSPLUS ${CMAKE_MATCH_1}L CACHE STRING "The C++ standard of the SystemC library")
 endif()
-set_property(TARGET PkgConfig::rnicsim_systemc APPEND PROPERTY
+set_property(TARGET ${rnicsim_systemc_target} APPEND PROPERTY
              INTERFACE_COMPILE_DEFINITIONS SC_CPLUSPLUS=${RNICSIM_SC_CPLUSPLUS} SC_INCLUDE_DYNAMIC_PROCESSES)

@@ -1,3 +1,4 @@
+set(RNICSIM_SYSTEMC "@RNICSIM_SYSTEMC@" CACHE PATH "The prefix of the SystemC that rnicsim was built against")
 include(${CMAKE_CURRENT_LIST_DIR}/dependencies.cmake)
 include(${CMAKE_CURRENT_LIST_DIR}/rnicsim-targets.cmake)
 set(RNICSIM_SV_SOURCES rnicsim_pkg.sv rnicsim_axis_peer.sv)

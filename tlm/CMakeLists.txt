@@ -1,1 +1,1 @@
-rnicsim_layer(USES rnicsim::support PkgConfig::rnicsim_systemc fmt::fmt)
+rnicsim_layer(USES rnicsim::support ${rnicsim_systemc_target} fmt::fmt)

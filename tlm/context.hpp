@@ -49,6 +49,22 @@ private:
 };
 
 /// While one exists, what is built becomes a child of `parent`; with null, of no module.
+#if SC_VERSION_MAJOR >= 3
+class ParentScope {
+public:
+    explicit ParentScope(sc_core::sc_module* parent)
+        : scope_(parent != nullptr ? (parent->*&Opened::get_hierarchy_scope)()
+                                   : sc_core::sc_hierarchy_scope::get_root()) {}
+
+private:
+    /// Only a derived class may name that member.
+    struct Opened : sc_core::sc_module {
+        using sc_module::get_hierarchy_scope;
+    };
+
+    sc_core::sc_hierarchy_scope scope_;
+};
+#else
 class ParentScope {
 public:
     explicit ParentScope(sc_core::sc_module* parent) { sc_core::sc_get_curr_simcontext()->hierarchy_push(parent); }
@@ -56,5 +72,6 @@ public:
     ParentScope& operator=(const ParentScope&) = delete;
     ~ParentScope() { sc_core::sc_get_curr_simcontext()->hierarchy_pop(); }
 };
+#endif
 
 } // namespace rnicsim

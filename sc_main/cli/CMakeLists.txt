@@ -16,6 +16,7 @@ rnicsim_compile_settings(rnicsim)
 target_compile_definitions(rnicsim PRIVATE RNICSIM_VERSION="${PROJECT_VERSION}")
 target_compile_options(rnicsim PRIVATE $<$<CONFIG:Release>:-Og>)
 set_source_files_properties(main.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON COMPILE_OPTIONS -O0)
+set_target_properties(rnicsim PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON) # for a SystemC outside the system's folders
 install(TARGETS rnicsim EXPORT rnicsim)
 
 set(data ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/${RNICSIM_OWN_DATA_FROM_BINDIR})

@@ -5,7 +5,7 @@ rnicsim_compile_settings(rnicsim_speed)
 target_compile_options(rnicsim_speed PRIVATE $<$<CONFIG:Release>:-O1>)
 
 add_executable(empty_systemc empty_systemc.cpp)
-target_link_libraries(empty_systemc PRIVATE PkgConfig::rnicsim_systemc)
+target_link_libraries(empty_systemc PRIVATE ${rnicsim_systemc_target})
 rnicsim_compile_settings(empty_systemc)
 
 # It runs under `rnicsim exec`, so it is built without sanitizers, as a user's program would be.
