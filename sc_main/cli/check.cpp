@@ -78,7 +78,8 @@ public:
     void declare(Options& options) override {
         options.argument("FILE", file_, "A pcap or pcapng file, or - for standard input", false);
         options.value(
-            "--ignore", "RULE", [this](const std::string& name) { ignore(name); }, "Do not report this rule; may be repeated");
+            "--ignore", "RULE", [this](const std::string& name) { ignore(name); },
+            "Do not report this rule; may be repeated");
         options.value(
             "--round-trip", "TIME",
             [this](const std::string& text) {

@@ -31,7 +31,7 @@ class Sweep(ProgramTest):
         alone = self.tables("perf", "read_lat", "-n", 10, "-s", 64, "--set", "link.delay=2us", "--set", "pcie.lanes=8")
         self.assertEqual(float(rows[4]["lat_avg_us"]), alone["results"][0]["lat_avg_us"])
         self.assertLessEqual({row["path"] for row in self.tables("params")["results"]}, set(rows[0]))
-        self.assertEqual("rnicsim " + rows[0]["version"], self.rnicsim("--version").stdout.strip())
+        self.assertEqual(rows[0]["version"], self.rnicsim("--version").stdout.split()[1])
         self.assertEqual(sorted(os.listdir(self.folder)), ["out.csv", "s.toml"])
 
     def test_a_failed_point_is_recorded_and_the_rest_run(self):

@@ -87,13 +87,13 @@ new_address() {
         pings 10.0.0.2 && rping_to 1
 }
 
-# Only the macvlan answers for its address, so RDMA must use its MAC address.
+# Only the macvlan answers for its address, so RDMA must use its MAC address. The driver sets its filter a moment later.
 on_macvlan() {
     # shellcheck disable=SC2016 # each guest expands it
-    both 'modprobe macvlan; echo 1 >/proc/sys/net/ipv4/conf/all/arp_ignore
-        ip link add over link eth0 type macvlan; ip address add "10.7.0.$((RNICSIM_HOST + 1))/24" dev over
-        ip link set over up' && pings 10.7.0.2 && cm_serve 1 rping -s -V -C 10 &&
-        says rdma-ping-9 client rping -c -a 10.7.0.2 -V -v -C 10 && both 'ip link delete over'
+    both '/sbin/modprobe macvlan; echo 1 >/proc/sys/net/ipv4/conf/all/arp_ignore
+        ip link add over link eth0 type macvlan; ip address add "10.8.0.$((RNICSIM_HOST + 1))/24" dev over
+        ip link set over up' && soon busybox ping -c 1 -W 2 10.8.0.2 && cm_serve 1 rping -s -V -C 10 &&
+        says rdma-ping-9 client rping -c -a 10.8.0.2 -V -v -C 10 && both 'ip link delete over'
 }
 
 # Each change makes the driver close its queues and open new ones.

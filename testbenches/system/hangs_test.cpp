@@ -67,7 +67,7 @@ TEST_P(Hangs, CompletionsThatNobodyWaitsForAreOnlyMentioned) {
         s.complete();
         s.complete();
         s.hang();
-        EXPECT_THAT(who_waits(), ContainsRegex("host0: CQ 1, of QP .*: 2 completions .* never been armed"));
+        EXPECT_THAT(who_waits(), ContainsRegex("host0: CQ 1, of QP .*: it has 2 completions .* never been armed"));
     });
 }
 
@@ -104,7 +104,7 @@ TEST_P(Hangs, AMaskedVectorIsNamedAndNotTheCqBehindIt) {
         s.await_notification();
         s.hang();
         EXPECT_THAT(who_waits(), testing::StartsWith("\n  host0: notification_ring: the interrupt"));
-        EXPECT_THAT(who_waits(), testing::Not(ContainsRegex("CQ 1|wait for messages")));
+        EXPECT_THAT(who_waits(), testing::Not(ContainsRegex("CQ 1|for messages")));
     });
     EXPECT_THAT(only_finding(), HasSubstr("the mask bit of MSI-X vector 2"));
 }
