@@ -3,7 +3,7 @@ cmake_minimum_required(VERSION 3.25)
 project(blocks_alone LANGUAGES CXX)
 
 if(NOT TARGET rnicsim::kit)
-    find_package(rnicsim 0.1 REQUIRED)
+    find_package(rnicsim 0.2 REQUIRED)
 endif()
 
 add_executable(doorbell_decoder_alone doorbell_decoder_alone.cpp)

@@ -3,7 +3,7 @@ cmake_minimum_required(VERSION 3.25)
 project(foreign_platform LANGUAGES CXX)
 
 if(NOT TARGET rnicsim::kit)
-    find_package(rnicsim 0.1 REQUIRED)
+    find_package(rnicsim 0.2 REQUIRED)
 endif()
 
 add_executable(foreign_platform foreign_platform.cpp)

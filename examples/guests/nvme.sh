@@ -1,6 +1,6 @@
 #!/bin/sh
 # NVMe over RDMA between two guests: host1 exports a file, and host0 uses it as a disk.
-#   rnicsim vm --guests 2 --interface mlx5 -- sh examples/guests/nvme.sh
+#   rnicsim vm --guests 2 --interface mlx5 -- sh nvme.sh
 set -eu
 name=nqn.2024-01.org.example:disk
 target=/sys/kernel/config/nvmet

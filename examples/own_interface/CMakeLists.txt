@@ -3,7 +3,7 @@ cmake_minimum_required(VERSION 3.25)
 project(own_interface LANGUAGES C CXX)
 
 if(NOT TARGET rnicsim::kit)
-    find_package(rnicsim 0.1 REQUIRED)
+    find_package(rnicsim 0.2 REQUIRED)
 endif()
 
 add_custom_command(OUTPUT rnicsim_native.h

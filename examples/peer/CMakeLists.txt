@@ -3,7 +3,7 @@ cmake_minimum_required(VERSION 3.25)
 project(write_responder LANGUAGES CXX)
 
 if(NOT TARGET rnicsim::kit)
-    find_package(rnicsim 0.1 REQUIRED)
+    find_package(rnicsim 0.2 REQUIRED)
 endif()
 find_package(verilator REQUIRED)
 

@@ -3,7 +3,7 @@ cmake_minimum_required(VERSION 3.25)
 project(verbs_conformance LANGUAGES C CXX)
 
 if(NOT TARGET rnicsim::peer)
-    find_package(rnicsim 0.1 REQUIRED)
+    find_package(rnicsim 0.2 REQUIRED)
 endif()
 
 add_executable(verbs-conformance verbs_conformance.c)

@@ -8,7 +8,7 @@ if(RNICSIM_GIT_URL)
     FetchContent_Declare(rnicsim GIT_REPOSITORY ${RNICSIM_GIT_URL} GIT_TAG main)
     FetchContent_MakeAvailable(rnicsim)
 else()
-    find_package(rnicsim 0.1 REQUIRED)
+    find_package(rnicsim 0.2 REQUIRED)
 endif()
 
 add_executable(write_under_loss write_under_loss.cpp)

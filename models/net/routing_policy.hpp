@@ -24,7 +24,7 @@ public:
     };
 
     virtual ~RoutingPolicy() = default;
-    /// Returns a place in `candidates`.
+    /// Returns an index into `candidates`.
     virtual std::size_t choose(const Choice& choice) = 0;
 };
 

@@ -275,7 +275,9 @@ std::size_t Switch::choose_port(Routes::Ports candidates, ConstBytes frame) {
     mix(address_key(frame.data()));
     mix(address_key(&frame[6]));
     if (const std::optional<std::uint64_t> entropy = roce::entropy_of(frame)) mix(*entropy);
-    return candidates[policy_->choose({frame, hash, now(), candidates, policy_ports_})];
+    const std::size_t index = policy_->choose({frame, hash, now(), candidates, policy_ports_});
+    if (index >= candidates.size()) throw std::out_of_range("a routing policy must return an index into `candidates`");
+    return candidates[index];
 }
 
 } // namespace rnicsim::net

@@ -50,7 +50,7 @@ void copy_example(const fs::path& from, const fs::path& to) {
         if (!file.is_regular_file()) continue; // such as a build in a checkout
         const fs::path copy = to / file.path().filename();
         if (!fs::copy_file(file, copy, error))
-            throw std::runtime_error(fmt::format("cannot write {}: {}", in_quotes(copy.string()), error.message()));
+            throw InputError(fmt::format("cannot write {}: {}", in_quotes(copy.string()), error.message()));
         fs::permissions(copy, fs::perms::owner_write, fs::perm_options::add);
     }
 }
@@ -74,7 +74,7 @@ public:
         const Example& example = examples[in_context("example", [&] { return parse_choice(name_, choices); })];
         const std::string folder = folder_.empty() ? example.name : folder_;
         copy_example(own_data("examples") / example.name, folder);
-        fmt::print("Copied to {}. In that folder, try:\n  {}\n", folder, example.about.at("run"));
+        fmt::print("Copied to {}. In that folder, try:\n  {}\n", in_quotes(folder), example.about.at("run"));
         return 0;
     }
 

@@ -66,7 +66,7 @@ class PresetList(ProgramTest):
                          ["measured", "assumed", "partial"])
 
     def test_mistakes_are_named(self):
-        self.assertIn("cx5-100g-roce", self.rnicsim("presets", "cx5", status=2).stderr)
+        self.assertIn("did you mean 'cx5-100g-roce'", self.rnicsim("presets", "cx5", status=2).stderr)
         self.assertIn("--format is for the list", self.rnicsim("presets", "lossy", "--format=json", status=2).stderr)
 
 
@@ -135,9 +135,11 @@ class FullCompletion(ProgramTest):
         for shell, loads in shells.items():
             with self.subTest(shell):
                 # Ctrl-A goes to the start of the line, which is then echoed and not run.
-                typed = f"{loads}\nrnicsim run uni\t--set pcie.lan\t8 --format=j\t--preset cx5\t\x01echo >line \nexit\n"
+                typed = (f"{loads}\nrnicsim run uni\t--set pcie.lan\t8 --format=j\t--preset cx5\t--preset=uni\t"
+                         "\x01echo >line \nexit\n")
                 self.execute("script", "-qec", shell, "/dev/null", input=typed, timeout=60,
                              env={**with_programs(BUILD / "bin"), "TERM": "xterm", "HOME": str(self.folder)})
                 self.assertEqual((self.folder / "line").read_text(),
-                                 "rnicsim run unique.toml --set pcie.lanes=8 --format=json --preset cx5-100g-roce\n")
+                                 "rnicsim run unique.toml --set pcie.lanes=8 --format=json --preset cx5-100g-roce "
+                                 "--preset=unique.toml\n")
                 (self.folder / "line").unlink()

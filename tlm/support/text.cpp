@@ -85,7 +85,10 @@ std::string_view nearest_name(std::string_view text, std::span<const std::string
     std::size_t least = SIZE_MAX;
     for (const std::string_view name : names) {
         for (std::size_t start = 0, skipped = 0; skipped == 0 || start != 0; start = name.find('.', start) + 1) {
-            const std::size_t cost = 2 * edit_distance(typed, lower_case(name.substr(start))) + (skipped++ > 0 ? 1 : 0);
+            const std::string part = lower_case(name.substr(start));
+            std::size_t edits = edit_distance(typed, part);
+            if (typed.size() > 2 && part.starts_with(typed)) edits = std::min<std::size_t>(edits, 2); // an abbreviation
+            const std::size_t cost = 2 * edits + (skipped++ > 0 ? 1 : 0);
             if (cost < least) nearest = name;
             least = std::min(least, cost);
         }
