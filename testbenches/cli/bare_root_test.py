@@ -31,7 +31,7 @@ class FullBareRoot(ProgramTest):
 
     def assert_holds(self, steps):
         faults = follow(self.start + steps, self.folder, shell=["unshare", "--mount", "sh", "-c", ENTER])
-        self.assertFalse(faults, "\n".join(faults))
+        self.assertEqual(len(faults), 0, "\n".join(faults))
 
     def test_the_packages_bring_all_that_they_need(self):
         for package in self.execute(ROOT / "scripts/package").stdout.split():

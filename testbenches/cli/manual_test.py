@@ -82,7 +82,7 @@ class ManualCommands(ProgramTest):
     def assert_holds(self, steps, programs=BUILD / "bin"):
         self.assertGreater(len(steps), 3)
         faults = follow(steps, self.folder, with_programs(programs))
-        self.assertFalse(faults, "\n".join(faults))
+        self.assertEqual(len(faults), 0, "\n".join(faults))
 
     def test_the_readme(self):
         if not shutil.which("ibv_devinfo"):

@@ -67,11 +67,11 @@ class Hosts(ClusterCase):
         output = self.shell(f"for host in 0 1; do rnicsim-on $host python3 server.py {port} & done\n"
                             "until [ -e host0 -a -e host1 ]; do sleep 0.02; done\n"
                             f"for to in host0 $RNICSIM_ADDR1; do rnicsim-on 2 python3 client.py {port} $to; done\n"
-                            f"rnicsim-on 1 python3 client.py {port} localhost", "--hosts", "3")
+                            f"rnicsim-on 1 python3 client.py {port} 127.0.0.1", "--hosts", "3")
         self.assertEqual(output.split(), ["10.0.0.3>10.0.0.1", "10.0.0.3>10.0.0.2", "127.0.0.1>10.0.0.2"])
 
     def test_each_host_has_its_own_localhost(self):
-        self.write("local.py", "import os, socket, sys, time\naddress = ('localhost', int(sys.argv[1]))\n"
+        self.write("local.py", "import os, socket, sys, time\naddress = ('127.0.0.1', int(sys.argv[1]))\n"
                    "server = socket.create_server(address)\nopen(socket.gethostname(), 'w')\n"
                    "while not all(map(os.path.exists, ('host0', 'host1'))): time.sleep(0.02)\n"
                    "client = socket.create_connection(address)\n"
