@@ -34,7 +34,8 @@ private:
             if (option.group.empty()) continue;
             std::string names = option.names;
             if (option.kind == Options::Kind::arguments) names += "...";
-            if (option.is_positional() && option.kind != Options::Kind::required_argument) names = "[" + names + "]";
+            if (option.is_positional() && option.kind != Options::Kind::required_argument)
+                names = fmt::format("[{}]", names);
             table.rows.push_back({names, option.value_name, option.group, option.help});
         }
         return table;

@@ -182,9 +182,8 @@ void Process::note_unmapped(std::uint64_t address, std::uint64_t length) {
     const auto note = [&](std::uint64_t from, std::uint64_t to) {
         unmapped_.add(std::max(from, address), std::min(to, end));
     };
-    for (const auto& [from, to] : std::ranges::subrange(regions_.begin(), regions_.lower_bound(end))) note(from, to);
-    for (const auto& [from, ring] : std::ranges::subrange(rings_.begin(), rings_.lower_bound(end)))
-        note(from, ring.end);
+    for (const auto& [from, to] : regions_) note(from, to);
+    for (const auto& [from, ring] : rings_) note(from, ring.end);
 }
 
 void Process::View::check_for_freed_page(std::uint64_t address, std::size_t size, bool is_write) const {
