@@ -36,11 +36,7 @@ Options::Choices assignment_starts() {
     return starts;
 }
 
-Options::Choices rule_names() {
-    Options::Choices names;
-    for (const Rule& rule : rule_catalogue()) names.emplace_back(rule.name);
-    return names;
-}
+std::vector<std::string_view> rule_names() { return rules_matching("*"); }
 
 } // namespace
 

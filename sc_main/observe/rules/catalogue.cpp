@@ -1,5 +1,7 @@
 #include <rnicsim/observe/rules/catalogue.hpp>
 
+#include <rnicsim/support/text.hpp>
+
 namespace rnicsim {
 namespace {
 
@@ -153,5 +155,13 @@ constexpr Rule rules[] = {
 } // namespace
 
 std::span<const Rule> rule_catalogue() { return rules; }
+
+std::vector<std::string_view> rules_matching(const std::string& pattern) {
+    std::vector<std::string_view> names;
+    for (const Rule& rule : rule_catalogue()) {
+        if (name_matches(pattern, rule.name)) names.push_back(rule.name);
+    }
+    return names;
+}
 
 } // namespace rnicsim

@@ -1,7 +1,9 @@
 #pragma once
 
 #include <span>
+#include <string>
 #include <string_view>
+#include <vector>
 
 namespace rnicsim {
 
@@ -14,5 +16,7 @@ struct Rule {
 
 /// The rules that all host interfaces share. Each has a faulty driver in testbenches/system.
 std::span<const Rule> rule_catalogue();
+/// The names that match `pattern`, in which '*' stands for any text.
+std::vector<std::string_view> rules_matching(const std::string& pattern);
 
 } // namespace rnicsim

@@ -11,14 +11,6 @@
 namespace rnicsim {
 namespace {
 
-std::vector<std::string_view> rules_matching(const std::string& pattern) {
-    std::vector<std::string_view> names;
-    for (const Rule& rule : rule_catalogue()) {
-        if (name_matches(pattern, rule.name)) names.push_back(rule.name);
-    }
-    return names;
-}
-
 std::vector<std::string> rule_patterns(std::string_view option, const std::vector<std::string>& lists) {
     std::vector<std::string> patterns;
     for (const std::string& list : lists) {

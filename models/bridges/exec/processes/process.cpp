@@ -192,8 +192,9 @@ void Process::View::check_for_freed_page(std::uint64_t address, std::size_t size
         return pread(process.memory_.get(), &byte, 1, static_cast<off_t>(at)) < 0;
     };
     const auto pin = process.pin_at(address);
+    if (!pin) return;
     const bool is_gone = is_unmapped(address, size) || is_hole(address) || is_hole(address + size - 1);
-    if (!pin || !is_gone || !process.freed_pins_.insert(pin->first).second) return;
+    if (!is_gone || !process.freed_pins_.insert(pin->first).second) return;
     bus.report_freed_page(fmt::format("process {}, {} of {} bytes at {:#x}", process.id_,
                                       is_write ? "DMA write" : "DMA read", size, address),
                           fmt::format("the program has unmapped memory that is still registered ({:#x} + {})",
