@@ -17,7 +17,7 @@
 
 namespace rnicsim::exec {
 
-inline constexpr std::uint32_t protocol_version = 6;
+inline constexpr std::uint32_t protocol_version = 7;
 
 /// Names the run's private directory, which holds the socket and the views of sysfs.
 inline constexpr const char* directory_variable = "RNICSIM_EXEC_DIR";
@@ -37,6 +37,12 @@ inline constexpr std::uint32_t any_host = 0xffffffff;
 /// Host N's network interface has this name and index, with N added. No real interface is likely to.
 inline constexpr const char* interface_prefix = "roce";
 inline constexpr std::uint32_t first_interface_index = 30000;
+
+inline constexpr std::uint64_t address_space_bytes = 1ULL << 47;
+
+constexpr bool is_in_address_space(std::uint64_t address, std::uint64_t length) {
+    return address < address_space_bytes && length <= address_space_bytes - address;
+}
 
 enum class Call : std::uint32_t {
     hello,     ///< Hello, with /proc/self/mem attached -> Welcome, with the SharedPage attached
@@ -60,7 +66,7 @@ enum class Call : std::uint32_t {
     sample,    ///< addresses that a silent thread has touched -> in `value`, one that it spins on, or 0
     yield,     ///< returns once the threads that the caller may have woken have been noticed
     mailbox,   ///< -> a Mailbox attached, at once
-    unmap,     ///< Mapping, whose offset is an address: the process is about to take those pages away
+    unmap,     ///< Unmap, which may also come in place of a hello
 };
 
 /// In place of an errno: before its write can be answered, the thread must carry out the PinRequest in the payload on
@@ -144,11 +150,28 @@ struct SharedPage {
     std::atomic<std::int64_t> now; ///< picoseconds
     /// Counts real I/O, any of which may have woken a thread that the simulator believes to be blocked.
     std::atomic<std::uint64_t> transfers;
+    /// Counts the pins of all processes. Each free() reads it, so it keeps clear of the cache line that changes often.
+    alignas(64) std::atomic<std::uint64_t> pins;
 };
 
 struct Mapping {
     std::uint64_t offset = 0;
     std::uint64_t length = 0;
+};
+
+/// Pages that a process has given up.
+struct Unmap {
+    enum class Kind : std::uint32_t {
+        unmapped,
+        discarded, ///< by madvise(), which leaves shared pages as they are
+        detached,  ///< by shmdt(), which does not say where they end
+    };
+
+    std::uint64_t start = 0;
+    std::uint64_t end = 0;
+    std::uint64_t pins_before = 0; ///< SharedPage::pins before they went; later pins are of other pages
+    std::uint32_t process = 0;     ///< from a Welcome
+    Kind kind = Kind::unmapped;
 };
 
 /// Added to the bus address of a mapping whose stores are combined into cache lines.

@@ -37,6 +37,7 @@ rnicsim_exec_program(exec_inside inside ${RNICSIM_RDMACM} GTest::gtest_main)
 rnicsim_exec_program(mlx5_inside mlx5 ${RNICSIM_MLX5} GTest::gtest_main)
 rnicsim_exec_program(exec_helper helper)
 rnicsim_exec_program(faulty_program faulty ${RNICSIM_MLX5})
+rnicsim_exec_program(unmapping_program unmapping ${RNICSIM_MLX5})
 
 set(script exec_test.py)
 set(time_limit 300)
@@ -77,7 +78,7 @@ rnicsim_exec_test(Agreement)
 rnicsim_exec_test(AgreementFull LABELS full TIMEOUT 3600)
 
 set(script rules_test.py)
-foreach(name IN ITEMS FaultyPrograms Reports Replay)
+foreach(name IN ITEMS FaultyPrograms Unmapping Reports Replay)
     rnicsim_exec_test(${name})
 endforeach()
 

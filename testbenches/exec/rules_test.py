@@ -50,14 +50,28 @@ class FaultyPrograms(FaultyCase):
                     self.assertRegex(self.errors, rf"error\[{rule}\].*\n.* at 0x8\w{{15}}")
 
 
+class Unmapping(ExecCase):
+    provoked = None
+
+    def install(self):
+        super().install()
+        shutil.copy(BUILD / "bin/unmapping_program", self.prefix / "bin")
+
+    def test_a_key_reaches_only_the_pages_that_were_registered(self):
+        ways = self.shell("unmapping_program").split()
+        self.assertIn("free", ways)
+        for way in ways:
+            with self.subTest(way):
+                keeps = way.startswith("keep-")
+                self.assertEqual(self.shell(f"unmapping_program {way}"),
+                                 f"old key: {keeps:d} {keeps:d}, new key: 1 1\n")
+                self.assertEqual(self.rules_broken(), set() if keeps else {"page-freed"})
+
+
 class Reports(FaultyCase):
     def test_a_report_shows_the_last_accesses(self):
         self.faulty("lkey-range")
         self.assertRegex(self.errors, r"error\[lkey-range\][\s\S]*after .* write doorbell page \d+ \+ 0x[89ab]00")
-
-    def test_dma_to_an_unmapped_page_does_not_harm_what_is_mapped_in_its_place(self):
-        self.assertIn("finished", self.faulty("page-mapped-again"))
-        self.assertEqual(self.rules_broken(), {"page-freed"})
 
     def test_ionic_without_its_provider_gets_a_hint(self):
         if list(Path("/usr/lib").glob("*/libibverbs/libionic-*")):

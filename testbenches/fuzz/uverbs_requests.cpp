@@ -373,7 +373,9 @@ Draft Drafter::others(Verb verb) const {
         if (variant_ % 2 == 0) return {Call::sample, joined(cq_ring | exec::read_repeatedly)};
         return {Call::spin, joined(exec::Spin{1, {cq_ring}})};
     case Verb::alarm: return {Call::alarm, joined(exec::Alarm{5us, 20us})};
-    case Verb::unmap: return {Call::unmap, joined(exec::Mapping{cq_ring, page_size})};
+    case Verb::unmap:
+        return {Call::unmap, joined(exec::Unmap{cq_ring, cq_ring + page_size, ~u64{}, 1,
+                                                static_cast<exec::Unmap::Kind>(variant_ % 3)})};
     case Verb::netlink:
         return {Call::netlink,
                 joined(nlmsghdr{36, static_cast<u16>(RDMA_NL_GET_TYPE(RDMA_NL_NLDEV, operations.at(variant_ % 3))),

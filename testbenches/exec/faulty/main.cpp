@@ -131,22 +131,6 @@ struct Stage {
         munmap(page, 4096);
         return region;
     }
-    /// The page that takes an unmapped one's place is written only once it has a key of its own.
-    void write_where_a_page_was() {
-        const ibv_mr* gone = unmapped_region(b);
-        auto* page = static_cast<volatile char*>(
-            mmap(gone->addr, 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1, 0));
-        expect(page == gone->addr, "cannot map the page again");
-        const auto write_with = [&](std::uint32_t key) {
-            *static_cast<char*>(a.region->addr) = 'x';
-            send(a.sge(0, 8), {.wr = {.rdma = {address_of(gone->addr), key}}});
-            usleep(1000);
-            return page[0];
-        };
-        expect(write_with(gone->rkey) == 0, "the old key has reached the new page");
-        const ibv_mr* anew = ibv_reg_mr(b.device.pd.get(), gone->addr, 4096, all_rights);
-        expect(write_with(anew->rkey) == 'x', "the new key has not reached it");
-    }
 
     Host a{"rnic0"};
     Host b{"rnic1"};
@@ -275,7 +259,6 @@ const std::map<std::string, void (*)(Stage&)> faulty_programs{
                                         ibv_req_notify_cq(ibv_create_cq(channel->context, 16, nullptr, channel, 0), 0);
                                         Stage::await_event(channel); }},
 
-    {"page-mapped-again", [](Stage& s) { s.join(); s.write_where_a_page_was(); }},
     {"doorbell-alone", [](Stage& s) { s.join(); s.ring(s.from->qp_num); }},
     // No rule: these wait for a receive request that never comes.
     {"poll-for-ever", [](Stage& s) { s.send(s.a.sge(0, 8)); poll(s.a.cq.get(), std::chrono::hours(1)); }},

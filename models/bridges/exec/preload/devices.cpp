@@ -5,6 +5,7 @@
 #include "interfaces.hpp"
 #include "session.hpp"
 #include "traps.hpp"
+#include "unmapping.hpp"
 
 #include <rnicsim/abi/uverbs_call.hpp>
 
@@ -25,32 +26,6 @@ constexpr std::size_t longest_payload = sizeof(Request::payload);
 bool is_device(const struct stat& status) { return status.st_mode == (S_IFIFO | device_file_mode); }
 
 ConstBytes view(const void* data, std::size_t size) { return {static_cast<const std::uint8_t*>(data), size}; }
-
-/// UCX patches the C library's functions to keep track of memory. They are looked up at the start, because that may
-/// allocate, and an allocator may map.
-decltype(&mmap) next_mmap = nullptr;
-decltype(&munmap) next_munmap = nullptr;
-
-[[gnu::constructor]] void find_memory_functions() {
-    next_mmap = reinterpret_cast<decltype(&mmap)>(real_lookup(RTLD_NEXT, "mmap"));
-    next_munmap = reinterpret_cast<decltype(&munmap)>(real_lookup(RTLD_NEXT, "munmap"));
-}
-
-/// Before the pages go. The kernel refuses an address inside a page, and the ocrdma provider passes one.
-void take_away(const void* address, size_t length) {
-    const auto start = reinterpret_cast<std::uintptr_t>(address);
-    const std::uintptr_t page = getpagesize();
-    if (start % page != 0) return;
-    remove_windows(start, length);
-    // To join here could allocate, and the caller may be an allocator.
-    if (process.joined && thread.socket >= 0)
-        call(Call::unmap, bytes_of(Mapping{start, (length + page - 1) / page * page}));
-}
-
-void* map_memory(void* address, size_t length, int protection, int flags, int descriptor, off_t offset) {
-    if (next_mmap != nullptr) return next_mmap(address, length, protection, flags, descriptor, offset);
-    return reinterpret_cast<void*>(syscall(SYS_mmap, address, length, protection, flags, descriptor, offset));
-}
 
 void* map_device(void* address, const Mapping& mapping, int protection, int flags, std::uint64_t device) {
     const Answer answer = call(Call::map, bytes_of(mapping), device);
@@ -154,7 +129,6 @@ HOOK(int, ioctl, int descriptor, unsigned long request, void* argument) {
 }
 
 HOOK(void*, mmap, void* address, size_t length, int protection, int flags, int descriptor, off_t offset) {
-    if ((flags & MAP_FIXED) != 0) take_away(address, length);
     const std::uint64_t device = (flags & MAP_ANONYMOUS) == 0 ? device_behind(descriptor) : 0;
     if (device == 0) return map_memory(address, length, protection, flags, descriptor, offset);
     return map_device(address, {static_cast<std::uint64_t>(offset), length}, protection, flags, device);
@@ -162,12 +136,6 @@ HOOK(void*, mmap, void* address, size_t length, int protection, int flags, int d
 
 HOOK(void*, mmap64, void* address, size_t length, int protection, int flags, int descriptor, off_t offset) {
     return hook_mmap(address, length, protection, flags, descriptor, offset);
-}
-
-HOOK(int, munmap, void* address, size_t length) {
-    take_away(address, length);
-    return next_munmap != nullptr ? next_munmap(address, length)
-                                  : static_cast<int>(syscall(SYS_munmap, address, length));
 }
 
 } // namespace rnicsim::exec

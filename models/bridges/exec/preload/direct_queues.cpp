@@ -17,8 +17,6 @@
 namespace rnicsim::exec {
 namespace {
 
-constexpr std::uintptr_t page_bytes = 4096;
-
 /// Signal handlers read it, so it takes no lock.
 template <typename Queue>
 class QueueTable {

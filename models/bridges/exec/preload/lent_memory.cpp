@@ -2,6 +2,7 @@
 
 #include "hooks.hpp"
 #include "session.hpp"
+#include "unmapping.hpp"
 
 #include <algorithm>
 #include <climits>
@@ -108,7 +109,10 @@ void lend_for_good(const aiocb* request) {
 HOOK(long, syscall, long number, Word a, Word b, Word c, Word d, Word e, Word f) {
     if (is_in_this_library(__builtin_return_address(0))) return enter_kernel(number, a, b, c, d, e, f);
     const LentMemory lent(number, a, b, c, d, e, f);
-    return enter_kernel(number, a, b, c, d, e, f);
+    const Unmapping unmapping;
+    const long result = enter_kernel(number, a, b, c, d, e, f);
+    unmapping.note_call(number, result, {a, b, c, d});
+    return result;
 }
 
 // The functions that have no other hook. None takes more than six arguments, and all of those are passed as words.

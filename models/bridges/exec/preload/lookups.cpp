@@ -1,5 +1,7 @@
 #include "lookups.hpp"
 
+#include <algorithm>
+#include <array>
 #include <cstdint>
 #include <cstring>
 
@@ -26,29 +28,30 @@ void* find_in(const link_map& object, const char* name) {
         }
         return 0;
     };
-    const auto* hashes = reinterpret_cast<const std::uint32_t*>(table(DT_GNU_HASH));
-    if (hashes == nullptr) return nullptr;
     const auto* symbols = reinterpret_cast<const Elf64_Sym*>(table(DT_SYMTAB));
     const auto* names = reinterpret_cast<const char*>(table(DT_STRTAB));
+    const auto function_if_named = [&](const Elf64_Sym& symbol) -> void* {
+        if (symbol.st_shndx == SHN_UNDEF || strcmp(names + symbol.st_name, name) != 0) return nullptr;
+        void* function = reinterpret_cast<void*>(object.l_addr + symbol.st_value);
+        return ELF64_ST_TYPE(symbol.st_info) == STT_GNU_IFUNC ? reinterpret_cast<void* (*)()>(function)() : function;
+    };
+    const auto* hashes = reinterpret_cast<const std::uint32_t*>(table(DT_GNU_HASH));
+    if (hashes == nullptr) {
+        // The second word of the older kind of table counts the symbols.
+        const auto* older = reinterpret_cast<const std::uint32_t*>(table(DT_HASH));
+        for (std::uint32_t index = 0; older != nullptr && index < older[1]; ++index) {
+            if (void* function = function_if_named(symbols[index])) return function;
+        }
+        return nullptr;
+    }
     const std::uint32_t bucket_count = hashes[0];
     const std::uint32_t first_hashed = hashes[1];
     const std::uint32_t* buckets = hashes + 4 + std::size_t{2} * hashes[2];
     for (std::uint32_t index = buckets[gnu_hash(name) % bucket_count]; index >= first_hashed && index != 0; ++index) {
-        const Elf64_Sym& symbol = symbols[index];
-        if (symbol.st_shndx != SHN_UNDEF && strcmp(names + symbol.st_name, name) == 0)
-            return reinterpret_cast<void*>(object.l_addr + symbol.st_value);
+        if (void* function = function_if_named(symbols[index])) return function;
         if ((buckets[bucket_count + index - first_hashed] & 1) != 0) break;
     }
     return nullptr;
-}
-
-/// What RTLD_NEXT would give, found by hand because both functions that take it are hooked.
-void* find_displaced(const char* name) {
-    const link_map* object = _r_debug.r_map;
-    while (object->l_ld != _DYNAMIC) object = object->l_next;
-    void* found = nullptr;
-    while (found == nullptr && (object = object->l_next) != nullptr) found = find_in(*object, name);
-    return found;
 }
 
 void* displaced_lookup(bool has_version) {
@@ -57,6 +60,11 @@ void* displaced_lookup(bool has_version) {
     void*& function = has_version ? versioned : plain;
     if (function == nullptr) function = find_displaced(has_version ? "dlvsym" : "dlsym");
     return function;
+}
+
+bool maps_memory(const char* name) {
+    constexpr std::array functions{"mmap", "munmap", "mremap", "madvise", "shmdt", "brk", "sbrk"};
+    return std::ranges::any_of(functions, [name](const char* each) { return strcmp(name, each) == 0; });
 }
 
 void* look_up_displaced(void* /*library*/, const char* name) { return real_lookup(RTLD_NEXT, name); }
@@ -73,6 +81,14 @@ void* look_up_versioned_hook(void* library, const char* name, const char* versio
 
 } // namespace
 
+void* find_displaced(const char* name) {
+    const link_map* object = _r_debug.r_map;
+    while (object->l_ld != _DYNAMIC) object = object->l_next;
+    void* found = nullptr;
+    while (found == nullptr && (object = object->l_next) != nullptr) found = find_in(*object, name);
+    return found;
+}
+
 bool is_in_this_library(const void* code) { return code >= __ehdr_start && code < __etext; }
 
 void* real_lookup(void* library, const char* name) {
@@ -83,8 +99,7 @@ void* real_lookup(void* library, const char* name) {
 
 extern "C" [[gnu::used]] void* rnicsim_choose_lookup(void* library, const char* name, bool has_version) {
     // UCX overwrites the function that it finds, and ours must stay in front of that.
-    if (library == RTLD_DEFAULT && (strcmp(name, "mmap") == 0 || strcmp(name, "munmap") == 0))
-        return reinterpret_cast<void*>(look_up_displaced);
+    if (library == RTLD_DEFAULT && maps_memory(name)) return reinterpret_cast<void*>(look_up_displaced);
     if (library == RTLD_NEXT || library == RTLD_DEFAULT || verbs_hook_named(name) == nullptr)
         return displaced_lookup(has_version);
     return has_version ? reinterpret_cast<void*>(look_up_versioned_hook) : reinterpret_cast<void*>(look_up_hook);

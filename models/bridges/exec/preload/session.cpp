@@ -126,17 +126,18 @@ void after_fork() {
     close_kept(memory_file.exchange(-1));
 }
 
+/// Returns the socket, or -1.
 int connect_to_simulator() {
     // Going through a descriptor lifts the limit of 108 bytes on a socket's path.
     const long directory = syscall(SYS_open, run_directory(), O_PATH | O_CLOEXEC);
+    if (directory < 0) return -1;
     sockaddr_un address{.sun_family = AF_UNIX};
     snprintf(address.sun_path, sizeof address.sun_path, "/proc/self/fd/%ld/%s", directory, socket_name);
-    const long low = syscall(SYS_socket, AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
-    if (directory < 0 || low < 0 || syscall(SYS_connect, low, &address, sizeof address) != 0) {
-        give_up("cannot reach the simulator");
-    }
+    long socket = syscall(SYS_socket, AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
+    if (socket >= 0 && syscall(SYS_connect, socket, &address, sizeof address) != 0)
+        syscall(SYS_close, std::exchange(socket, -1));
     syscall(SYS_close, directory);
-    return keep_descriptor(low);
+    return static_cast<int>(socket);
 }
 
 Answer say_hello() {
@@ -214,7 +215,9 @@ void join() {
     {
         const SignalsHeld held;
         pthread_mutex_lock(&join_lock);
-        thread.socket = connect_to_simulator();
+        const int socket = connect_to_simulator();
+        if (socket < 0) give_up("cannot reach the simulator");
+        thread.socket = keep_descriptor(socket);
         const int shared_page = say_hello().descriptor;
         is_first = !process.joined;
         if (is_first) join_process(shared_page);
@@ -265,6 +268,20 @@ Answer call(Call what, ConstBytes payload, std::uint64_t file, Bytes result, int
     if (what != Call::sample || answer.value != 0) skip_computing();
     if (what != Call::sample) expect_spin();
     return answer;
+}
+
+void tell(Call what, ConstBytes payload) {
+    if (thread.socket >= 0) {
+        call(what, payload);
+        return;
+    }
+    const KeepErrno keep;
+    const SignalsHeld held;
+    thread.socket = connect_to_simulator();
+    if (thread.socket < 0) return;
+    send_on_socket({what, static_cast<std::uint32_t>(payload.size())}, payload, -1);
+    receive_from_socket({});
+    syscall(SYS_close, std::exchange(thread.socket, -1));
 }
 
 void call_idle(Idle idle) {

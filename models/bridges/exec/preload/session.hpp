@@ -13,6 +13,8 @@
 
 namespace rnicsim::exec {
 
+inline constexpr std::uintptr_t page_bytes = 4096;
+
 struct ProcessState {
     bool joined = false;
     bool simulated_clocks = false;
@@ -61,6 +63,9 @@ struct Answer : ReplyHeader {
 
 /// Waits for the reply, whose payload goes to `result`, with signals held back.
 Answer call(Call what, ConstBytes payload = {}, std::uint64_t file = 0, Bytes result = {}, int attached = -1);
+
+/// Like call(), but a thread that has not joined stays so, and nothing is allocated.
+void tell(Call what, ConstBytes payload);
 
 /// Like call(), but a signal handler cuts the wait short, and it then returns false.
 bool wait(Call what, ConstBytes payload);

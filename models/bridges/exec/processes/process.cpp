@@ -11,12 +11,6 @@
 namespace rnicsim::exec {
 namespace {
 
-constexpr std::uint64_t address_space_bytes = 1ULL << 47;
-
-bool is_in_address_space(std::uint64_t address, std::uint64_t length) {
-    return address < address_space_bytes && length <= address_space_bytes - address;
-}
-
 struct MappedRange {
     unsigned long start = 0;
     unsigned long end = 0;
@@ -38,51 +32,38 @@ bool find_mapping(int process, const auto& visit) {
 
 Process::Pin::Pin(std::shared_ptr<Process> process, std::uint64_t address, std::uint64_t length, Use use,
                   std::uint64_t cq)
-    : process_(std::move(process)), address_(address), length_(length), use_(use) {
-    process_->unmapped_.remove(address, address + length);
-    if (use == Use::data) {
-        process_->regions_.emplace(address, address + length);
-    } else {
-        process_->rings_[address] = {address + length, use, cq};
-    }
+    : process_(std::move(process)),
+      entry_(process_->pins_.add({address, address + length, use, cq, process_->pin_count_++})) {
+    require(entry_ != nullptr, ENOMEM);
 }
 
 Process::Pin& Process::Pin::operator=(Pin&& other) noexcept {
     std::swap(process_, other.process_);
-    std::swap(address_, other.address_);
-    std::swap(length_, other.length_);
-    std::swap(use_, other.use_);
+    std::swap(entry_, other.entry_);
     return *this;
 }
 
 Process::Pin::~Pin() {
-    if (!process_) return;
-    process_->freed_pins_.erase(address_);
-    process_->unmapped_.remove(address_, address_ + length_);
-    if (use_ != Use::data) {
-        process_->rings_.erase(address_);
-        return;
-    }
-    const auto [first, last] = process_->regions_.equal_range(address_);
-    process_->regions_.erase(
-        std::find_if(first, last, [&](const auto& each) { return each.second == address_ + length_; }));
+    if (process_) process_->pins_.remove(*entry_);
 }
 
 void Process::Pin::append_pages_to(std::vector<BusAddress>& pages, std::uint64_t page_bytes) const {
-    for (std::uint64_t page = address_ - address_ % page_bytes; page < address_ + length_; page += page_bytes) {
-        pages.push_back(process_->bus_address(page));
+    for (std::uint64_t page = entry_->start - entry_->start % page_bytes; page < entry_->end; page += page_bytes) {
+        pages.push_back(process_->bus_base_ + (page + entry_->shift));
     }
 }
 
-Process::Process(int id, std::uint32_t host, FileDescriptor memory, std::uint32_t slot)
-    : id_(id), host_(host), memory_(std::move(memory)), bus_base_(BusAddress{(slots + slot) * address_space_bytes}) {}
+Process::Process(int id, std::uint32_t host, FileDescriptor memory, std::uint32_t slot,
+                 std::atomic<std::uint64_t>& pin_count)
+    : id_(id), host_(host), memory_(std::move(memory)), bus_base_(BusAddress{(slots + slot) * PinTable::window_bytes}),
+      pin_count_(pin_count) {}
 
 Process::~Process() {
     for (const View& view : views_) view.bus.unmap(raw(bus_base_));
 }
 
 void Process::appear_in(host::Memory& memory) {
-    if (!memory.map(raw(bus_base_), address_space_bytes - page_size, views_.emplace_back(*this, memory)))
+    if (!memory.map(raw(bus_base_), PinTable::window_bytes - page_size, views_.emplace_back(*this, memory)))
         views_.pop_back();
 }
 
@@ -103,7 +84,7 @@ bool Process::is_mapped(std::uint64_t address, std::uint64_t length, bool writab
 
 bool Process::has_only_cqs(std::uint64_t start, std::uint64_t end) const {
     for (start -= start % page_size; start < end;) {
-        const Ring* ring = ring_at(start);
+        const PinTable::Entry* ring = pins_.ring_at(start);
         if (ring == nullptr || ring->use != Use::completions) return false;
         start = round_up(ring->end, page_size);
     }
@@ -163,42 +144,38 @@ bool Process::has_ended() const {
     return pread(memory_.get(), &byte, 1, 0) == 0;
 }
 
-const Process::Ring* Process::ring_at(std::uint64_t address) const {
-    const auto next = rings_.upper_bound(address);
-    return next != rings_.begin() && address < std::prev(next)->second.end ? &std::prev(next)->second : nullptr;
+void Process::note_unmapped(const Unmap& unmap) {
+    if (unmap.kind == Unmap::Kind::detached) {
+        find_mapping(id_, [&](const MappedRange& next) {
+            if (next.end > unmap.start) pins_.note_unmapped(unmap.start, next.start, unmap.pins_before);
+            return next.end > unmap.start;
+        });
+    } else if (unmap.kind != Unmap::Kind::discarded) {
+        pins_.note_unmapped(unmap.start, unmap.end, unmap.pins_before);
+    } else if (pins_.overlaps(unmap.start, unmap.end)) {
+        find_mapping(id_, [&](const MappedRange& range) {
+            if (range.rights[3] == 'p')
+                pins_.note_unmapped(std::max(unmap.start, range.start), std::min(unmap.end, range.end),
+                                    unmap.pins_before);
+            return range.end >= unmap.end;
+        });
+    }
 }
 
-std::optional<std::pair<std::uint64_t, std::uint64_t>> Process::pin_at(std::uint64_t address) {
-    if (const Ring* ring = ring_at(address)) return std::pair{std::prev(rings_.upper_bound(address))->first, ring->end};
-    const auto last = regions_.upper_bound(address);
-    const auto found =
-        std::find_if(regions_.begin(), last, [address](const auto& region) { return address < region.second; });
-    if (found == last) return std::nullopt;
-    return *found;
-}
-
-void Process::note_unmapped(std::uint64_t address, std::uint64_t length) {
-    const std::uint64_t end = address + std::min(length, ~address);
-    const auto note = [&](std::uint64_t from, std::uint64_t to) {
-        unmapped_.add(std::max(from, address), std::min(to, end));
-    };
-    for (const auto& [from, to] : regions_) note(from, to);
-    for (const auto& [from, ring] : rings_) note(from, ring.end);
-}
-
-void Process::View::check_for_freed_page(std::uint64_t address, std::size_t size, bool is_write) const {
+void Process::View::check_for_freed_page(std::uint64_t offset, std::size_t size, bool is_write) const {
     std::uint8_t byte = 0;
     const auto is_hole = [&](std::uint64_t at) {
         return pread(process.memory_.get(), &byte, 1, static_cast<off_t>(at)) < 0;
     };
-    const auto pin = process.pin_at(address);
-    if (!pin) return;
-    const bool is_gone = is_unmapped(address, size) || is_hole(address) || is_hole(address + size - 1);
-    if (!is_gone || !process.freed_pins_.insert(pin->first).second) return;
+    PinTable::Entry* pin = process.pins_.at_offset(offset);
+    if (pin == nullptr) return;
+    const std::uint64_t address = offset - pin->shift;
+    const bool is_gone = !process.pins_.reach(offset, size) || is_hole(address) || is_hole(address + size - 1);
+    if (!is_gone || std::exchange(pin->is_reported, true)) return;
     bus.report_freed_page(fmt::format("process {}, {} of {} bytes at {:#x}", process.id_,
                                       is_write ? "DMA write" : "DMA read", size, address),
                           fmt::format("the program has unmapped memory that is still registered ({:#x} + {})",
-                                      pin->first, pin->second - pin->first),
+                                      pin->start, pin->end - pin->start),
                           is_write ? "the data is lost" : "the read fails, where Linux would have kept the old pages");
 }
 
@@ -216,18 +193,24 @@ void Process::note_write(std::uint64_t address, std::uint64_t length, Use use, s
 }
 
 bool Process::View::write(std::uint64_t offset, ConstBytes data, Time at) {
-    const Ring* ring = process.ring_at(offset);
-    process.note_write(offset, data.size(), ring != nullptr ? ring->use : Use::data, ring != nullptr ? ring->cq : 0,
-                       at);
+    const auto address = process.pins_.reach(offset, data.size());
+    if (address) {
+        const PinTable::Entry* ring = process.pins_.ring_at(*address);
+        process.note_write(*address, data.size(), ring != nullptr ? ring->use : Use::data,
+                           ring != nullptr ? ring->cq : 0, at);
+    }
     // Only now, for a thread that is spinning may read its clock as soon as it sees the data.
-    if (is_unmapped(offset, data.size()) || !process.copy_to(offset, data))
-        check_for_freed_page(offset, data.size(), true);
+    if (!address || !process.copy_to(*address, data)) check_for_freed_page(offset, data.size(), true);
     return true;
 }
 
 PinResult Process::View::pin(int device, const PinRequest& request) {
     const auto caller = std::ranges::find_if(process.threads, &Thread::awaits_command);
-    return caller != process.threads.end() ? (*caller)->pin(device, request) : PinResult{EFAULT};
+    const auto address = process.pins_.reach(request.start, request.length);
+    if (caller == process.threads.end() || !address) return {EFAULT};
+    PinRequest in_process = request;
+    in_process.start = *address;
+    return (*caller)->pin(device, in_process);
 }
 
 Alarm Process::set_alarm(Time from, const Alarm& alarm) {

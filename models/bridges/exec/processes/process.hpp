@@ -3,25 +3,17 @@
 #include <rnicsim/abi/exec_protocol.hpp>
 #include <rnicsim/abi/verbs.hpp>
 #include <rnicsim/bridges/pinning_owner.hpp>
-#include <rnicsim/exec/processes/address_ranges.hpp>
+#include <rnicsim/exec/processes/pin_table.hpp>
 #include <rnicsim/host/memory.hpp>
 #include <rnicsim/support/file_descriptor.hpp>
 
 #include <list>
-#include <map>
 #include <memory>
 #include <set>
 
 namespace rnicsim::exec {
 
 class Thread;
-
-/// What pinned memory is for, which says whom a DMA write to it concerns.
-enum class Use : std::uint8_t {
-    work_queue,  ///< nobody
-    completions, ///< threads that poll
-    data,        ///< threads that spin on memory
-};
 
 /// A program's address space, which appears on its hosts' buses, and its alarm clock.
 class Process : public std::enable_shared_from_this<Process> {
@@ -36,21 +28,21 @@ public:
         Pin& operator=(Pin&& other) noexcept;
         ~Pin();
 
+        BusAddress bus_address() const { return process_->bus_base_ + (entry_->start + entry_->shift); }
         void append_pages_to(std::vector<BusAddress>& pages, std::uint64_t page_bytes = page_size) const;
 
     private:
         std::shared_ptr<Process> process_;
-        std::uint64_t address_;
-        std::uint64_t length_;
-        Use use_;
+        const PinTable::Entry* entry_;
     };
 
     /// `memory` is the process's own /proc/self/mem, which stays tied to this address space even if the id is used
-    /// again. `slot` picks the range of bus addresses.
-    Process(int id, std::uint32_t host, FileDescriptor memory, std::uint32_t slot);
+    /// again. `slot` picks the window of bus addresses, and `pin_count` numbers the pins.
+    Process(int id, std::uint32_t host, FileDescriptor memory, std::uint32_t slot,
+            std::atomic<std::uint64_t>& pin_count);
     ~Process();
 
-    static constexpr std::uint32_t slots = 1U << 16;
+    static constexpr std::uint32_t slots = 1U << 15;
 
     int id() const { return id_; }
     /// The one that it is confined to, or any_host.
@@ -58,7 +50,6 @@ public:
     bool sees(std::uint32_t host) const { return host_ == any_host || host_ == host; }
 
     void appear_in(host::Memory& memory);
-    BusAddress bus_address(std::uint64_t address) const { return bus_base_ + address; }
     bool is_mapped(std::uint64_t address, std::uint64_t length, bool writable) const;
     /// Whether another process may write to one of them.
     bool shares_any_of(const std::set<std::uint64_t>& addresses) const;
@@ -71,9 +62,9 @@ public:
     /// Empty if anything else could wake one, a time-out too.
     std::set<std::uint64_t> only_awaited_pipes() const;
 
-    bool is_pinned(std::uint64_t address) { return pin_at(address).has_value(); }
+    bool is_pinned(std::uint64_t address) { return pins_.overlaps(address, address + 1); }
     /// DMA no longer reaches what is pinned there, so that it cannot harm what the program maps in its place.
-    void note_unmapped(std::uint64_t address, std::uint64_t length);
+    void note_unmapped(const Unmap& unmap);
     /// Wakes whoever waits for a DMA write there.
     void note_write(std::uint64_t address, std::uint64_t length, Use use, std::uint64_t cq, Time at);
     Time last_write(Use use) const { return last_writes_[raw(use)]; }
@@ -86,27 +77,19 @@ public:
     std::size_t spinning_threads = 0;     ///< in a Call::spin
 
 private:
-    struct Ring {
-        std::uint64_t end = 0;
-        Use use{};
-        std::uint64_t cq = 0;
-    };
-
     /// The address space as one host's adapter reaches it.
     struct View final : host::Backing, bridges::PinningOwner {
         View(Process& process, host::Memory& bus) : process(process), bus(bus) {}
         bool read(std::uint64_t offset, Bytes data) override;
         bool peek(std::uint64_t offset, Bytes data) override {
-            return !is_unmapped(offset, data.size()) && process.copy_from(offset, data);
+            const auto address = process.pins_.reach(offset, data.size());
+            return address && process.copy_from(*address, data);
         }
         bool write(std::uint64_t offset, ConstBytes data, Time at) override;
         bool is_abandoned() const override { return process.has_ended(); }
         PinResult pin(int device, const PinRequest& request) override;
-        bool is_unmapped(std::uint64_t address, std::size_t size) const {
-            return process.unmapped_.overlaps(address, address + size);
-        }
         /// Follows a copy that has failed.
-        void check_for_freed_page(std::uint64_t address, std::size_t size, bool is_write) const;
+        void check_for_freed_page(std::uint64_t offset, std::size_t size, bool is_write) const;
 
         Process& process;
         host::Memory& bus;
@@ -114,10 +97,7 @@ private:
 
     /// Also if it has replaced its memory by exec().
     bool has_ended() const;
-    const Ring* ring_at(std::uint64_t address) const;
     bool has_only_cqs(std::uint64_t start, std::uint64_t end) const;
-    /// The start and end of pinned memory that has this address.
-    std::optional<std::pair<std::uint64_t, std::uint64_t>> pin_at(std::uint64_t address);
     void ring_alarm();
 
     int id_;
@@ -125,10 +105,8 @@ private:
     FileDescriptor memory_;
     BusAddress bus_base_;
     std::list<View> views_;
-    std::map<std::uint64_t, Ring> rings_;                 ///< by start
-    std::multimap<std::uint64_t, std::uint64_t> regions_; ///< start to end
-    AddressRanges unmapped_;                              ///< within pins, and not pinned anew since
-    std::set<std::uint64_t> freed_pins_;                  ///< the starts of those that have been reported
+    PinTable pins_;
+    std::atomic<std::uint64_t>& pin_count_;
     std::array<Time, 3> last_writes_{Time::min(), Time::min(), Time::min()};
 
     Timer alarm_{[this] { ring_alarm(); }};

@@ -7,10 +7,15 @@ namespace rnicsim::exec {
 /// Gives each live process a slot, which picks its range of bus addresses.
 class ProcessTable {
 public:
+    explicit ProcessTable(std::atomic<std::uint64_t>& pin_count) : pin_count_(pin_count) {}
+
+    /// The process with this id, if a Welcome gave it this number.
+    std::shared_ptr<Process> find(int id, std::uint32_t number) const;
     /// The process that `hello` names, or else a new one, which `hello` then names. Null if all slots are taken.
     std::shared_ptr<Process> find_or_add(int id, Hello& hello, FileDescriptor memory);
 
 private:
+    std::atomic<std::uint64_t>& pin_count_;
     std::vector<std::weak_ptr<Process>> processes_; ///< by slot
 };
 

@@ -69,8 +69,10 @@ void Thread::receive() {
     }
     if (!well_formed || monitor_.state() == State::calling) return hang_up();
     std::memcpy(static_cast<void*>(&request_), &incoming, sizeof(RequestHeader) + incoming.size);
+    // The pages have gone already, however far the thread is ahead of the simulation.
+    if (request_.call == Call::unmap) note_unmapped();
     // A hello takes no time, and the thread that created this one waits for it.
-    if (!process_) return reply(take_hello());
+    if (!process_) return reply(request_.call == Call::unmap ? Result{} : take_hello());
     if (request_.call == Call::mailbox)
         return socket_.mailbox().exists() ? hang_up() : reply(socket_.mailbox().create(id()));
 
@@ -128,6 +130,13 @@ void Thread::run_on(host::Cpu& cpu) {
     if (cpu.time() < time_) cpu.sleep_until(time_);
 }
 
+void Thread::note_unmapped() {
+    const auto unmap = payload_as<Unmap>(request_);
+    if (!unmap) return;
+    if (const auto owner = process_ ? process_ : context_.processes.find(socket_.peer(), unmap->process))
+        owner->note_unmapped(*unmap);
+}
+
 Result Thread::take_hello() {
     auto hello = payload_as<Hello>(request_);
     if (request_.call != Call::hello || !hello || hello->version != protocol_version) return {EPROTO};
@@ -157,6 +166,7 @@ Result Thread::take_hello() {
 
 Result Thread::carry_out() {
     switch (request_.call) {
+    case Call::unmap:
     case Call::catch_up: return {};
     case Call::yield:
         context_.request_review();
@@ -194,11 +204,6 @@ Result Thread::carry_out() {
     case Call::alarm: {
         const auto alarm = payload_as<Alarm>(request_);
         return alarm ? Result{.payload = payload_of(process_->set_alarm(time_, *alarm))} : Result{EINVAL};
-    }
-    case Call::unmap: {
-        const auto range = payload_as<Mapping>(request_);
-        if (range) process_->note_unmapped(range->offset, range->length);
-        return {range ? 0 : EINVAL};
     }
     default:
         return context_.services.carry_out(*this, request_.call, request_.file,

@@ -101,6 +101,7 @@ private:
     enum class Awaits : std::uint8_t { nothing, request, time, descriptors, completions, any_write, spin };
 
     Result carry_out();
+    void note_unmapped();
     Result take_hello();
     void break_tie();
     void await(Awaits what, Time until);

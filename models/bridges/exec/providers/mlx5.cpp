@@ -100,7 +100,7 @@ public:
         const UserCq& cq = cqs_.at(command.cq);
         require(input.cqe_size == cq.stride && unpolled_entries(cq, udata.process()) <= command.ring.slots);
         command.ring = completion_ring(input.buf_addr, command.ring.slots, input.cqe_size, udata);
-        command.ring.record = udata.process().bus_address(cq.record);
+        command.ring.record = udata.pin_record(cq.record);
         command.ring.options = cq.options;
     }
 

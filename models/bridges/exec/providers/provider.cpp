@@ -48,8 +48,7 @@ PageDirectory UserData::pin_region(UserRange range, bool writable, std::uint64_t
 BusAddress UserData::pin_record(std::uint64_t address) {
     constexpr std::uint64_t size = 8;
     require(address % size == 0 && process_.is_mapped(address, size, true), EFAULT);
-    memory.pins.emplace_back(process_.shared_from_this(), address, size, Use::work_queue);
-    return process_.bus_address(address);
+    return memory.pins.emplace_back(process_.shared_from_this(), address, size, Use::work_queue).bus_address();
 }
 
 } // namespace rnicsim::exec
