@@ -64,14 +64,14 @@ inline constexpr Field state{base, 4, "state"}, service{base + 0x08, 8, "st"}, m
     mtu{base + 0x40, 3, "mtu"}, log_rq_size{base + 0x49, 4, "log_rq_size"}, log_rq_stride{base + 0x4d, 3},
     no_sq{base + 0x50, 1}, log_sq_size{base + 0x51, 4, "log_sq_size"}, uar{base + 0x68, 24, "uar"},
     user_index{base + 0x88, 24}, log_page_size{base + 0xa3, 5}, remote_qp{base + 0xa8, 24, "remote_qpn"},
-    log_reads_outgoing{base + 0x388, 3}, retry_count{base + 0x38d, 3}, rnr_retry{base + 0x390, 3},
-    fast_registration{base + 0x394, 1}, send_psn{base + 0x3c8, 24, "send_psn"}, send_cq{base + 0x3e8, 24, "cqn_snd"},
-    log_reads_incoming{base + 0x488, 3}, remote_read{base + 0x490, 1}, remote_write{base + 0x491, 1},
-    remote_atomic{base + 0x492, 1}, page_offset{base + 0x494, 6}, cross_channel{base + 0x49d, 3},
-    min_rnr_timer{base + 0x4a3, 5}, receive_psn{base + 0x4a8, 24, "rcv_psn"}, xrcd{base + 0x4c8, 24, "xrcd"},
-    receive_cq{base + 0x4e8, 24, "cqn_rcv"}, record{base + 0x500, 64}, qkey{base + 0x540, 32, "q_key"},
-    rq_type{base + 0x565, 3}, srq{base + 0x568, 24, "srqn"}, scatter_responses{base + 0x630, 8},
-    scatter_receives{base + 0x638, 8};
+    log_ack_interval{base + 0x380, 4}, log_reads_outgoing{base + 0x388, 3}, retry_count{base + 0x38d, 3},
+    rnr_retry{base + 0x390, 3}, fast_registration{base + 0x394, 1}, send_psn{base + 0x3c8, 24, "send_psn"},
+    send_cq{base + 0x3e8, 24, "cqn_snd"}, log_reads_incoming{base + 0x488, 3}, remote_read{base + 0x490, 1},
+    remote_write{base + 0x491, 1}, remote_atomic{base + 0x492, 1}, page_offset{base + 0x494, 6},
+    cross_channel{base + 0x49d, 3}, min_rnr_timer{base + 0x4a3, 5}, receive_psn{base + 0x4a8, 24, "rcv_psn"},
+    xrcd{base + 0x4c8, 24, "xrcd"}, receive_cq{base + 0x4e8, 24, "cqn_rcv"}, record{base + 0x500, 64},
+    qkey{base + 0x540, 32, "q_key"}, rq_type{base + 0x565, 3}, srq{base + 0x568, 24, "srqn"},
+    scatter_responses{base + 0x630, 8}, scatter_receives{base + 0x638, 8};
 inline constexpr Field pkey_index{path + 0x10, 16}, timeout{path + 0x40, 5}, gid_index{path + 0x48, 8, "gid_index"},
     static_rate{path + 0x54, 4}, hop_limit{path + 0x58, 8}, traffic_class{path + 0x64, 8}, flow_label{path + 0x6c, 20},
     priority{path + 0x121, 3}, service_level{path + 0x124, 4}, port{path + 0x128, 8};

@@ -117,6 +117,9 @@ public:
     virtual Error modify_qp(QpHandle qp, std::uint32_t mask, const QpAttributes& attributes) = 0;
     virtual QpAttributes query_qp(QpHandle qp) const = 0;
     virtual void destroy_qp(QpHandle qp) = 0;
+    /// Until it is reset, the QP asks for an ACK at least every 2 to this power packets. A real device has its own
+    /// ways.
+    virtual void bound_ack_requests(QpHandle /*qp*/, std::uint8_t /*log_packets*/) {}
 
     virtual Error attach_multicast(QpHandle qp, const Gid& group) = 0;
     virtual Error detach_multicast(QpHandle qp, const Gid& group) = 0;

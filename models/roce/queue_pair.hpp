@@ -29,8 +29,10 @@ struct SendQueue {
     std::uint8_t early_retries = 0; ///< within the present time-out
     std::uint8_t retries = 0;       ///< used since the last progress, like the next
     std::uint8_t rnr_retries = 0;
-    bool repairing_gap = false;   ///< has gone back for a gap, so further signs of it are no news
-    bool repeats_for_rnr = false; ///< it last went back for an RNR NAK, not for a loss
+    static constexpr std::uint8_t no_ack_bound = 31;
+    std::uint8_t log_ack_interval = no_ack_bound; ///< the driver's bound on `ack_request_interval`
+    bool repairing_gap = false;                   ///< has gone back for a gap, so further signs of it are no news
+    bool repeats_for_rnr = false;                 ///< it last went back for an RNR NAK, not for a loss
 
     /// Which of the started requests has this PSN, which must have been sent and not be acknowledged.
     std::uint32_t position_of(std::uint64_t psn) const {

@@ -251,8 +251,9 @@ bool Requester::build_packet(std::uint32_t position, std::uint64_t psn, bool ask
         header.telemetry = telemetry_for(*qp_.congestion);
     header.solicited =
         last && work.has(send_flags::solicited) && work.opcode != Opcode::write && !work.is_read_or_atomic();
+    const std::uint32_t ack_interval = std::min(port_.settings.ack_request_interval, 1U << send_.log_ack_interval);
     header.ack_requested = qp_.is_reliable() && ((last && !shares_next_ack(port_, qp_, work)) || asks_for_ack ||
-                                                 (index + count) % port_.settings.ack_request_interval < count);
+                                                 (index + count) % ack_interval < count);
     header.remote_address = work.remote_address + offset;
     header.remote_key = work.remote_key;
     header.dma_length = work.length - offset;

@@ -156,6 +156,11 @@ Error Transport::modify_qp(QpHandle handle, std::uint32_t mask, const QpAttribut
     return QpControl{*port_}.modify(handle, mask, attributes);
 }
 
+void Transport::bound_ack_requests(QpHandle handle, std::uint8_t log_packets) {
+    QueuePair* qp = port_->qps.find(handle);
+    if (qp != nullptr) qp->send.log_ack_interval = std::min(log_packets, SendQueue::no_ack_bound);
+}
+
 QpAttributes Transport::query_qp(QpHandle handle) const { return QpControl{*port_}.query(handle); }
 
 void Transport::destroy_qp(QpHandle handle) { QpControl{*port_}.destroy(handle); }

@@ -266,6 +266,7 @@ public:
     std::uint32_t srq_limit(SrqHandle srq) const override;
     void destroy_srq(SrqHandle srq) override;
     Outcome<QpNumber> create_qp(const QpSpec& spec) override;
+    void bound_ack_requests(QpHandle qp, std::uint8_t log_packets) override;
     Error modify_qp(QpHandle qp, std::uint32_t mask, const QpAttributes& attributes) override;
     QpAttributes query_qp(QpHandle qp) const override;
     void destroy_qp(QpHandle qp) override;

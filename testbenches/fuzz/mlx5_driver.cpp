@@ -148,7 +148,7 @@ Mlx5Driver::Ring Mlx5Driver::make_cq(const Fields& more) {
     });
 }
 
-Mlx5Driver::Ring Mlx5Driver::make_qp(qpc::Service service, bool registers_keys) {
+Mlx5Driver::Ring Mlx5Driver::make_qp(qpc::Service service, bool registers_keys, const Fields& in_moves) {
     const Ring qp = make_ring(op::create_qp, [&](const Ring& ring) -> Fields {
         return {{qpc::service, raw(service)},
                 {qpc::pd, service == qpc::Service::umr ? 0 : pd},
@@ -163,7 +163,8 @@ Mlx5Driver::Ring Mlx5Driver::make_qp(qpc::Service service, bool registers_keys) 
     const Fields context{{qpc::number, qp.number},    {qpc::port, 1}, {qpc::remote_write, 1},
                          {qpc::remote_qp, qp.number}, {qpc::mtu, 3},  {{qpc::remote_gid + 64, 64}, gid_low},
                          {qpc::hop_limit, 64}};
-    for (const std::uint16_t move : {op::rst2init, op::init2rtr, op::rtr2rts}) run(move, context, with_context);
+    for (const std::uint16_t move : {op::rst2init, op::init2rtr, op::rtr2rts})
+        run(move, context + in_moves, with_context);
     return qp;
 }
 

@@ -13,12 +13,13 @@ namespace rnicsim::fuzz {
 
 namespace op {
 inline constexpr std::uint16_t query_hca_cap = 0x100, init_hca = 0x102, teardown_hca = 0x103, enable_hca = 0x104,
-                               disable_hca = 0x105, query_pages = 0x107, manage_pages = 0x108, create_mkey = 0x200,
-                               destroy_mkey = 0x202, create_eq = 0x301, destroy_eq = 0x302, create_cq = 0x400,
-                               destroy_cq = 0x401, modify_cq = 0x403, create_qp = 0x500, destroy_qp = 0x501,
-                               rst2init = 0x502, init2rtr = 0x503, rtr2rts = 0x504, to_error = 0x507, query_qp = 0x50b,
-                               set_roce_address = 0x761, alloc_pd = 0x800, dealloc_pd = 0x801, alloc_uar = 0x802,
-                               dealloc_uar = 0x803, access_reg = 0x805, nop = 0x80d, create_rmp = 0x90c;
+                               disable_hca = 0x105, query_pages = 0x107, manage_pages = 0x108, set_hca_cap = 0x109,
+                               create_mkey = 0x200, destroy_mkey = 0x202, create_eq = 0x301, destroy_eq = 0x302,
+                               create_cq = 0x400, destroy_cq = 0x401, modify_cq = 0x403, create_qp = 0x500,
+                               destroy_qp = 0x501, rst2init = 0x502, init2rtr = 0x503, rtr2rts = 0x504,
+                               to_error = 0x507, query_qp = 0x50b, set_roce_address = 0x761, alloc_pd = 0x800,
+                               dealloc_pd = 0x801, alloc_uar = 0x802, dealloc_uar = 0x803, access_reg = 0x805,
+                               nop = 0x80d, create_rmp = 0x90c;
 } // namespace op
 
 class Mlx5Driver {
@@ -79,7 +80,7 @@ public:
     Ring make_eq(std::uint64_t events, std::uint32_t vector);
     Ring make_cq(const Fields& more = {});
     /// It has only a send queue, is in RTS, and if RC is its own peer.
-    Ring make_qp(mlx5::qpc::Service service, bool registers_keys = true);
+    Ring make_qp(mlx5::qpc::Service service, bool registers_keys = true, const Fields& in_moves = {});
     /// Free, with room for `pages`. The lowest byte is 0.
     std::uint32_t make_key(std::uint32_t pages, const Fields& more = {});
     /// The context of a valid, writable region at `region_start`.

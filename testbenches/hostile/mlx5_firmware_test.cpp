@@ -4,6 +4,7 @@
 
 #include <rnicsim/adapter/omission_survey.hpp>
 #include <rnicsim/observe/rules/catalogue.hpp>
+#include <rnicsim/roce/packet.hpp>
 #include <rnicsim/system/node.hpp>
 
 namespace rnicsim::bench {
@@ -150,6 +151,72 @@ BENCH(Mlx5Firmware, ABadCommandGetsTheStatusOfHardware) {
                    CommandStatus::bad_qp_state, "qp-transition");
     for (int uars = 1; uars < 4; ++uars) EXPECT_TRUE(driver.run(op::alloc_uar).ok());
     expect_refusal(driver.run(op::alloc_uar), CommandStatus::no_resources, "resource-limit");
+}
+
+BENCH(Mlx5Firmware, SetHcaCapLowersTheNumberOfQpsAndChangesNothingElse) {
+    constexpr mlx5::Field log_max_qp{0x80 + 0x9b, 5}, log_max_cq{0x80 + 0xdb, 5}, current{0x3f, 1};
+    constexpr std::uint32_t size = 16 + 4096;
+    Mlx5Driver& driver = attached();
+    ASSERT_TRUE(driver.run(op::enable_hca).ok());
+    const Mlx5Driver::Answer offered = driver.run(op::query_hca_cap, {}, 16, size);
+    const auto set = [&](mlx5::Field field, std::uint32_t value) {
+        Mlx5Driver::Fields page;
+        for (std::uint32_t at = 16; at < size; ++at) page.push_back({{8 * at, 8}, offered.output[at]});
+        page.emplace_back(field, value);
+        return driver.run(op::set_hca_cap, page, size);
+    };
+    EXPECT_TRUE(set(log_max_qp, 1).ok());
+    expect_refusal(set(log_max_qp, offered.get(log_max_qp) + 1), CommandStatus::limit_exceeded, "size-limit");
+    expect_refusal(set(log_max_cq, 1), CommandStatus::bad_parameter, "feature-not-offered");
+    EXPECT_EQ(driver.run(op::query_hca_cap, {{current, 1}}, 16, size).get(log_max_qp), 1);
+    EXPECT_EQ(driver.run(op::query_hca_cap, {}, 16, size).output, offered.output);
+
+    ASSERT_TRUE(driver.initialise() && driver.make_basics());
+    const std::uint32_t first = driver.make_qp(Service::rc).number;
+    EXPECT_NE(driver.make_qp(Service::rc).number, 0);
+    expect_refusal(driver.run(op::create_qp, {}, Mlx5Driver::with_context), CommandStatus::no_resources,
+                   "resource-limit");
+    EXPECT_TRUE(driver.run(op::destroy_qp, {{any_number, first}}).ok());
+    EXPECT_NE(driver.make_qp(Service::rc).number, 0);
+}
+
+struct AckRequestWatch : sc_core::sc_module {
+    explicit AckRequestWatch(const sc_core::sc_module_name& name) : sc_module(name) {}
+
+    std::vector<std::uint32_t> psns; ///< of the packets that ask for an ACK
+    TargetSocket wire{"wire", [this](Payload& frame, Time at, Timing) {
+                          roce::Packet packet;
+                          EXPECT_EQ(parse_frame(data_of(frame), packet), roce::FrameFault::none);
+                          if (packet.ack_requested) psns.push_back(packet.psn.value());
+                          wire.respond(frame, at, tlm::TLM_OK_RESPONSE);
+                      }};
+};
+
+class Mlx5Wire : public Mlx5Firmware {
+protected:
+    Mlx5Wire() { node.wire_out.bind(watch.wire); }
+
+    AckRequestWatch watch{"watch"};
+};
+
+BENCH(Mlx5Wire, AQpAsksForAcksAsOftenAsItsContextAndTheAdapterWant) {
+    namespace qpc = mlx5::qpc;
+    Mlx5Driver& driver = ready();
+    const driver::HostBuffer& data = driver.allocate(20 * KiB);
+    const auto asking_with = [&](std::uint32_t log_packets) {
+        Mlx5Driver::Ring qp = driver.make_qp(
+            Service::rc, false,
+            {{qpc::log_ack_interval, log_packets}, {{qpc::remote_gid + 120, 8}, 2}, {{qpc::remote_mac, 48}, 2}});
+        EXPECT_EQ(driver.run(op::query_qp, {{any_number, qp.number}}, 16, Mlx5Driver::with_context)
+                      .get(qpc::log_ack_interval),
+                  log_packets);
+        const mlx5::DataSegment segment{20 * KiB, driver.dma_key, raw(data.address())};
+        driver.post(qp, mlx5::code_of(Opcode::send), 0, bytes_of(segment));
+        return std::exchange(watch.psns, {});
+    };
+    EXPECT_THAT(asking_with(0), testing::SizeIs(20));
+    EXPECT_THAT(asking_with(3), testing::ElementsAre(7, 15, 19));
+    EXPECT_THAT(asking_with(8), testing::ElementsAre(15, 19));
 }
 
 BENCH(Mlx5Firmware, AQueueNeedsAllItsPagesAndAFailedCreationLeavesNothing) {

@@ -47,7 +47,8 @@ std::uint32_t syndrome_for(std::string_view rule) {
 
 Dispatcher::Dispatcher(Hca& hca, CommandSets sets)
     : hca_(hca), sets_(std::move(sets)),
-      function_(table_, {.census = [this] { return census(); }, .destroy_objects = [this] { destroy_objects(); }}) {
+      function_(hca, table_,
+                {.census = [this] { return census(); }, .destroy_objects = [this] { destroy_objects(); }}) {
     function_.declare(table_);
     for (const auto& set : sets_) set->declare(table_);
     table_.add({access_register_opcode, "ACCESS_REG"});

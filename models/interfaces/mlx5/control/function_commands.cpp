@@ -48,7 +48,7 @@ void FunctionCommands::clear() {
     state_ = State::disabled;
     issi_ = 0;
     pages_.clear();
-    chosen_.clear();
+    hca_.chosen_qp_limit.reset();
 }
 
 void FunctionCommands::check_state(std::uint16_t opcode) const {
@@ -149,18 +149,33 @@ std::vector<std::uint8_t> FunctionCommands::offered(CapabilityPage page) const {
 
 void FunctionCommands::query_capabilities(Message& message) const {
     const CapabilityPage page = page_of(message);
-    const bool is_chosen = message.get({0x3f, 1, "current"}) != 0 && chosen_.contains(page);
-    message.set_bytes(after_header, is_chosen ? chosen_.at(page) : offered(page));
+    std::vector<std::uint8_t> bytes = offered(page);
+    if (message.get({0x3f, 1, "current"}) != 0 && page == CapabilityPage::general && hca_.chosen_qp_limit)
+        mlx5::set(bytes, log_max_qp, floor_log2(*hca_.chosen_qp_limit));
+    message.set_bytes(after_header, bytes);
 }
 
+/// Linux's driver lowers log_max_qp, and changes other fields only where the capabilities invite it to.
 void FunctionCommands::set_capabilities(Message& message) {
     constexpr Field log_uar_page_size{0x490, 16};
     const CapabilityPage page = page_of(message);
     require_state(State::enabled);
-    offered(page);
-    if (page == CapabilityPage::general) message.require_zero(log_uar_page_size.at(after_header), "UARs above 4 KiB");
-    const ConstBytes chosen = message.bytes_at(after_header, capability_page_size);
-    chosen_[page].assign(chosen.begin(), chosen.end());
+    std::vector<std::uint8_t> allowed = offered(page);
+    std::optional<std::uint32_t> qp_limit = hca_.chosen_qp_limit;
+    if (page == CapabilityPage::general) {
+        message.require_zero(log_uar_page_size.at(after_header), "UARs above 4 KiB");
+        const std::uint32_t log_qps = message.get(log_max_qp.at(after_header));
+        const std::uint64_t most = mlx5::get(allowed, log_max_qp);
+        require(log_qps <= most, "size-limit", "log_max_qp is {}, and adapter.limits.qps allows {}", log_qps, most);
+        mlx5::set(allowed, log_max_qp, log_qps);
+        qp_limit = 1U << log_qps;
+    }
+    const auto changed = std::ranges::mismatch(allowed, message.bytes_at(after_header, capability_page_size)).in1;
+    require(changed == allowed.end(), "feature-not-offered",
+            "byte {:#x} of the capabilities of type {:#x} differs from what QUERY_HCA_CAP gives, and only log_max_qp "
+            "can be changed",
+            changed - allowed.begin(), raw(page));
+    hca_.chosen_qp_limit = qp_limit;
 }
 
 } // namespace rnicsim::interfaces::hca

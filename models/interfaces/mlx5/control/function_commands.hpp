@@ -16,7 +16,8 @@ public:
         std::function<void()> destroy_objects;
     };
 
-    FunctionCommands(const CommandTable& table, Objects objects) : table_(table), objects_(std::move(objects)) {}
+    FunctionCommands(Hca& hca, const CommandTable& table, Objects objects)
+        : hca_(hca), table_(table), objects_(std::move(objects)) {}
 
     void declare(CommandTable& table) override;
     void clear() override;
@@ -38,12 +39,12 @@ private:
     void query_capabilities(Message& message) const;
     void set_capabilities(Message& message);
 
+    Hca& hca_;
     const CommandTable& table_;
     Objects objects_;
     State state_ = State::disabled;
     std::uint32_t issi_ = 0;
     std::set<std::uint64_t> pages_;
-    std::map<CapabilityPage, std::vector<std::uint8_t>> chosen_; ///< by SET_HCA_CAP
 };
 
 } // namespace rnicsim::interfaces::hca

@@ -22,8 +22,12 @@ struct Hca {
     Routes& routes;
     const MacAddress mac; ///< the permanent one
     const Capabilities limits;
-    const bool sends_pauses = true; ///< the MAC, for priority flow control
+    const bool sends_pauses = true;                 ///< the MAC, for priority flow control
+    std::optional<std::uint32_t> chosen_qp_limit{}; ///< by SET_HCA_CAP
 };
+
+/// In the general capabilities.
+inline constexpr Field log_max_qp{0x09b, 5, "log_max_qp"};
 
 /// For the capabilities: the largest power of two that is not above `count`, as an exponent.
 constexpr std::uint32_t floor_log2(std::uint64_t count) { return std::bit_width(count | 1) - 1; }

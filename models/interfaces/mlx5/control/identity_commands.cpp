@@ -60,7 +60,7 @@ private:
         const auto offers = [this](std::uint32_t feature) { return (limits_.features & feature) != 0 ? 1U : 0U; };
         publish(page, {{{0x080, 8, "log_max_srq_sz"}, log_requests},
                        {{0x088, 8, "log_max_qp_sz"}, log_requests},
-                       {{0x09b, 5, "log_max_qp"}, floor_log2(limits_.max_qps)},
+                       {log_max_qp, floor_log2(limits_.max_qps)},
                        {{0x0ab, 5, "log_max_srq"}, floor_log2(limits_.max_srqs)},
                        {{0x0c8, 8, "log_max_cq_sz"}, floor_log2(limits_.max_cq_entries)},
                        {{0x0db, 5, "log_max_cq"}, floor_log2(limits_.max_cqs)},

@@ -53,9 +53,14 @@ private:
         QpType type{};
         std::optional<PdHandle> own_pd; ///< the neutral firmware wants one even where the driver names none
         std::array<std::uint8_t, mlx5::qpc::size> context{}; ///< as it was created
+        std::uint8_t log_ack_interval = 0;
     };
 
     void create(Message& message) {
+        if (hca_.chosen_qp_limit && qps_.size() >= *hca_.chosen_qp_limit) {
+            refuse(Error::no_resources, "resource-limit", "all {} QPs that SET_HCA_CAP allows are in use",
+                   *hca_.chosen_qp_limit);
+        }
         QpCreation creation = decode_qp_creation(message, hca_);
         std::optional<PdHandle> own_pd;
         if (creation.command.pd == PdHandle{})
@@ -73,19 +78,24 @@ private:
     }
 
     void modify(Message& message, const QpMove& move) {
-        const Qp& qp = qp_in(message);
+        Qp& qp = qp_in(message);
         const QpAttributes before = hca_.execute(command::QueryQp{qp.handle}).qp;
         require(move.from.value_or(before.state) == before.state, "qp-transition", "the QP is in {}",
                 name_of(before.state));
         command::ModifyQp change = decode_qp_move(message, qp.type, before, move.to);
         change.qp = qp.handle;
         hca_.execute(change);
+        if (move.from == QpState::rtr) {
+            const auto log_packets = message.get<std::uint8_t>(mlx5::qpc::log_ack_interval);
+            hca_.firmware.tables().transport().bound_ack_requests(qp.handle, qp.log_ack_interval = log_packets);
+        }
         if (move.from == QpState::reset) hca_.routes.qp_counter_sets.set(message.get({mlx5::qpc::base + 0x60, 8}));
     }
 
     void query(Message& message) {
         const Qp& qp = qp_in(message);
         message.set_bytes(mlx5::qpc::base, qp.context);
+        message.set(mlx5::qpc::log_ack_interval, qp.log_ack_interval);
         encode_qp_attributes(message, qp.type, hca_.execute(command::QueryQp{qp.handle}).qp);
     }
 
@@ -101,7 +111,7 @@ private:
         if (pd) hca_.execute(command::DestroyPd{*pd});
     }
 
-    const Qp& qp_in(Message& message) const {
+    Qp& qp_in(Message& message) {
         const auto number = message.get<QpNumber>(mlx5::qpc::number);
         require(qps_.contains(number), "unknown-handle", "there is no QP {}", raw(number));
         return qps_.at(number);
