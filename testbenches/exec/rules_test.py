@@ -67,6 +67,16 @@ class Unmapping(ExecCase):
                                  f"old key: {keeps:d} {keeps:d}, new key: 1 1\n")
                 self.assertEqual(self.rules_broken(), set() if keeps else {"page-freed"})
 
+    def test_a_program_may_bring_the_allocator_of_address_sanitizer(self):
+        here = Path(__file__).parent
+        program = self.prefix / "bin/sanitized"
+        compiler = ["c++", "-std=c++20", "-fsanitize=address", "-o", program]
+        if subprocess.run([*compiler, "-x", "c++", "-"], input=b"int main() {}", capture_output=True).returncode != 0:
+            self.skipTest("the compiler lacks AddressSanitizer")
+        subprocess.run([*compiler, here / "unmapping/main.cpp", here / "verbs_check/endpoint.cpp",
+                        here / "verbs_check/peer.cpp", "-libverbs"], check=True)
+        self.assertEqual(self.shell("sanitized munmap"), "old key: 0 0, new key: 1 1\n")
+
 
 class Reports(FaultyCase):
     def test_a_report_shows_the_last_accesses(self):

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
-#include <cstring>
 
 #include <dlfcn.h>
 #include <link.h>
@@ -13,6 +12,12 @@ extern "C" [[gnu::visibility("hidden")]] const char __ehdr_start[], __etext[];
 
 namespace rnicsim::exec {
 namespace {
+
+/// Not strcmp(), which a sanitizer displaces, and cannot carry out while it is still looking its functions up.
+bool is_same(const char* one, const char* other) {
+    while (*one != 0 && *one == *other) ++one, ++other;
+    return *one == *other;
+}
 
 std::uint32_t gnu_hash(const char* name) {
     std::uint32_t hash = 5381;
@@ -31,7 +36,7 @@ void* find_in(const link_map& object, const char* name) {
     const auto* symbols = reinterpret_cast<const Elf64_Sym*>(table(DT_SYMTAB));
     const auto* names = reinterpret_cast<const char*>(table(DT_STRTAB));
     const auto function_if_named = [&](const Elf64_Sym& symbol) -> void* {
-        if (symbol.st_shndx == SHN_UNDEF || strcmp(names + symbol.st_name, name) != 0) return nullptr;
+        if (symbol.st_shndx == SHN_UNDEF || !is_same(names + symbol.st_name, name)) return nullptr;
         void* function = reinterpret_cast<void*>(object.l_addr + symbol.st_value);
         return ELF64_ST_TYPE(symbol.st_info) == STT_GNU_IFUNC ? reinterpret_cast<void* (*)()>(function)() : function;
     };
@@ -64,7 +69,7 @@ void* displaced_lookup(bool has_version) {
 
 bool maps_memory(const char* name) {
     constexpr std::array functions{"mmap", "munmap", "mremap", "madvise", "shmdt", "brk", "sbrk"};
-    return std::ranges::any_of(functions, [name](const char* each) { return strcmp(name, each) == 0; });
+    return std::ranges::any_of(functions, [name](const char* each) { return is_same(name, each); });
 }
 
 void* look_up_displaced(void* /*library*/, const char* name) { return real_lookup(RTLD_NEXT, name); }
