@@ -150,7 +150,7 @@ void check_parts(std::uint64_t seed) {
             check::Report report = check_file(pcap_file(part));
             std::erase_if(report.findings, [&](const check::Finding& finding) {
                 return (has_early_retry && finding.rule->name == "rnr-wait") ||
-                       (has_lost_nak && finding.rule->name == "nak-ignored");
+                       (has_lost_nak && finding.rule->name == "nak-ignored") || finding.rule->name == "ack-unseen";
             });
             EXPECT_EQ(findings_of(report), "") << "seed " << seed << ", " << part.size() << " frames of " << first
                                                << " to " << end << (node == &rig.a ? " at a" : " at b");
@@ -166,6 +166,64 @@ TEST(Captures, AnyPartOfOursPassesAndSoDoesOneDirection) {
 TEST(Captures, OneMayBeginAsTheRequesterGoesBack) {
     for (const std::uint64_t seed : {5762, 8880, 9465, 13553, 13765, 14439, 14468, 17512, 18278, 100494, 153784})
         check_parts(seed);
+}
+
+TEST(Captures, AnyConnectionMayShowThatOneBeganLate) {
+    for (const std::uint64_t seed : {1003894, 1011276, 1023317, 1024115, 1024782, 1032823, 1040747, 1042946, 2031421})
+        check_parts(seed);
+}
+
+TEST(Captures, AGapIsOnlyAWarningWhileItMayLieBeforeTheCapture) {
+    Rig rig;
+    const Buffer near = rig.a.make_buffer(4096);
+    const Buffer far = rig.b.make_buffer(4096);
+    for (const int writes : {1, 20}) {
+        const Qp at_a = rig.a.make_qp();
+        rig.connect(at_a, rig.b.make_qp());
+        for (int count = 0; count < writes; ++count) {
+            const Sge sge = near.sge(0, 3000);
+            rig.a.post(
+                at_a,
+                {.opcode = Opcode::write, .sges = {&sge, 1}, .remote_address = far.address, .remote_key = far.key});
+            rig.run();
+        }
+    }
+    // Each WRITE is three packets and an ACK.
+    std::vector<Frame> frames = rig.a.capture;
+    frames.erase(frames.begin() + 81);
+    frames.erase(frames.begin() + 5);
+    EXPECT_EQ(findings_of(check_file(pcap_file(frames))), "7:ack-over-gap 82:ack-over-gap");
+    frames.erase(frames.begin());
+    EXPECT_EQ(findings_of(check_file(pcap_file(frames))), "6:ack-unseen 81:ack-over-gap");
+}
+
+TEST(Captures, AWrongAckIsNotCreditedToAnotherConnectionWithTheSamePsns) {
+    for (const bool at_once : {false, true}) {
+        for (const int faulty : {0, 1}) {
+            Rig rig;
+            std::array<Qp, 2> requesters{};
+            for (const int index : {0, 1}) {
+                rig.connect(requesters.at(index) = rig.a.make_qp(), rig.b.make_qp());
+                for (int left = index == faulty ? 2 : 6; left > 0; --left)
+                    rig.a.post(requesters.at(index), {.opcode = Opcode::write});
+                if (!at_once) rig.run();
+            }
+            rig.run();
+            std::vector<Frame> frames = rig.a.capture;
+            const auto last_ack = std::find_if(frames.rbegin(), frames.rend(), [&](const Frame& frame) {
+                return frame.packet().info().is_response() &&
+                       frame.packet().destination_qp == requesters.at(faulty).number;
+            });
+            roce::Packet ack = last_ack->packet();
+            ack.psn += 2;
+            Data room(roce::max_frame_bytes);
+            room.resize(roce::build_frame(ack, room).size());
+            last_ack->bytes = room;
+            EXPECT_EQ(findings_of(check_file(pcap_file(frames))),
+                      fmt::format("{}:ack-unsent", frames.rend() - last_ack))
+                << at_once << faulty;
+        }
+    }
 }
 
 TEST(Captures, AFewFramesOfTwoConnectionsAreNotTakenForOnes) {

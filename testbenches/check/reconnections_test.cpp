@@ -188,6 +188,12 @@ TEST(Reconnections, AnotherOnesResponsesDoNotHideOne) {
     for (const std::uint64_t seed : {3587, 4698, 6886, 11686, 37737}) check_random_ones(seed);
 }
 
+TEST(Reconnections, OneMayNeverGetAnAnswerToItsOnlyPacket) { check_random_ones(21549); }
+
+TEST(Reconnections, ResponsesGoToTheLatestConnectionThatAskedForThem) {
+    for (const std::uint64_t seed : {38529, 42045, 47933, 223891, 242291}) check_random_ones(seed);
+}
+
 TEST(Reconnections, AnotherUdpPortShowsOneOfASinglePacket) {
     for (const std::uint64_t seed : {9322, 35382, 36010}) check_random_ones(seed);
 }

@@ -8,29 +8,36 @@
 namespace rnicsim::rig {
 namespace {
 
+/// Returns how many requests were repeated.
+std::uint64_t check_whole_and_part(std::uint64_t seed) {
+    Rig rig{{.congestion_control = seed % 4 == 0 ? "hpcc" : "none", .recovery = "selective"}};
+    const Program program = sprayed_program(seed, true);
+    run_on(rig, program, seed);
+    Random random{seed, "cuts"};
+    std::uint64_t repeats = 0;
+    for (const Node* node : {&rig.a, &rig.b}) {
+        const std::vector<Frame>& whole = node->capture;
+        const check::Report report = check_file(pcap_file(whole));
+        EXPECT_EQ(findings_of(report, check::Severity::error), "") << "seed " << seed;
+        EXPECT_LE(report.connections.size(), 2 * program.connections.size());
+        for (const check::Connection& connection : report.connections) repeats += connection.repeats;
+
+        const std::vector part(whole.begin() + random.below(whole.size() + 1), whole.end());
+        for (const std::vector<Frame>& frames : {part, node->sent})
+            EXPECT_EQ(findings_of(check_file(pcap_file(frames)), check::Severity::error), "") << "seed " << seed;
+    }
+    return repeats;
+}
+
 TEST(SelectiveCaptures, OursPassUnderFaultsAndSprayingWholeOrInPart) {
     const Seeds seeds = seeds_to_run(100);
     std::uint64_t repeats = 0;
-    for (std::uint64_t seed = seeds.first; seed < seeds.end(); ++seed) {
-        Rig rig{{.congestion_control = seed % 4 == 0 ? "hpcc" : "none", .recovery = "selective"}};
-        const Program program = sprayed_program(seed, true);
-        run_on(rig, program, seed);
-        Random random{seed, "cuts"};
-        for (const Node* node : {&rig.a, &rig.b}) {
-            const std::vector<Frame>& whole = node->capture;
-            const check::Report report = check_file(pcap_file(whole));
-            EXPECT_EQ(findings_of(report, check::Severity::error), "") << "seed " << seed;
-            EXPECT_LE(report.connections.size(), 2 * program.connections.size());
-            for (const check::Connection& connection : report.connections) repeats += connection.repeats;
-
-            // A capture that begins with a connection's first packet is taken to hold all of it.
-            std::vector part(whole.begin() + random.below(whole.size() + 1), whole.end());
-            std::erase_if(part, [](const Frame& frame) { return frame.packet().selective.stamp == 0; });
-            for (const std::vector<Frame>& frames : {part, node->sent})
-                EXPECT_EQ(findings_of(check_file(pcap_file(frames)), check::Severity::error), "") << "seed " << seed;
-        }
-    }
+    for (std::uint64_t seed = seeds.first; seed < seeds.end(); ++seed) repeats += check_whole_and_part(seed);
     EXPECT_GT(repeats, 0);
+}
+
+TEST(SelectiveCaptures, OneMayBeginAsAFirstPacketArrivesBehindOthers) {
+    for (const std::uint64_t seed : {638, 718, 4835, 6056, 9398, 101201, 111040, 115196}) check_whole_and_part(seed);
 }
 
 /// Plants a fault in this, as the responder's end sees it, by frame number (and PSN):

@@ -1,4 +1,5 @@
 #include <rnicsim/check/checker.hpp>
+#include <rnicsim/check/late_start.hpp>
 #include <rnicsim/check/packet_rules.hpp>
 #include <rnicsim/check/pairing.hpp>
 #include <rnicsim/check/reconnections.hpp>
@@ -114,10 +115,11 @@ std::uint32_t Checker::check_mtus(std::span<const Record> requests, std::span<co
 
 void Checker::check_responses(const RequestLayout& layout, const Connection& connection, Traffic traffic) {
     const bool is_selective = traffic.requests[0].is_selective();
-    const Record* in_view = is_selective ? first_in_full_view(traffic.requests, start_) : nullptr;
+    const Record* in_view = is_selective ? first_in_full_view(traffic.requests, start_, began_late_) : nullptr;
     if (is_selective && in_view == nullptr) return;
     const Position start = is_selective ? in_view->position : layout.originals().begin()->first;
     ResponseChecker checker{layout, connection.mtu, findings_, start};
+    if (began_late_) checker.suspect_earlier_start();
     if (is_selective) in_view->opens_connection() ? checker.know_start() : checker.know_complete();
     if (traffic.agreed != nullptr && traffic.agreed->expected_psn == psn_at(start)) checker.know_start();
     if (!traffic.earlier_pass.empty())
@@ -229,6 +231,7 @@ Report Checker::finish() && {
     Report report{totals_};
     const std::vector<Stream>& streams = sorter_.streams();
     const std::vector<const Stream*> partners = pair_streams(streams);
+    began_late_ = shows_late_start(streams, partners, selective_);
     std::vector<std::vector<const Stream*>> answers(streams.size());
     for (std::size_t index = 0; index < streams.size(); ++index) {
         const Stream& stream = streams[index];

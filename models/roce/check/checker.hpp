@@ -53,6 +53,7 @@ private:
     StreamSorter sorter_;
     SelectiveSorter selective_;
     std::chrono::nanoseconds start_{}; ///< the first frame's time
+    bool began_late_ = false;          ///< some connection was under way by then
     std::map<StreamKey, std::vector<Record>> damaged_;
     std::map<Gid, Sender> senders_;
     std::map<StreamKey, const Stream*> unasked_; ///< a QP's first responses, if the capture lacks their requests

@@ -48,7 +48,7 @@ private:
         int votes = 0;
         int objections = 0; ///< responses of the wrong kind for its request with their PSN
         bool same_port = false;
-        bool recent = false;           ///< it asked after the previous responses to this QP number had ended
+        int recent_votes = 0;          ///< it asked after the previous responses to this QP number had ended
         std::uint64_t asked_in = 0;    ///< the frame of the request behind its first vote
         std::uint64_t answered_in = 0; ///< and that of the response
     };
@@ -173,7 +173,7 @@ private:
                 if (ballot.votes++ == 0)
                     std::tie(ballot.asked_in, ballot.answered_in) = std::pair(request.frame, response.frame);
                 ballot.same_port = ballot.same_port || request.source_port == response.source_port;
-                ballot.recent = ballot.recent || request.frame > stream.since;
+                if (request.frame > stream.since) ++ballot.recent_votes;
             }
         }
         return ballots;
@@ -206,7 +206,9 @@ private:
         prefer([&](const auto& entry) { return reaches_as_far(*entry.first, stream); });
         std::erase_if(ballots, [&](const auto& entry) { return is_taken(entry.first, entry.second, stream); });
         prefer([](const auto& entry) { return entry.second.same_port; });
-        prefer([](const auto& entry) { return entry.second.recent; });
+        if (std::ranges::any_of(ballots, [](const auto& entry) { return entry.second.recent_votes != 0; })) {
+            for (auto& [requests, ballot] : ballots) ballot.votes = ballot.recent_votes;
+        }
         const auto fewer = [](const auto& one, const auto& other) { return one.second.votes < other.second.votes; };
         const auto best = std::max_element(ballots.begin(), ballots.end(), fewer);
         const auto rivals = [&](const auto& other) { return other.second.votes * 2 >= best->second.votes; };

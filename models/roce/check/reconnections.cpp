@@ -96,6 +96,7 @@ private:
             if (explanation >= furthest) std::tie(best, furthest) = std::pair(opening.index, explanation);
         }
         if (packets_[misfit]->info().is_response()) return best;
+        if (best == 0 && !openings.empty() && gets_no_answer(openings.back(), lowest)) return openings.back().index;
         for (auto opening = openings.rbegin(); best == 0 && opening != openings.rend(); ++opening) {
             if (opening->steps_back && counts_despite_faults(*opening, misfit)) best = opening->index;
         }
@@ -151,6 +152,18 @@ private:
         const bool restarts =
             trial.history.first()->position <= lowest || service_of(first.opcode) == roce::Service::uc;
         return opening.jumps && trial.requests >= 2 && restarts && !old_one_answers ? reach : 0;
+    }
+
+    /// Whether a request below all of the old connection's is sent again and again, and never answered.
+    bool gets_no_answer(const Opening& opening, Position lowest) const {
+        const Record& first = *packets_[opening.index];
+        const auto is_copy = [&](const Record* packet) {
+            return packet->position == first.position && packet->headers() == first.headers();
+        };
+        const auto rest = std::span(packets_).subspan(opening.index);
+        constexpr std::size_t tries_needed = 3;
+        return first.is_first() && first.position < lowest && rest.size() >= tries_needed &&
+               std::ranges::all_of(rest.first(tries_needed), is_copy);
     }
 
     /// A new connection that breaks a rule at once must not have all its packets blamed on the old one.

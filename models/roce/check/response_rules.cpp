@@ -89,6 +89,10 @@ void ResponseChecker::check_msn(const Record& response) {
         msns_.see(response, arrived_end, is_exact ? 0 : std::max<Position>(sent_end_ - arrived_end, 0), !falls);
 }
 
+const Rule& ResponseChecker::rule_for_missing(const Rule& certain) const {
+    return may_be_older_ && doubtful_responses_ != 0 ? rules::ack_unseen : certain;
+}
+
 /// Whether its MSN counts more messages than the capture has shown up to `last`.
 bool ResponseChecker::counts_uncaptured(const Record& response, Position last) const {
     return response.info().has(roce::trait::aeth) &&
@@ -166,13 +170,15 @@ bool ResponseChecker::check_was_sent(const Record& response, const Record* next)
                               response.message_number == last_packets_.size() && repeated_end_ == INT64_MIN;
     }
     if (arrived_end > sent_end_) {
-        findings_.add(response.frame, rules::ack_unsent, "{} names PSN {}; the capture has shown none after {}", name,
-                      psn_at(response.position), psn_at(sent_end_ - 1));
+        findings_.add(response.frame, rule_for_missing(rules::ack_unsent),
+                      "{} names PSN {}; the capture has shown none after {}", name, psn_at(response.position),
+                      psn_at(sent_end_ - 1));
         return false;
     }
     if (arrived_end > gapless_end_) {
-        findings_.add(response.frame, rules::ack_over_gap, "{} names PSN {}, but the capture has not shown PSN {}",
-                      name, psn_at(response.position), psn_at(gapless_end_));
+        findings_.add(response.frame, rule_for_missing(rules::ack_over_gap),
+                      "{} names PSN {}, but the capture has not shown PSN {}", name, psn_at(response.position),
+                      psn_at(gapless_end_));
         cover(gapless_end_, arrived_end);
     }
     return true;

@@ -19,6 +19,8 @@ public:
     void know_start();
     /// The capture is known to hold all that arrived from `start` on.
     void know_complete() { doubtful_responses_ = 0; }
+    /// The capture began amid other traffic, so this connection may be older than it looks.
+    void suspect_earlier_start() { may_be_older_ = true; }
     /// What seemed another connection may have been this one's earlier pass, which came as far as `psn`.
     void allow_for_pass_to(std::uint32_t psn) { passed_end_ = position_near(start_, psn) + 1; }
     /// `damaged` are the frames with a bad ICRC that claim to be among the `requests`.
@@ -32,6 +34,8 @@ public:
 
 private:
     bool is_in_doubt() const { return doubtful_responses_ != 0 && !counts_from_start_; }
+    /// `certain`, unless the missing request may have passed before the capture began.
+    const Rule& rule_for_missing(const Rule& certain) const;
     bool counts_uncaptured(const Record& response, Position last) const;
     std::uint32_t uncaptured_copies_for(const Record& response) const;
     bool shows_earlier_pass(const Record& response, const Record* next) const;
@@ -70,6 +74,7 @@ private:
     Position fitted_ = INT64_MIN;    ///< responses up to here show nothing new
     bool counts_from_start_ = false; ///< as it also seems to if the requester has gone back to its first PSN
     bool knows_start_ = false;
+    bool may_be_older_ = false;
     MsnChecker msns_{layout_, findings_};
     NakChecker naks_{findings_};
 };

@@ -17,10 +17,10 @@ void SelectiveSorter::add(const StreamKey& key, Record record) {
     stream.records.push_back(record);
 }
 
-const Record* first_in_full_view(std::span<const Record> requests, std::chrono::nanoseconds start) {
+const Record* first_in_full_view(std::span<const Record> requests, std::chrono::nanoseconds start, bool began_late) {
     // Later PSNs than this packet's may have overtaken it, and passed before the capture began, by no more than this.
     constexpr std::chrono::nanoseconds longest_lead = 1ms;
-    if (requests[0].opens_connection()) return requests.data();
+    if (requests[0].opens_connection() && !began_late) return requests.data();
     const auto found = std::ranges::find_if(requests, [&](const Record& request) {
         return !request.selective.repeated && request.time >= start + longest_lead;
     });

@@ -22,6 +22,6 @@ private:
 };
 
 /// The request from whose PSN on a capture, begun at `start`, must hold every packet that has arrived; or null.
-const Record* first_in_full_view(std::span<const Record> requests, std::chrono::nanoseconds start);
+const Record* first_in_full_view(std::span<const Record> requests, std::chrono::nanoseconds start, bool began_late);
 
 } // namespace rnicsim::check

@@ -13,19 +13,26 @@ constexpr Position new_connection_distance = 1 << 16;
 /// A wrong guess does little harm: both parts are then matched to the same requests.
 bool StreamSorter::may_answer_another(const StreamKey& key, const Latest& latest, const Record& response) const {
     const Record& previous = streams_[latest.stream].records.back();
+    const auto reconnection = last_reconnection_.find({key.destination, key.source});
+    if (reconnection != last_reconnection_.end() && reconnection->second > previous.frame) return true;
     const std::uint32_t count = response.message_number;
     const bool same_port = response.source_port == previous.source_port;
     const bool counts_anew = count == latest.message_number
                                  ? count == 1 && (response.is_first() || !same_port)
                                  : count < latest.message_number || response.position <= latest.furthest;
-    const bool restarts = response.info().has(roce::trait::aeth) && (counts_anew || is_fatal_nak(previous.syndrome));
+    const bool leaps = response.position - previous.position > static_cast<Position>(response.frame - previous.frame);
+    const bool restarts = response.info().has(roce::trait::aeth)
+                              ? counts_anew || leaps || is_fatal_nak(previous.syndrome)
+                              : response.position <= latest.furthest;
     if ((same_port && !restarts) || count > response.frame - previous.frame) return false;
     if (!same_port && restarts && count < latest.message_number) return true;
     const auto found = last_jump_.find({key.destination, key.source});
     if (found == last_jump_.end() || found->second.frame < previous.frame) return false;
     const Record& jump = found->second;
     const Position ahead = position_near(jump.position, psn_at(response.position)) - jump.position;
-    const bool answers_jump = ahead < static_cast<Position>(response.frame - jump.frame) && (ahead >= 0 || count == 0);
+    const bool answers_jump =
+        ahead < static_cast<Position>(response.frame - jump.frame) + (furthest_reach_of(jump) - jump.position) &&
+        (ahead >= 0 || count == 0);
     const bool repeats = count != 0 && response.position == previous.position && !jump.is_first();
     return !same_port || (answers_jump && !repeats);
 }
@@ -56,6 +63,7 @@ void StreamSorter::add(const StreamKey& key, Record record) {
                                          (is_far || (key.responses && may_answer_another(key, latest, record)));
         since = previous.frame;
         if (is_new) known.until = record.frame;
+        if (is_new && is_far && !key.responses) last_reconnection_[{key.source, key.destination}] = record.frame;
     }
     if (is_new) {
         latest = {streams_.size(), record.position - 1};

@@ -28,6 +28,8 @@ private:
     std::map<StreamKey, Latest> latest_;
     /// For a requester and a responder, the last request that began a stream, jumped, or came from another port.
     std::map<std::pair<Gid, Gid>, Record> last_jump_;
+    /// Likewise, the frame of the last request whose PSN was far from all that its QP had seen.
+    std::map<std::pair<Gid, Gid>, std::uint64_t> last_reconnection_;
 };
 
 } // namespace rnicsim::check
