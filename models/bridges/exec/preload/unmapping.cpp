@@ -19,7 +19,6 @@ using Word = std::uintptr_t;
 constexpr int discard_locked = 24; // MADV_DONTNEED_LOCKED
 
 Word word_of(const void* pointer) { return reinterpret_cast<Word>(pointer); }
-Word whole_pages(Word bytes) { return (bytes + page_bytes - 1) / page_bytes * page_bytes; }
 
 /// Like NEXT(), but without dlsym(), which allocates.
 #define NEXT_IN_ALLOCATOR(name) (displaced_quietly<hook_##name>(#name))
@@ -83,8 +82,8 @@ void forget_device_pages(const void* address, size_t length) {
 } // namespace
 
 void Unmapping::note(Word start, Word end, Unmap::Kind kind) const {
-    start = whole_pages(start);
-    end = whole_pages(end);
+    start = round_up(start, page_bytes);
+    end = round_up(end, page_bytes);
     // A child has no pins until it has joined by itself, even if no fork handler has run in it.
     if (pins_before_ == 0 || start >= end || process.welcome.process == 0 || process.id != getpid()) return;
     tell(Call::unmap, bytes_of(Unmap{start, end, pins_before_, process.welcome.process, kind}));

@@ -1,16 +1,16 @@
 #include <rnicsim/exec/processes/pin_table.hpp>
 
+#include <rnicsim/abi/commands.hpp>
+
 #include <algorithm>
 
 namespace rnicsim::exec {
 namespace {
 
 /// An alias is of whole huge pages, because a large region is listed in those.
-constexpr std::uint64_t huge_page_bytes = 2 << 20;
-
-std::uint64_t first_huge_page(const PinTable::Entry& entry) { return entry.start - entry.start % huge_page_bytes; }
+std::uint64_t first_huge_page(const PinTable::Entry& entry) { return entry.start - entry.start % huge_page_size; }
 std::uint64_t alias_bytes(const PinTable::Entry& entry) {
-    return ((entry.end - 1) | (huge_page_bytes - 1)) + 1 - first_huge_page(entry);
+    return round_up(entry.end, huge_page_size) - first_huge_page(entry);
 }
 
 } // namespace
