@@ -12,6 +12,14 @@ namespace {
 
 std::string name_of(check::Severity severity) { return severity == check::Severity::error ? "error" : "warning"; }
 
+std::string detail_of(const check::Finding& finding) {
+    switch (finding.doubt) {
+    case check::Doubt::late_start: return finding.detail + "; or the capture began too late for it (see --from-start)";
+    case check::Doubt::reconnection: return finding.detail + "; or a QP was connected again (see --no-reconnections)";
+    default: return finding.detail;
+    }
+}
+
 template <typename Number>
 Table::Cell number(std::optional<Number> value) {
     return value ? static_cast<std::uint64_t>(*value) : Table::Cell{};
@@ -83,9 +91,13 @@ public:
         options.value(
             "--round-trip", "TIME",
             [this](const std::string& text) {
-                round_trip_ = std::chrono::ceil<std::chrono::nanoseconds>(parse_duration(text));
+                options_.round_trip = std::chrono::ceil<std::chrono::nanoseconds>(parse_duration(text));
             },
             "The longest that a requester takes to react to a NAK");
+        options.flag("--from-start", options_.from_start,
+                     "The capture began before the traffic, and so lacks none of it");
+        options.flag("--no-reconnections", options_.no_reconnections,
+                     "No QP is connected again, except by connection manager datagrams in the capture");
         options.flag("--strict", strict_, "Fail on warnings too");
         options.flag("--rules", list_rules_, "List the rules");
         options.output_format(format_);
@@ -93,7 +105,8 @@ public:
 
     int run() override {
         if (list_rules_) {
-            if (!file_.empty() || strict_ || !ignored_.empty() || round_trip_)
+            if (!file_.empty() || strict_ || !ignored_.empty() || options_.round_trip || options_.from_start ||
+                options_.no_reconnections)
                 throw InputError("--rules only lists the rules, and checks no capture");
             fmt::print("{}", format_tables({rules_table()}, format_));
             return 0;
@@ -101,10 +114,11 @@ public:
         const check::Report report = read();
         Table findings{{{"frame"}, {"severity"}, {"rule"}, {"detail"}}, {}, "findings"};
         std::uint64_t errors = 0;
-        for (const auto& [frame, rule, detail] : report.findings) {
-            if (ignored_.contains(rule)) continue;
-            findings.rows.push_back({frame, name_of(rule->severity), std::string(rule->name), detail});
-            if (rule->severity == check::Severity::error) ++errors;
+        for (const check::Finding& finding : report.findings) {
+            if (ignored_.contains(finding.rule)) continue;
+            findings.rows.push_back(
+                {finding.frame, name_of(finding.severity()), std::string(finding.rule->name), detail_of(finding)});
+            if (finding.severity() == check::Severity::error) ++errors;
         }
         const std::uint64_t warnings = findings.rows.size() - errors;
         const check::Totals& totals = report.totals;
@@ -137,7 +151,7 @@ private:
         std::FILE* file = file_ == "-" ? stdin : std::fopen(file_.c_str(), "rb");
         if (file == nullptr) throw InputError(fmt::format("{}: {}", file_, std::strerror(errno)));
         try {
-            check::Report report = check::check_capture(file, round_trip_);
+            check::Report report = check::check_capture(file, options_);
             // A capture in which nothing could be checked must not pass.
             const check::Totals& totals = report.totals;
             if (totals.roce == 0) throw InputError(fmt::format("none of its {} frames is RoCE", totals.frames));
@@ -151,7 +165,7 @@ private:
 
     std::string file_;
     std::set<const check::Rule*> ignored_;
-    check::RoundTrip round_trip_;
+    check::Options options_;
     bool strict_ = false;
     bool list_rules_ = false;
     OutputFormat format_ = OutputFormat::table;

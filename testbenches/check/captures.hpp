@@ -9,17 +9,36 @@
 
 namespace rnicsim::rig {
 
-inline check::Report check_file(Data file, check::RoundTrip round_trip = {}) {
-    return check::check_capture(fmemopen(file.data(), file.size(), "rb"), round_trip);
+inline check::Report check_file(Data file, const check::Options& options = {}) {
+    return check::check_capture(fmemopen(file.data(), file.size(), "rb"), options);
 }
 
-/// "3:path-mtu 7:ack-unsent"
+/// All that leaves the checker in no doubt.
+inline constexpr check::Options all_known{.from_start = true, .no_reconnections = true};
+
+inline void edit_frame(Frame& frame, const std::function<void(roce::Packet&)>& change) {
+    roce::Packet packet = frame.packet();
+    change(packet);
+    Data room(2 * roce::max_frame_bytes);
+    room.resize(roce::build_frame(packet, room).size());
+    frame.bytes = room;
+}
+
+/// "3:path-mtu 7:ack-unsent?", where the question mark is for an error in doubt.
 inline std::string findings_of(const check::Report& report, check::Severity least = check::Severity::warning) {
     std::string text;
     for (const check::Finding& finding : report.findings)
-        if (finding.rule->severity >= least)
-            text += fmt::format("{}{}:{}", text.empty() ? "" : " ", finding.frame, finding.rule->name);
+        if (finding.severity() >= least)
+            text += fmt::format("{}{}:{}{}", text.empty() ? "" : " ", finding.frame, finding.rule->name,
+                                finding.doubt != check::Doubt::none ? "?" : "");
     return text;
+}
+
+/// The errors, in doubt or not.
+inline std::string suspicions_of(check::Report report) {
+    std::erase_if(report.findings,
+                  [](const auto& finding) { return finding.rule->severity != check::Severity::error; });
+    return findings_of(report);
 }
 
 /// A sound conversation. With the usual size, by frame number (and PSN):

@@ -114,7 +114,8 @@ TEST(Captures, OurOwnUnderFaultsPassAtEitherEndOfTheLink) {
         run_on(rig, random_program(seed, true), seed);
         for (const Node* node : {&rig.a, &rig.b}) {
             const check::Report report = check_file(pcap_file(node->capture));
-            EXPECT_EQ(findings_of(report, check::Severity::error), "") << "seed " << seed;
+            EXPECT_EQ(suspicions_of(report), "") << "seed " << seed;
+            EXPECT_EQ(suspicions_of(check_file(pcap_file(node->capture), all_known)), "") << "seed " << seed;
             damaged += report.totals.damaged;
             for (const check::Connection& connection : report.connections) naks += connection.naks;
         }
@@ -145,12 +146,15 @@ void check_parts(std::uint64_t seed) {
         // These two warnings may be the network's doing, and then no cut is to blame.
         const bool has_lost_nak = naks_to(other, whole) != naks_to(other, other.capture);
         const bool has_early_retry = findings_of(check_file(pcap_file(whole))).find("rnr-wait") != std::string::npos;
-        for (const std::vector<Frame>& part : {std::vector(whole.begin() + first, whole.begin() + end),
-                                               std::vector(whole.begin(), whole.begin() + end), node->sent}) {
+        const std::array parts{std::vector(whole.begin() + first, whole.begin() + end),
+                               std::vector(whole.begin(), whole.begin() + end), node->sent};
+        for (const std::vector<Frame>& part : parts) {
+            const bool is_late = &part == parts.data() && first != 0;
             check::Report report = check_file(pcap_file(part));
             std::erase_if(report.findings, [&](const check::Finding& finding) {
                 return (has_early_retry && finding.rule->name == "rnr-wait") ||
-                       (has_lost_nak && finding.rule->name == "nak-ignored") || finding.rule->name == "ack-unseen";
+                       (has_lost_nak && finding.rule->name == "nak-ignored") ||
+                       (is_late && finding.doubt != check::Doubt::none);
             });
             EXPECT_EQ(findings_of(report), "") << "seed " << seed << ", " << part.size() << " frames of " << first
                                                << " to " << end << (node == &rig.a ? " at a" : " at b");
@@ -173,6 +177,10 @@ TEST(Captures, AnyConnectionMayShowThatOneBeganLate) {
         check_parts(seed);
 }
 
+TEST(Captures, OneThatBeganLateWithoutASignGivesOnlyWarningsOnALossyLink) {
+    for (const std::uint64_t seed : {5007864, 5012344}) check_parts(seed);
+}
+
 TEST(Captures, AGapIsOnlyAWarningWhileItMayLieBeforeTheCapture) {
     Rig rig;
     const Buffer near = rig.a.make_buffer(4096);
@@ -193,8 +201,12 @@ TEST(Captures, AGapIsOnlyAWarningWhileItMayLieBeforeTheCapture) {
     frames.erase(frames.begin() + 81);
     frames.erase(frames.begin() + 5);
     EXPECT_EQ(findings_of(check_file(pcap_file(frames))), "7:ack-over-gap 82:ack-over-gap");
+    std::vector<Frame> with_retry = frames;
+    with_retry.push_back(frames[frames.size() - 2]);
+    EXPECT_EQ(findings_of(check_file(pcap_file(with_retry))), "7:ack-over-gap? 82:ack-over-gap");
+    EXPECT_EQ(findings_of(check_file(pcap_file(with_retry), {.from_start = true})), "7:ack-over-gap 82:ack-over-gap");
     frames.erase(frames.begin());
-    EXPECT_EQ(findings_of(check_file(pcap_file(frames))), "6:ack-unseen 81:ack-over-gap");
+    EXPECT_EQ(findings_of(check_file(pcap_file(frames))), "6:ack-over-gap? 81:ack-over-gap");
 }
 
 TEST(Captures, AWrongAckIsNotCreditedToAnotherConnectionWithTheSamePsns) {
@@ -214,11 +226,7 @@ TEST(Captures, AWrongAckIsNotCreditedToAnotherConnectionWithTheSamePsns) {
                 return frame.packet().info().is_response() &&
                        frame.packet().destination_qp == requesters.at(faulty).number;
             });
-            roce::Packet ack = last_ack->packet();
-            ack.psn += 2;
-            Data room(roce::max_frame_bytes);
-            room.resize(roce::build_frame(ack, room).size());
-            last_ack->bytes = room;
+            edit_frame(*last_ack, [](roce::Packet& ack) { ack.psn += 2; });
             EXPECT_EQ(findings_of(check_file(pcap_file(frames))),
                       fmt::format("{}:ack-unsent", frames.rend() - last_ack))
                 << at_once << faulty;
@@ -227,26 +235,34 @@ TEST(Captures, AWrongAckIsNotCreditedToAnotherConnectionWithTheSamePsns) {
 }
 
 TEST(Captures, AFewFramesOfTwoConnectionsAreNotTakenForOnes) {
-    for (const std::uint64_t seed : {6631, 9617, 101197, 104975, 140247}) check_parts(seed);
+    for (const std::uint64_t seed : {6631, 9617, 101197, 104975, 140247, 1042745, 5005775, 5039405}) check_parts(seed);
 }
 
 TEST(Captures, ANaksCauseOrItsAnswerMayBeMissing) {
     for (const std::uint64_t seed : {18344, 18976, 27284, 137691}) check_parts(seed);
 }
 
+void check_under_one_port(std::uint64_t seed) {
+    Rig rig;
+    Program program = random_program(seed, true);
+    program.faults.corruption = 0;
+    run_on(rig, program, seed);
+    for (Frame& frame : rig.b.capture) {
+        store(&frame.bytes[34], std::uint16_t{0xc0});
+        roce::seal_frame(frame.packet(), frame.bytes);
+    }
+    for (const check::Options& options : {check::Options{}, all_known})
+        EXPECT_EQ(findings_of(check_file(pcap_file(rig.b.capture), options), check::Severity::error), "")
+            << "seed " << seed;
+}
+
 TEST(Captures, OverlappingPsnsUnderOnePortAreNotMismatched) {
     const Seeds seeds = seeds_to_run(200);
-    for (std::uint64_t seed = seeds.first; seed < seeds.end(); ++seed) {
-        Rig rig;
-        Program program = random_program(seed, true);
-        program.faults.corruption = 0;
-        run_on(rig, program, seed);
-        for (Frame& frame : rig.b.capture) {
-            store(&frame.bytes[34], std::uint16_t{0xc0});
-            roce::seal_frame(frame.packet(), frame.bytes);
-        }
-        EXPECT_EQ(findings_of(check_file(pcap_file(rig.b.capture)), check::Severity::error), "") << "seed " << seed;
-    }
+    for (std::uint64_t seed = seeds.first; seed < seeds.end(); ++seed) check_under_one_port(seed);
+}
+
+TEST(Captures, ResponsesToTwoQpsAreNotBothBlamedOnOneConnection) {
+    for (const std::uint64_t seed : {5000215, 5011029, 5041195}) check_under_one_port(seed);
 }
 
 TEST(Captures, SoftRocesPass) {
@@ -292,6 +308,25 @@ TEST_F(CheckCommand, ErrorsFailItUnlessIgnoredAndWarningsOnlyWhenStrict) {
     EXPECT_EQ(run(pcap_file(frames), "--format csv -"), 1);
     EXPECT_THAT(output, HasSubstr("\n3,error,ack-over-gap,"));
     EXPECT_EQ(run(pcap_file(frames), "--ignore ack-over-gap -"), 0);
+}
+
+TEST_F(CheckCommand, AnErrorInDoubtIsAWarningUntilTheUserRemovesTheDoubt) {
+    std::vector<Frame> frames = conversation();
+    frames.push_back(frames[14]);
+    frames.erase(frames.begin() + 1);
+    EXPECT_EQ(run(pcap_file(frames), "--format csv -"), 0);
+    EXPECT_THAT(output, HasSubstr("\n3,warning,ack-over-gap,"));
+    EXPECT_THAT(output, HasSubstr("see --from-start"));
+    EXPECT_EQ(run(pcap_file(frames), "--from-start -"), 1);
+    EXPECT_EQ(run(pcap_file(frames), "--strict -"), 1);
+    EXPECT_EQ(run(pcap_file(frames), "--strict --ignore ack-over-gap -"), 0);
+
+    frames = conversation();
+    frames.push_back(frames[14]);
+    edit_frame(frames.back(), [](roce::Packet& write) { write.psn = roce::Psn{0}; });
+    EXPECT_EQ(run(pcap_file(frames)), 0);
+    EXPECT_THAT(output, HasSubstr("see --no-reconnections"));
+    EXPECT_EQ(run(pcap_file(frames), "--no-reconnections -"), 1);
 }
 
 TEST_F(CheckCommand, WhatCannotBeCheckedIsRefusedWithItsCause) {

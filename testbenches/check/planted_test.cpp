@@ -19,11 +19,7 @@ protected:
     std::vector<Frame> frames = conversation();
 
     void edit(std::size_t number, const std::function<void(Packet&)>& change) {
-        Packet packet = frames.at(number - 1).packet();
-        change(packet);
-        Data room(2 * roce::max_frame_bytes);
-        room.resize(roce::build_frame(packet, room).size());
-        frames[number - 1].bytes = room;
+        edit_frame(frames.at(number - 1), change);
     }
     void resize(std::size_t number, std::size_t bytes) {
         const Data payload(bytes);
@@ -197,7 +193,7 @@ TEST_F(Planted, ARetransmissionToAnotherAddress) {
 TEST_F(Planted, AChangedRetransmissionOfTheFirstMessageThatTheResponderTakesForOne) {
     for (const std::size_t number : {1, 2, 3, 16}) repeat(number, [](Packet&) {});
     resize(20, 100);
-    EXPECT_EQ(findings(), "20:psn-reused");
+    EXPECT_EQ(findings_alone(), "20:psn-reused");
 }
 
 TEST_F(Planted, AGoBackToTheFirstPacketThatChangesALaterOne) {
@@ -205,7 +201,15 @@ TEST_F(Planted, AGoBackToTheFirstPacketThatChangesALaterOne) {
     frames.resize(3);
     frames.insert(frames.end(), sound.begin(), sound.end());
     resize(6, 100);
-    EXPECT_EQ(findings(), "6:psn-reused");
+    EXPECT_EQ(findings(), "6:psn-reused?") << "the first connection may have been given up without an answer";
+    EXPECT_EQ(findings_of(check_file(pcap_file(frames), {.no_reconnections = true})), "6:psn-reused");
+}
+
+TEST_F(Planted, AGoBackWithOtherPacketsIsANewConnectionUnlessThereAreNone) {
+    for (const Frame& frame : conversation(2100)) frames.push_back(frame);
+    EXPECT_EQ(findings_alone(), "");
+    EXPECT_THAT(findings_of(check_file(pcap_file(frames), {.no_reconnections = true})),
+                MatchesRegex("20:psn-reused .*"));
 }
 
 TEST_F(Planted, ARequestWithinThePsnsOfARead) {
@@ -335,8 +339,8 @@ TEST_F(Planted, ANakThatIsNeverHeeded) {
     EXPECT_EQ(findings_alone(), "") << "these were under way";
     for (std::uint32_t psn = 20; psn < 24; ++psn) write_at(psn, 10us);
     EXPECT_EQ(findings_alone(), "30:nak-ignored");
-    EXPECT_EQ(findings_of(check_file(pcap_file(frames), 41us)), "") << "so were these, on a long path";
-    EXPECT_EQ(findings_of(check_file(pcap_file(frames), 40us)), "30:nak-ignored");
+    EXPECT_EQ(findings_of(check_file(pcap_file(frames), {41us})), "") << "so were these, on a long path";
+    EXPECT_EQ(findings_of(check_file(pcap_file(frames), {40us})), "30:nak-ignored");
     write_at(11);
     EXPECT_EQ(findings_alone(), "");
 }

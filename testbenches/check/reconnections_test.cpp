@@ -144,10 +144,20 @@ TEST(Reconnections, ALateAckAtTheEndIsNone) {
     EXPECT_EQ(report.connections.size(), 1);
 }
 
-void check_random_ones(std::uint64_t seed) {
+struct Workload {
+    int connections = 8;
+    std::uint64_t most_messages = 8;
+    double faults = 0.03; ///< for odd seeds
+    QpType type = QpType::rc;
+    std::uint32_t flow_label = 0;
+    bool requests_alone = false;
+};
+
+/// What the checker makes of random connections, at each end of the link.
+std::vector<check::Report> check_random_ones(std::uint64_t seed, const Workload& workload = {}) {
     Random random{seed, "reconnections"};
-    Reconnector bench;
-    const double faults = seed % 2 == 0 ? 0 : 0.03;
+    Reconnector bench(workload.type);
+    const double faults = seed % 2 == 0 ? 0 : workload.faults;
     bench.rig.fate = [&](Frame&) {
         std::vector<Duration> copies(random.chance(faults) ? 0 : random.chance(faults) ? 2 : 1);
         for (Duration& delay : copies) delay = 1ns * (random.chance(faults) ? random.below(4000) : 0);
@@ -155,47 +165,104 @@ void check_random_ones(std::uint64_t seed) {
     };
     const std::uint64_t partners = 1 + random.below(3);
     const std::uint64_t psn_step = std::array{0, 0, 1000, 65'000, 1 << 20}.at(random.below(5));
-    for (int turn = 0; turn < 8; ++turn) {
+    for (int turn = 0; turn < workload.connections; ++turn) {
         ConnectionPlan plan{.requester = random.below(partners),
                             .responder = random.below(partners),
                             .first_psn = static_cast<std::uint32_t>(psn_step * random.below(3)),
                             .mtu = 256U << random.below(5),
+                            .flow_label = workload.flow_label,
                             .pipelined = random.chance(0.5),
                             .wrong_key = random.chance(0.1)};
         constexpr std::array opcodes{Opcode::send, Opcode::write, Opcode::read, Opcode::fetch_add};
-        for (std::uint64_t left = 1 + random.below(8); left > 0; --left) {
+        for (std::uint64_t left = 1 + random.below(workload.most_messages); left > 0; --left) {
             // One draw to a statement, because compilers evaluate arguments in different orders.
             const std::uint64_t bulk = random.below(3) * 1500;
             const std::uint64_t length = bulk + random.below(3);
-            plan.messages.emplace_back(opcodes.at(random.below(4)), length);
+            plan.messages.emplace_back(opcodes.at(random.below(workload.type == QpType::uc ? 2 : 4)), length);
         }
         bench.run(plan);
     }
-    for (const Node* node : {&bench.rig.a, &bench.rig.b})
-        EXPECT_EQ(findings_of(check_file(pcap_file(node->capture)), check::Severity::error), "") << "seed " << seed;
+    if (workload.requests_alone) return {check_file(pcap_file(bench.rig.a.sent))};
+    return {bench.check(), check_file(pcap_file(bench.rig.b.capture))};
+}
+
+void expect_no_errors(std::uint64_t seed, const Workload& workload = {}) {
+    for (const check::Report& report : check_random_ones(seed, workload))
+        EXPECT_EQ(findings_of(report, check::Severity::error), "") << "seed " << seed;
+}
+
+void expect_no_doubts(std::uint64_t seed) {
+    for (const check::Report& report : check_random_ones(seed)) EXPECT_EQ(suspicions_of(report), "") << "seed " << seed;
 }
 
 TEST(Reconnections, RandomOnesOnAFaultyLinkHaveNoErrors) {
     const Seeds seeds = seeds_to_run(300);
-    for (std::uint64_t seed = seeds.first; seed < seeds.end(); ++seed) check_random_ones(seed);
+    for (std::uint64_t seed = seeds.first; seed < seeds.end(); ++seed) expect_no_errors(seed);
+}
+
+void expect_no_errors_in_any_workload(std::uint64_t seed) {
+    Random random{seed, "workload"};
+    expect_no_errors(seed, {.connections = 2 + static_cast<int>(random.below(3)),
+                            .most_messages = std::array{2U, 8U, 40U}.at(random.below(3)),
+                            .faults = random.chance(0.5) ? 0.01 : 0.1,
+                            .type = random.chance(0.1) ? QpType::uc : QpType::rc,
+                            .flow_label = random.chance(0.3) ? 7U : 0U,
+                            .requests_alone = random.chance(0.1)});
+}
+
+TEST(Reconnections, NorHaveFewOrLongOnesOrThoseOnAWorseLink) {
+    const Seeds seeds = seeds_to_run(300);
+    for (std::uint64_t seed = seeds.first; seed < seeds.end(); ++seed) expect_no_errors_in_any_workload(seed);
+}
+
+TEST(Reconnections, OnlyALaterOneMayShowAnMtu) {
+    for (const std::uint64_t seed : {134, 1878, 6571, 29029, 185391}) expect_no_errors_in_any_workload(seed);
+}
+
+TEST(Reconnections, AUcOneMayLoseItsFirstPackets) {
+    for (const std::uint64_t seed : {34747, 68991, 208083, 291421, 5013601}) expect_no_errors_in_any_workload(seed);
+}
+
+TEST(Reconnections, OnesResponsesMayFitAnotherUnderTheSameUdpPort) {
+    for (const std::uint64_t seed : {17789, 25883, 30216, 147309}) expect_no_errors_in_any_workload(seed);
+}
+
+TEST(Reconnections, AFaultAmongThemOnALossyLinkIsCertainWhereTheMsnRunsOn) {
+    Reconnector bench;
+    bench.run(three_messages(0, 100));
+    const std::size_t before = bench.rig.a.capture.size();
+    bench.run({.messages = std::vector(40, std::pair{Opcode::write, 8U})});
+    const auto findings_with_long_write = [&](std::size_t index) {
+        std::vector<Frame> frames = bench.rig.a.capture;
+        frames.push_back(frames[frames.size() - 2]);
+        edit_frame(frames.at(before + 2 * index), [](roce::Packet& write) { ++write.dma_length; });
+        return findings_of(check_file(pcap_file(frames)));
+    };
+    EXPECT_EQ(findings_with_long_write(5), fmt::format("{}:write-length?", before + 11));
+    EXPECT_EQ(findings_with_long_write(20), fmt::format("{}:write-length", before + 41));
+}
+
+TEST(Reconnections, AWrongDivisionGivesOnlyWarnings) {
+    for (const std::uint64_t seed : {102329, 203211, 214997, 220005, 5020891, 5031379, 5034351, 5036161, 5040281})
+        expect_no_errors(seed);
 }
 
 TEST(Reconnections, OneMayLoseItsFirstPacketAndSeemToGoOnWithTheLast) {
-    for (const std::uint64_t seed : {5799, 5853, 18747}) check_random_ones(seed);
+    for (const std::uint64_t seed : {5799, 5853, 18747}) expect_no_doubts(seed);
 }
 
 TEST(Reconnections, AnotherOnesResponsesDoNotHideOne) {
-    for (const std::uint64_t seed : {3587, 4698, 6886, 11686, 37737}) check_random_ones(seed);
+    for (const std::uint64_t seed : {3587, 4698, 6886, 11686, 37737}) expect_no_doubts(seed);
 }
 
-TEST(Reconnections, OneMayNeverGetAnAnswerToItsOnlyPacket) { check_random_ones(21549); }
+TEST(Reconnections, OneMayNeverGetAnAnswerToItsOnlyPacket) { expect_no_doubts(21549); }
 
 TEST(Reconnections, ResponsesGoToTheLatestConnectionThatAskedForThem) {
-    for (const std::uint64_t seed : {38529, 42045, 47933, 223891, 242291}) check_random_ones(seed);
+    for (const std::uint64_t seed : {38529, 42045, 47933, 223891, 242291}) expect_no_doubts(seed);
 }
 
 TEST(Reconnections, AnotherUdpPortShowsOneOfASinglePacket) {
-    for (const std::uint64_t seed : {9322, 35382, 36010}) check_random_ones(seed);
+    for (const std::uint64_t seed : {9322, 35382, 36010}) expect_no_doubts(seed);
 }
 
 } // namespace

@@ -18,13 +18,18 @@ std::uint64_t check_whole_and_part(std::uint64_t seed) {
     for (const Node* node : {&rig.a, &rig.b}) {
         const std::vector<Frame>& whole = node->capture;
         const check::Report report = check_file(pcap_file(whole));
-        EXPECT_EQ(findings_of(report, check::Severity::error), "") << "seed " << seed;
+        EXPECT_EQ(suspicions_of(report), "") << "seed " << seed;
+        EXPECT_EQ(suspicions_of(check_file(pcap_file(whole), all_known)), "") << "seed " << seed;
         EXPECT_LE(report.connections.size(), 2 * program.connections.size());
         for (const check::Connection& connection : report.connections) repeats += connection.repeats;
 
         const std::vector part(whole.begin() + random.below(whole.size() + 1), whole.end());
-        for (const std::vector<Frame>& frames : {part, node->sent})
-            EXPECT_EQ(findings_of(check_file(pcap_file(frames)), check::Severity::error), "") << "seed " << seed;
+        for (const std::vector<Frame>& frames : {part, node->sent}) {
+            const check::Report found = check_file(pcap_file(frames));
+            // A capture that has only damaged frames cannot be checked, and so does not pass.
+            if (found.totals.damaged == frames.size()) continue;
+            EXPECT_EQ(findings_of(found, check::Severity::error), "") << "seed " << seed;
+        }
     }
     return repeats;
 }
@@ -37,7 +42,9 @@ TEST(SelectiveCaptures, OursPassUnderFaultsAndSprayingWholeOrInPart) {
 }
 
 TEST(SelectiveCaptures, OneMayBeginAsAFirstPacketArrivesBehindOthers) {
-    for (const std::uint64_t seed : {638, 718, 4835, 6056, 9398, 101201, 111040, 115196}) check_whole_and_part(seed);
+    for (const std::uint64_t seed :
+         {638, 718, 4835, 6056, 9398, 101201, 111040, 115196, 5002797, 5007667, 5037489, 5046479})
+        check_whole_and_part(seed);
 }
 
 /// Plants a fault in this, as the responder's end sees it, by frame number (and PSN):
@@ -46,6 +53,7 @@ TEST(SelectiveCaptures, OneMayBeginAsAFirstPacketArrivesBehindOthers) {
 class SelectivePlanted : public ::testing::Test {
 protected:
     std::vector<Frame> frames;
+    check::Options options;
 
     SelectivePlanted() {
         Rig rig{{.recovery = "selective"}};
@@ -70,11 +78,8 @@ protected:
 
     std::string findings_with(std::size_t number, const std::function<void(roce::Packet&)>& change) const {
         std::vector<Frame> changed = frames;
-        roce::Packet packet = frames.at(number - 1).packet();
-        change(packet);
-        Data& room = changed[number - 1].bytes = Data(roce::max_frame_bytes);
-        room.resize(roce::build_frame(packet, room).size());
-        return findings_of(check_file(pcap_file(changed)));
+        edit_frame(changed.at(number - 1), change);
+        return findings_of(check_file(pcap_file(changed), options));
     }
 };
 
@@ -87,6 +92,8 @@ TEST_F(SelectivePlanted, Nothing) {
 }
 
 TEST_F(SelectivePlanted, AnAckForWhatHasNotCome) {
+    EXPECT_EQ(findings_with(3, [](roce::Packet& ack) { ack.selective.sack[0] |= 1; }), "3:sack-unsent?");
+    options.from_start = true;
     EXPECT_EQ(findings_with(3, [](roce::Packet& ack) { ack.selective.sack[0] |= 1; }), "3:sack-unsent");
     EXPECT_EQ(findings_with(3, [](roce::Packet& ack) { ack.selective.sack[1] = 1; }), "3:sack-unsent");
     EXPECT_EQ(findings_with(3, [](roce::Packet& ack) { ack.psn += 1; }), "3:ack-over-gap");
@@ -100,6 +107,13 @@ TEST_F(SelectivePlanted, APacketThatMisstatesItsPlace) {
     EXPECT_EQ(findings_with(10, [](roce::Packet& send) { ++send.selective.number; }), "10:placement");
     EXPECT_EQ(findings_with(13, [](roce::Packet& read) { read.selective.offset = 8; }), "13:placement");
     EXPECT_EQ(findings_with(13, [](roce::Packet& read) { read.remote_address += 8; }), "13:read-retry");
+}
+
+TEST_F(SelectivePlanted, AFaultIsFoundBehindAnOvertakenFirstPacketIfTheCaptureIsKnownToBeWhole) {
+    std::swap(frames[0].bytes, frames[1].bytes);
+    options.from_start = true;
+    EXPECT_EQ(findings_with(3, [](roce::Packet&) {}), "");
+    EXPECT_EQ(findings_with(9, [](roce::Packet& ack) { ack.psn += 5; }), "9:ack-unsent");
 }
 
 TEST_F(SelectivePlanted, AFaultIsFoundInACaptureThatBeganLateOnceItHasRunForAWhile) {

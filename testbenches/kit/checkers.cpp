@@ -41,8 +41,8 @@ public:
 
     void finish(const Checkers::Report& report) {
         frames_.write_before(never);
-        for (const check::Finding& finding : std::exchange(checker_, {}).finish().findings) {
-            if (finding.rule->severity != check::Severity::error) continue;
+        for (const check::Finding& finding : std::exchange(checker_, check::Checker{whole}).finish().findings) {
+            if (finding.severity() != check::Severity::error) continue;
             report(fmt::format("RoCE rule {}, in the frame of {:.3f} us: {}", finding.rule->name,
                                to_microseconds(times_.at(finding.frame - 1)), finding.detail));
         }
@@ -77,7 +77,8 @@ private:
     std::set<Gid> own_addresses_;
     TimeSorter<Frame> frames_{256, [this](std::span<const Frame> frames) { add(frames); }};
     std::vector<Time> times_; ///< by frame
-    check::Checker checker_;
+    static constexpr check::Options whole{.from_start = true};
+    check::Checker checker_{whole};
 };
 
 /// Also hands the frames that pass to the wire's checker.

@@ -3,7 +3,6 @@
 #include <rnicsim/check/packet_rules.hpp>
 #include <rnicsim/check/pairing.hpp>
 #include <rnicsim/check/reconnections.hpp>
-#include <rnicsim/check/response_rules.hpp>
 #include <rnicsim/check/rules.hpp>
 
 #include <algorithm>
@@ -12,7 +11,6 @@ namespace rnicsim::check {
 namespace {
 
 using roce::FrameFault;
-using roce::PacketKind;
 
 StreamKey key_of(const roce::Packet& packet) {
     const roce::Service service = service_of(packet.opcode);
@@ -24,32 +22,11 @@ StreamKey key_of(const roce::Packet& packet) {
             packet.info().is_response()};
 }
 
-void count_request(const Record& request, Connection& connection) {
-    // FLUSH and ATOMIC WRITE count as atomics.
-    connection.bytes += request.kind() == PacketKind::read ? request.dma_length : request.payload_bytes;
-    if (!request.is_last()) return;
-    switch (request.kind()) {
-    case PacketKind::send: ++connection.sends; break;
-    case PacketKind::write: ++connection.writes; break;
-    case PacketKind::read: ++connection.reads; break;
-    default: ++connection.atomics;
-    }
-}
-
-void count_responses(std::span<const Record> responses, Connection& connection) {
-    connection.packets += responses.size();
-    for (const Record& response : responses) {
-        if (response.kind() != PacketKind::ack) continue;
-        ++(is_ack(response.syndrome)       ? connection.acks
-           : is_rnr_nak(response.syndrome) ? connection.rnr_naks
-                                           : connection.naks);
-    }
-}
-
-/// Those from frame `first` to just before frame `end`.
-std::span<const Record> in_frames(const std::vector<Record>& records, std::uint64_t first, std::uint64_t end) {
-    return {std::ranges::lower_bound(records, first, {}, &Record::frame),
-            std::ranges::lower_bound(records, end, {}, &Record::frame)};
+void check_conversation(const SelectiveSorter::Conversation& conversation, Verdicts& verdicts) {
+    const auto& [requests, responses] = conversation;
+    if (requests.records.empty()) return verdicts.add_unmatched(responses);
+    Connection& connection = verdicts.add(requests.key, {requests.records, responses.records});
+    if (!responses.records.empty()) connection.requester_qp = responses.key.destination_qp;
 }
 
 } // namespace
@@ -92,75 +69,7 @@ void Checker::add_sound(const CapturedFrame& frame, const roce::Packet& packet) 
     sorter_.add(key_of(packet), record_of(frame, packet));
 }
 
-/// Without an agreement, the first packet that must be one MTU long sets the MTU for all others. Returns it, or 0.
-std::uint32_t Checker::check_mtus(std::span<const Record> requests, std::span<const Record> responses,
-                                  const Agreement* agreed) {
-    const Record* model = nullptr;
-    for (const auto records : {requests, responses})
-        for (const Record& record : records)
-            if (!record.is_last() && is_path_mtu(record.payload_bytes) &&
-                (model == nullptr || record.frame < model->frame))
-                model = &record;
-    // Software may lower the MTU once the connection manager has had its say.
-    const bool follows =
-        agreed != nullptr && agreed->mtu != 0 && (model == nullptr || model->payload_bytes > agreed->mtu);
-    if (model == nullptr && !follows) return 0;
-    const std::uint32_t mtu = follows ? agreed->mtu : model->payload_bytes;
-    const std::string source =
-        fmt::format("frame {} {}", follows ? agreed->frame : model->frame, follows ? "agreed on" : "shows");
-    for (const auto records : {requests, responses})
-        for (const Record& record : records) check_mtu(record, mtu, source, findings_);
-    return model != nullptr ? model->payload_bytes : 0;
-}
-
-void Checker::check_responses(const RequestLayout& layout, const Connection& connection, Traffic traffic) {
-    const bool is_selective = traffic.requests[0].is_selective();
-    const Record* in_view = is_selective ? first_in_full_view(traffic.requests, start_, began_late_) : nullptr;
-    if (is_selective && in_view == nullptr) return;
-    const Position start = is_selective ? in_view->position : layout.originals().begin()->first;
-    ResponseChecker checker{layout, connection.mtu, findings_, start};
-    if (began_late_) checker.suspect_earlier_start();
-    if (is_selective) in_view->opens_connection() ? checker.know_start() : checker.know_complete();
-    if (traffic.agreed != nullptr && traffic.agreed->expected_psn == psn_at(start)) checker.know_start();
-    if (!traffic.earlier_pass.empty())
-        checker.allow_for_pass_to(psn_at(std::ranges::max(traffic.earlier_pass, {}, &Record::position).position));
-    checker.admit_damaged(traffic.damaged, traffic.requests);
-    std::vector<Record> responses(traffic.responses.begin(), traffic.responses.end());
-    auto request = traffic.requests.begin();
-    for (Record& response : responses) {
-        for (; request != traffic.requests.end() && request->frame < response.frame; ++request)
-            checker.see_request(*request);
-        checker.see_response(response, &response != &responses.back() ? &response + 1 : nullptr);
-    }
-    for (; request != traffic.requests.end(); ++request) checker.see_request(*request);
-    checker.finish(round_trip_);
-}
-
-Connection Checker::check_connection(const StreamKey& key, Traffic traffic) {
-    const std::span<const Record> requests = traffic.requests;
-    Connection connection{.first_frame = requests[0].frame,
-                          .service = key.service,
-                          .requester = key.source,
-                          .responder = key.destination,
-                          .responder_qp = key.destination_qp,
-                          .packets = requests.size()};
-    if (key.service == roce::Service::ud) {
-        connection.requester_qp = key.source_qp;
-        for (const Record& request : requests) count_request(request, connection);
-        return connection;
-    }
-    if (traffic.agreed != nullptr) connection.requester_qp = traffic.agreed->other_qp;
-    count_responses(traffic.responses, connection);
-    connection.mtu = check_mtus(requests, traffic.responses, traffic.agreed);
-    RequestLayout layout{connection.mtu, findings_};
-    layout.add_all(requests);
-    connection.repeats = layout.repeats();
-    for (const auto& [position, request] : layout.originals()) count_request(*request, connection);
-    if (!traffic.responses.empty()) check_responses(layout, connection, traffic);
-    return connection;
-}
-
-void Checker::check_stream(const Stream& requests, const std::vector<const Stream*>& answers, Report& report) {
+void Checker::check_stream(const Stream& requests, const std::vector<const Stream*>& answers, Verdicts& verdicts) {
     std::vector<Record> responses;
     std::map<std::uint64_t, QpNumber> requester_qps; // by the frames of responses, where the QP changes
     for (const Stream* stream : answers)
@@ -175,7 +84,9 @@ void Checker::check_stream(const Stream& requests, const std::vector<const Strea
     }
 
     std::vector<std::uint64_t> ends;
-    if (requests.key.service != roce::Service::ud) ends = find_reconnections(requests.records, responses);
+    align_positions(requests.records, responses);
+    if (requests.key.service != roce::Service::ud && !options_.no_reconnections)
+        ends = find_reconnections(requests.records, responses);
     ends.push_back(UINT64_MAX);
     std::uint64_t start = 0;
     std::uint64_t previous_request = requests.since;
@@ -188,10 +99,14 @@ void Checker::check_stream(const Stream& requests, const std::vector<const Strea
         const auto own_responses = in_frames(responses, std::max(start, requests.since), end);
         const auto damaged = in_frames(damaged_[requests.key], previous_request, std::min(end, requests.until));
         const Agreement* agreed = requests.agreed && start == 0 ? &*requests.agreed : nullptr;
-        Connection& connection = report.connections.emplace_back(
-            check_connection(requests.key, {own_requests, own_responses, damaged, agreed, earlier_pass}));
-        if (!own_responses.empty())
-            connection.requester_qp = std::prev(requester_qps.upper_bound(own_responses[0].frame))->second;
+        const auto qp_of = [&](const Record& response) {
+            return std::prev(requester_qps.upper_bound(response.frame))->second;
+        };
+        const bool answers_several_qps =
+            std::ranges::adjacent_find(own_responses, std::not_equal_to{}, qp_of) != own_responses.end();
+        Connection& connection = verdicts.add(
+            requests.key, {own_requests, own_responses, damaged, agreed, earlier_pass, answers_several_qps});
+        if (!own_responses.empty()) connection.requester_qp = qp_of(own_responses[0]);
         const auto later = in_frames(requests.records, end, UINT64_MAX);
         const bool may_go_back =
             start == 0 && requests.since == 0 && !later.empty() && later[0].position < own_requests[0].position;
@@ -199,23 +114,6 @@ void Checker::check_stream(const Stream& requests, const std::vector<const Strea
         start = end;
         previous_request = own_requests.back().frame;
     }
-}
-
-Connection Checker::check_unmatched(const Stream& responses) {
-    const StreamKey& key = responses.key;
-    Connection connection{responses.records[0].frame, key.service, key.destination, key.source, key.destination_qp};
-    count_responses(responses.records, connection);
-    if (responses.agreed) connection.responder_qp = responses.agreed->other_qp;
-    connection.mtu = check_mtus({}, responses.records, responses.agreed ? &*responses.agreed : nullptr);
-    return connection;
-}
-
-Connection Checker::check_conversation(const SelectiveSorter::Conversation& conversation) {
-    const auto& [requests, responses] = conversation;
-    if (requests.records.empty()) return check_unmatched(responses);
-    Connection connection = check_connection(requests.key, {requests.records, responses.records, {}});
-    if (!responses.records.empty()) connection.requester_qp = responses.key.destination_qp;
-    return connection;
 }
 
 void Checker::check_senders() {
@@ -231,7 +129,7 @@ Report Checker::finish() && {
     Report report{totals_};
     const std::vector<Stream>& streams = sorter_.streams();
     const std::vector<const Stream*> partners = pair_streams(streams);
-    began_late_ = shows_late_start(streams, partners, selective_);
+    Verdicts verdicts{options_, start_, shows_late_start(streams, partners, selective_)};
     std::vector<std::vector<const Stream*>> answers(streams.size());
     for (std::size_t index = 0; index < streams.size(); ++index) {
         const Stream& stream = streams[index];
@@ -244,25 +142,25 @@ Report Checker::finish() && {
     for (std::size_t index = 0; index < streams.size(); ++index) {
         const Stream& stream = streams[index];
         if (!stream.key.responses) {
-            check_stream(stream, answers[index], report);
+            check_stream(stream, answers[index], verdicts);
         } else if (partners[index] == nullptr) {
-            report.connections.push_back(check_unmatched(stream));
+            verdicts.add_unmatched(stream);
         }
     }
-    for (const auto& [key, conversation] : selective_.conversations())
-        report.connections.push_back(check_conversation(conversation));
-    std::ranges::sort(report.connections, {}, &Connection::first_frame);
+    for (const auto& [key, conversation] : selective_.conversations()) check_conversation(conversation, verdicts);
     check_senders();
     report.management = std::move(management_);
     report.findings = std::move(findings_.list);
+    std::move(verdicts).add_to(report);
+    std::ranges::sort(report.connections, {}, &Connection::first_frame);
     std::stable_sort(report.findings.begin(), report.findings.end(),
                      [](const Finding& one, const Finding& other) { return one.frame < other.frame; });
     return report;
 }
 
-Report check_capture(std::FILE* file, RoundTrip round_trip) {
+Report check_capture(std::FILE* file, const Options& options) {
     CaptureReader reader{file};
-    Checker checker{round_trip};
+    Checker checker{options};
     while (const std::optional<CapturedFrame> frame = reader.next()) checker.add(*frame);
     Report report = std::move(checker).finish();
     if (reader.ended_in_mid_frame())

@@ -19,7 +19,23 @@ bool History::learn_mtu(const Record& packet) {
     if (packet.is_last() || !is_path_mtu(bytes)) return mtu_ == 0 || bytes <= mtu_;
     if (mtu_ != 0) return bytes == mtu_;
     mtu_ = bytes;
-    return longest <= mtu_;
+    return measure_reads() && longest <= mtu_;
+}
+
+/// The MTU tells how many PSNs the READs so far have taken. False if another request lies among those.
+bool History::measure_reads() {
+    bool fit = true;
+    const Record* before = nullptr;
+    for (auto next = sent_.begin(); next != sent_.end();) {
+        const bool is_within = before != nullptr && next->first < end_of(*before, mtu_);
+        if (is_within && repeats(*before, *next->second)) {
+            next = sent_.erase(next);
+        } else {
+            fit = fit && !is_within;
+            before = next++->second;
+        }
+    }
+    return fit;
 }
 
 Position History::end_of(const Record& request, std::uint32_t assumed_mtu) const {
@@ -80,7 +96,7 @@ History::Fit History::see_request(const Record& request) {
     const auto next = std::next(sent_.emplace(request.position, &request).first);
     const auto clash = [this](const Record& one, const Record& later) {
         const Position end = end_of(one, largest_mtu);
-        return later.position < end || (later.position == end && one.is_last() != later.is_first());
+        return later.position < end || (later.position == end && !may_follow(one, later));
     };
     const bool clashes =
         (before != nullptr && clash(*before, request)) || (next != sent_.end() && clash(request, *next->second));

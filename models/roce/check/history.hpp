@@ -38,6 +38,7 @@ private:
     Fit see_progress(const Record& response);
     Fit see_repeated_response(const Record& response);
     bool learn_mtu(const Record& packet);
+    bool measure_reads();
     const Record* request_before(Position position) const;
     bool repeats(const Record& original, const Record& request) const;
     bool accept_through(Position position);

@@ -7,9 +7,6 @@
 
 namespace rnicsim::check {
 
-/// The longest that a requester's reaction to a NAK takes to pass the capture, where the user has stated it.
-using RoundTrip = std::optional<std::chrono::nanoseconds>;
-
 /// Checks that each NAK has a cause, and that the requester heeds it. Packets come in the order captured, and must
 /// outlive the checker.
 class NakChecker {

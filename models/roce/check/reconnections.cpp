@@ -186,23 +186,70 @@ private:
     std::size_t budget_; ///< keeps the work linear, whatever the capture holds
 };
 
-} // namespace
-
-std::vector<std::uint64_t> find_reconnections(std::span<const Record> requests, std::vector<Record>& responses) {
+/// In the order captured. Responses before the first request are of no connection here.
+std::vector<const Record*> interleave(std::span<const Record> requests, std::span<const Record> responses) {
     std::vector<const Record*> packets;
     packets.reserve(requests.size() + responses.size());
+    for (const Record& request : requests) packets.push_back(&request);
+    for (const Record& response : in_frames(responses, requests[0].frame, UINT64_MAX)) packets.push_back(&response);
+    std::ranges::inplace_merge(packets, packets.begin() + std::ssize(requests), {}, &Record::frame);
+    return packets;
+}
+
+/// Whether `later` may be a new connection's first packets. PSNs that carry on from `earlier` are taken for the old
+/// one's.
+bool fits_new_connection(std::span<const Record* const> earlier, std::span<const Record* const> later) {
+    History history(true);
+    if (!std::ranges::all_of(later, [&](auto* packet) { return history.see(*packet) != History::Fit::impossible; }))
+        return false;
+    const Record& first = *history.first();
+    if (service_of(first.opcode) == roce::Service::uc) {
+        // A lost packet is not sent again, so a few PSNs in a row may be a short connection and the rest of the next.
+        constexpr Position beyond_chance = 5;
+        if (std::ssize(earlier) < beyond_chance) return true;
+        Position due = first.position - beyond_chance;
+        return std::ranges::any_of(earlier.last(beyond_chance),
+                                   [&](auto* packet) { return packet->position != due++; });
+    }
+    return std::ranges::none_of(earlier, [&](const Record* packet) {
+        return packet->info().is_request() && packet->position < first.position &&
+               first.position <= furthest_reach_of(*packet) + 1;
+    });
+}
+
+} // namespace
+
+void align_positions(std::span<const Record> requests, std::span<Record> responses) {
     auto request = requests.begin();
     Position latest = request->position;
     for (Record& response : responses) {
-        for (; request != requests.end() && request->frame < response.frame; ++request) {
-            packets.push_back(&*request);
-            latest = request->position;
-        }
+        for (; request != requests.end() && request->frame < response.frame; ++request) latest = request->position;
         response.position = position_near(latest, psn_at(response.position));
-        if (request != requests.begin()) packets.push_back(&response); // earlier ones are of no connection here
     }
-    for (; request != requests.end(); ++request) packets.push_back(&*request);
-    return ReconnectionFinder(std::move(packets), !responses.empty()).find();
+}
+
+std::vector<std::uint64_t> find_reconnections(std::span<const Record> requests, std::span<const Record> responses) {
+    return ReconnectionFinder(interleave(requests, responses), !responses.empty()).find();
+}
+
+std::vector<std::uint64_t> find_possible_reconnections(std::span<const Record> requests,
+                                                       std::span<const Record> responses, std::uint64_t suspect) {
+    constexpr std::size_t furthest_back = 256;
+    constexpr std::size_t most_found = 8;
+    const std::vector<const Record*> packets = interleave(requests, responses);
+    History history(false);
+    auto misfit = std::ranges::find_if(packets, [&](const Record* packet) {
+        return history.see(*packet) == History::Fit::impossible && packet->frame >= suspect;
+    });
+    if (misfit == packets.end()) misfit = std::ranges::lower_bound(packets, suspect, {}, &Record::frame);
+    const std::size_t last = std::min<std::size_t>(misfit - packets.begin(), packets.size() - 1);
+    std::vector<std::uint64_t> frames;
+    for (std::size_t index = last; index > 0 && last - index < furthest_back && frames.size() < most_found; --index) {
+        if (!packets[index]->info().is_response() &&
+            fits_new_connection(std::span(packets).first(index), std::span(packets).subspan(index, last + 1 - index)))
+            frames.push_back(packets[index]->frame);
+    }
+    return frames;
 }
 
 } // namespace rnicsim::check

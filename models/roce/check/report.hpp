@@ -17,10 +17,20 @@ struct Rule {
     std::string_view meaning;
 };
 
+/// How traffic that seems to break a rule may yet be correct.
+enum class Doubt : std::uint8_t {
+    none,
+    late_start,   ///< the packet that is missing may have passed before the capture began
+    reconnection, ///< the packets that disagree may be of different connections
+};
+
 struct Finding {
     std::uint64_t frame = 0; ///< from 1, as in Wireshark
     const Rule* rule = nullptr;
     std::string detail;
+    Doubt doubt = Doubt::none;
+
+    Severity severity() const { return doubt == Doubt::none ? rule->severity : Severity::warning; }
 };
 
 /// The requests that one QP sent to another, and their responses.

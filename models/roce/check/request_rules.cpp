@@ -23,8 +23,12 @@ void RequestLayout::add(const Record& request) {
     const Record* previous = next != originals_.begin() ? std::prev(next)->second : nullptr;
     const Position previous_end = previous != nullptr ? end_of(*previous, largest_mtu) : 0;
     if (previous != nullptr && request.position < previous_end) {
-        if (!request.continues_read() || request.selective.repeated) ++repeats_;
-        return check_repeat(*previous, request);
+        const std::size_t found_before = findings_.list.size();
+        check_repeat(*previous, request);
+        if (request.continues_read() && !request.selective.repeated) return;
+        ++repeats_;
+        has_retransmission_ = has_retransmission_ || findings_.list.size() == found_before;
+        return;
     }
     const bool follows_on = previous != nullptr && request.position == previous_end;
     if (follows_on) check_sequence(*previous, request);
@@ -78,7 +82,7 @@ void RequestLayout::check_read_retry(const Record& original, const Record& retry
 }
 
 void RequestLayout::check_sequence(const Record& previous, const Record& request) {
-    if (previous.is_last() ? request.is_first() : !request.is_first() && request.kind() == previous.kind()) return;
+    if (may_follow(previous, request)) return;
     findings_.add(request.frame, rules::opcode_sequence, "{} with PSN {} follows the {} in frame {}",
                   name_of(request.opcode), psn_at(request.position), name_of(previous.opcode), previous.frame);
 }

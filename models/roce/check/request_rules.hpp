@@ -23,6 +23,8 @@ public:
     const Record* request_at(Position position) const;
     Position furthest_end_of(const Record& request) const { return end_of(request, smallest_mtu); }
     std::uint64_t repeats() const { return repeats_; }
+    /// Whether some repeat is a true copy, and not another request with a used PSN.
+    bool has_retransmission() const { return has_retransmission_; }
 
 private:
     Position end_of(const Record& request, std::uint32_t assumed_mtu) const;
@@ -36,6 +38,7 @@ private:
     Findings& findings_;
     std::map<Position, const Record*> originals_;
     std::uint64_t repeats_ = 0;
+    bool has_retransmission_ = false;
     const Record* last_added_ = nullptr;
     const Record* open_write_ = nullptr;
     std::uint64_t written_ = 0;

@@ -14,6 +14,12 @@ void ResponseChecker::know_start() {
     msns_.start_at(start_);
 }
 
+void ResponseChecker::suspect_earlier_start() {
+    may_be_older_ = true;
+    for (const auto& [position, request] : layout_.originals())
+        if (request->is_last()) message_ends_.push_back(position);
+}
+
 void ResponseChecker::see_response(Record& response, const Record* next) {
     response.position = position_near(sent_end_ - 1, psn_at(response.position));
     check_pkey(response);
@@ -47,7 +53,7 @@ void ResponseChecker::see_request(const Record& request) {
     newest_ = std::max(newest_, request.position);
     latest_request_ = &request;
     if (!is_new) repeated_end_ = std::max(repeated_end_, end);
-    if (is_new && request.is_last() && doubtful_responses_ != 0) last_packets_.push_back(request.position);
+    if (is_new && request.is_last() && may_lack_requests()) last_packets_.push_back(request.position);
     naks_.see_request(request, is_new);
     pkeys_.insert(request.pkey);
     cover(request.position, end);
@@ -70,6 +76,7 @@ void ResponseChecker::check_sack(const Record& response) {
         if (after != beyond_gap_.begin() && position < std::prev(after)->second) continue;
         findings_.add(response.frame, rules::sack_unsent, "the bitmap names PSN {}, which the capture has not shown",
                       psn_at(position));
+        doubt_last_finding(response);
         cover(position, position + 1);
     }
 }
@@ -89,8 +96,11 @@ void ResponseChecker::check_msn(const Record& response) {
         msns_.see(response, arrived_end, is_exact ? 0 : std::max<Position>(sent_end_ - arrived_end, 0), !falls);
 }
 
-const Rule& ResponseChecker::rule_for_missing(const Rule& certain) const {
-    return may_be_older_ && doubtful_responses_ != 0 ? rules::ack_unseen : certain;
+void ResponseChecker::doubt_last_finding(const Record& response) {
+    // However early the connection began, the MSN must count the messages that end before this PSN.
+    const auto messages = std::ranges::lower_bound(message_ends_, response.position) - message_ends_.begin();
+    const bool counts_too_few = response.info().has(roce::trait::aeth) && response.message_number < messages;
+    if (may_be_older_ && early_responses_ != 0 && !counts_too_few) findings_.list.back().doubt = Doubt::late_start;
 }
 
 /// Whether its MSN counts more messages than the capture has shown up to `last`.
@@ -118,7 +128,7 @@ bool ResponseChecker::shows_earlier_pass(const Record& response, const Record* n
 /// network reordered them. The MSN tells such a capture from one of a whole connection.
 bool ResponseChecker::may_answer_uncaptured(const Record& response, const Record* next) const {
     if (gapless_end_ < passed_end_ && response.position < sent_end_) return true;
-    if (doubtful_responses_ == 0) return false;
+    if (!may_lack_requests()) return false;
     if (counts_uncaptured(response, response.position) || shows_earlier_pass(response, next)) return true;
     if (counts_from_start_) return false;
     if (!response.info().has(roce::trait::aeth)) return true;
@@ -163,22 +173,23 @@ bool ResponseChecker::check_was_sent(const Record& response, const Record* next)
     if (arrived_end > gapless_end_ && may_answer_uncaptured(response, next)) {
         cover(gapless_end_, arrived_end);
         counts_from_start_ = false;
-    } else if (doubtful_responses_ != 0) {
-        if (response.is_last() && response.position > fitted_) --doubtful_responses_;
-        fitted_ = std::max(fitted_, response.position);
+    } else if (early_responses_ != 0) {
+        const Position reached = std::min(response.position, sent_end_); // a wild PSN must not stop the count
+        if (response.is_last() && reached > fitted_) --early_responses_;
+        fitted_ = std::max(fitted_, reached);
         counts_from_start_ |= is_ack(response.syndrome) && !last_packets_.empty() && arrived_end == sent_end_ &&
                               response.message_number == last_packets_.size() && repeated_end_ == INT64_MIN;
     }
     if (arrived_end > sent_end_) {
-        findings_.add(response.frame, rule_for_missing(rules::ack_unsent),
-                      "{} names PSN {}; the capture has shown none after {}", name, psn_at(response.position),
-                      psn_at(sent_end_ - 1));
+        findings_.add(response.frame, rules::ack_unsent, "{} names PSN {}; the capture has shown none after {}", name,
+                      psn_at(response.position), psn_at(sent_end_ - 1));
+        doubt_last_finding(response);
         return false;
     }
     if (arrived_end > gapless_end_) {
-        findings_.add(response.frame, rule_for_missing(rules::ack_over_gap),
-                      "{} names PSN {}, but the capture has not shown PSN {}", name, psn_at(response.position),
-                      psn_at(gapless_end_));
+        findings_.add(response.frame, rules::ack_over_gap, "{} names PSN {}, but the capture has not shown PSN {}",
+                      name, psn_at(response.position), psn_at(gapless_end_));
+        doubt_last_finding(response);
         cover(gapless_end_, arrived_end);
     }
     return true;

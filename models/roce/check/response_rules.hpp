@@ -18,9 +18,9 @@ public:
     /// The connection is known to begin at `start`.
     void know_start();
     /// The capture is known to hold all that arrived from `start` on.
-    void know_complete() { doubtful_responses_ = 0; }
-    /// The capture began amid other traffic, so this connection may be older than it looks.
-    void suspect_earlier_start() { may_be_older_ = true; }
+    void know_complete() { is_complete_ = true; }
+    /// The connection may be older than it looks, so a packet that its first responses miss is a `Doubt::late_start`.
+    void suspect_earlier_start();
     /// What seemed another connection may have been this one's earlier pass, which came as far as `psn`.
     void allow_for_pass_to(std::uint32_t psn) { passed_end_ = position_near(start_, psn) + 1; }
     /// `damaged` are the frames with a bad ICRC that claim to be among the `requests`.
@@ -33,9 +33,10 @@ public:
     void finish(RoundTrip round_trip = {}) { naks_.finish(round_trip); }
 
 private:
-    bool is_in_doubt() const { return doubtful_responses_ != 0 && !counts_from_start_; }
-    /// `certain`, unless the missing request may have passed before the capture began.
-    const Rule& rule_for_missing(const Rule& certain) const;
+    bool may_lack_requests() const { return early_responses_ != 0 && !is_complete_; }
+    bool is_in_doubt() const { return may_lack_requests() && !counts_from_start_; }
+    /// Follows the report of a missing request, which may have passed before the capture began.
+    void doubt_last_finding(const Record& response);
     bool counts_uncaptured(const Record& response, Position last) const;
     std::uint32_t uncaptured_copies_for(const Record& response) const;
     bool shows_earlier_pass(const Record& response, const Record* next) const;
@@ -69,12 +70,14 @@ private:
     std::uint64_t first_frame_ = 0;
     std::vector<Position> last_packets_; ///< of the messages seen while in doubt
     /// How many more whole responses must fit the capture before it is trusted to hold all that is being answered.
-    std::uint32_t doubtful_responses_ = 16;
+    std::uint32_t early_responses_ = 16;
     Position passed_end_ = INT64_MIN;
     Position fitted_ = INT64_MIN;    ///< responses up to here show nothing new
     bool counts_from_start_ = false; ///< as it also seems to if the requester has gone back to its first PSN
     bool knows_start_ = false;
+    bool is_complete_ = false;
     bool may_be_older_ = false;
+    std::vector<Position> message_ends_; ///< in all the capture, if it may be older
     MsnChecker msns_{layout_, findings_};
     NakChecker naks_{findings_};
 };

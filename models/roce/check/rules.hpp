@@ -46,8 +46,6 @@ inline constexpr Rule read_retry{"read-retry", Severity::error,
 inline constexpr Rule ack_unsent{"ack-unsent", Severity::error, "A response names a PSN that has not been sent"};
 inline constexpr Rule ack_over_gap{"ack-over-gap", Severity::error,
                                    "A response acknowledges past a PSN that is missing"};
-inline constexpr Rule ack_unseen{"ack-unseen", Severity::warning,
-                                 "A response covers a PSN that may have passed before the capture began"};
 inline constexpr Rule ack_after_fatal_nak{"ack-after-fatal-nak", Severity::error,
                                           "An ACK covers a PSN that was refused for good"};
 inline constexpr Rule msn_order{"msn-order", Severity::error, "The message sequence number falls while the PSN rises"};
@@ -75,19 +73,14 @@ inline constexpr Rule placement{"placement", Severity::error,
                                 "A packet's address, offset or receive number does not follow from those before it"};
 inline constexpr Rule sack_unsent{"sack-unsent", Severity::error, "An ACK's bitmap names a PSN that has not been sent"};
 
-inline constexpr std::array all{&damaged_frame,      &capture_cut,         &icrc,
-                                &frame_length,       &transport_version,   &opcode_reserved,
-                                &payload_unexpected, &payload_size,        &solicited_bit,
-                                &pkey_invalid,       &qp_reserved,         &gsi_datagram,
-                                &multicast,          &atomic_alignment,    &message_length,
-                                &syndrome,           &opcode_sequence,     &path_mtu,
-                                &write_length,       &psn_reused,          &payload_changed,
-                                &read_retry,         &ack_unsent,          &ack_over_gap,
-                                &ack_unseen,         &ack_after_fatal_nak, &msn_order,
-                                &response_kind,      &read_response,       &atomic_repeated,
-                                &rnr_wait,           &reserved_bits,       &reserved_variant,
-                                &pkey_mismatch,      &msn_count,           &nak_repeated,
-                                &nak_stale,          &nak_ignored,         &placement,
-                                &sack_unsent};
+inline constexpr std::array all{
+    &damaged_frame,   &capture_cut,        &icrc,          &frame_length,     &transport_version,
+    &opcode_reserved, &payload_unexpected, &payload_size,  &solicited_bit,    &pkey_invalid,
+    &qp_reserved,     &gsi_datagram,       &multicast,     &atomic_alignment, &message_length,
+    &syndrome,        &opcode_sequence,    &path_mtu,      &write_length,     &psn_reused,
+    &payload_changed, &read_retry,         &ack_unsent,    &ack_over_gap,     &ack_after_fatal_nak,
+    &msn_order,       &response_kind,      &read_response, &atomic_repeated,  &rnr_wait,
+    &reserved_bits,   &reserved_variant,   &pkey_mismatch, &msn_count,        &nak_repeated,
+    &nak_stale,       &nak_ignored,        &placement,     &sack_unsent};
 
 } // namespace rnicsim::check::rules

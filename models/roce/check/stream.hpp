@@ -6,6 +6,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <chrono>
 #include <tuple>
 
@@ -79,8 +80,19 @@ inline Position furthest_reach_of(const Record& record) {
            (record.kind() == roce::PacketKind::read ? packets_in(record.dma_length, smallest_mtu) : 0);
 }
 
+/// Whether the opcodes allow `request` the PSN after that of `previous`.
+inline bool may_follow(const Record& previous, const Record& request) {
+    return previous.is_last() ? request.is_first() : !request.is_first() && request.kind() == previous.kind();
+}
+
 /// Its position is its PSN.
 Record record_of(const CapturedFrame& frame, const roce::Packet& packet);
+
+/// Those from frame `first` to just before frame `end`.
+inline std::span<const Record> in_frames(std::span<const Record> records, std::uint64_t first, std::uint64_t end) {
+    return {std::ranges::lower_bound(records, first, {}, &Record::frame),
+            std::ranges::lower_bound(records, end, {}, &Record::frame)};
+}
 
 struct StreamKey {
     Gid source{};
@@ -103,6 +115,16 @@ struct Stream {
     Position highest = 0; ///< as far as a READ could reach
     std::vector<Record> records;
     std::optional<Agreement> agreed{}; ///< for the QP that it goes to
+};
+
+/// The longest that a requester's reaction to a NAK takes to pass the capture, where the user has stated it.
+using RoundTrip = std::optional<std::chrono::nanoseconds>;
+
+/// What the user knows, and the frames do not show.
+struct Options {
+    RoundTrip round_trip{};
+    bool from_start = false;       ///< the capture began before the traffic
+    bool no_reconnections = false; ///< but those that the connection manager's datagrams show
 };
 
 class Findings {

@@ -51,15 +51,15 @@ void StreamSorter::add(const StreamKey& key, Record record) {
         record.position = position_near(previous.position, psn_at(record.position));
         jumps = record.position <= previous.position || record.position > furthest_reach_of(previous) + 1 ||
                 record.source_port != previous.source_port;
-        const bool is_far = record.position < known.lowest - new_connection_distance ||
-                            record.position > known.highest + new_connection_distance;
+        const bool is_far = may_reconnect_ && (record.position < known.lowest - new_connection_distance ||
+                                               record.position > known.highest + new_connection_distance);
         const bool newly_agreed = agreed != nullptr && (!known.agreed || known.agreed->frame != agreed->frame);
         if (agreed != nullptr && !newly_agreed && is_far) { // the QP has been connected again, by other means
             agreements_.forget(key.destination, key.destination_qp);
             agreed = nullptr;
         }
         is_new = agreed != nullptr ? newly_agreed
-                                   : key.service != roce::Service::ud &&
+                                   : may_reconnect_ && key.service != roce::Service::ud &&
                                          (is_far || (key.responses && may_answer_another(key, latest, record)));
         since = previous.frame;
         if (is_new) known.until = record.frame;

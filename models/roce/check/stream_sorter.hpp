@@ -9,6 +9,8 @@ namespace rnicsim::check {
 /// Sorts packets into streams. It parts those to one QP number where they may have another partner than before.
 class StreamSorter {
 public:
+    explicit StreamSorter(bool may_reconnect) : may_reconnect_(may_reconnect) {}
+
     /// The record's position is its PSN.
     void add(const StreamKey& key, Record record);
     void see(const ManagementMessage& message) { agreements_.see(message); }
@@ -23,6 +25,7 @@ private:
 
     bool may_answer_another(const StreamKey& key, const Latest& latest, const Record& response) const;
 
+    bool may_reconnect_;
     Agreements agreements_;
     std::vector<Stream> streams_;
     std::map<StreamKey, Latest> latest_;

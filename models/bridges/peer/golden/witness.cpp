@@ -154,7 +154,7 @@ std::string Witness::misaddressing_of(const roce::Packet& packet, const Qp* qp) 
 
 void Witness::pass_findings_on(Time now) {
     for (check::Finding& finding : std::exchange(found_.list, {}))
-        keep({finding.frame, now, finding.rule->name, finding.rule->severity == check::Severity::error,
+        keep({finding.frame, now, finding.rule->name, finding.severity() == check::Severity::error,
               std::move(finding.detail)});
 }
 

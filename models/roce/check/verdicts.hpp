@@ -1,0 +1,45 @@
+#pragma once
+
+#include <rnicsim/check/connection_rules.hpp>
+
+#include <deque>
+#include <set>
+
+namespace rnicsim::check {
+
+/// Collects the verdicts on a capture's connections. An error must hold whatever the checker has had to guess: where
+/// the capture began, and where one connection ends and the next begins. One that may not is left as a warning.
+class Verdicts {
+public:
+    /// `start` is the time of the capture's first frame. With `began_late`, some connection was under way by then.
+    Verdicts(const Options& options, std::chrono::nanoseconds start, bool began_late)
+        : rules_(options, start, began_late), options_(options), began_late_(began_late) {}
+
+    /// Checks a connection, and returns its row. `key` is that of the requests.
+    Connection& add(const StreamKey& key, Traffic traffic);
+    void add_unmatched(const Stream& responses);
+    /// Adds the rows and the findings, unsorted.
+    void add_to(Report& report) &&;
+
+private:
+    /// A requester, its responder, and the UDP source port.
+    using Path = std::tuple<Gid, Gid, std::uint16_t>;
+
+    struct Entry : Verdict {
+        bool may_be_older = false;   ///< whatever the other connections show
+        bool may_be_several = false; ///< likewise
+        /// From this frame on, its packets may be another connection's, if its QPs have had several.
+        std::uint64_t unsure_from = UINT64_MAX;
+        std::optional<Path> answered_on{}; ///< if it has responses
+    };
+
+    bool is_correct_if_divided(const StreamKey& key, Traffic traffic, std::uint64_t suspect, int& tries) const;
+
+    ConnectionRules rules_;
+    Options options_;
+    bool began_late_;
+    std::deque<Entry> entries_;
+    std::set<Path> unanswered_; ///< of reliable connections whose responses may have been credited to others
+};
+
+} // namespace rnicsim::check
