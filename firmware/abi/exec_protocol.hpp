@@ -163,8 +163,10 @@ struct Mapping {
 struct Unmap {
     enum class Kind : std::uint32_t {
         unmapped,
-        discarded, ///< by madvise(), which leaves shared pages as they are
-        detached,  ///< by shmdt(), which does not say where they end
+        discarded,   ///< by madvise(), which leaves shared pages as they are
+        detached,    ///< by shmdt(), which does not say where they end
+        before_trim, ///< malloc_trim() is about to discard some pages, and does not say which
+        after_trim,
     };
 
     std::uint64_t start = 0;

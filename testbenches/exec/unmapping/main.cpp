@@ -87,6 +87,27 @@ void trim_heap(Stage& s) {
     expect(address_of(again) + large / 2 == address_of(s.target), "the heap has not grown again");
 }
 
+/// The block lies below one that stays, so that the heap cannot shrink.
+void free_inner_block(Stage& s, bool trims) {
+    mallopt(M_MMAP_THRESHOLD, 16 * large);
+    char* block = static_cast<char*>(malloc(large));
+    static void* const above = malloc(large);
+    expect(address_of(above) > address_of(block), "the blocks are out of order");
+    s.hold(block + large / 2);
+    free(block);
+    if (trims) malloc_trim(0);
+}
+
+/// Only a heap's end is given up, and of that not the first 128 KiB.
+void trim_thread_heap(Stage& s, std::size_t offset) {
+    mallopt(M_MMAP_THRESHOLD, 16 * large);
+    char* block = nullptr;
+    std::thread([&] { block = static_cast<char*>(malloc(large)); }).join();
+    expect(address_of(block) > address_of(sbrk(0)), "the block is in the main heap");
+    s.hold(block + offset);
+    free(block);
+}
+
 void resize_block(Stage& s, std::size_t offset, std::size_t new_size) {
     char* block = static_cast<char*>(malloc(large));
     s.hold(block + offset);
@@ -115,6 +136,8 @@ const std::map<std::string, void (*)(Stage&)> ways{
     {"realloc-away", [](Stage& s) { resize_block(s, 0, 64 * large); s.fill_hole(); }},
     {"realloc-tail", [](Stage& s) { resize_block(s, large - 8, large / 2); s.fill_hole(); }},
     {"trim-heap", trim_heap},
+    {"trim-thread-heap", [](Stage& s) { trim_thread_heap(s, large / 2); }},
+    {"malloc-trim", [](Stage& s) { free_inner_block(s, true); }},
     {"sbrk", [](Stage& s) { s.hold(static_cast<char*>(sbrk(4 * page)) + 2 * page); sbrk(-4L * page); sbrk(4 * page); }},
     {"twice", [](Stage& s) { map(page, MAP_PRIVATE | MAP_FIXED, s.hold(map(page)));
                              map(page, MAP_PRIVATE | MAP_FIXED, s.hold(s.target)); }},
@@ -126,6 +149,9 @@ const std::map<std::string, void (*)(Stage&)> ways{
     {"keep-after-failure", [](Stage& s) { expect(munmap(s.hold(map(page)), ~page) != 0, "munmap has not failed"); }},
     {"keep-shared", [](Stage& s) { madvise(s.hold(map(page, MAP_SHARED)), page, MADV_DONTNEED); }},
     {"keep-head", [](Stage& s) { resize_block(s, large / 2 - 8, large / 2); }},
+    {"keep-untrimmed", [](Stage& s) { free_inner_block(s, false); }},
+    {"keep-top-pad", [](Stage& s) { trim_thread_heap(s, page); }},
+    {"keep-beside-trim", [](Stage& s) { free_inner_block(s, false); s.hold(malloc(8)); malloc_trim(0); }},
     {"keep-beside-segment", [](Stage& s) { s.hold(map(page)); shmdt(attach_segment()); }},
     {"keep-in-parent", [](Stage& s) { s.hold(map(page)); if (fork() == 0) _exit(munmap(s.target, page)); wait(nullptr); }},
 };

@@ -3,6 +3,9 @@
 #include "hooks.hpp"
 #include "traps.hpp"
 
+#include <cstdlib>
+#include <cstring>
+
 #include <gnu/libc-version.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
@@ -32,6 +35,8 @@ decltype(hook) displaced_quietly(const char* name) {
 
 /// Any other allocator gives pages back through the functions that are hooked here. This one calls the kernel itself.
 bool allocator_is_glibc = false;
+/// To ThreadHeap::alignment. Heaps of huge pages have another.
+bool heaps_are_aligned = false;
 
 [[gnu::constructor]] void identify_allocator() {
     Dl_info allocator{};
@@ -39,37 +44,73 @@ bool allocator_is_glibc = false;
     allocator_is_glibc = dladdr(find_displaced("free"), &allocator) != 0 &&
                          dladdr(find_displaced("gnu_get_libc_version"), &library) != 0 &&
                          allocator.dli_fbase == library.dli_fbase;
+    const char* tunables = getenv("GLIBC_TUNABLES");
+    heaps_are_aligned = tunables == nullptr || std::strstr(tunables, "hugetlb") == nullptr;
+}
+
+/// Two words precede a block of glibc's. The second is its size, with three flags.
+struct BlockHeader {
+    static constexpr Word is_mapped = 2;
+    static constexpr Word in_thread_heap = 4;
+    static constexpr Word flags = 7;
+
+    Word lead; ///< for a mapped block, how far this is from the start of its pages
+    Word size;
+};
+
+/// Null unless it has the flag.
+const BlockHeader* header_of(const void* block, Word flag) {
+    if (block == nullptr || !allocator_is_glibc || !process.joined) return nullptr;
+    const BlockHeader* header = static_cast<const BlockHeader*>(block) - 1;
+    return (header->size & flag) != 0 ? header : nullptr;
 }
 
 /// The pages of a block that malloc() has mapped by themselves; empty for a block of a heap.
 struct OwnPages {
     explicit OwnPages(const void* block) {
-        if (block == nullptr || !allocator_is_glibc || !process.joined) return;
-        // Two words precede such a block: how far they are from the start of its pages, and its size with three flags.
-        constexpr Word is_mapped = 2;
-        constexpr Word flags = 7;
-        const Word* header = static_cast<const Word*>(block) - 2;
-        if ((header[1] & is_mapped) == 0) return;
-        start = word_of(header) - header[0];
-        end = word_of(header) + (header[1] & ~flags);
+        if (const BlockHeader* header = header_of(block, BlockHeader::is_mapped)) {
+            start = word_of(header) - header->lead;
+            end = word_of(header) + (header->size & ~BlockHeader::flags);
+        }
     }
 
     Word start = 0;
     Word end = 0;
 };
 
-/// Tells of the pages by which the heap shrinks while it lives.
+/// How a heap begins that glibc has made for other threads than the first.
+struct ThreadHeap {
+    static constexpr Word alignment = 64 * MiB;
+
+    const void* arena;
+    const ThreadHeap* previous; ///< the one that had become full
+    std::atomic<Word> size;
+};
+
+/// Null for other blocks, and for a heap that may be unmapped once the block is free: any but an arena's first.
+const ThreadHeap* thread_heap_of(const void* block) {
+    const BlockHeader* header = header_of(block, BlockHeader::in_thread_heap);
+    if (header == nullptr || !heaps_are_aligned) return nullptr;
+    const auto* heap = reinterpret_cast<const ThreadHeap*>(reinterpret_cast<const char*>(header) -
+                                                           word_of(header) % ThreadHeap::alignment);
+    return heap->previous == nullptr ? heap : nullptr;
+}
+
+/// Tells of the pages by which the main heap, or else that of `block`, shrinks while it lives.
 class HeapWatch : public Unmapping {
 public:
-    HeapWatch() = default;
+    explicit HeapWatch(const void* block = nullptr) : heap_(thread_heap_of(block)) {}
     HeapWatch(const HeapWatch&) = delete;
     HeapWatch& operator=(const HeapWatch&) = delete;
     ~HeapWatch() {
-        if (const Word end = word_of(__curbrk); end < end_) note(end, end_);
+        if (const Word end = end_now(); end < end_) note(end, end_);
     }
 
 private:
-    Word end_ = word_of(__curbrk);
+    Word end_now() const { return heap_ != nullptr ? word_of(heap_) + heap_->size : word_of(__curbrk); }
+
+    const ThreadHeap* heap_;
+    Word end_ = end_now();
 };
 
 /// Before the pages go. The kernel refuses an address inside a page, which the ocrdma provider passes, and a range
@@ -158,19 +199,27 @@ HOOK(void*, sbrk, std::intptr_t change) {
 }
 
 HOOK(void, free, void* block) {
-    const HeapWatch heap;
+    const HeapWatch heap(block);
     const OwnPages pages(block);
     NEXT_IN_ALLOCATOR(free)(block);
     if (pages.end != 0) heap.note(pages.start, pages.end);
 }
 
 HOOK(void*, realloc, void* block, size_t size) {
-    const HeapWatch heap;
+    const HeapWatch heap(block);
     const OwnPages pages(block);
     void* result = NEXT_IN_ALLOCATOR(realloc)(block, size);
     const bool has_failed = result == nullptr && size != 0;
     if (pages.end != 0 && !has_failed) heap.note(result == block ? OwnPages(result).end : pages.start, pages.end);
     return result;
+}
+
+HOOK(int, malloc_trim, size_t kept) {
+    const HeapWatch heap;
+    heap.note(0, address_space_bytes, Unmap::Kind::before_trim);
+    const int has_trimmed = NEXT_IN_ALLOCATOR(malloc_trim)(kept);
+    if (has_trimmed != 0) heap.note(0, address_space_bytes, Unmap::Kind::after_trim);
+    return has_trimmed;
 }
 
 } // namespace rnicsim::exec

@@ -39,6 +39,8 @@ public:
     /// The pins with a serial below `pins_before` have lost these pages.
     void note_unmapped(std::uint64_t start, std::uint64_t end, std::uint64_t pins_before);
 
+    /// By start.
+    const std::multimap<std::uint64_t, Entry>& entries() const { return entries_; }
     bool overlaps(std::uint64_t start, std::uint64_t end);
     /// The queue, not the memory region, that has this address.
     const Entry* ring_at(std::uint64_t address) const;
@@ -51,7 +53,7 @@ private:
     Entry* find(std::uint64_t start, std::uint64_t end, const auto& visit);
     Entry* alias_at(std::uint64_t offset) const;
 
-    std::multimap<std::uint64_t, Entry> entries_; ///< by start
+    std::multimap<std::uint64_t, Entry> entries_;
     std::map<std::uint64_t, const Entry*> rings_; ///< by start
     std::map<std::uint64_t, Entry*> aliases_;     ///< by the offset of their first huge page
     std::uint64_t longest_ = 0;                   ///< bounds a search

@@ -145,14 +145,18 @@ bool Process::has_ended() const {
 }
 
 void Process::note_unmapped(const Unmap& unmap) {
-    if (unmap.kind == Unmap::Kind::detached) {
+    switch (unmap.kind) {
+    case Unmap::Kind::unmapped: return pins_.note_unmapped(unmap.start, unmap.end, unmap.pins_before);
+    case Unmap::Kind::before_trim: return trim_watch_.look_before(pins_);
+    case Unmap::Kind::after_trim: return trim_watch_.look_after(pins_, unmap.pins_before);
+    case Unmap::Kind::detached:
         find_mapping(id_, [&](const MappedRange& next) {
             if (next.end > unmap.start) pins_.note_unmapped(unmap.start, next.start, unmap.pins_before);
             return next.end > unmap.start;
         });
-    } else if (unmap.kind != Unmap::Kind::discarded) {
-        pins_.note_unmapped(unmap.start, unmap.end, unmap.pins_before);
-    } else if (pins_.overlaps(unmap.start, unmap.end)) {
+        return;
+    case Unmap::Kind::discarded:
+        if (!pins_.overlaps(unmap.start, unmap.end)) return;
         find_mapping(id_, [&](const MappedRange& range) {
             if (range.rights[3] == 'p')
                 pins_.note_unmapped(std::max(unmap.start, range.start), std::min(unmap.end, range.end),

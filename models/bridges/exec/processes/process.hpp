@@ -4,6 +4,7 @@
 #include <rnicsim/abi/verbs.hpp>
 #include <rnicsim/bridges/pinning_owner.hpp>
 #include <rnicsim/exec/processes/pin_table.hpp>
+#include <rnicsim/exec/processes/trim_watch.hpp>
 #include <rnicsim/host/memory.hpp>
 #include <rnicsim/support/file_descriptor.hpp>
 
@@ -106,6 +107,7 @@ private:
     BusAddress bus_base_;
     std::list<View> views_;
     PinTable pins_;
+    TrimWatch trim_watch_{id_};
     std::atomic<std::uint64_t>& pin_count_;
     std::array<Time, 3> last_writes_{Time::min(), Time::min(), Time::min()};
 
