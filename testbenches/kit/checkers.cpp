@@ -41,8 +41,11 @@ public:
 
     void finish(const Checkers::Report& report) {
         frames_.write_before(never);
-        for (const check::Finding& finding : std::exchange(checker_, check::Checker{whole}).finish().findings) {
-            if (finding.severity() != check::Severity::error) continue;
+        const check::Report found = std::exchange(checker_, {}).finish();
+        for (const check::Finding& finding : found.findings) {
+            // The taps miss nothing, so there is doubt only about traffic that was under way at the last check.
+            const bool is_doubtful = found.began_late && finding.doubt == check::Doubt::late_start;
+            if (finding.rule->severity != check::Severity::error || is_doubtful) continue;
             report(fmt::format("RoCE rule {}, in the frame of {:.3f} us: {}", finding.rule->name,
                                to_microseconds(times_.at(finding.frame - 1)), finding.detail));
         }
@@ -77,8 +80,7 @@ private:
     std::set<Gid> own_addresses_;
     TimeSorter<Frame> frames_{256, [this](std::span<const Frame> frames) { add(frames); }};
     std::vector<Time> times_; ///< by frame
-    static constexpr check::Options whole{.from_start = true};
-    check::Checker checker_{whole};
+    check::Checker checker_;
 };
 
 /// Also hands the frames that pass to the wire's checker.

@@ -129,7 +129,8 @@ Report Checker::finish() && {
     Report report{totals_};
     const std::vector<Stream>& streams = sorter_.streams();
     const std::vector<const Stream*> partners = pair_streams(streams);
-    Verdicts verdicts{options_, start_, shows_late_start(streams, partners, selective_)};
+    report.began_late = shows_late_start(streams, partners, selective_);
+    Verdicts verdicts{options_, start_, report.began_late};
     std::vector<std::vector<const Stream*>> answers(streams.size());
     for (std::size_t index = 0; index < streams.size(); ++index) {
         const Stream& stream = streams[index];

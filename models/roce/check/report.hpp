@@ -82,6 +82,7 @@ struct Report {
     std::vector<Connection> connections; ///< by first frame
     std::vector<Finding> findings;       ///< by frame
     std::vector<ManagementMessage> management;
+    bool began_late = false; ///< some connection was under way at the first frame
 };
 
 } // namespace rnicsim::check
