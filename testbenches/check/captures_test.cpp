@@ -178,7 +178,7 @@ TEST(Captures, AnyConnectionMayShowThatOneBeganLate) {
 }
 
 TEST(Captures, OneThatBeganLateWithoutASignGivesOnlyWarningsOnALossyLink) {
-    for (const std::uint64_t seed : {5007864, 5012344}) check_parts(seed);
+    for (const std::uint64_t seed : {5007864, 5012344, 7039452}) check_parts(seed);
 }
 
 TEST(Captures, AGapIsOnlyAWarningWhileItMayLieBeforeTheCapture) {
@@ -235,7 +235,8 @@ TEST(Captures, AWrongAckIsNotCreditedToAnotherConnectionWithTheSamePsns) {
 }
 
 TEST(Captures, AFewFramesOfTwoConnectionsAreNotTakenForOnes) {
-    for (const std::uint64_t seed : {6631, 9617, 101197, 104975, 140247, 1042745, 5005775, 5039405}) check_parts(seed);
+    for (const std::uint64_t seed : {6631, 9617, 101197, 104975, 140247, 1042745, 5005775, 5039405, 7030465})
+        check_parts(seed);
 }
 
 TEST(Captures, ANaksCauseOrItsAnswerMayBeMissing) {

@@ -53,8 +53,14 @@ std::uint32_t check_mtus(std::span<const Record> requests, std::span<const Recor
     return model != nullptr ? model->payload_bytes : 0;
 }
 
-bool has_sequence_nak(std::span<const Record> responses) {
-    return std::ranges::find(responses, roce::Syndrome::sequence_error, &Record::syndrome) != responses.end();
+/// Whether one is a sequence NAK, or is older than the one before it, as the answer to a repeated READ is.
+bool show_loss(std::span<const Record> responses) {
+    const auto steps_back = [](const Record& one, const Record& next) {
+        return next.info().has(roce::trait::aeth) && next.position < one.position &&
+               next.message_number < one.message_number;
+    };
+    return std::ranges::find(responses, roce::Syndrome::sequence_error, &Record::syndrome) != responses.end() ||
+           std::ranges::adjacent_find(responses, steps_back) != responses.end();
 }
 
 } // namespace
@@ -109,7 +115,7 @@ Verdict ConnectionRules::check(const StreamKey& key, Traffic traffic) const {
     connection.repeats = layout.repeats();
     for (const auto& [position, request] : layout.originals()) count_request(*request, connection);
     if (!traffic.responses.empty()) check_responses(layout, connection.mtu, traffic, findings);
-    return {connection, std::move(findings.list), layout.has_retransmission() || has_sequence_nak(traffic.responses)};
+    return {connection, std::move(findings.list), layout.has_retransmission() || show_loss(traffic.responses)};
 }
 
 Verdict ConnectionRules::check_unmatched(const Stream& responses) {
@@ -119,7 +125,7 @@ Verdict ConnectionRules::check_unmatched(const Stream& responses) {
     if (responses.agreed) connection.responder_qp = responses.agreed->other_qp;
     Findings findings;
     connection.mtu = check_mtus({}, responses.records, responses.agreed ? &*responses.agreed : nullptr, findings);
-    return {connection, std::move(findings.list), has_sequence_nak(responses.records)};
+    return {connection, std::move(findings.list), show_loss(responses.records)};
 }
 
 } // namespace rnicsim::check

@@ -19,7 +19,7 @@ struct Traffic {
 struct Verdict {
     Connection connection;
     std::vector<Finding> findings{};
-    bool shows_loss = false; ///< a packet was sent again, or a sequence NAK missed one
+    bool shows_loss = false; ///< some packet was lost, repeated or overtaken
 };
 
 /// Applies the rules that compare the packets of one connection.

@@ -43,15 +43,10 @@ std::uint64_t first_without_running_msn(std::span<const std::uint64_t> errors, s
     return error != errors.end() ? *error : UINT64_MAX;
 }
 
-/// Whether only the lack of other partners joins a few responses to the requests.
-bool is_paired_by_default(Traffic traffic) {
-    if (traffic.responses.empty() || traffic.responses.size() > beyond_chance ||
-        traffic.responses[0].source_port == traffic.requests[0].source_port)
-        return false;
-    std::set<Position> asked;
-    for (const Record& request : traffic.requests) asked.insert(request.position);
-    return std::ranges::none_of(traffic.responses,
-                                [&](const Record& response) { return asked.contains(response.position); });
+bool answers_any(Traffic traffic) {
+    return std::ranges::any_of(traffic.responses, [&](const Record& response) {
+        return std::ranges::find(traffic.requests, response.position, &Record::position) != traffic.requests.end();
+    });
 }
 
 /// Those between which a QP number has served more than one connection.
@@ -69,6 +64,14 @@ std::set<Hosts> hosts_that_reconnect(const auto& verdicts) {
 }
 
 } // namespace
+
+/// A few responses from another UDP port may answer requests that passed before the capture began.
+bool Verdicts::may_be_mismatched(const StreamKey& key, Traffic traffic) const {
+    if (options_.from_start || traffic.responses.empty() || traffic.responses.size() > beyond_chance) return false;
+    return traffic.responses[0].source_port != traffic.requests[0].source_port &&
+           (began_late_ || !answers_any(traffic)) &&
+           frames_of_errors(rules_.check(key, {traffic.requests, {}})).empty();
+}
 
 /// Searches for a division into connections that break no rule. `suspect` is the frame of the first error.
 bool Verdicts::is_correct_if_divided(const StreamKey& key, Traffic traffic, std::uint64_t suspect, int& tries) const {
@@ -95,12 +98,10 @@ Connection& Verdicts::add(const StreamKey& key, Traffic traffic) {
     // Under selective repeat, any packet may overtake a connection's first, but each names its connection.
     entry.may_be_older = traffic.requests[0].is_selective();
     if (entry.may_be_older || traffic.agreed != nullptr) return entry.connection;
-    if (!options_.from_start && is_paired_by_default(traffic)) {
+    if (may_be_mismatched(key, traffic)) {
         entry.may_be_older = true;
-        for (Finding& finding : entry.findings) {
-            if (is_error(finding) && !in_frames(traffic.responses, finding.frame, finding.frame + 1).empty())
-                finding.doubt = Doubt::late_start;
-        }
+        for (Finding& finding : entry.findings)
+            if (is_error(finding)) finding.doubt = Doubt::late_start;
     }
     if (options_.no_reconnections) return entry.connection;
     entry.unsure_from = first_without_running_msn(errors, traffic.responses);

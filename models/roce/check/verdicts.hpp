@@ -33,6 +33,7 @@ private:
         std::optional<Path> answered_on{}; ///< if it has responses
     };
 
+    bool may_be_mismatched(const StreamKey& key, Traffic traffic) const;
     bool is_correct_if_divided(const StreamKey& key, Traffic traffic, std::uint64_t suspect, int& tries) const;
 
     ConnectionRules rules_;
