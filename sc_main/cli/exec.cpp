@@ -45,21 +45,22 @@ public:
         note_command_inputs(settings_.command);
         Supervisor::check(run_, scenario);
         SimulationContext::outermost().settings.run_ahead = true;
-        std::unique_ptr<Session> session; // outlives the kernel
-        std::unique_ptr<exec::Kernel> kernel;
-        session = std::make_unique<Session>(run_, scenario, [&](System& system) {
+        exec::Kernel* kernel = nullptr;
+        Session session(run_, scenario, [&](System& system) {
             if (!run_.external.peer.empty()) settings_.peers = {stations_of(system.ports()).back()};
             if (system.real_port() != nullptr) use_real_port(*system.real_port());
-            kernel = std::make_unique<exec::Kernel>("exec", system.event_loop(), hosts_of(system), settings_);
+            auto made = std::make_shared<exec::Kernel>("exec", system.event_loop(), hosts_of(system), settings_);
+            kernel = made.get();
+            return made;
         });
-        Supervisor supervisor(*session, run_, scenario);
-        supervisor.on_time_limit = [&] { session->system().event_loop().stop(); };
+        Supervisor supervisor(session, run_, scenario);
+        supervisor.on_time_limit = [&] { session.system().event_loop().stop(); };
         supervisor.describe_threads = [&] { return kernel->describe_threads(); };
         supervisor.witness = [&](const HangWatch::Suspect& suspect) { return leeway_of(*kernel, suspect); };
         kernel->on_interruption([&] { supervisor.note_interruption(); });
         kernel->on_open = [&](std::string_view name) {
-            session->commit_outputs();
-            if (verbs::SharedPort* port = session->system().real_port(); port != nullptr && name == "rdma_cm")
+            session.commit_outputs();
+            if (verbs::SharedPort* port = session.system().real_port(); port != nullptr && name == "rdma_cm")
                 port->real.warn_once(
                     "under exec, rdma_cm connects only the simulated hosts; under vm it reaches real peers");
         };
@@ -78,7 +79,7 @@ public:
                        "rnicsim: no program opened the adapter. ionic needs a newer rdma-core than Debian 12's; "
                        "see docs/drivers/interfaces.md\n");
         }
-        const int own_status = session->finish();
+        const int own_status = session.finish();
         const int status = kernel->exit_status().value_or(1);
         return status != 0 ? status : own_status;
     }

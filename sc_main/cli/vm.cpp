@@ -146,19 +146,21 @@ public:
         qemu::Job job(settings_, stations_of(count + (run_.external.peer.empty() ? 0 : 1)), count,
                       adapters_of(scenario));
         SimulationContext::outermost().settings.run_ahead = true;
-        std::unique_ptr<Session> session; // outlives the guests
-        std::unique_ptr<Guests> guests;
-        session = std::make_unique<Session>(
-            run_, scenario, [&](System& system) { guests = std::make_unique<Guests>(system, job, count); });
-        Supervisor supervisor(*session, run_, scenario);
+        Guests* guests = nullptr;
+        Session session(run_, scenario, [&](System& system) {
+            auto made = std::make_shared<Guests>(system, job, count);
+            guests = made.get();
+            return made;
+        });
+        Supervisor supervisor(session, run_, scenario);
         for (std::uint32_t host = 0; host < with_adapter_; ++host)
             supervisor.guests.add_guest(host, guests->process_of(host), host == 0 && settings_.has_debugger());
         supervisor.on_time_limit = [&] { guests->stop(1); };
         guests->on_interruption = [&] { supervisor.note_interruption(); };
-        guests->on_start = [&] { session->commit_outputs(); };
+        guests->on_start = [&] { session.commit_outputs(); };
         job.write_gdb_script();
         supervisor.simulate([&] { return !job.has_started(0); });
-        const int own_status = session->finish();
+        const int own_status = session.finish();
         return guests->exit_status() != 0 ? guests->exit_status() : own_status;
     }
 

@@ -40,6 +40,7 @@ Session& Testbench::State::open_session() {
             bind_sockets(port.wire_out, system.fabric().lane_from(port.number).in);
             bind_sockets(system.fabric().lane_to(port.number).out, port.wire_in);
         }
+        return nullptr;
     });
     return *session;
 }

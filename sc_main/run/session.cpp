@@ -76,7 +76,7 @@ Table statistics_table() {
     return table;
 }
 
-Session::Session(RunOptions options, const Scenario& scenario, const std::function<void(System&)>& extend)
+Session::Session(RunOptions options, const Scenario& scenario, const Extension& extend)
     : options_(std::move(options)), rules_(options_.silenced_rules, options_.fatal_rules),
       time_limit_(scenario.simulation.time_limit), system_(fit_for_backend(options_, scenario)), fault_audit_(scenario),
       hang_watch_(nodes_of(system_)) {
@@ -89,7 +89,7 @@ Session::Session(RunOptions options, const Scenario& scenario, const std::functi
         file != nullptr && !file->note.empty() && !options_.quiet)
         fmt::print(stderr, "rnicsim: {}: {}\n", scenario.fabric.file, file->note);
     system_.fabric().pfc_watch().on_deadlock = [this](const std::string& text) { halt(text); };
-    if (extend) extend(system_);
+    if (extend) extension_ = extend(system_);
     for (Module* module : in_context("--log", [&] { return modules_called(options_.logged_modules); }))
         module->enable_log(true);
     start_capture();
@@ -108,7 +108,10 @@ Session::Session(RunOptions options, const Scenario& scenario, const std::functi
     SimulationContext::outermost().set_observer(this);
 }
 
-Session::~Session() { SimulationContext::outermost().set_observer(nullptr); }
+Session::~Session() {
+    extension_.reset();
+    SimulationContext::outermost().set_observer(nullptr);
+}
 
 void Session::start_capture() {
     if (options_.pcap.empty()) {

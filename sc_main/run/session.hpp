@@ -29,10 +29,13 @@ Table statistics_table();
 /// One run of a command: the system, its waves, capture and log, and the exit status.
 class Session : private Observer {
 public:
+    /// Builds further modules, which are then logged and traced like the system's. The session keeps what it returns,
+    /// and destroys that first, even if a later option is refused.
+    using Extension = std::function<std::shared_ptr<void>(System&)>;
+
     /// Throws InputError.
     explicit Session(const RunOptions& options) : Session(options, scenario_of(options)) {}
-    /// `extend` may build further modules, which are then logged and traced like the system's.
-    Session(RunOptions options, const Scenario& scenario, const std::function<void(System&)>& extend = {});
+    Session(RunOptions options, const Scenario& scenario, const Extension& extend = {});
     ~Session() override;
 
     System& system() { return system_; }
@@ -106,6 +109,7 @@ private:
     std::unique_ptr<replay::Boundary> boundary_;
     bool halted_ = false;
     bool failed_ = false;
+    std::shared_ptr<void> extension_;
 };
 
 } // namespace rnicsim

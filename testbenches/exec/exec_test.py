@@ -47,6 +47,15 @@ class Command(ExecCase):
         self.rnicsim("exec", "--", "no-such-program", status=127)
         self.rnicsim("exec", status=2)
 
+    def test_an_option_that_names_no_part_of_the_system_is_refused(self):
+        for options in ("--pcap x.pcap --pcap-at 0", "--log=nope", "--vcd x.vcd --follow host9:1",
+                        "--vcd x.vcd --wave-modules nope"):
+            with self.subTest(options):
+                self.rnicsim("exec", *options.split(), "--", "true", status=2)
+                self.assertIn(options.split("=")[0] if "=" in options else options.split()[-2], self.errors)
+                self.assertEqual([path.name for path in self.home.iterdir() if path.name.startswith(("rnicsim", "x."))],
+                                 [])
+
     def test_the_socket_is_private(self):
         self.assertEqual(self.shell('stat -c %a "$RNICSIM_EXEC_DIR"'), "700\n")
 
