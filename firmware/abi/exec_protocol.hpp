@@ -6,6 +6,7 @@
 #include <rnicsim/support/bytes.hpp>
 #include <rnicsim/support/time.hpp>
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <cstddef>
@@ -17,7 +18,7 @@
 
 namespace rnicsim::exec {
 
-inline constexpr std::uint32_t protocol_version = 7;
+inline constexpr std::uint32_t protocol_version = 8;
 
 /// Names the run's private directory, which holds the socket and the views of sysfs.
 inline constexpr const char* directory_variable = "RNICSIM_EXEC_DIR";
@@ -146,12 +147,42 @@ struct Welcome {
     double cpu_scale = 0;                ///< simulated time for each second of a thread's CPU time
 };
 
+/// The pins that any process has had. It lets a process give up other pages without a call.
+class PinCensus {
+public:
+    /// Returns the pin's serial number.
+    std::uint64_t add(std::uint64_t start, std::uint64_t end) {
+        for (std::uint64_t zone = start / zone_bytes; zone < end_zone(start, end); ++zone) zones_[zone % zones] = 1;
+        return count_++;
+    }
+    std::uint64_t count() const { return count_; }
+    bool may_overlap(std::uint64_t start, std::uint64_t end) const {
+        for (std::uint64_t zone = start / zone_bytes; zone < end_zone(start, end); ++zone) {
+            if (zones_[zone % zones] != 0) return true;
+        }
+        return false;
+    }
+
+private:
+    /// That of a heap which glibc makes for a thread.
+    static constexpr std::uint64_t zone_bytes = 64 << 20;
+    /// Addresses share these in turn.
+    static constexpr std::uint64_t zones = 2048;
+
+    static std::uint64_t end_zone(std::uint64_t start, std::uint64_t end) {
+        return std::min((end - 1) / zone_bytes + 1, start / zone_bytes + zones);
+    }
+
+    std::atomic<std::uint64_t> count_;
+    std::array<std::atomic<std::uint8_t>, zones> zones_;
+};
+
 struct SharedPage {
     std::atomic<std::int64_t> now; ///< picoseconds
     /// Counts real I/O, any of which may have woken a thread that the simulator believes to be blocked.
     std::atomic<std::uint64_t> transfers;
-    /// Counts the pins of all processes. Each free() reads it, so it keeps clear of the cache line that changes often.
-    alignas(64) std::atomic<std::uint64_t> pins;
+    /// Each free() reads it, so it keeps clear of the cache line that changes often.
+    alignas(64) PinCensus pins;
 };
 
 struct Mapping {
@@ -171,7 +202,7 @@ struct Unmap {
 
     std::uint64_t start = 0;
     std::uint64_t end = 0;
-    std::uint64_t pins_before = 0; ///< SharedPage::pins before they went; later pins are of other pages
+    std::uint64_t pins_before = 0; ///< PinCensus::count() before they went; later pins are of other pages
     std::uint32_t process = 0;     ///< from a Welcome
     Kind kind = Kind::unmapped;
 };

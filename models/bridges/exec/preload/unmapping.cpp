@@ -125,8 +125,10 @@ void forget_device_pages(const void* address, size_t length) {
 void Unmapping::note(Word start, Word end, Unmap::Kind kind) const {
     start = round_up(start, page_bytes);
     end = round_up(end, page_bytes);
+    if (pins_before_ == 0 || start >= end) return;
+    if (kind != Unmap::Kind::detached && !process.shared->pins.may_overlap(start, end)) return;
     // A child has no pins until it has joined by itself, even if no fork handler has run in it.
-    if (pins_before_ == 0 || start >= end || process.welcome.process == 0 || process.id != getpid()) return;
+    if (process.welcome.process == 0 || process.id != getpid()) return;
     tell(Call::unmap, bytes_of(Unmap{start, end, pins_before_, process.welcome.process, kind}));
 }
 

@@ -9,7 +9,7 @@ namespace rnicsim::exec {
 /// Made before a call that may give up pages, and told afterwards what the call did.
 class Unmapping {
 public:
-    Unmapping() : pins_before_(process.joined ? process.shared->pins.load() : 0) {}
+    Unmapping() : pins_before_(process.joined ? process.shared->pins.count() : 0) {}
 
     /// Takes the result and the arguments of any system call, in the kernel's order.
     void note_call(long system_call, std::uintptr_t result, const std::array<std::uintptr_t, 4>& arguments) const;

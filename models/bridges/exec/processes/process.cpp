@@ -33,7 +33,8 @@ bool find_mapping(int process, const auto& visit) {
 Process::Pin::Pin(std::shared_ptr<Process> process, std::uint64_t address, std::uint64_t length, Use use,
                   std::uint64_t cq)
     : process_(std::move(process)),
-      entry_(process_->pins_.add({address, address + length, use, cq, process_->pin_count_++})) {
+      entry_(
+          process_->pins_.add({address, address + length, use, cq, process_->census_.add(address, address + length)})) {
     require(entry_ != nullptr, ENOMEM);
 }
 
@@ -53,10 +54,9 @@ void Process::Pin::append_pages_to(std::vector<BusAddress>& pages, std::uint64_t
     }
 }
 
-Process::Process(int id, std::uint32_t host, FileDescriptor memory, std::uint32_t slot,
-                 std::atomic<std::uint64_t>& pin_count)
+Process::Process(int id, std::uint32_t host, FileDescriptor memory, std::uint32_t slot, PinCensus& census)
     : id_(id), host_(host), memory_(std::move(memory)), bus_base_(BusAddress{(slots + slot) * PinTable::window_bytes}),
-      pin_count_(pin_count) {}
+      census_(census) {}
 
 Process::~Process() {
     for (const View& view : views_) view.bus.unmap(raw(bus_base_));

@@ -38,9 +38,8 @@ public:
     };
 
     /// `memory` is the process's own /proc/self/mem, which stays tied to this address space even if the id is used
-    /// again. `slot` picks the window of bus addresses, and `pin_count` numbers the pins.
-    Process(int id, std::uint32_t host, FileDescriptor memory, std::uint32_t slot,
-            std::atomic<std::uint64_t>& pin_count);
+    /// again. `slot` picks the window of bus addresses, and `census` numbers the pins.
+    Process(int id, std::uint32_t host, FileDescriptor memory, std::uint32_t slot, PinCensus& census);
     ~Process();
 
     static constexpr std::uint32_t slots = 1U << 15;
@@ -108,7 +107,7 @@ private:
     std::list<View> views_;
     PinTable pins_;
     TrimWatch trim_watch_{id_};
-    std::atomic<std::uint64_t>& pin_count_;
+    PinCensus& census_;
     std::array<Time, 3> last_writes_{Time::min(), Time::min(), Time::min()};
 
     Timer alarm_{[this] { ring_alarm(); }};

@@ -12,7 +12,7 @@ std::shared_ptr<Process> ProcessTable::find_or_add(int id, Hello& hello, FileDes
     const auto vacant = std::ranges::find_if(processes_, &std::weak_ptr<Process>::expired);
     const auto slot = static_cast<std::uint32_t>(vacant - processes_.begin());
     if (slot == Process::slots) return nullptr;
-    auto process = std::make_shared<Process>(id, hello.host, std::move(memory), slot, pin_count_);
+    auto process = std::make_shared<Process>(id, hello.host, std::move(memory), slot, census_);
     processes_.resize(std::max<std::size_t>(processes_.size(), slot + 1));
     processes_[slot] = process;
     hello.process = slot + 1;

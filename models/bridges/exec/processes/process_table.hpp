@@ -7,7 +7,7 @@ namespace rnicsim::exec {
 /// Gives each live process a slot, which picks its range of bus addresses.
 class ProcessTable {
 public:
-    explicit ProcessTable(std::atomic<std::uint64_t>& pin_count) : pin_count_(pin_count) {}
+    explicit ProcessTable(PinCensus& census) : census_(census) {}
 
     /// The process with this id, if a Welcome gave it this number.
     std::shared_ptr<Process> find(int id, std::uint32_t number) const;
@@ -15,7 +15,7 @@ public:
     std::shared_ptr<Process> find_or_add(int id, Hello& hello, FileDescriptor memory);
 
 private:
-    std::atomic<std::uint64_t>& pin_count_;
+    PinCensus& census_;
     std::vector<std::weak_ptr<Process>> processes_; ///< by slot
 };
 

@@ -21,7 +21,7 @@ public:
     Time published() const { return published_; }
     /// Rises when a program reads or writes a descriptor, and so may have woken another thread.
     std::uint64_t transfers() const { return page_->transfers; }
-    std::atomic<std::uint64_t>& pin_count() { return page_->pins; }
+    PinCensus& pin_census() { return page_->pins; }
 
 private:
     FileDescriptor file_;

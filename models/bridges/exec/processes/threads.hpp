@@ -37,7 +37,7 @@ private:
     bridges::EventLoop& event_loop_;
     ThreadCounters counters_{{*this, "calls"}, {*this, "probes"}, {*this, "spins"}, {*this, "silences"}};
     SharedClock clock_;
-    ProcessTable processes_{clock_.pin_count()};
+    ProcessTable processes_{clock_.pin_census()};
     ProgramTimers timers_{[this] { note_wake_up(); }};
     Lookout lookout_;
     std::vector<Thread*> holders_;
