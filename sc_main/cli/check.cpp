@@ -135,6 +135,13 @@ public:
             tables.insert(format_ == OutputFormat::table ? tables.begin() : tables.end(),
                           management_table(report.management));
         fmt::print("{}", format_tables(tables, format_));
+        if (report.excused != 0) {
+            std::fflush(stdout);
+            fmt::print(stderr,
+                       "rnicsim: the capture seems to begin in mid-flow, so responses to requests that it lacks were "
+                       "excused ({}); if it does not, give --from-start\n",
+                       report.excused);
+        }
         return errors != 0 || (strict_ && warnings != 0) ? 1 : 0;
     }
 

@@ -14,6 +14,7 @@ namespace rnicsim::rig {
 namespace {
 
 using ::testing::HasSubstr;
+using ::testing::Not;
 
 TEST(Captures, TheSummaryCountsEachConnectionsMessages) {
     const check::Report report = check_file(pcap_file(conversation()));
@@ -234,6 +235,20 @@ TEST(Captures, AWrongAckIsNotCreditedToAnotherConnectionWithTheSamePsns) {
     }
 }
 
+TEST(Captures, AnOnlyAckWithAWildPsnIsMatchedByItsPortIfAllIsKnown) {
+    for (const std::uint32_t shift : {500U, 0xffff00U}) {
+        Rig rig;
+        for (int count = 0; count < 2; ++count) {
+            const Qp at_a = rig.a.make_qp();
+            rig.connect(at_a, rig.b.make_qp());
+            rig.a.post(at_a, {.opcode = Opcode::write});
+            rig.run();
+        }
+        edit_frame(rig.a.capture.at(3), [&](roce::Packet& ack) { ack.psn += shift; });
+        EXPECT_EQ(findings_of(check_file(pcap_file(rig.a.capture), all_known)), "4:ack-unsent") << shift;
+    }
+}
+
 TEST(Captures, AFewFramesOfTwoConnectionsAreNotTakenForOnes) {
     for (const std::uint64_t seed : {6631, 9617, 101197, 104975, 140247, 1042745, 5005775, 5039405, 7030465})
         check_parts(seed);
@@ -328,6 +343,17 @@ TEST_F(CheckCommand, AnErrorInDoubtIsAWarningUntilTheUserRemovesTheDoubt) {
     EXPECT_EQ(run(pcap_file(frames)), 0);
     EXPECT_THAT(output, HasSubstr("see --no-reconnections"));
     EXPECT_EQ(run(pcap_file(frames), "--no-reconnections -"), 1);
+}
+
+TEST_F(CheckCommand, ItSaysWhenItHasExcusedResponses) {
+    std::vector<Frame> frames = conversation();
+    EXPECT_EQ(run(pcap_file(frames)), 0);
+    EXPECT_THAT(output, Not(HasSubstr("excused")));
+    frames.erase(frames.begin() + 4, frames.begin() + 7);
+    frames.erase(frames.begin());
+    EXPECT_EQ(run(pcap_file(frames)), 0);
+    EXPECT_THAT(output, HasSubstr("were excused (1)"));
+    EXPECT_EQ(run(pcap_file(frames), "--from-start -"), 1);
 }
 
 TEST_F(CheckCommand, WhatCannotBeCheckedIsRefusedWithItsCause) {

@@ -57,6 +57,7 @@ protected:
         });
     }
     std::string findings_alone() const { return findings_of(check_file(pcap_file(frames))); }
+    std::string findings_if_all_known() const { return findings_of(check_file(pcap_file(frames), all_known)); }
     /// They must be the same if other connections have the same QP numbers and PSNs before and after.
     std::string findings() const {
         std::vector<Frame> among_others = conversation(3500);
@@ -247,8 +248,41 @@ TEST_F(Planted, AResponderThatCarriesOnAfterAFatalNak) {
 }
 
 TEST_F(Planted, AFallingMessageNumber) {
-    edit(16, [](Packet& packet) { packet.message_number = 1; });
+    edit(16, [](Packet& packet) { packet.message_number = 0; });
     EXPECT_EQ(findings(), "16:msn-order");
+    edit(16, [](Packet& packet) { packet.message_number = 1; });
+    EXPECT_EQ(findings_alone(), "16:msn-order?") << "a new connection may have taken up the PSNs";
+    EXPECT_EQ(findings_if_all_known(), "16:msn-order");
+}
+
+TEST_F(Planted, AConnectionWithoutItsFirstPacket) {
+    frames.erase(frames.begin());
+    EXPECT_EQ(findings_alone(), "");
+    EXPECT_EQ(findings_if_all_known(), "3:ack-over-gap");
+}
+
+TEST_F(Planted, AConnectionWithoutItsFirstMessage) {
+    frames.erase(frames.begin(), frames.begin() + 3);
+    EXPECT_EQ(findings_alone(), "");
+    EXPECT_EQ(findings_if_all_known(), "1:ack-unsent 5:msn-count");
+    edit(1, [](Packet& packet) { packet.message_number = 0; });
+    EXPECT_EQ(findings_if_all_known(), "5:msn-count") << "that ACK may only grant credits";
+    edit(1, [](Packet& packet) { packet.syndrome = Syndrome::sequence_error; });
+    EXPECT_EQ(findings_if_all_known(), "5:ack-over-gap");
+}
+
+TEST_F(Planted, AnMsnThatDoesNotStartAtZero) {
+    for (const std::size_t number : {4, 8, 10, 12, 14, 16})
+        edit(number, [](Packet& packet) { packet.message_number += 7; });
+    EXPECT_EQ(findings_alone(), "");
+    EXPECT_EQ(findings_if_all_known(), "4:msn-count");
+}
+
+TEST_F(Planted, AnAckToAnotherQp) {
+    edit(8, [](Packet& packet) { packet.destination_qp = QpNumber{99}; });
+    EXPECT_EQ(findings_if_all_known(), "8:response-unmatched");
+    std::erase_if(frames, [](const Frame& frame) { return frame.packet().info().is_request(); });
+    EXPECT_EQ(findings_if_all_known(), "") << "a capture may have one direction";
 }
 
 TEST_F(Planted, AReadResponseToAWrite) {
@@ -264,7 +298,7 @@ TEST_F(Planted, AReadResponseThatEndsEarlyAndOneThatIsShort) {
 
 TEST_F(Planted, AnAtomicThatRanTwice) {
     repeat(14, [](Packet& packet) { ++packet.original; });
-    EXPECT_EQ(findings(), "18:atomic-repeated");
+    EXPECT_EQ(findings_alone(), "18:atomic-repeated");
 }
 
 TEST_F(Planted, ARetryBeforeTheRnrTimeIsUp) {

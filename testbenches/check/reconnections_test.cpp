@@ -56,8 +56,11 @@ public:
             if (!plan.pipelined) rig.run();
         }
         rig.run();
+        next_psn_ = rig.a.transport.query_qp(at_a.handle).send_psn;
     }
 
+    /// Of the last connection's requester.
+    std::uint32_t next_psn() const { return next_psn_; }
     check::Report check() const { return check_file(pcap_file(rig.a.capture)); }
 
 private:
@@ -65,6 +68,7 @@ private:
     Buffer far_ = rig.b.make_buffer(8192);
     std::vector<Qp> requesters_;
     std::vector<Qp> responders_;
+    std::uint32_t next_psn_ = 0;
 };
 
 ConnectionPlan three_messages(std::uint32_t first_psn, std::uint32_t length) {
@@ -151,6 +155,7 @@ struct Workload {
     QpType type = QpType::rc;
     std::uint32_t flow_label = 0;
     bool requests_alone = false;
+    bool psns_run_on = false; ///< from each connection to the next
 };
 
 /// What the checker makes of random connections, at each end of the link.
@@ -173,6 +178,7 @@ std::vector<check::Report> check_random_ones(std::uint64_t seed, const Workload&
                             .flow_label = workload.flow_label,
                             .pipelined = random.chance(0.5),
                             .wrong_key = random.chance(0.1)};
+        if (workload.psns_run_on) plan.first_psn = bench.next_psn();
         constexpr std::array opcodes{Opcode::send, Opcode::write, Opcode::read, Opcode::fetch_add};
         for (std::uint64_t left = 1 + random.below(workload.most_messages); left > 0; --left) {
             // One draw to a statement, because compilers evaluate arguments in different orders.
@@ -200,19 +206,44 @@ TEST(Reconnections, RandomOnesOnAFaultyLinkHaveNoErrors) {
     for (std::uint64_t seed = seeds.first; seed < seeds.end(); ++seed) expect_no_errors(seed);
 }
 
-void expect_no_errors_in_any_workload(std::uint64_t seed) {
+void expect_no_errors_in_any_workload(std::uint64_t seed, bool run_on = false) {
     Random random{seed, "workload"};
     expect_no_errors(seed, {.connections = 2 + static_cast<int>(random.below(3)),
                             .most_messages = std::array{2U, 8U, 40U}.at(random.below(3)),
                             .faults = random.chance(0.5) ? 0.01 : 0.1,
                             .type = random.chance(0.1) ? QpType::uc : QpType::rc,
                             .flow_label = random.chance(0.3) ? 7U : 0U,
-                            .requests_alone = random.chance(0.1)});
+                            .requests_alone = random.chance(0.1),
+                            .psns_run_on = run_on});
 }
 
 TEST(Reconnections, NorHaveFewOrLongOnesOrThoseOnAWorseLink) {
     const Seeds seeds = seeds_to_run(300);
     for (std::uint64_t seed = seeds.first; seed < seeds.end(); ++seed) expect_no_errors_in_any_workload(seed);
+}
+
+TEST(Reconnections, NorHaveThoseWhosePsnsRunOn) {
+    const Seeds seeds = seeds_to_run(300);
+    for (std::uint64_t seed = seeds.first; seed < seeds.end(); ++seed) expect_no_errors_in_any_workload(seed, true);
+}
+
+TEST(Reconnections, AResponseToTheNextMayRunOnFromTheLastOnes) {
+    for (const std::uint64_t seed : {3954, 9775, 17514, 20110, 27407, 98764, 117797})
+        expect_no_errors_in_any_workload(seed, true);
+}
+
+TEST(Reconnections, SeveralThatRunOnMayShareARow) {
+    for (const std::uint64_t seed : {14, 16949, 21336, 52744, 90865, 360105})
+        expect_no_errors_in_any_workload(seed, true);
+}
+
+TEST(Reconnections, OnesOfASingleMessageMayTakeUpThePsns) {
+    Reconnector bench;
+    for (std::uint32_t psn = 0; psn < 5; ++psn) {
+        ASSERT_EQ(bench.next_psn(), psn);
+        bench.run({.first_psn = psn, .messages = {{Opcode::write, 8}}});
+    }
+    EXPECT_EQ(findings_of(bench.check(), check::Severity::error), "");
 }
 
 TEST(Reconnections, OnlyALaterOneMayShowAnMtu) {

@@ -128,7 +128,7 @@ void Checker::check_senders() {
 Report Checker::finish() && {
     Report report{totals_};
     const std::vector<Stream>& streams = sorter_.streams();
-    const std::vector<const Stream*> partners = pair_streams(streams);
+    const std::vector<const Stream*> partners = pair_streams(streams, options_);
     report.began_late = shows_late_start(streams, partners, selective_);
     Verdicts verdicts{options_, start_, report.began_late};
     std::vector<std::vector<const Stream*>> answers(streams.size());

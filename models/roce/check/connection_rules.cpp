@@ -63,19 +63,31 @@ bool show_loss(std::span<const Record> responses) {
            std::ranges::adjacent_find(responses, steps_back) != responses.end();
 }
 
+/// Of a connection that the capture has whole. Its first packets may have been lost before the capture's place.
+Position start_of(const Record& lowest, std::span<const Record> responses) {
+    Position start = lowest.position - (lowest.is_first() ? 0 : 1);
+    for (const Record& response : responses)
+        if (response.syndrome == roce::Syndrome::sequence_error)
+            start = std::min(start, position_near(lowest.position, psn_at(response.position)));
+    return start;
+}
+
 } // namespace
 
-void ConnectionRules::check_responses(const RequestLayout& layout, std::uint32_t mtu, Traffic traffic,
-                                      Findings& findings) const {
+std::uint64_t ConnectionRules::check_responses(const RequestLayout& layout, std::uint32_t mtu, Traffic traffic,
+                                               Findings& findings) const {
     const bool is_selective = traffic.requests[0].is_selective();
     const Record* first = layout.originals().empty() ? nullptr : layout.originals().begin()->second;
     if (is_selective && !options_.from_start) first = first_in_full_view(traffic.requests, start_, began_late_);
-    if (first == nullptr) return;
-    ResponseChecker checker{layout, mtu, findings, first->position};
+    if (first == nullptr) return 0;
+    const Position start =
+        options_.knows_all() || traffic.is_whole ? start_of(*first, traffic.responses) : first->position;
+    ResponseChecker checker{layout, mtu, findings, start};
     const bool knows_start =
         traffic.is_whole || (traffic.agreed != nullptr && traffic.agreed->expected_psn == psn_at(first->position));
     if (knows_start || first->opens_connection()) checker.know_start();
     if (is_selective || options_.from_start) checker.know_complete();
+    if (options_.knows_all()) checker.know_no_past();
     if (!knows_start && !options_.from_start) {
         if (!is_selective || first->opens_connection()) checker.suspect_earlier_start();
         if (!traffic.earlier_pass.empty())
@@ -91,6 +103,7 @@ void ConnectionRules::check_responses(const RequestLayout& layout, std::uint32_t
     }
     for (; request != traffic.requests.end(); ++request) checker.see_request(*request);
     checker.finish(options_.round_trip);
+    return checker.excused();
 }
 
 Verdict ConnectionRules::check(const StreamKey& key, Traffic traffic) const {
@@ -114,8 +127,9 @@ Verdict ConnectionRules::check(const StreamKey& key, Traffic traffic) const {
     layout.add_all(requests);
     connection.repeats = layout.repeats();
     for (const auto& [position, request] : layout.originals()) count_request(*request, connection);
-    if (!traffic.responses.empty()) check_responses(layout, connection.mtu, traffic, findings);
-    return {connection, std::move(findings.list), layout.has_retransmission() || show_loss(traffic.responses)};
+    const std::uint64_t excused =
+        traffic.responses.empty() ? 0 : check_responses(layout, connection.mtu, traffic, findings);
+    return {connection, std::move(findings.list), layout.has_retransmission() || show_loss(traffic.responses), excused};
 }
 
 Verdict ConnectionRules::check_unmatched(const Stream& responses) {

@@ -19,7 +19,8 @@ struct Traffic {
 struct Verdict {
     Connection connection;
     std::vector<Finding> findings{};
-    bool shows_loss = false; ///< some packet was lost, repeated or overtaken
+    bool shows_loss = false;   ///< some packet was lost, repeated or overtaken
+    std::uint64_t excused = 0; ///< see Report
 };
 
 /// Applies the rules that compare the packets of one connection.
@@ -35,7 +36,9 @@ public:
     static Verdict check_unmatched(const Stream& responses);
 
 private:
-    void check_responses(const RequestLayout& layout, std::uint32_t mtu, Traffic traffic, Findings& findings) const;
+    /// Returns how many were excused.
+    std::uint64_t check_responses(const RequestLayout& layout, std::uint32_t mtu, Traffic traffic,
+                                  Findings& findings) const;
 
     Options options_;
     std::chrono::nanoseconds start_;

@@ -21,7 +21,8 @@ public:
     std::vector<const Stream*> responses;
     std::map<const Stream*, const Stream*> matches; ///< by responses
 
-    explicit Matchmaker(const StreamsByPort& by_port) : by_port_(by_port) {}
+    Matchmaker(const StreamsByPort& by_port, const Options& options)
+        : by_port_(by_port), knows_all_(options.knows_all()) {}
 
     void match() {
         index_requests();
@@ -29,12 +30,8 @@ public:
         for (int round = 0; round < 2; ++round)
             for (const Stream* stream : responses)
                 if (!matches.contains(stream)) marry(*stream, best_for(*stream));
-        const auto to_one_qp = [this](const Stream* stream) {
-            return stream->key.destination_qp == responses[0]->key.destination_qp;
-        };
-        if (requests.size() != 1 || !std::ranges::all_of(responses, to_one_qp)) return;
-        for (const Stream* stream : responses)
-            if (must_answer(*stream, *requests[0])) marry(*stream, requests[0]);
+        match_only_pair();
+        if (knows_all_) match_rest_by_port();
     }
 
 private:
@@ -55,6 +52,28 @@ private:
     using Ballots = std::map<const Stream*, Ballot>;
     /// A PSN, with a UDP port or with none.
     using Clue = std::pair<std::uint32_t, std::optional<std::uint16_t>>;
+
+    void match_only_pair() {
+        const auto to_one_qp = [this](const Stream* stream) {
+            return stream->key.destination_qp == responses[0]->key.destination_qp;
+        };
+        if (requests.size() != 1 || !std::ranges::all_of(responses, to_one_qp)) return;
+        for (const Stream* stream : responses)
+            if (must_answer(*stream, *requests[0])) marry(*stream, requests[0]);
+    }
+
+    /// Where the capture lacks no request, a UDP port that one connection has to itself matches whatever the PSNs.
+    void match_rest_by_port() {
+        std::map<std::uint16_t, const Stream*> owners; // null if there are several
+        for (const Stream* stream : requests) {
+            if (const auto [owner, is_new] = owners.try_emplace(stream->records[0].source_port, stream); !is_new)
+                owner->second = nullptr;
+        }
+        for (const Stream* stream : responses) {
+            const Stream* owner = owners[stream->records[0].source_port];
+            if (!matches.contains(stream) && !last_answers_.contains(owner)) marry(*stream, owner);
+        }
+    }
 
     /// The first responses that bear the PSN of a request packet which arrived.
     static std::vector<Record> sample_of(const Stream& stream) {
@@ -184,6 +203,7 @@ private:
         const auto taken = last_answers_.find(requests);
         if (taken == last_answers_.end() || taken->second->key.destination_qp == stream.key.destination_qp)
             return false;
+        if (knows_all_) return true;
         const std::vector<Record>& others = taken->second->records;
         const bool are_later = others[0].frame > ballot.answered_in;
         if (are_later && ballot.same_port && others[0].source_port != stream.records[0].source_port) return false;
@@ -222,13 +242,14 @@ private:
     }
 
     const StreamsByPort& by_port_;
+    bool knows_all_;
     std::map<Clue, std::vector<Sighting>> sightings_;
     std::map<const Stream*, const Stream*> last_answers_; ///< by requests
 };
 
 } // namespace
 
-std::vector<const Stream*> pair_streams(const std::vector<Stream>& streams) {
+std::vector<const Stream*> pair_streams(const std::vector<Stream>& streams, const Options& options) {
     StreamsByPort by_port;
     for (const Stream& stream : streams) {
         if (stream.key.service != roce::Service::ud)
@@ -241,10 +262,10 @@ std::vector<const Stream*> pair_streams(const std::vector<Stream>& streams) {
         if (stream.agreed) {
             if (!key.responses) agreed_requests[{stream.agreed->frame, key.source, stream.agreed->other_qp}] = &stream;
         } else if (key.responses)
-            by_hosts.try_emplace({key.destination, key.source, key.service}, by_port)
+            by_hosts.try_emplace({key.destination, key.source, key.service}, by_port, options)
                 .first->second.responses.push_back(&stream);
         else
-            by_hosts.try_emplace({key.source, key.destination, key.service}, by_port)
+            by_hosts.try_emplace({key.source, key.destination, key.service}, by_port, options)
                 .first->second.requests.push_back(&stream);
     }
     std::vector<const Stream*> partners(streams.size());

@@ -196,25 +196,37 @@ std::vector<const Record*> interleave(std::span<const Record> requests, std::spa
     return packets;
 }
 
-/// Whether `later` may be a new connection's first packets. PSNs that carry on from `earlier` are taken for the old
-/// one's.
+/// Whether `later` may be a new connection's first packets. PSNs that carry on within a message of `earlier` are taken
+/// for the old one's, unless an MSN counts from there.
 bool fits_new_connection(std::span<const Record* const> earlier, std::span<const Record* const> later) {
     History history(true);
-    if (!std::ranges::all_of(later, [&](auto* packet) { return history.see(*packet) != History::Fit::impossible; }))
-        return false;
+    bool is_counted = false;
+    for (const Record* packet : later) {
+        const History::Fit fit = history.see(*packet);
+        if (fit == History::Fit::impossible) return false;
+        is_counted = is_counted || fit == History::Fit::counted;
+    }
+    if (is_counted) return true;
     const Record& first = *history.first();
     if (service_of(first.opcode) == roce::Service::uc) {
         // A lost packet is not sent again, so a few PSNs in a row may be a short connection and the rest of the next.
         constexpr Position beyond_chance = 5;
-        if (std::ssize(earlier) < beyond_chance) return true;
+        if (std::ssize(earlier) < beyond_chance || (earlier.back()->is_last() && first.is_first())) return true;
         Position due = first.position - beyond_chance;
         return std::ranges::any_of(earlier.last(beyond_chance),
                                    [&](auto* packet) { return packet->position != due++; });
     }
-    return std::ranges::none_of(earlier, [&](const Record* packet) {
-        return packet->info().is_request() && packet->position < first.position &&
-               first.position <= furthest_reach_of(*packet) + 1;
+    const auto requests = [](auto condition) {
+        return [condition](const Record* packet) { return packet->info().is_request() && condition(*packet); };
+    };
+    const auto leads_to_first = requests([&](const Record& old) {
+        return old.position < first.position && first.position <= furthest_reach_of(old) + 1;
     });
+    const auto runs_into_first = requests([&](const Record& old) {
+        return old.position >= first.position || (old.position + 1 == first.position && !old.is_last());
+    });
+    return std::ranges::none_of(earlier, leads_to_first) ||
+           (first.is_first() && std::ranges::none_of(earlier, runs_into_first));
 }
 
 } // namespace
@@ -235,19 +247,27 @@ std::vector<std::uint64_t> find_reconnections(std::span<const Record> requests, 
 std::vector<std::uint64_t> find_possible_reconnections(std::span<const Record> requests,
                                                        std::span<const Record> responses, std::uint64_t suspect) {
     constexpr std::size_t furthest_back = 256;
-    constexpr std::size_t most_found = 8;
+    constexpr std::size_t most_found = 32;
     const std::vector<const Record*> packets = interleave(requests, responses);
     History history(false);
     auto misfit = std::ranges::find_if(packets, [&](const Record* packet) {
         return history.see(*packet) == History::Fit::impossible && packet->frame >= suspect;
     });
-    if (misfit == packets.end()) misfit = std::ranges::lower_bound(packets, suspect, {}, &Record::frame);
-    const std::size_t last = std::min<std::size_t>(misfit - packets.begin(), packets.size() - 1);
     std::vector<std::uint64_t> frames;
-    for (std::size_t index = last; index > 0 && last - index < furthest_back && frames.size() < most_found; --index) {
-        if (!packets[index]->info().is_response() &&
-            fits_new_connection(std::span(packets).first(index), std::span(packets).subspan(index, last + 1 - index)))
-            frames.push_back(packets[index]->frame);
+    // History overlooks some errors, so the misfit may be of yet another connection than the suspect.
+    for (const auto end : {std::ranges::lower_bound(packets, suspect, {}, &Record::frame), misfit}) {
+        if (end == packets.end()) continue;
+        const std::size_t last = end - packets.begin();
+        std::size_t found = 0;
+        for (std::size_t index = last; index > 0 && last - index < furthest_back && found < most_found; --index) {
+            const Record& packet = *packets[index];
+            if (packet.info().is_response() ||
+                !fits_new_connection(std::span(packets).first(index),
+                                     std::span(packets).subspan(index, last + 1 - index)))
+                continue;
+            ++found;
+            if (std::ranges::find(frames, packet.frame) == frames.end()) frames.push_back(packet.frame);
+        }
     }
     return frames;
 }

@@ -82,7 +82,8 @@ struct Report {
     std::vector<Connection> connections; ///< by first frame
     std::vector<Finding> findings;       ///< by frame
     std::vector<ManagementMessage> management;
-    bool began_late = false; ///< some connection was under way at the first frame
+    bool began_late = false;   ///< some connection was under way at the first frame
+    std::uint64_t excused = 0; ///< responses that were taken to answer requests from before the capture
 };
 
 } // namespace rnicsim::check

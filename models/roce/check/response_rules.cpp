@@ -14,6 +14,11 @@ void ResponseChecker::know_start() {
     msns_.start_at(start_);
 }
 
+void ResponseChecker::know_no_past() {
+    know_start();
+    has_no_past_ = true;
+}
+
 void ResponseChecker::suspect_earlier_start() {
     may_be_older_ = true;
     for (const auto& [position, request] : layout_.originals())
@@ -169,10 +174,17 @@ bool ResponseChecker::check_was_sent(const Record& response, const Record* next)
 
     const std::string_view name =
         response.kind() == PacketKind::ack ? name_of(response.syndrome) : response.info().name;
-    if (response.position < start_) return false;
+    if (response.position < start_) {
+        // Before any request has arrived, a responder may send its credits under the PSN before the first.
+        if (has_no_past_ && !response.only_grants_credits())
+            findings_.add(response.frame, rules::ack_unsent, "{} names PSN {}; the capture has shown none before {}",
+                          name, psn_at(response.position), psn_at(start_));
+        return false;
+    }
     if (arrived_end > gapless_end_ && may_answer_uncaptured(response, next)) {
         cover(gapless_end_, arrived_end);
         counts_from_start_ = false;
+        ++excused_;
     } else if (early_responses_ != 0) {
         const Position reached = std::min(response.position, sent_end_); // a wild PSN must not stop the count
         if (response.is_last() && reached > fitted_) --early_responses_;
@@ -187,8 +199,9 @@ bool ResponseChecker::check_was_sent(const Record& response, const Record* next)
         return false;
     }
     if (arrived_end > gapless_end_) {
-        findings_.add(response.frame, rules::ack_over_gap, "{} names PSN {}, but the capture has not shown PSN {}",
-                      name, psn_at(response.position), psn_at(gapless_end_));
+        findings_.add(response.frame, rules::ack_over_gap, "{} names PSN {}, but the capture has not shown {}", name,
+                      psn_at(response.position),
+                      gapless_end_ == response.position ? "it" : fmt::format("PSN {}", psn_at(gapless_end_)));
         doubt_last_finding(response);
         cover(gapless_end_, arrived_end);
     }

@@ -19,6 +19,8 @@ public:
     void know_start();
     /// The capture is known to hold all that arrived from `start` on.
     void know_complete() { is_complete_ = true; }
+    /// Like know_start(), and no response is an earlier connection's either.
+    void know_no_past();
     /// The connection may be older than it looks, so a packet that its first responses miss is a `Doubt::late_start`.
     void suspect_earlier_start();
     /// What seemed another connection may have been this one's earlier pass, which came as far as `psn`.
@@ -31,6 +33,8 @@ public:
     /// Changes its position to count as the requests' do. `next` is the response after it, if that is known.
     void see_response(Record& response, const Record* next = nullptr);
     void finish(RoundTrip round_trip = {}) { naks_.finish(round_trip); }
+    /// The responses that were taken to answer requests from before the capture.
+    std::uint64_t excused() const { return excused_; }
 
 private:
     bool may_lack_requests() const { return early_responses_ != 0 && !is_complete_; }
@@ -71,10 +75,12 @@ private:
     std::vector<Position> last_packets_; ///< of the messages seen while in doubt
     /// How many more whole responses must fit the capture before it is trusted to hold all that is being answered.
     std::uint32_t early_responses_ = 16;
+    std::uint64_t excused_ = 0;
     Position passed_end_ = INT64_MIN;
     Position fitted_ = INT64_MIN;    ///< responses up to here show nothing new
     bool counts_from_start_ = false; ///< as it also seems to if the requester has gone back to its first PSN
     bool knows_start_ = false;
+    bool has_no_past_ = false;
     bool is_complete_ = false;
     bool may_be_older_ = false;
     std::vector<Position> message_ends_; ///< in all the capture, if it may be older

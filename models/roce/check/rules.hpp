@@ -72,6 +72,9 @@ inline constexpr Rule nak_ignored{"nak-ignored", Severity::warning,
 inline constexpr Rule placement{"placement", Severity::error,
                                 "A packet's address, offset or receive number does not follow from those before it"};
 inline constexpr Rule sack_unsent{"sack-unsent", Severity::error, "An ACK's bitmap names a PSN that has not been sent"};
+inline constexpr Rule response_unmatched{
+    "response-unmatched", Severity::warning,
+    "With --from-start: the requests that some responses answer cannot be told, so the two are not compared"};
 
 inline constexpr std::array all{
     &damaged_frame,   &capture_cut,        &icrc,          &frame_length,     &transport_version,
@@ -81,6 +84,6 @@ inline constexpr std::array all{
     &payload_changed, &read_retry,         &ack_unsent,    &ack_over_gap,     &ack_after_fatal_nak,
     &msn_order,       &response_kind,      &read_response, &atomic_repeated,  &rnr_wait,
     &reserved_bits,   &reserved_variant,   &pkey_mismatch, &msn_count,        &nak_repeated,
-    &nak_stale,       &nak_ignored,        &placement,     &sack_unsent};
+    &nak_stale,       &nak_ignored,        &placement,     &sack_unsent,      &response_unmatched};
 
 } // namespace rnicsim::check::rules

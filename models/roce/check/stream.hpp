@@ -61,6 +61,10 @@ struct Record {
     /// Under selective repeat, like the next: a connection's stamps count from its first packet.
     bool opens_connection() const { return is_selective() && selective.stamp == 0 && !selective.repeated; }
     bool continues_read() const { return kind() == roce::PacketKind::read && selective.offset != 0; }
+    /// Whether it is an ACK that counts no message, and so need answer no request.
+    bool only_grants_credits() const {
+        return kind() == roce::PacketKind::ack && is_ack(syndrome) && message_number == 0;
+    }
     /// The kind of response that a request needs.
     roce::PacketKind answer() const {
         using enum roce::PacketKind;
@@ -125,6 +129,9 @@ struct Options {
     RoundTrip round_trip{};
     bool from_start = false;       ///< the capture began before the traffic
     bool no_reconnections = false; ///< but those that the connection manager's datagrams show
+
+    /// Each connection then begins within the capture, and holds no packet of another.
+    bool knows_all() const { return from_start && no_reconnections; }
 };
 
 class Findings {

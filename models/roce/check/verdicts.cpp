@@ -1,4 +1,5 @@
 #include <rnicsim/check/reconnections.hpp>
+#include <rnicsim/check/rules.hpp>
 #include <rnicsim/check/verdicts.hpp>
 
 #include <algorithm>
@@ -43,6 +44,26 @@ std::uint64_t first_without_running_msn(std::span<const std::uint64_t> errors, s
     return error != errors.end() ? *error : UINT64_MAX;
 }
 
+/// Whether a response answers none of the requests before it, and also breaks with the last: by its UDP port, by
+/// its MSN, or by following a fatal NAK.
+bool has_foreign_response(Traffic traffic) {
+    std::set<Position> asked;
+    auto request = traffic.requests.begin();
+    const Record* before = nullptr;
+    for (const Record& response : traffic.responses) {
+        if (!response.info().has(roce::trait::aeth)) continue;
+        for (; request != traffic.requests.end() && request->frame < response.frame; ++request)
+            asked.insert(request->position);
+        const bool names_request = response.is_first() && response.syndrome != roce::Syndrome::sequence_error;
+        if (before != nullptr && names_request && !asked.contains(response.position) &&
+            (response.source_port != before->source_port || is_fatal_nak(before->syndrome) ||
+             response.message_number <= std::min(before->message_number, beyond_chance)))
+            return true;
+        before = &response;
+    }
+    return false;
+}
+
 bool answers_any(Traffic traffic) {
     return std::ranges::any_of(traffic.responses, [&](const Record& response) {
         return std::ranges::find(traffic.requests, response.position, &Record::position) != traffic.requests.end();
@@ -73,22 +94,36 @@ bool Verdicts::may_be_mismatched(const StreamKey& key, Traffic traffic) const {
            frames_of_errors(rules_.check(key, {traffic.requests, {}})).empty();
 }
 
-/// Searches for a division into connections that break no rule. `suspect` is the frame of the first error.
-bool Verdicts::is_correct_if_divided(const StreamKey& key, Traffic traffic, std::uint64_t suspect, int& tries) const {
-    for (const std::uint64_t opening : find_possible_reconnections(traffic.requests, traffic.responses, suspect)) {
-        if (tries == 0) return false;
-        --tries;
-        if (!frames_of_errors(rules_.check(key, part_of(traffic, 0, opening))).empty()) continue;
-        const Traffic rest = part_of(traffic, opening, UINT64_MAX);
-        const std::vector<std::uint64_t> errors = frames_of_errors(rules_.check(key, rest));
-        if (errors.empty() || is_correct_if_divided(key, rest, errors[0], tries)) return true;
-    }
-    return false;
+/// Whether it breaks no rule, as it is or divided into several connections.
+bool Verdicts::can_be_correct(const StreamKey& key, Traffic traffic) {
+    constexpr std::size_t least_cost = 256; // that of finding the openings
+    const std::size_t cost = std::max(traffic.requests.size() + traffic.responses.size(), least_cost);
+    if (budget_ < cost) return false;
+    budget_ -= cost;
+    const std::vector<std::uint64_t> errors = frames_of_errors(rules_.check(key, traffic));
+    const auto divides = [&](std::uint64_t opening) {
+        return can_be_correct(key, part_of(traffic, 0, opening)) &&
+               can_be_correct(key, part_of(traffic, opening, UINT64_MAX));
+    };
+    return errors.empty() ||
+           std::ranges::any_of(find_possible_reconnections(traffic.requests, traffic.responses, errors[0]), divides);
+}
+
+bool Verdicts::may_be_several(const StreamKey& key, Traffic traffic, std::uint64_t first_error) {
+    if (traffic.answers_several_qps) return true;
+    // Responses that come before all requests may answer an earlier connection.
+    const std::uint64_t start = traffic.requests[0].frame;
+    const auto early = in_frames(traffic.responses, 0, start);
+    if (!early.empty() && early[0].frame <= first_error && first_error < start) return true;
+    constexpr std::size_t passes = 64;
+    budget_ = std::min(budget_, first_budget) + passes * (traffic.requests.size() + traffic.responses.size());
+    return can_be_correct(key, traffic) || (!early.empty() && can_be_correct(key, part_of(traffic, start, UINT64_MAX)));
 }
 
 Connection& Verdicts::add(const StreamKey& key, Traffic traffic) {
     Entry& entry = entries_.emplace_back(Entry{rules_.check(key, traffic)});
     const Path path{key.source, key.destination, traffic.requests[0].source_port};
+    asked_.emplace(key.source, key.destination);
     if (!traffic.responses.empty())
         entry.answered_on = path;
     else if (is_reliable(key.service))
@@ -105,19 +140,19 @@ Connection& Verdicts::add(const StreamKey& key, Traffic traffic) {
     }
     if (options_.no_reconnections) return entry.connection;
     entry.unsure_from = first_without_running_msn(errors, traffic.responses);
-    int tries = 32; // keeps the work linear
-    // A response that comes before all requests, and disagrees with them, may answer an earlier connection.
-    const bool blames_early_response =
-        errors[0] < traffic.requests[0].frame && !in_frames(traffic.responses, 0, errors[0] + 1).empty();
-    entry.may_be_several =
-        traffic.answers_several_qps || blames_early_response || is_correct_if_divided(key, traffic, errors[0], tries);
+    entry.has_foreign_response = has_foreign_response(traffic);
+    entry.may_be_several = may_be_several(key, traffic, errors[0]);
     return entry.connection;
 }
 
 void Verdicts::add_unmatched(const Stream& responses) {
     Entry& entry = entries_.emplace_back(Entry{ConnectionRules::check_unmatched(responses)});
-    if (!options_.no_reconnections && !responses.agreed && !responses.records[0].is_selective())
+    if (!options_.no_reconnections && !responses.agreed && !responses.records[0].is_selective()) {
         entry.unsure_from = first_without_running_msn(frames_of_errors(entry), responses.records);
+        entry.has_foreign_response = has_foreign_response({.responses = responses.records});
+    }
+    const auto answer = std::ranges::find_if_not(responses.records, &Record::only_grants_credits);
+    if (options_.from_start && answer != responses.records.end()) entry.first_unmatched = answer->frame;
 }
 
 void Verdicts::add_to(Report& report) && {
@@ -127,8 +162,16 @@ void Verdicts::add_to(Report& report) && {
     for (Entry& entry : entries_) {
         const Connection& row = report.connections.emplace_back(entry.connection);
         const bool may_be_older = entry.may_be_older || began_late_ || is_lossy;
-        const bool may_be_mixed = reconnecting.contains({row.requester, row.responder}) ||
+        const Hosts hosts{row.requester, row.responder};
+        const bool may_be_mixed = reconnecting.contains(hosts) ||
+                                  (entry.has_foreign_response && asked_.count(hosts) != 1) ||
                                   (entry.answered_on && unanswered_.contains(*entry.answered_on));
+        report.excused += entry.excused;
+        // A capture of one direction has no requests to compare with.
+        if (entry.first_unmatched != 0 && asked_.contains(hosts)) {
+            report.findings.push_back({entry.first_unmatched, &rules::response_unmatched,
+                                       "the responses to this QP fit the requests of no connection, or of several"});
+        }
         for (Finding& finding : entry.findings) {
             if (finding.doubt == Doubt::late_start && !may_be_older) finding.doubt = Doubt::none;
             if (finding.severity() == Severity::error &&

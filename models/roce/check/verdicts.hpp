@@ -25,21 +25,29 @@ private:
     /// A requester, its responder, and the UDP source port.
     using Path = std::tuple<Gid, Gid, std::uint16_t>;
 
+    static constexpr std::size_t first_budget = 1 << 20;
+
     struct Entry : Verdict {
         bool may_be_older = false;   ///< whatever the other connections show
         bool may_be_several = false; ///< likewise
         /// From this frame on, its packets may be another connection's, if its QPs have had several.
         std::uint64_t unsure_from = UINT64_MAX;
+        bool has_foreign_response = false;
         std::optional<Path> answered_on{}; ///< if it has responses
+        std::uint64_t first_unmatched = 0; ///< the frame of a response whose request should be in the capture
     };
 
     bool may_be_mismatched(const StreamKey& key, Traffic traffic) const;
-    bool is_correct_if_divided(const StreamKey& key, Traffic traffic, std::uint64_t suspect, int& tries) const;
+    bool may_be_several(const StreamKey& key, Traffic traffic, std::uint64_t first_error);
+    bool can_be_correct(const StreamKey& key, Traffic traffic);
 
     ConnectionRules rules_;
     Options options_;
     bool began_late_;
+    /// The packets that searches for a division may still check. Each row adds its share, so the work stays linear.
+    std::size_t budget_ = first_budget;
     std::deque<Entry> entries_;
+    std::multiset<std::pair<Gid, Gid>> asked_; ///< requesters and their responders
     std::set<Path> unanswered_; ///< of reliable connections whose responses may have been credited to others
 };
 
