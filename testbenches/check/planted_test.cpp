@@ -280,6 +280,7 @@ TEST_F(Planted, AnMsnThatDoesNotStartAtZero) {
 
 TEST_F(Planted, AnAckToAnotherQp) {
     edit(8, [](Packet& packet) { packet.destination_qp = QpNumber{99}; });
+    EXPECT_EQ(findings_alone(), "8:response-unmatched");
     EXPECT_EQ(findings_if_all_known(), "8:response-unmatched");
     std::erase_if(frames, [](const Frame& frame) { return frame.packet().info().is_request(); });
     EXPECT_EQ(findings_if_all_known(), "") << "a capture may have one direction";

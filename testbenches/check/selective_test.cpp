@@ -47,6 +47,25 @@ TEST(SelectiveCaptures, OneMayBeginAsAFirstPacketArrivesBehindOthers) {
         check_whole_and_part(seed);
 }
 
+TEST(SelectiveCaptures, AnAdapterThatIsResetMayUseItsIdentifiersAgain) {
+    const Seeds seeds = seeds_to_run(30);
+    std::uint64_t shared_rows = 0;
+    for (std::uint64_t seed = seeds.first; seed < seeds.end(); ++seed) {
+        std::vector<Frame> frames;
+        for (const std::uint64_t run : {2 * seed, 2 * seed + 1}) {
+            Rig rig{{.recovery = "selective"}};
+            run_on(rig, sprayed_program(run, true), run);
+            // Two files may also have been joined, each with its own clock.
+            const Duration start = frames.empty() || seed % 4 < 2 ? 0us : frames.back().time - Time{} + 10us;
+            for (const Frame& frame : (seed % 2 == 0 ? rig.a : rig.b).capture)
+                frames.push_back({frame.time + start, frame.bytes});
+        }
+        EXPECT_EQ(findings_of(check_file(pcap_file(frames)), check::Severity::error), "") << "seed " << seed;
+        shared_rows += findings_of(check_file(pcap_file(frames), all_known), check::Severity::error).empty() ? 0 : 1;
+    }
+    EXPECT_GT(shared_rows, 0);
+}
+
 /// Plants a fault in this, as the responder's end sees it, by frame number (and PSN):
 ///  1, 2 SEND (0, 2), 3 its SACK, 4 the late middle (1), 5 ACK;  6-8 WRITE (3-5), 9 ACK;  10 SEND_ONLY (6), 11 ACK;
 ///  12, 13 READ (7, 23), 14-30 its responses.
@@ -99,6 +118,10 @@ TEST_F(SelectivePlanted, AnAckForWhatHasNotCome) {
     EXPECT_EQ(findings_with(3, [](roce::Packet& ack) { ack.psn += 1; }), "3:ack-over-gap");
     EXPECT_EQ(findings_with(9, [](roce::Packet& ack) { ack.psn += 5; }), "9:ack-unsent");
     EXPECT_EQ(findings_with(30, [](roce::Packet& last) { last.message_number += 5; }), "30:msn-count");
+}
+
+TEST_F(SelectivePlanted, AnAckToAnotherQp) {
+    EXPECT_EQ(findings_with(9, [](roce::Packet& ack) { ack.destination_qp = QpNumber{99}; }), "9:response-unmatched");
 }
 
 TEST_F(SelectivePlanted, APacketThatMisstatesItsPlace) {

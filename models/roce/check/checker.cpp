@@ -23,9 +23,10 @@ StreamKey key_of(const roce::Packet& packet) {
 }
 
 void check_conversation(const SelectiveSorter::Conversation& conversation, Verdicts& verdicts) {
-    const auto& [requests, responses] = conversation;
+    const auto& [requests, responses, first_stray] = conversation;
     if (requests.records.empty()) return verdicts.add_unmatched(responses);
-    Connection& connection = verdicts.add(requests.key, {requests.records, responses.records});
+    Connection& connection = verdicts.add(
+        requests.key, {.requests = requests.records, .responses = responses.records, .first_stray = first_stray});
     if (!responses.records.empty()) connection.requester_qp = responses.key.destination_qp;
 }
 
@@ -102,10 +103,10 @@ void Checker::check_stream(const Stream& requests, const std::vector<const Strea
         const auto qp_of = [&](const Record& response) {
             return std::prev(requester_qps.upper_bound(response.frame))->second;
         };
-        const bool answers_several_qps =
-            std::ranges::adjacent_find(own_responses, std::not_equal_to{}, qp_of) != own_responses.end();
-        Connection& connection = verdicts.add(
-            requests.key, {own_requests, own_responses, damaged, agreed, earlier_pass, answers_several_qps});
+        const auto change = std::ranges::adjacent_find(own_responses, std::not_equal_to{}, qp_of);
+        const std::uint64_t first_stray = change != own_responses.end() ? std::next(change)->frame : 0;
+        Connection& connection =
+            verdicts.add(requests.key, {own_requests, own_responses, damaged, agreed, earlier_pass, first_stray});
         if (!own_responses.empty()) connection.requester_qp = qp_of(own_responses[0]);
         const auto later = in_frames(requests.records, end, UINT64_MAX);
         const bool may_go_back =

@@ -78,7 +78,8 @@ std::uint64_t ConnectionRules::check_responses(const RequestLayout& layout, std:
                                                Findings& findings) const {
     const bool is_selective = traffic.requests[0].is_selective();
     const Record* first = layout.originals().empty() ? nullptr : layout.originals().begin()->second;
-    if (is_selective && !options_.from_start) first = first_in_full_view(traffic.requests, start_, began_late_);
+    if (is_selective && !options_.from_start && !traffic.is_whole)
+        first = first_in_full_view(traffic.requests, start_, began_late_);
     if (first == nullptr) return 0;
     const Position start =
         options_.knows_all() || traffic.is_whole ? start_of(*first, traffic.responses) : first->position;

@@ -11,7 +11,7 @@ struct Traffic {
     std::span<const Record> damaged{};
     const Agreement* agreed = nullptr;
     std::span<const Record> earlier_pass{}; ///< what the capture began with, if that may be of this connection
-    bool answers_several_qps = false;       ///< so that some of the responses must be another connection's
+    std::uint64_t first_stray = 0;          ///< the frame of a response to another QP, as if of another connection
     bool is_whole = false;                  ///< the connection begins with these packets
 };
 

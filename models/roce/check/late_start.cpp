@@ -40,7 +40,7 @@ bool shows_late_start(const std::vector<Stream>& streams, const std::vector<cons
         }
     }
     return std::ranges::any_of(selective.conversations(), [](const auto& entry) {
-        const auto& [requests, responses] = entry.second;
+        const auto& [requests, responses, first_stray] = entry.second;
         return requests.records.empty() || lacks_beginning(requests) || answers_first(responses, requests);
     });
 }

@@ -74,7 +74,7 @@ inline constexpr Rule placement{"placement", Severity::error,
 inline constexpr Rule sack_unsent{"sack-unsent", Severity::error, "An ACK's bitmap names a PSN that has not been sent"};
 inline constexpr Rule response_unmatched{
     "response-unmatched", Severity::warning,
-    "With --from-start: the requests that some responses answer cannot be told, so the two are not compared"};
+    "A response goes to another QP than those before it or, with --from-start, fits no requests"};
 
 inline constexpr std::array all{
     &damaged_frame,   &capture_cut,        &icrc,          &frame_length,     &transport_version,

@@ -1,6 +1,7 @@
 #include <rnicsim/check/selective_sorter.hpp>
 
 #include <algorithm>
+#include <utility>
 
 namespace rnicsim::check {
 
@@ -14,7 +15,29 @@ void SelectiveSorter::add(const StreamKey& key, Record record) {
         stream.key = key;
     else
         record.position = position_near(stream.records.back().position, psn_at(record.position));
+    if (key.responses && key.destination_qp != stream.key.destination_qp && conversation.first_stray == 0)
+        conversation.first_stray = record.frame;
+    if (record.time < std::exchange(latest_, record.time)) last_clock_step_ = record.frame;
+    record.follows_clock_step = !stream.records.empty() && stream.records.back().frame < last_clock_step_;
     stream.records.push_back(record);
+}
+
+std::vector<std::uint64_t> find_possible_restarts(std::span<const Record> requests) {
+    constexpr std::size_t most_found = 8;
+    const auto origin_of = [](const Record& request) { return request.time - 1ns * request.selective.stamp; };
+    std::multimap<std::chrono::nanoseconds, std::uint64_t, std::greater<>> by_shift;
+    for (std::size_t index = 1; index < requests.size(); ++index) {
+        const Record& before = requests[index - 1];
+        const Record& request = requests[index];
+        if (request.follows_clock_step)
+            by_shift.emplace(std::chrono::nanoseconds::max(), request.frame);
+        else if (origin_of(request) >= before.time)
+            by_shift.emplace(origin_of(request) - origin_of(before), request.frame);
+    }
+    std::vector<std::uint64_t> frames;
+    for (auto next = by_shift.begin(); next != by_shift.end() && frames.size() < most_found; ++next)
+        frames.push_back(next->second);
+    return frames;
 }
 
 const Record* first_in_full_view(std::span<const Record> requests, std::chrono::nanoseconds start, bool began_late) {

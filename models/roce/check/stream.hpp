@@ -51,6 +51,8 @@ struct Record {
     roce::PacketOpcode opcode{};
     roce::Syndrome syndrome{};
     bool ack_requested = false;
+    /// Under selective repeat: the capture's clock has gone back since its stream's previous packet.
+    bool follows_clock_step = false;
     roce::SelectiveHeaders selective;
 
     const roce::OpcodeInfo& info() const { return info_of(opcode); }

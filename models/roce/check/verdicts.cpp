@@ -1,5 +1,6 @@
 #include <rnicsim/check/reconnections.hpp>
 #include <rnicsim/check/rules.hpp>
+#include <rnicsim/check/selective_sorter.hpp>
 #include <rnicsim/check/verdicts.hpp>
 
 #include <algorithm>
@@ -105,19 +106,26 @@ bool Verdicts::can_be_correct(const StreamKey& key, Traffic traffic) {
         return can_be_correct(key, part_of(traffic, 0, opening)) &&
                can_be_correct(key, part_of(traffic, opening, UINT64_MAX));
     };
-    return errors.empty() ||
-           std::ranges::any_of(find_possible_reconnections(traffic.requests, traffic.responses, errors[0]), divides);
+    if (errors.empty()) return true;
+    return std::ranges::any_of(traffic.requests[0].is_selective()
+                                   ? find_possible_restarts(traffic.requests)
+                                   : find_possible_reconnections(traffic.requests, traffic.responses, errors[0]),
+                               divides);
+}
+
+bool Verdicts::can_be_divided(const StreamKey& key, Traffic traffic) {
+    constexpr std::size_t passes = 16;
+    budget_ = std::min(budget_, first_budget) + passes * (traffic.requests.size() + traffic.responses.size());
+    return can_be_correct(key, traffic);
 }
 
 bool Verdicts::may_be_several(const StreamKey& key, Traffic traffic, std::uint64_t first_error) {
-    if (traffic.answers_several_qps) return true;
+    if (traffic.first_stray != 0) return true;
     // Responses that come before all requests may answer an earlier connection.
     const std::uint64_t start = traffic.requests[0].frame;
     const auto early = in_frames(traffic.responses, 0, start);
     if (!early.empty() && early[0].frame <= first_error && first_error < start) return true;
-    constexpr std::size_t passes = 64;
-    budget_ = std::min(budget_, first_budget) + passes * (traffic.requests.size() + traffic.responses.size());
-    return can_be_correct(key, traffic) || (!early.empty() && can_be_correct(key, part_of(traffic, start, UINT64_MAX)));
+    return can_be_divided(key, traffic) || (!early.empty() && can_be_divided(key, part_of(traffic, start, UINT64_MAX)));
 }
 
 Connection& Verdicts::add(const StreamKey& key, Traffic traffic) {
@@ -128,11 +136,19 @@ Connection& Verdicts::add(const StreamKey& key, Traffic traffic) {
         entry.answered_on = path;
     else if (is_reliable(key.service))
         unanswered_.insert(path);
+    if (traffic.first_stray != 0) {
+        entry.findings.push_back({traffic.first_stray, &rules::response_unmatched,
+                                  "it goes to another QP than the responses before it in its row"});
+    }
     const std::vector<std::uint64_t> errors = frames_of_errors(entry);
     if (errors.empty()) return entry.connection;
-    // Under selective repeat, any packet may overtake a connection's first, but each names its connection.
-    entry.may_be_older = traffic.requests[0].is_selective();
-    if (entry.may_be_older || traffic.agreed != nullptr) return entry.connection;
+    if (traffic.requests[0].is_selective()) {
+        // Any packet may overtake a connection's first, but each names its connection.
+        entry.may_be_older = true;
+        entry.may_be_several = !options_.no_reconnections && can_be_divided(key, traffic);
+        return entry.connection;
+    }
+    if (traffic.agreed != nullptr) return entry.connection;
     if (may_be_mismatched(key, traffic)) {
         entry.may_be_older = true;
         for (Finding& finding : entry.findings)

@@ -39,6 +39,7 @@ private:
 
     bool may_be_mismatched(const StreamKey& key, Traffic traffic) const;
     bool may_be_several(const StreamKey& key, Traffic traffic, std::uint64_t first_error);
+    bool can_be_divided(const StreamKey& key, Traffic traffic);
     bool can_be_correct(const StreamKey& key, Traffic traffic);
 
     ConnectionRules rules_;
