@@ -16,6 +16,7 @@ std::string detail_of(const check::Finding& finding) {
     switch (finding.doubt) {
     case check::Doubt::late_start: return finding.detail + "; or the capture began too late for it (see --from-start)";
     case check::Doubt::reconnection: return finding.detail + "; or a QP was connected again (see --no-reconnections)";
+    case check::Doubt::rival: return finding.detail + "; or the responses answer another QP with this UDP port";
     default: return finding.detail;
     }
 }

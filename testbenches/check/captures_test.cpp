@@ -235,6 +235,25 @@ TEST(Captures, AWrongAckIsNotCreditedToAnotherConnectionWithTheSamePsns) {
     }
 }
 
+TEST(Captures, AGapIsCertainThoughItsAckFitsAnotherConnectionThatHasItsOwn) {
+    Rig rig;
+    const Buffer near = rig.a.make_buffer(4096);
+    const Buffer far = rig.b.make_buffer(4096);
+    const Sge sge = near.sge(0, 2500);
+    QpAttributes attributes = permissive_attributes();
+    attributes.address.flow_label = 7; // so that both have one UDP port
+    for (int count = 0; count < 2; ++count) {
+        const Qp at_a = rig.a.make_qp();
+        rig.connect(at_a, rig.b.make_qp(), attributes);
+        rig.a.post(at_a,
+                   {.opcode = Opcode::write, .sges = {&sge, 1}, .remote_address = far.address, .remote_key = far.key});
+        rig.run();
+    }
+    ASSERT_EQ(rig.a.capture.size(), 8);
+    rig.a.capture.erase(rig.a.capture.begin() + 5);
+    EXPECT_EQ(findings_of(check_file(pcap_file(rig.a.capture), all_known)), "7:ack-over-gap");
+}
+
 TEST(Captures, AnOnlyAckWithAWildPsnIsMatchedByItsPortIfAllIsKnown) {
     for (const std::uint32_t shift : {500U, 0xffff00U}) {
         Rig rig;
@@ -250,7 +269,7 @@ TEST(Captures, AnOnlyAckWithAWildPsnIsMatchedByItsPortIfAllIsKnown) {
 }
 
 TEST(Captures, AFewFramesOfTwoConnectionsAreNotTakenForOnes) {
-    for (const std::uint64_t seed : {6631, 9617, 101197, 104975, 140247, 1042745, 5005775, 5039405, 7030465})
+    for (const std::uint64_t seed : {6631, 9617, 101197, 104975, 140247, 1042745, 5005775, 5039405, 7030465, 9189010})
         check_parts(seed);
 }
 
@@ -275,6 +294,10 @@ void check_under_one_port(std::uint64_t seed) {
 TEST(Captures, OverlappingPsnsUnderOnePortAreNotMismatched) {
     const Seeds seeds = seeds_to_run(200);
     for (std::uint64_t seed = seeds.first; seed < seeds.end(); ++seed) check_under_one_port(seed);
+}
+
+TEST(Captures, ResponsesThatFitAnotherQpsRequestsAreNotBlamed) {
+    for (const std::uint64_t seed : {9007926, 9044918, 9100008}) check_under_one_port(seed);
 }
 
 TEST(Captures, ResponsesToTwoQpsAreNotBothBlamedOnOneConnection) {

@@ -135,9 +135,11 @@ Report Checker::finish() && {
     std::vector<std::vector<const Stream*>> answers(streams.size());
     for (std::size_t index = 0; index < streams.size(); ++index) {
         const Stream& stream = streams[index];
-        if (partners[index] != nullptr)
+        if (!stream.key.responses)
+            verdicts.note_requests(stream);
+        else if (partners[index] != nullptr)
             answers[partners[index] - streams.data()].push_back(&stream);
-        else if (stream.key.responses && stream.since == 0)
+        else if (stream.since == 0)
             unasked_[stream.key] = &stream;
     }
 

@@ -22,6 +22,7 @@ enum class Doubt : std::uint8_t {
     none,
     late_start,   ///< the packet that is missing may have passed before the capture began
     reconnection, ///< the packets that disagree may be of different connections
+    rival,        ///< the responses fit other requests with the same UDP port
 };
 
 struct Finding {

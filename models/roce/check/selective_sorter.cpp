@@ -26,13 +26,17 @@ std::vector<std::uint64_t> find_possible_restarts(std::span<const Record> reques
     constexpr std::size_t most_found = 8;
     const auto origin_of = [](const Record& request) { return request.time - 1ns * request.selective.stamp; };
     std::multimap<std::chrono::nanoseconds, std::uint64_t, std::greater<>> by_shift;
-    for (std::size_t index = 1; index < requests.size(); ++index) {
+    auto earliest = std::chrono::nanoseconds::max(); // of the later requests' origins
+    for (std::size_t index = requests.size() - 1; index > 0; --index) {
         const Record& before = requests[index - 1];
         const Record& request = requests[index];
-        if (request.follows_clock_step)
-            by_shift.emplace(std::chrono::nanoseconds::max(), request.frame);
-        else if (origin_of(request) >= before.time)
-            by_shift.emplace(origin_of(request) - origin_of(before), request.frame);
+        earliest = std::min(earliest, origin_of(request));
+        if (request.follows_clock_step) {
+            earliest = std::chrono::nanoseconds::max();
+            by_shift.emplace(earliest, request.frame);
+        } else if (earliest >= before.time) {
+            by_shift.emplace(earliest - origin_of(before), request.frame);
+        }
     }
     std::vector<std::uint64_t> frames;
     for (auto next = by_shift.begin(); next != by_shift.end() && frames.size() < most_found; ++next)

@@ -24,6 +24,11 @@ std::vector<std::uint64_t> frames_of_errors(const Verdict& verdict) {
     return frames;
 }
 
+void doubt_errors(Verdict& verdict, Doubt doubt) {
+    for (Finding& finding : verdict.findings)
+        if (is_error(finding)) finding.doubt = doubt;
+}
+
 /// A part that does not begin at frame 0 is a new connection.
 Traffic part_of(Traffic traffic, std::uint64_t first, std::uint64_t end) {
     return {.requests = in_frames(traffic.requests, first, end),
@@ -91,16 +96,48 @@ std::set<Hosts> hosts_that_reconnect(const auto& verdicts) {
 bool Verdicts::may_be_mismatched(const StreamKey& key, Traffic traffic) const {
     if (options_.from_start || traffic.responses.empty() || traffic.responses.size() > beyond_chance) return false;
     return traffic.responses[0].source_port != traffic.requests[0].source_port &&
-           (began_late_ || !answers_any(traffic)) &&
+           (began_late_ || traffic.responses[0].position < traffic.requests[0].position || !answers_any(traffic)) &&
            frames_of_errors(rules_.check(key, {traffic.requests, {}})).empty();
 }
 
-/// Whether it breaks no rule, as it is or divided into several connections.
-bool Verdicts::can_be_correct(const StreamKey& key, Traffic traffic) {
+void Verdicts::add_to_budget(Traffic traffic) {
+    constexpr std::size_t passes = 16;
+    budget_ = std::min(budget_, first_budget) + passes * (traffic.requests.size() + traffic.responses.size());
+}
+
+bool Verdicts::spend_on(Traffic traffic) {
     constexpr std::size_t least_cost = 256; // that of finding the openings
     const std::size_t cost = std::max(traffic.requests.size() + traffic.responses.size(), least_cost);
     if (budget_ < cost) return false;
     budget_ -= cost;
+    return true;
+}
+
+/// If the requests are right by themselves: those to other QPs, with the same UDP port, for which the responses are
+/// right.
+std::vector<StreamKey> Verdicts::find_rivals(const StreamKey& key, Traffic traffic) {
+    constexpr std::ptrdiff_t most_rivals = 16;
+    if (traffic.responses.empty()) return {};
+    const Record& response = traffic.responses[0];
+    const std::vector<const Stream*>& streams = requests_by_path_[{key.source, key.destination, response.source_port}];
+    const auto later = std::ranges::partition_point(
+        streams, [&](const Stream* stream) { return stream->records[0].frame < response.frame; });
+    const auto is_correct = [&](const StreamKey& to, Traffic part) {
+        return spend_on(part) && frames_of_errors(rules_.check(to, part)).empty();
+    };
+    std::vector<StreamKey> rivals;
+    for (const Stream* other : std::span(later - std::min(later - streams.begin(), most_rivals), later)) {
+        if (other->key.destination_qp != key.destination_qp && other->key.service == key.service &&
+            is_correct(other->key, {.requests = other->records, .responses = traffic.responses, .is_whole = true}))
+            rivals.push_back(other->key);
+    }
+    if (!rivals.empty() && !is_correct(key, {traffic.requests, {}})) rivals.clear();
+    return rivals;
+}
+
+/// Whether it breaks no rule, as it is or divided into several connections.
+bool Verdicts::can_be_correct(const StreamKey& key, Traffic traffic) {
+    if (!spend_on(traffic)) return false;
     const std::vector<std::uint64_t> errors = frames_of_errors(rules_.check(key, traffic));
     const auto divides = [&](std::uint64_t opening) {
         return can_be_correct(key, part_of(traffic, 0, opening)) &&
@@ -113,19 +150,18 @@ bool Verdicts::can_be_correct(const StreamKey& key, Traffic traffic) {
                                divides);
 }
 
-bool Verdicts::can_be_divided(const StreamKey& key, Traffic traffic) {
-    constexpr std::size_t passes = 16;
-    budget_ = std::min(budget_, first_budget) + passes * (traffic.requests.size() + traffic.responses.size());
-    return can_be_correct(key, traffic);
-}
-
 bool Verdicts::may_be_several(const StreamKey& key, Traffic traffic, std::uint64_t first_error) {
     if (traffic.first_stray != 0) return true;
     // Responses that come before all requests may answer an earlier connection.
     const std::uint64_t start = traffic.requests[0].frame;
     const auto early = in_frames(traffic.responses, 0, start);
     if (!early.empty() && early[0].frame <= first_error && first_error < start) return true;
-    return can_be_divided(key, traffic) || (!early.empty() && can_be_divided(key, part_of(traffic, start, UINT64_MAX)));
+    return can_be_correct(key, traffic) || (!early.empty() && can_be_correct(key, part_of(traffic, start, UINT64_MAX)));
+}
+
+void Verdicts::note_requests(const Stream& requests) {
+    requests_by_path_[{requests.key.source, requests.key.destination, requests.records[0].source_port}].push_back(
+        &requests);
 }
 
 Connection& Verdicts::add(const StreamKey& key, Traffic traffic) {
@@ -141,19 +177,21 @@ Connection& Verdicts::add(const StreamKey& key, Traffic traffic) {
                                   "it goes to another QP than the responses before it in its row"});
     }
     const std::vector<std::uint64_t> errors = frames_of_errors(entry);
+    if (!errors.empty() || traffic.responses.empty()) unsettled_.insert(key);
     if (errors.empty()) return entry.connection;
+    add_to_budget(traffic);
     if (traffic.requests[0].is_selective()) {
         // Any packet may overtake a connection's first, but each names its connection.
         entry.may_be_older = true;
-        entry.may_be_several = !options_.no_reconnections && can_be_divided(key, traffic);
+        entry.may_be_several = !options_.no_reconnections && can_be_correct(key, traffic);
         return entry.connection;
     }
     if (traffic.agreed != nullptr) return entry.connection;
     if (may_be_mismatched(key, traffic)) {
         entry.may_be_older = true;
-        for (Finding& finding : entry.findings)
-            if (is_error(finding)) finding.doubt = Doubt::late_start;
+        doubt_errors(entry, Doubt::late_start);
     }
+    entry.rivals = find_rivals(key, traffic);
     if (options_.no_reconnections) return entry.connection;
     entry.unsure_from = first_without_running_msn(errors, traffic.responses);
     entry.has_foreign_response = has_foreign_response(traffic);
@@ -183,6 +221,8 @@ void Verdicts::add_to(Report& report) && {
                                   (entry.has_foreign_response && asked_.count(hosts) != 1) ||
                                   (entry.answered_on && unanswered_.contains(*entry.answered_on));
         report.excused += entry.excused;
+        if (std::ranges::any_of(entry.rivals, [&](const StreamKey& rival) { return unsettled_.contains(rival); }))
+            doubt_errors(entry, Doubt::rival);
         // A capture of one direction has no requests to compare with.
         if (entry.first_unmatched != 0 && asked_.contains(hosts)) {
             report.findings.push_back({entry.first_unmatched, &rules::response_unmatched,

@@ -3,6 +3,7 @@
 #include <rnicsim/check/connection_rules.hpp>
 
 #include <deque>
+#include <map>
 #include <set>
 
 namespace rnicsim::check {
@@ -15,6 +16,8 @@ public:
     Verdicts(const Options& options, std::chrono::nanoseconds start, bool began_late)
         : rules_(options, start, began_late), options_(options), began_late_(began_late) {}
 
+    /// Takes all streams of requests first, in the order in which they begin. They must outlive this.
+    void note_requests(const Stream& requests);
     /// Checks a connection, and returns its row. `key` is that of the requests.
     Connection& add(const StreamKey& key, Traffic traffic);
     void add_unmatched(const Stream& responses);
@@ -33,20 +36,25 @@ private:
         /// From this frame on, its packets may be another connection's, if its QPs have had several.
         std::uint64_t unsure_from = UINT64_MAX;
         bool has_foreign_response = false;
+        std::vector<StreamKey> rivals{};   ///< other requests that its responses fit
         std::optional<Path> answered_on{}; ///< if it has responses
         std::uint64_t first_unmatched = 0; ///< the frame of a response whose request should be in the capture
     };
 
     bool may_be_mismatched(const StreamKey& key, Traffic traffic) const;
+    std::vector<StreamKey> find_rivals(const StreamKey& key, Traffic traffic);
     bool may_be_several(const StreamKey& key, Traffic traffic, std::uint64_t first_error);
-    bool can_be_divided(const StreamKey& key, Traffic traffic);
+    void add_to_budget(Traffic traffic);
+    bool spend_on(Traffic traffic);
     bool can_be_correct(const StreamKey& key, Traffic traffic);
 
     ConnectionRules rules_;
     Options options_;
     bool began_late_;
-    /// The packets that searches for a division may still check. Each row adds its share, so the work stays linear.
+    /// The packets that searches for an explanation may still check. Each row adds its share, so the work stays linear.
     std::size_t budget_ = first_budget;
+    std::map<Path, std::vector<const Stream*>> requests_by_path_;
+    std::set<StreamKey> unsettled_; ///< requests with errors, or without responses
     std::deque<Entry> entries_;
     std::multiset<std::pair<Gid, Gid>> asked_; ///< requesters and their responders
     std::set<Path> unanswered_; ///< of reliable connections whose responses may have been credited to others
