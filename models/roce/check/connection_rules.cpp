@@ -74,6 +74,14 @@ Position start_of(const Record& lowest, std::span<const Record> responses) {
 
 } // namespace
 
+std::vector<std::uint64_t> Verdict::frames_of_errors() const {
+    std::vector<std::uint64_t> frames;
+    for (const Finding& finding : findings)
+        if (finding.rule->severity == Severity::error) frames.push_back(finding.frame);
+    std::ranges::sort(frames);
+    return frames;
+}
+
 std::uint64_t ConnectionRules::check_responses(const RequestLayout& layout, std::uint32_t mtu, Traffic traffic,
                                                Findings& findings) const {
     const bool is_selective = traffic.requests[0].is_selective();

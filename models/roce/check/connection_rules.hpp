@@ -21,6 +21,9 @@ struct Verdict {
     std::vector<Finding> findings{};
     bool shows_loss = false;   ///< some packet was lost, repeated or overtaken
     std::uint64_t excused = 0; ///< see Report
+
+    /// In doubt or not, ascending.
+    std::vector<std::uint64_t> frames_of_errors() const;
 };
 
 /// Applies the rules that compare the packets of one connection.

@@ -1,9 +1,8 @@
 #pragma once
 
-#include <rnicsim/check/connection_rules.hpp>
+#include <rnicsim/check/alternatives.hpp>
 
 #include <deque>
-#include <map>
 #include <set>
 
 namespace rnicsim::check {
@@ -14,10 +13,11 @@ class Verdicts {
 public:
     /// `start` is the time of the capture's first frame. With `began_late`, some connection was under way by then.
     Verdicts(const Options& options, std::chrono::nanoseconds start, bool began_late)
-        : rules_(options, start, began_late), options_(options), began_late_(began_late) {}
+        : rules_(options, start, began_late), alternatives_(rules_, began_late), options_(options),
+          began_late_(began_late) {}
 
-    /// Takes all streams of requests first, in the order in which they begin. They must outlive this.
-    void note_requests(const Stream& requests);
+    /// See Alternatives.
+    void note_requests(const Stream& requests) { alternatives_.note_requests(requests); }
     /// Checks a connection, and returns its row. `key` is that of the requests.
     Connection& add(const StreamKey& key, Traffic traffic);
     void add_unmatched(const Stream& responses);
@@ -25,11 +25,6 @@ public:
     void add_to(Report& report) &&;
 
 private:
-    /// A requester, its responder, and the UDP source port.
-    using Path = std::tuple<Gid, Gid, std::uint16_t>;
-
-    static constexpr std::size_t first_budget = 1 << 20;
-
     struct Entry : Verdict {
         bool may_be_older = false;   ///< whatever the other connections show
         bool may_be_several = false; ///< likewise
@@ -41,19 +36,10 @@ private:
         std::uint64_t first_unmatched = 0; ///< the frame of a response whose request should be in the capture
     };
 
-    bool may_be_mismatched(const StreamKey& key, Traffic traffic) const;
-    std::vector<StreamKey> find_rivals(const StreamKey& key, Traffic traffic);
-    bool may_be_several(const StreamKey& key, Traffic traffic, std::uint64_t first_error);
-    void add_to_budget(Traffic traffic);
-    bool spend_on(Traffic traffic);
-    bool can_be_correct(const StreamKey& key, Traffic traffic);
-
     ConnectionRules rules_;
+    Alternatives alternatives_;
     Options options_;
     bool began_late_;
-    /// The packets that searches for an explanation may still check. Each row adds its share, so the work stays linear.
-    std::size_t budget_ = first_budget;
-    std::map<Path, std::vector<const Stream*>> requests_by_path_;
     std::set<StreamKey> unsettled_; ///< requests with errors, or without responses
     std::deque<Entry> entries_;
     std::multiset<std::pair<Gid, Gid>> asked_; ///< requesters and their responders
