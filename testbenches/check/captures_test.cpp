@@ -269,7 +269,8 @@ TEST(Captures, AnOnlyAckWithAWildPsnIsMatchedByItsPortIfAllIsKnown) {
 }
 
 TEST(Captures, AFewFramesOfTwoConnectionsAreNotTakenForOnes) {
-    for (const std::uint64_t seed : {6631, 9617, 101197, 104975, 140247, 1042745, 5005775, 5039405, 7030465, 9189010})
+    for (const std::uint64_t seed :
+         {6631, 9617, 101197, 104975, 140247, 1042745, 5005775, 5039405, 7030465, 9189010, 12078106})
         check_parts(seed);
 }
 

@@ -43,27 +43,34 @@ TEST(SelectiveCaptures, OursPassUnderFaultsAndSprayingWholeOrInPart) {
 
 TEST(SelectiveCaptures, OneMayBeginAsAFirstPacketArrivesBehindOthers) {
     for (const std::uint64_t seed :
-         {638, 718, 4835, 6056, 9398, 101201, 111040, 115196, 5002797, 5007667, 5037489, 5046479})
+         {638, 718, 4835, 6056, 9398, 101201, 111040, 115196, 5002797, 5007667, 5037489, 5046479, 12014351})
         check_whole_and_part(seed);
+}
+
+/// Returns whether two connections had one name, and clashed.
+bool check_two_runs(std::uint64_t seed) {
+    std::vector<Frame> frames;
+    for (const std::uint64_t run : {2 * seed, 2 * seed + 1}) {
+        Rig rig{{.recovery = "selective"}};
+        run_on(rig, sprayed_program(run, true), run);
+        // Two files may also have been joined, each with its own clock.
+        const Duration start = frames.empty() || seed % 4 < 2 ? 0us : frames.back().time - Time{} + 10us;
+        for (const Frame& frame : (seed % 2 == 0 ? rig.a : rig.b).capture)
+            frames.push_back({frame.time + start, frame.bytes});
+    }
+    EXPECT_EQ(findings_of(check_file(pcap_file(frames)), check::Severity::error), "") << "seed " << seed;
+    return !findings_of(check_file(pcap_file(frames), all_known), check::Severity::error).empty();
 }
 
 TEST(SelectiveCaptures, AnAdapterThatIsResetMayUseItsIdentifiersAgain) {
     const Seeds seeds = seeds_to_run(30);
-    std::uint64_t shared_rows = 0;
-    for (std::uint64_t seed = seeds.first; seed < seeds.end(); ++seed) {
-        std::vector<Frame> frames;
-        for (const std::uint64_t run : {2 * seed, 2 * seed + 1}) {
-            Rig rig{{.recovery = "selective"}};
-            run_on(rig, sprayed_program(run, true), run);
-            // Two files may also have been joined, each with its own clock.
-            const Duration start = frames.empty() || seed % 4 < 2 ? 0us : frames.back().time - Time{} + 10us;
-            for (const Frame& frame : (seed % 2 == 0 ? rig.a : rig.b).capture)
-                frames.push_back({frame.time + start, frame.bytes});
-        }
-        EXPECT_EQ(findings_of(check_file(pcap_file(frames)), check::Severity::error), "") << "seed " << seed;
-        shared_rows += findings_of(check_file(pcap_file(frames), all_known), check::Severity::error).empty() ? 0 : 1;
-    }
-    EXPECT_GT(shared_rows, 0);
+    std::uint64_t clashes = 0;
+    for (std::uint64_t seed = seeds.first; seed < seeds.end(); ++seed) clashes += check_two_runs(seed) ? 1 : 0;
+    EXPECT_GT(clashes, 0);
+}
+
+TEST(SelectiveCaptures, AStragglerBeforeAResetDoesNotHideIt) {
+    for (const std::uint64_t seed : {7346, 7971, 10711, 12008639}) EXPECT_TRUE(check_two_runs(seed)) << seed;
 }
 
 /// Plants a fault in this, as the responder's end sees it, by frame number (and PSN):

@@ -26,8 +26,11 @@ bool answers_any(Traffic traffic) {
 bool Alternatives::may_be_mismatched(const StreamKey& key, Traffic traffic) const {
     constexpr std::size_t few = 16;
     if (traffic.responses.empty() || traffic.responses.size() > few) return false;
-    return traffic.responses[0].source_port != traffic.requests[0].source_port &&
-           (began_late_ || traffic.responses[0].position < traffic.requests[0].position || !answers_any(traffic)) &&
+    const Record& request = traffic.requests[0];
+    const Record& response = traffic.responses[0];
+    const bool counts_earlier_ones = response.message_number > response.position - request.position + 1;
+    return response.source_port != request.source_port &&
+           (began_late_ || counts_earlier_ones || !answers_any(traffic)) &&
            rules_.check(key, {traffic.requests, {}}).frames_of_errors().empty();
 }
 
@@ -66,17 +69,21 @@ std::vector<StreamKey> Alternatives::find_rivals(const StreamKey& key, Traffic t
 
 /// Whether it breaks no rule, as it is or divided into several connections.
 bool Alternatives::can_be_correct(const StreamKey& key, Traffic traffic) {
-    if (!spend_on(traffic)) return false;
+    const Part part{traffic.requests[0].frame, traffic.requests.size(), traffic.responses.size()};
+    if (faulty_parts_.contains(part) || !spend_on(traffic)) return false;
     const std::vector<std::uint64_t> errors = rules_.check(key, traffic).frames_of_errors();
-    const auto divides = [&](std::uint64_t opening) {
-        return can_be_correct(key, part_of(traffic, 0, opening)) &&
-               can_be_correct(key, part_of(traffic, opening, UINT64_MAX));
-    };
     if (errors.empty()) return true;
-    return std::ranges::any_of(traffic.requests[0].is_selective()
-                                   ? find_possible_restarts(traffic.requests)
-                                   : find_possible_reconnections(traffic.requests, traffic.responses, errors[0]),
-                               divides);
+    const std::vector<std::uint64_t> openings =
+        traffic.requests[0].is_selective()
+            ? find_possible_restarts(traffic.requests)
+            : find_possible_reconnections(traffic.requests, traffic.responses, errors[0]);
+    for (const std::uint64_t opening : openings) {
+        if (can_be_correct(key, part_of(traffic, 0, opening)) &&
+            can_be_correct(key, part_of(traffic, opening, UINT64_MAX)))
+            return true;
+    }
+    faulty_parts_.insert(part);
+    return false;
 }
 
 bool Alternatives::may_be_several(const StreamKey& key, Traffic traffic, std::uint64_t first_error) {

@@ -3,6 +3,7 @@
 #include <rnicsim/check/connection_rules.hpp>
 
 #include <map>
+#include <set>
 
 namespace rnicsim::check {
 
@@ -27,6 +28,9 @@ public:
     bool may_be_several(const StreamKey& key, Traffic traffic, std::uint64_t first_error);
 
 private:
+    /// The frame of its first request, and its numbers of requests and responses.
+    using Part = std::tuple<std::uint64_t, std::size_t, std::size_t>;
+
     static constexpr std::size_t first_budget = 1 << 20;
 
     bool spend_on(Traffic traffic);
@@ -35,6 +39,7 @@ private:
     ConnectionRules rules_;
     bool began_late_;
     std::size_t budget_ = first_budget; ///< the packets that may still be checked
+    std::set<Part> faulty_parts_;       ///< however they are divided
     std::map<Path, std::vector<const Stream*>> requests_by_path_;
 };
 

@@ -33,7 +33,11 @@ void ResponseChecker::see_response(Record& response, const Record* next) {
     naks_.see_response(response, uncaptured_copies_for(response));
     const std::size_t found_before = findings_.list.size();
     if (response.kind() != PacketKind::ack) check_data(response);
-    if (response.info().has(roce::trait::aeth) && findings_.list.size() == found_before) check_msn(response);
+    if (response.info().has(roce::trait::aeth) && findings_.list.size() == found_before) {
+        check_msn(response);
+        // The packets that were missed may have ended messages.
+        if (has_doubted_ && findings_.list.size() != found_before) doubt_last_finding(response);
+    }
     if (response.kind() == PacketKind::ack) check_acknowledge(response);
 }
 
@@ -105,7 +109,9 @@ void ResponseChecker::doubt_last_finding(const Record& response) {
     // However early the connection began, the MSN must count the messages that end before this PSN.
     const auto messages = std::ranges::lower_bound(message_ends_, response.position) - message_ends_.begin();
     const bool counts_too_few = response.info().has(roce::trait::aeth) && response.message_number < messages;
-    if (may_be_older_ && early_responses_ != 0 && !counts_too_few) findings_.list.back().doubt = Doubt::late_start;
+    if (!may_be_older_ || early_responses_ == 0 || counts_too_few) return;
+    findings_.list.back().doubt = Doubt::late_start;
+    has_doubted_ = true;
 }
 
 /// Whether its MSN counts more messages than the capture has shown up to `last`.

@@ -83,6 +83,7 @@ private:
     bool has_no_past_ = false;
     bool is_complete_ = false;
     bool may_be_older_ = false;
+    bool has_doubted_ = false;
     std::vector<Position> message_ends_; ///< in all the capture, if it may be older
     MsnChecker msns_{layout_, findings_};
     NakChecker naks_{findings_};
