@@ -228,7 +228,7 @@ TEST(Reconnections, NorHaveThoseWhosePsnsRunOn) {
 }
 
 TEST(Reconnections, AResponseToTheNextMayRunOnFromTheLastOnes) {
-    for (const std::uint64_t seed : {3954, 9775, 17514, 20110, 27407, 98764, 117797})
+    for (const std::uint64_t seed : {3954, 9775, 17514, 20110, 27407, 98764, 117797, 12045475})
         expect_no_errors_in_any_workload(seed, true);
 }
 

@@ -29,16 +29,20 @@ std::uint64_t first_without_running_msn(std::span<const std::uint64_t> errors, s
     return error != errors.end() ? *error : UINT64_MAX;
 }
 
-/// Whether a response answers none of the requests before it, and also breaks with the last: by its UDP port, by
-/// its MSN, or by following a fatal NAK.
+/// Whether a response answers none of the requests before it, and also breaks with the last: by its UDP port, by its
+/// MSN, by following a fatal NAK, or by lying in the middle of a READ that is not there.
 bool has_foreign_response(Traffic traffic) {
     std::set<Position> asked;
+    Position reach = INT64_MIN;
     auto request = traffic.requests.begin();
     const Record* before = nullptr;
     for (const Record& response : traffic.responses) {
-        if (!response.info().has(roce::trait::aeth)) continue;
-        for (; request != traffic.requests.end() && request->frame < response.frame; ++request)
+        for (; request != traffic.requests.end() && request->frame < response.frame; ++request) {
             asked.insert(request->position);
+            reach = std::max(reach, furthest_reach_of(*request));
+        }
+        if (!response.is_first() && !asked.empty() && response.position > reach) return true;
+        if (!response.info().has(roce::trait::aeth)) continue;
         const bool names_request = response.is_first() && response.syndrome != roce::Syndrome::sequence_error;
         if (before != nullptr && names_request && !asked.contains(response.position) &&
             (response.source_port != before->source_port || is_fatal_nak(before->syndrome) ||
