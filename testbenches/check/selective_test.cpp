@@ -43,7 +43,7 @@ TEST(SelectiveCaptures, OursPassUnderFaultsAndSprayingWholeOrInPart) {
 
 TEST(SelectiveCaptures, OneMayBeginAsAFirstPacketArrivesBehindOthers) {
     for (const std::uint64_t seed :
-         {638, 718, 4835, 6056, 9398, 101201, 111040, 115196, 5002797, 5007667, 5037489, 5046479, 12014351})
+         {638, 718, 4835, 6056, 9398, 101201, 111040, 115196, 5002797, 5007667, 5037489, 5046479, 12014351, 15074609})
         check_whole_and_part(seed);
 }
 

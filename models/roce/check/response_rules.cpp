@@ -35,8 +35,9 @@ void ResponseChecker::see_response(Record& response, const Record* next) {
     if (response.kind() != PacketKind::ack) check_data(response);
     if (response.info().has(roce::trait::aeth) && findings_.list.size() == found_before) {
         check_msn(response);
-        // The packets that were missed may have ended messages.
-        if (has_doubted_ && findings_.list.size() != found_before) doubt_last_finding(response);
+        // Packets that were missed may have ended messages, and a READ may hide them while the MTU is unknown.
+        const bool may_hide_gap = response.is_selective() && mtu_ == 0 && !read_ends_.empty();
+        if ((has_doubted_ || may_hide_gap) && findings_.list.size() != found_before) doubt_last_finding(response);
     }
     if (response.kind() == PacketKind::ack) check_acknowledge(response);
 }

@@ -41,7 +41,7 @@ bool has_foreign_response(Traffic traffic) {
             asked.insert(request->position);
             reach = std::max(reach, furthest_reach_of(*request));
         }
-        if (!response.is_first() && !asked.empty() && response.position > reach) return true;
+        if (!response.is_first() && !asked.empty() && traffic.damaged.empty() && response.position > reach) return true;
         if (!response.info().has(roce::trait::aeth)) continue;
         const bool names_request = response.is_first() && response.syndrome != roce::Syndrome::sequence_error;
         if (before != nullptr && names_request && !asked.contains(response.position) &&
