@@ -254,10 +254,7 @@ std::vector<std::uint64_t> find_possible_reconnections(std::span<const Record> r
         return history.see(*packet) == History::Fit::impossible && packet->frame >= suspect;
     });
     std::vector<std::uint64_t> frames;
-    // History overlooks some errors, so the misfit may be of yet another connection than the suspect.
-    for (const auto end : {std::ranges::lower_bound(packets, suspect, {}, &Record::frame), misfit}) {
-        if (end == packets.end()) continue;
-        const std::size_t last = end - packets.begin();
+    const auto search_back_from = [&](std::size_t last) {
         std::size_t found = 0;
         for (std::size_t index = last; index > 0 && last - index < furthest_back && found < most_found; --index) {
             const Record& packet = *packets[index];
@@ -268,7 +265,11 @@ std::vector<std::uint64_t> find_possible_reconnections(std::span<const Record> r
             ++found;
             if (std::ranges::find(frames, packet.frame) == frames.end()) frames.push_back(packet.frame);
         }
-    }
+    };
+    const auto at_suspect = std::ranges::lower_bound(packets, suspect, {}, &Record::frame);
+    if (at_suspect != packets.end()) search_back_from(at_suspect - packets.begin());
+    // History overlooks some errors, so the misfit may be of yet another connection than the suspect.
+    if (misfit != packets.end() && misfit != at_suspect) search_back_from(misfit - packets.begin());
     return frames;
 }
 

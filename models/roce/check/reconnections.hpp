@@ -12,8 +12,8 @@ void align_positions(std::span<const Record> requests, std::span<Record> respons
 /// packets cannot all be of one connection, and those from that frame on fit a new one.
 std::vector<std::uint64_t> find_reconnections(std::span<const Record> requests, std::span<const Record> responses);
 
-/// The frames at which a new connection would explain the first packet that one connection cannot have, or else frame
-/// `suspect`, though nothing may confirm it. The latest comes first.
+/// The frames at which a new connection would explain frame `suspect`, and then those for the first packet that one
+/// connection cannot have, though nothing may confirm them. The latest of each come first.
 std::vector<std::uint64_t> find_possible_reconnections(std::span<const Record> requests,
                                                        std::span<const Record> responses, std::uint64_t suspect);
 

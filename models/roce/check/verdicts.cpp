@@ -6,8 +6,6 @@
 namespace rnicsim::check {
 namespace {
 
-using Hosts = std::pair<Gid, Gid>; ///< a requester and its responder
-
 /// So many messages in a row are no coincidence.
 constexpr std::uint32_t beyond_chance = 16;
 
@@ -72,7 +70,7 @@ std::set<Hosts> hosts_that_reconnect(const auto& verdicts) {
 Connection& Verdicts::add(const StreamKey& key, Traffic traffic) {
     Entry& entry = entries_.emplace_back(Entry{rules_.check(key, traffic)});
     const Path path{key.source, key.destination, traffic.requests[0].source_port};
-    asked_.emplace(key.source, key.destination);
+    ++rows_with_requests_[{key.source, key.destination}];
     if (!traffic.responses.empty())
         entry.answered_on = path;
     else if (is_reliable(key.service))
@@ -122,14 +120,15 @@ void Verdicts::add_to(Report& report) && {
         const Connection& row = report.connections.emplace_back(entry.connection);
         const bool may_be_older = entry.may_be_older || began_late_ || is_lossy;
         const Hosts hosts{row.requester, row.responder};
+        const std::size_t rows_with_requests = rows_with_requests_[hosts];
         const bool may_be_mixed = reconnecting.contains(hosts) ||
-                                  (entry.has_foreign_response && asked_.count(hosts) != 1) ||
+                                  (entry.has_foreign_response && rows_with_requests != 1) ||
                                   (entry.answered_on && unanswered_.contains(*entry.answered_on));
         report.excused += entry.excused;
         if (std::ranges::any_of(entry.rivals, [&](const StreamKey& rival) { return unsettled_.contains(rival); }))
             doubt_errors(entry, Doubt::rival);
         // A capture of one direction has no requests to compare with.
-        if (entry.first_unmatched != 0 && asked_.contains(hosts)) {
+        if (entry.first_unmatched != 0 && rows_with_requests != 0) {
             report.findings.push_back({entry.first_unmatched, &rules::response_unmatched,
                                        "the responses to this QP fit the requests of no connection, or of several"});
         }

@@ -3,9 +3,12 @@
 #include <rnicsim/check/alternatives.hpp>
 
 #include <deque>
+#include <map>
 #include <set>
 
 namespace rnicsim::check {
+
+using Hosts = std::pair<Gid, Gid>; ///< a requester and its responder
 
 /// Collects the verdicts on a capture's connections. An error must hold whatever the checker has had to guess: where
 /// the capture began, and where one connection ends and the next begins. One that may not is left as a warning.
@@ -42,7 +45,7 @@ private:
     bool began_late_;
     std::set<StreamKey> unsettled_; ///< requests with errors, or without responses
     std::deque<Entry> entries_;
-    std::multiset<std::pair<Gid, Gid>> asked_; ///< requesters and their responders
+    std::map<Hosts, std::size_t> rows_with_requests_;
     std::set<Path> unanswered_; ///< of reliable connections whose responses may have been credited to others
 };
 
